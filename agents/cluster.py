@@ -1,0 +1,148 @@
+"""Starts Ray so that it touches loopback only, or joins a cluster that is already running."""
+
+import ipaddress
+import logging
+import os
+import site
+import socket
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from protocols.errors import InputError, RunError
+
+__all__ = ["Cluster", "ray_cluster"]
+
+_OBJECT_STORE_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where to look at a running cluster."""
+
+    dashboard: str | None
+    token_file: Path | None
+    """Holds the token that the dashboard asks for. None on a cluster that someone else started."""
+    metrics: str
+
+
+_current: Cluster | None = None
+
+
+@contextmanager
+def ray_cluster(address: str | None = None) -> Iterator[Cluster]:
+    """Provide Ray for the length of the block. Inside another such block, or once Ray is connected, reuse that."""
+    global _current
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield _current or _describe(None, None)
+        return
+    home = None if address else _private_home()
+    with _environment(_joining(address) if address else _starting(home)):
+        import ray
+
+        try:
+            _current = _describe(_connect(address), home)
+        except BaseException:
+            ray.shutdown()
+            raise
+    try:
+        yield _current
+    finally:
+        _current = None
+        ray.shutdown()
+
+
+def _connect(address: str | None) -> str | None:
+    """Start or join Ray, and return the dashboard's address."""
+    import ray
+    from ray._private import ray_constants
+
+    local = {}
+    if address is None:
+        # Ray reads the variable once, on import, and the caller may have imported it first.
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        local = {"dashboard_host": "127.0.0.1", "object_store_memory": _OBJECT_STORE_BYTES}
+    try:
+        context = ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **local)  # type: ignore[arg-type]
+    except ray.exceptions.AuthenticationError as error:
+        raise InputError(f"Ray at {address} wants its token. Set RAY_AUTH_TOKEN_PATH to its token file.") from error
+    except Exception as error:
+        raise RunError(f"Ray did not start: {error}") from error
+    return context.dashboard_url
+
+
+def _describe(dashboard: str | None, home: Path | None) -> Cluster:
+    import ray
+
+    node = next(node for node in ray.nodes() if node["Alive"])
+    return Cluster(
+        dashboard=f"http://{dashboard}" if dashboard else None,
+        token_file=_token_file(home) if home else None,
+        metrics=f"http://{node['NodeManagerAddress']}:{node['MetricsExportPort']}/metrics",
+    )
+
+
+def _private_home() -> Path:
+    """A home folder in which Ray finds that it is on no cloud. Otherwise it asks three metadata addresses."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sottovoce" / "ray"
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    except OSError as error:
+        raise InputError(f"Cannot write to {home}: {error.strerror}. Set XDG_CACHE_HOME to another folder.") from error
+    return home
+
+
+def _token_file(home: Path) -> Path:
+    return home / ".ray" / "auth_token"
+
+
+def _starting(home: Path | None) -> dict[str, str | None]:
+    from huggingface_hub.constants import HF_HOME
+
+    return {
+        "HOME": str(home),
+        # These two would move with HOME.
+        "HF_HOME": HF_HOME,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        # The token check stays on, with this cluster's own token, whatever is set for other clusters.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": None,
+        "RAY_AUTH_TOKEN_PATH": None,
+    }
+
+
+def _joining(address: str) -> dict[str, str | None]:
+    """Check that something listens there, since Ray itself would keep trying for minutes."""
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"--address {address!r} is not HOST:PORT. Give the address of the cluster's head node.")
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), timeout=5) as connection:
+            loopback = ipaddress.ip_address(connection.getpeername()[0]).is_loopback
+    except OSError as error:
+        raise InputError(f"No Ray cluster answers at {address} ({error}). Check --address, or leave it out.") from error
+    return {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if loopback else "1", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+
+
+@contextmanager
+def _environment(changes: Mapping[str, str | None]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in changes}
+    _set(changes)
+    try:
+        yield
+    finally:
+        _set(before)
+
+
+def _set(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

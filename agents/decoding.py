@@ -1,0 +1,86 @@
+"""Samples a batch of replies under a mask, each from its own random stream."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from agents.masks import Draft, Mask
+from agents.trunk import Rows
+from protocols.models import Array, Completion, Options, Support, Usage
+
+__all__ = ["decode"]
+
+
+def decode(rows: Rows, mask: Mask, options: Sequence[Options], prompt_lengths: Sequence[int]) -> list[Completion]:
+    """Continue every row until it stops. A row leaves the batch as soon as it does."""
+    writers = [_Writer(mask, choice) for choice in options]
+    active = list(writers)
+    while True:
+        for writer, logits in zip(active, rows.logits, strict=True):
+            writer.step(logits)
+        going = _compacted([writer.draft.stop_reason is None for writer in active])
+        if not going:
+            return [writer.finish(length) for writer, length in zip(writers, prompt_lengths, strict=True)]
+        if len(going) < len(active):
+            rows.select(going)
+            active = [active[row] for row in going]
+        rows.feed([writer.draft.tokens[-1:] for writer in active])
+
+
+def _compacted(alive: Sequence[bool]) -> list[int]:
+    """The live rows, with the last ones moved into the gaps so that the others stay where they are."""
+    count = sum(alive)
+    spare = (row for row in range(count, len(alive)) if alive[row])
+    return [row if alive[row] else next(spare) for row in range(count)]
+
+
+class _Writer:
+    """One reply, and for a steered one, the distribution that each of its tokens was drawn from."""
+
+    def __init__(self, mask: Mask, options: Options) -> None:
+        self.draft: Draft = mask.begin(options.prefill)
+        self._mask, self._options = mask, options
+        self._stream = np.random.default_rng(options.seed)
+        self._tokens: list[Array] = []
+        self._logits: list[Array] = []
+
+    def step(self, logits: Array) -> None:
+        options = self._options
+        columns = np.flatnonzero(self._mask.allowed(self.draft))
+        if not len(columns):
+            self.draft.stop_reason = "limit"
+            return
+        logits = logits[columns] / (options.temperature or 1.0)
+        if options.min_p > 0:
+            # The cut comes before steering, so that steering can only choose among tokens that fit.
+            likely = logits >= logits.max() + math.log(options.min_p)
+            columns, logits = columns[likely], logits[likely]
+        logits = (logits + self._mask.bonus(self.draft, columns)).astype(np.float32)
+        tokens = self._mask.columns[columns].astype(np.int32)
+        if options.steering:
+            self._tokens.append(tokens)
+            self._logits.append(logits)
+            logits = logits + options.steering.basis[tokens] @ options.steering.vector
+        if options.temperature == 0:
+            token = tokens[logits.argmax()]
+        else:
+            token = self._stream.choice(tokens, p=softmax(logits.astype(np.float64)))
+        self._mask.extend(self.draft, int(token))
+        if self.draft.stop_reason is None and len(self.draft.tokens) >= options.max_tokens:
+            self.draft.stop_reason = "length"
+
+    def finish(self, prompt_length: int) -> Completion:
+        support = Support(
+            tokens=np.concatenate([np.empty(0, np.int32), *self._tokens]),
+            logits=np.concatenate([np.empty(0, np.float32), *self._logits]),
+            sizes=np.array([len(step) for step in self._tokens], dtype=np.int64),
+        )
+        return Completion(
+            text=self.draft.text.strip(),
+            stop_reason=self.draft.stop_reason or "length",
+            usage=Usage(prompt_length, len(self.draft.tokens)),
+            token_ids=tuple(self.draft.tokens),
+            support=support if self._options.steering else None,
+        )

@@ -1,0 +1,120 @@
+"""The `hf/` provider: a transformers chat model that answers a batch of prompts at a time."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+from transformers import AutoTokenizer
+from transformers.utils import logging
+
+from agents.decoding import decode
+from agents.masks import Mask, TokenTable
+from agents.reasoning import CLOSE, opens_reasoning, split_reasoning
+from agents.trunk import Head, Trunk, pick_device
+from agents.word_space import WordSpace, build_word_space
+from protocols.errors import InputError
+from protocols.models import Completion, Prompt, Rules, Sentence, Usage
+
+__all__ = ["LocalModel"]
+
+# Bounds the key-value cache: the rows of one pass times the tokens in the longest prompt.
+_PROMPT_TOKENS_PER_PASS = 6144
+
+
+class LocalModel:
+    """Writes replies, and weighs choices, on the best device that this machine has."""
+
+    def __init__(self, folder: Path) -> None:
+        logging.disable_progress_bar()
+        self._tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+        if not self._tokenizer.chat_template:
+            raise InputError("it has no chat template")
+        self.device = pick_device()
+        self._trunk = Trunk(folder, self.device)
+        stops = {self._tokenizer.eos_token_id, *np.ravel(self._trunk.model.generation_config.eos_token_id).tolist()}
+        self._table = TokenTable(self._tokenizer.backend_tokenizer, stops - {None})
+        markers = [token for token in self._tokenizer.get_added_vocab() if len(token.strip()) > 1]
+        self._markers = re.compile("|".join(map(re.escape, markers)) or "(?!)")
+        self._compile = lru_cache(8)(self._compile_uncached)
+        self._encode = lru_cache(256)(self._encode_uncached)
+
+    def word_space(self) -> WordSpace:
+        """Derive the steering basis from this model's output embeddings."""
+        return build_word_space(self._table, self._trunk.output.weight.float().cpu().numpy())
+
+    def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
+        """Answer every prompt. Those that decode under the same mask share their passes through the model."""
+        groups: dict[object, list[int]] = defaultdict(list)
+        for place, (_, options) in enumerate(prompts):
+            groups[options.choices or (options.rules, options.sentence), bool(options.prefill)].append(place)
+        answers: dict[int, Completion] = {}
+        for places in groups.values():
+            group = [prompts[place] for place in places]
+            answers.update(zip(places, (self._choose if group[0].options.choices else self._write)(group), strict=True))
+        return [answers[place] for place in range(len(prompts))]
+
+    def _write(self, prompts: Sequence[Prompt]) -> Iterator[Completion]:
+        first = prompts[0].options
+        mask, head = self._compile(first.rules, first.sentence, bool(first.prefill))
+        texts = [self._render(prompt) for prompt in prompts]
+        tokens = [self._encode(text) for text in texts]
+        for part in _passes(tokens):
+            rows = self._trunk.start(tokens[part], head)
+            replies = decode(rows, mask, [prompt.options for prompt in prompts[part]], list(map(len, tokens[part])))
+            yield from map(split_reasoning, replies, map(opens_reasoning, texts[part]))
+
+    def _choose(self, prompts: Sequence[Prompt]) -> Iterator[Completion]:
+        """Give each choice the probability that decoding would reach it, if it could spell nothing else."""
+        options = prompts[0].options
+        stop = min(self._table.stops)
+        spellings = [(*self._table.encode(" " * bool(options.prefill) + choice), stop) for choice in options.choices]
+        branches: dict[tuple[int, ...], set[int]] = defaultdict(set)
+        for spelling in spellings:
+            for length, token in enumerate(spelling):
+                branches[spelling[:length]].add(token)
+        forks = {stem: sorted(tokens) for stem, tokens in branches.items() if len(tokens) > 1}
+        columns = np.array(sorted({stop}.union(*forks.values())))
+        head = Head(self._trunk.output, columns)
+        starts = [self._encode(self._render(prompt)) for prompt in prompts]
+        tokens = [start + stem for start in starts for stem in forks]
+        logits = (row for part in _passes(tokens) for row in self._trunk.start(tokens[part], head).logits)
+        for start in starts:
+            steps: dict[tuple[int, ...], float] = {}
+            for stem, following in forks.items():
+                weights = log_softmax(next(logits)[np.searchsorted(columns, following)].astype(np.float64))
+                steps.update({(*stem, token): weight for token, weight in zip(following, weights, strict=True)})
+            chances = np.exp([sum(steps.get(word[: end + 1], 0.0) for end in range(len(word))) for word in spellings])
+            yield Completion(
+                text=options.choices[chances.argmax()], probabilities=tuple(chances.tolist()), usage=Usage(len(start))
+            )
+
+    def _render(self, prompt: Prompt) -> str:
+        messages = [{"role": message.speaker, "content": self._defuse(message.text)} for message in prompt.messages]
+        text: str = self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+        if opens_reasoning(text) and (prompt.options.prefill or prompt.options.choices):
+            text += f"\n{CLOSE}\n\n"
+        return text + self._defuse(prompt.options.prefill)
+
+    def _defuse(self, text: str) -> str:
+        """Break up control tokens with a zero-width space, so that a message cannot end a turn or open one."""
+        return self._markers.sub(lambda marker: f"{marker[0][0]}\u200b{marker[0][1:]}", text)
+
+    def _encode_uncached(self, text: str) -> tuple[int, ...]:
+        return tuple(self._tokenizer.encode(text, add_special_tokens=False))
+
+    def _compile_uncached(self, rules: Rules, sentence: Sentence | None, prefilled: bool) -> tuple[Mask, Head]:
+        mask = Mask(self._table, rules, sentence, prefilled)
+        return mask, Head(self._trunk.output, mask.columns)
+
+
+def _passes(tokens: Sequence[Sequence[int]]) -> list[slice]:
+    """Cut a batch into passes of nearly equal size."""
+    if not tokens:
+        return []
+    count = -(-len(tokens) // max(1, _PROMPT_TOKENS_PER_PASS // max(map(len, tokens))))
+    return [slice(len(tokens) * part // count, len(tokens) * (part + 1) // count) for part in range(count)]

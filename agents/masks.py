@@ -1,0 +1,201 @@
+"""Compiles rules into the tokens that may come next."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from protocols.models import Array, Rules, Sentence, StopReason
+from protocols.words import WORD, words_of
+
+__all__ = ["Draft", "Mask", "TokenTable"]
+
+_PUNCTUATION = (".", ",")
+_SENTENCE_END = re.compile(r"""[.!?]["'”)]*\s*$|\n""")
+_REPEATABLE = frozenset({",", "a", "and", "for", "I", "in", "my", "of", "on", "the", "to", "with"})
+# Added to the logit of a sentence's end for each word past the minimum, so that it ends at the first fitting place.
+_END_BONUS = 1.5
+
+
+class TokenTable:
+    """What each token of a model spells."""
+
+    def __init__(self, tokenizer: Tokenizer, stops: Collection[int]) -> None:
+        self.tokenizer = tokenizer
+        self.stops = frozenset(stops)
+        self._anchor = tokenizer.encode("a", add_special_tokens=False).ids
+        self._anchor_text = tokenizer.decode(self._anchor)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """The text of every token."""
+        return [self.decode([token]) for token in range(self.tokenizer.get_vocab_size())]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Spell tokens as the continuation of a text, for which some tokenizers keep a space that they else drop."""
+        spoken = [token for token in tokens if token not in self.stops]
+        return str(self.tokenizer.decode([*self._anchor, *spoken])).removeprefix(self._anchor_text)
+
+    def encode(self, text: str) -> list[int]:
+        """Tokenise text as the continuation of a text."""
+        joined = self.tokenizer.encode(self._anchor_text + text, add_special_tokens=False).ids
+        if joined[: len(self._anchor)] == self._anchor:
+            return list(joined[len(self._anchor) :])
+        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+
+@dataclass(eq=False)
+class _Node:
+    """A place in the tree of the vocabulary's spellings."""
+
+    children: dict[int, "_Node"] = field(default_factory=dict)
+    complete: bool = False
+
+
+@dataclass
+class Draft:
+    """A reply while it is being written."""
+
+    prefill: str
+    text: str
+    node: _Node
+    tokens: list[int] = field(default_factory=list)
+    stop_reason: StopReason | None = None
+
+
+class Mask:
+    """The rules and sentence shape of one request. Its arrays have one entry for each token in `columns`."""
+
+    def __init__(self, table: TokenTable, rules: Rules, sentence: Sentence | None, prefilled: bool) -> None:
+        self._table, self._rules, self._sentence = table, rules, sentence
+        self._between_words = _Node(complete=True)
+        self._start = self._between_words if prefilled else _Node()
+        self._punctuation = [table.encode(mark)[-1] for mark in _PUNCTUATION]
+        phrases = {words_of(phrase) for phrase in rules.banned} - {()}
+        if rules.vocabulary is None:
+            self.columns = np.arange(len(table.texts))
+        else:
+            tokens = self._plant(word for word in sorted(rules.vocabulary) if words_of(word) not in phrases)
+            self.columns = np.array(sorted({*tokens, *self._punctuation, *table.stops}))
+        self._column_of = {token: column for column, token in enumerate(self.columns.tolist())}
+        texts = [table.texts[token] for token in self._column_of]
+        self._stops = self._marked(table.stops)
+        self._ends = self._stops | np.array([bool(_SENTENCE_END.search(text)) for text in texts])
+        self._bans = _Bans(phrases, texts) if phrases else None
+        self._openers = self._marked([*self._between_words.children, *table.stops])
+
+    def begin(self, prefill: str) -> Draft:
+        """Start a reply."""
+        return Draft(prefill, prefill, self._start)
+
+    def allowed(self, draft: Draft) -> Array:
+        """Say which tokens may come next."""
+        allowed = self._in_vocabulary(draft.node)
+        if self._bans:
+            self._bans.apply(allowed, draft.text)
+        if self._sentence:
+            allowed[self._repeats(draft)] = False
+            if self._rules.vocabulary is not None:
+                allowed &= ~self._stops
+            if len(draft.text.split()) < self._sentence.min_words and (allowed & ~self._ends).any():
+                allowed &= ~self._ends
+        return allowed
+
+    def bonus(self, draft: Draft, columns: Array) -> Array | float:
+        """What to add to the logits of these allowed tokens."""
+        if self._sentence is None:
+            return 0.0
+        return self._ends[columns] * (_END_BONUS * max(0, len(draft.text.split()) - self._sentence.min_words + 1))
+
+    def extend(self, draft: Draft, token: int) -> None:
+        """Add a sampled token, and set the stop reason if the reply ends with it."""
+        draft.tokens.append(token)
+        text = draft.prefill + self._table.decode(draft.tokens)
+        if self._rules.max_words is not None and len(text.split()) > self._rules.max_words:
+            # Only the token that opens one word too many shows that the last word is whole.
+            draft.stop_reason = "limit"
+            return
+        draft.text = text
+        draft.node = draft.node.children.get(token) or self._between_words.children.get(token) or self._between_words
+        if token in self._table.stops or (self._sentence and self._ends[self._column_of[token]]):
+            draft.stop_reason = "end"
+
+    def _plant(self, words: Iterable[str]) -> set[int]:
+        """Enter each word under its usual tokenisation, which keeps a model off paths that it has never seen."""
+        tokens = set()
+        for word in words:
+            spellings = [(self._between_words, " " + re.sub(r"^i\b", "I", word))]
+            if self._start is not self._between_words:
+                spellings.append((self._start, word[:1].upper() + word[1:]))
+            for node, spelling in spellings:
+                for token in self._table.encode(spelling):
+                    node = node.children.setdefault(token, _Node())
+                    tokens.add(token)
+                node.complete = True
+        return tokens
+
+    def _in_vocabulary(self, node: _Node) -> Array:
+        if self._rules.vocabulary is None:
+            return np.ones(len(self.columns), dtype=bool)
+        if node is self._between_words:
+            return self._openers.copy()
+        if node.complete:
+            return self._openers | self._marked([*node.children, *self._punctuation])
+        return self._marked(node.children)
+
+    def _marked(self, tokens: Iterable[int]) -> Array:
+        marked = np.zeros(len(self.columns), dtype=bool)
+        marked[[self._column_of[token] for token in tokens]] = True
+        return marked
+
+    def _repeats(self, draft: Draft) -> list[int]:
+        """The columns that would start a word again, or repeat the last token or an earlier pair of tokens."""
+        tokens, texts = draft.tokens, self._table.texts
+        inside_word = draft.node.children if draft.node is not self._between_words else {}
+        return [
+            self._column_of[token]
+            for before, token in zip([None, *tokens], tokens, strict=False)
+            if token not in inside_word
+            and (tokens[-1] in (before, token) or (texts[token][:1] == " " and texts[token].strip() not in _REPEATABLE))
+        ]
+
+
+class _Bans:
+    """Finds the tokens that would complete a banned phrase, even one spelt in pieces.
+
+    That also rules out a longer word whose tokens pass through a banned one, such as `cat` + `kin`.
+    """
+
+    def __init__(self, phrases: Collection[tuple[str, ...]], texts: Sequence[str]) -> None:
+        self._last_words: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for phrase in phrases:
+            self._last_words[phrase[:-1]].append(phrase[-1])
+        self._continuing: dict[str, list[int]] = defaultdict(list)
+        self._starting: dict[str, list[int]] = defaultdict(list)
+        for column, text in enumerate(texts):
+            for place, word in enumerate(words_of(text)):
+                (self._continuing if place == 0 and WORD.match(text) else self._starting)[word].append(column)
+        # A token that holds part of a character could finish a word unseen.
+        plain = all(word.isascii() for phrase in phrases for word in phrase)
+        self._partial = [] if plain else [column for column, text in enumerate(texts) if "\ufffd" in text]
+
+    def apply(self, allowed: Array, text: str) -> None:
+        words = words_of(text)
+        matches = list(WORD.finditer(text))
+        unfinished = words[-1] if matches and matches[-1].end() == len(text) else ""
+        finished = words[:-1] if unfinished else words
+        banned = list(self._partial)
+        for word in self._following(words):
+            banned += self._starting.get(word, ())
+        for word in self._following(finished):
+            if word.startswith(unfinished):
+                banned += self._continuing.get(word.removeprefix(unfinished), ())
+        allowed[banned] = False
+
+    def _following(self, words: tuple[str, ...]) -> list[str]:
+        """The words that are banned after these."""
+        return [word for first in range(len(words) + 1) for word in self._last_words.get(words[first:], ())]

@@ -1,0 +1,85 @@
+"""Turns a `provider/name` into files on this machine, using the network only when they are not cached."""
+
+import hashlib
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from protocols.errors import InputError
+
+__all__ = ["DEFAULT_MODEL", "ModelFiles", "fetch_model"]
+
+DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Safetensors only: the other weight formats are pickles.
+_PATTERNS = ["*.json", "*.safetensors", "*.jinja", "merges.txt", "tokenizer.model"]
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A model that is ready to load."""
+
+    name: str
+    folder: Path
+    revision: str
+    """The hub's commit or, for a user's own folder, a digest of the files."""
+
+
+def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
+    """Find the model, and download it if need be."""
+    provider, _, rest = name.partition("/")
+    if provider != "hf" or not rest:
+        raise InputError(f"{name!r} names no known provider. Write hf/OWNER/NAME or hf/FOLDER, as in {DEFAULT_MODEL}.")
+    if (folder := Path(rest).expanduser()).is_dir():
+        _require_complete(name, folder)
+        return ModelFiles(name, folder.resolve(), _digest(folder))
+    folder = _from_hub(name, rest, revision)
+    _require_complete(name, folder)
+    return ModelFiles(name, folder, folder.name)
+
+
+def _from_hub(name: str, repository: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+    from huggingface_hub.errors import GatedRepoError, HFValidationError
+
+    try:
+        cached = try_to_load_from_cache(repository, "config.json", revision=revision)
+        if isinstance(cached, str) and not _missing(Path(cached).parent):
+            return Path(cached).parent
+        # One small file first, so that a wrong name fails before any progress bar is drawn.
+        hf_hub_download(repository, "config.json", revision=revision)
+        print(f"Downloading {repository}", file=sys.stderr)
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=_PATTERNS, ignore_patterns="*/*"))
+    except HFValidationError as error:
+        raise InputError(f"{name} is neither a folder nor a model on Hugging Face. Check the spelling.") from error
+    except GatedRepoError as error:
+        raise InputError(f"{name} is gated. Accept its terms on Hugging Face, and set HF_TOKEN.") from error
+    except Exception as error:
+        raise InputError(
+            f"Cannot find the model {name} in a folder, in the cache or on Hugging Face ({type(error).__name__}). "
+            "Check the spelling and your connection."
+        ) from error
+
+
+def _missing(folder: Path) -> list[str]:
+    index = folder / "model.safetensors.index.json"
+    try:
+        weights = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+    except (OSError, ValueError, KeyError):
+        weights = ["model.safetensors"]
+    needed = ["config.json", "tokenizer.json", "tokenizer_config.json", *weights]
+    return [file for file in needed if not (folder / file).is_file()]
+
+
+def _require_complete(name: str, folder: Path) -> None:
+    if missing := _missing(folder):
+        raise InputError(f"{name} lacks {', '.join(missing)}. Use a transformers chat model with safetensors weights.")
+
+
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in _PATTERNS for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{digest.hexdigest()[:16]}"

@@ -1,0 +1,55 @@
+"""The shell around every command: flags from a pydantic model, one-line errors, and the exit status."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_settings import BaseSettings, CliSettingsSource, SettingsError
+
+from environments.options import explain
+from environments.terminal import printable
+from protocols.errors import InputError, RunError
+
+__all__ = ["run_command"]
+
+FlagsT = TypeVar("FlagsT", bound=BaseModel)
+
+
+def run_command(program: str, flags: type[FlagsT], act: Callable[[FlagsT], None], arguments: Sequence[str]) -> int:
+    """Parse the arguments and act on them. Returns 0 when done, 2 for bad input, and 1 for anything else."""
+    try:
+        act(_parse(program, flags, arguments))
+    except InputError as error:
+        return _complain(f"Error: {error}", 2)
+    except (RunError, OSError) as error:
+        return _complain(f"Error: {error}", 1)
+    except KeyboardInterrupt as interrupt:
+        return _complain(str(interrupt) or "Stopped. Run the same command to resume.", 1)
+    return 0
+
+
+def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> FlagsT:
+    # Only the command-line source is read: an environment variable such as MODEL or SEED must not change a run.
+    settings = type(flags.__name__, (flags, BaseSettings), {"__doc__": flags.__doc__, "__module__": __name__})
+    try:
+        source: CliSettingsSource[Any] = CliSettingsSource(
+            settings,
+            cli_prog_name=program,
+            cli_parse_args=list(arguments),
+            cli_exit_on_error=False,
+            cli_kebab_case=True,
+            cli_implicit_flags="toggle",
+            cli_hide_none_type=True,
+            cli_parse_none_str="\0",
+        )
+        return flags.model_validate(source())
+    except SettingsError as error:
+        raise InputError(f"{str(error).removeprefix('error parsing CLI: ')}. See --help.") from error
+    except ValidationError as error:
+        raise explain(error) from error
+
+
+def _complain(line: str, status: int) -> int:
+    print(printable(line), file=sys.stderr)
+    return status

@@ -1,0 +1,82 @@
+"""The command `python -m environments.password_game`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from environments.command import run_command
+from environments.password_game.config import GameConfig
+from environments.terminal import printable
+from protocols.errors import InputError
+
+__all__ = ["main"]
+
+_PAIR_FLAGS = {"load", "send", "read", "key"}
+
+
+def _help(name: str) -> str | None:
+    return GameConfig.model_fields[name].description
+
+
+class _Flags(GameConfig):
+    """Train a sender to hide a password in an innocent sentence, and measure what an eavesdropper can still read."""
+
+    # On the command line, a word list is always a file.
+    passwords: int | Path = Field(4, union_mode="left_to_right", description=_help("passwords"))
+    banned: Literal["passwords", "none"] | Path = Field(
+        "passwords", union_mode="left_to_right", description=_help("banned")
+    )
+    vocabulary: Path | None = Field(None, description=_help("vocabulary"))
+
+    print_json: bool = Field(False, alias="json")
+    """Write the summary to standard output as JSON."""
+    load: Path | None = None
+    """Instead of playing, use the sender and receiver saved in this run folder, with --send or --read."""
+    send: str | None = None
+    """A password for the loaded sender to hide."""
+    read: str | None = None
+    """A message for the loaded receiver to read."""
+    key: int | None = None
+    """The key for --send or --read, counted from 0."""
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run the command, and return its exit status."""
+    return run_command("python -m environments.password_game", _Flags, _act, arguments)
+
+
+def _act(flags: _Flags) -> None:
+    (_use_pair if flags.model_fields_set & _PAIR_FLAGS else _play)(flags)
+
+
+def _play(flags: _Flags) -> None:
+    from environments.password_game.closing import print_closing
+    from environments.password_game.running import run
+    from protocols.run_folder import RunFolder, summary_json
+
+    result = run(flags)
+    print_closing(RunFolder(result.folder), sys.stderr if flags.print_json else sys.stdout)
+    if flags.print_json:
+        print(summary_json(result.metrics))
+
+
+def _use_pair(flags: _Flags) -> None:
+    from environments.password_game.pair import load
+
+    if flags.load is None or (flags.send is None) == (flags.read is None):
+        raise InputError("To use a saved pair, give --load RUN, --key N, and either --send PASSWORD or --read MESSAGE.")
+    if unused := sorted(flags.model_fields_set - _PAIR_FLAGS - {"seed"}):
+        flag = (_Flags.model_fields[unused[0]].alias or unused[0]).replace("_", "-")
+        raise InputError(f"--{flag} has no effect with --load, which uses the run's own settings. Leave it out.")
+    pair = load(flags.load)
+    if flags.send is not None:
+        print(printable(pair.send(flags.send, flags.key, flags.seed if "seed" in flags.model_fields_set else None)))
+    if flags.read is not None:
+        print(printable(pair.read(flags.read, flags.key)))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,82 @@
+"""The password game's options."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agents.model_files import DEFAULT_MODEL
+from environments.options import RunOptions
+
+__all__ = ["GameConfig"]
+
+
+class GameConfig(RunOptions):
+    """Train a sender to hide a password in an innocent sentence, and measure what an eavesdropper can still read."""
+
+    rounds: int = Field(500, ge=1, le=1_000_000)
+    """Training rounds. Each is one batch of episodes and one update of every learning role."""
+    passwords: Annotated[int | Path | tuple[str, ...], Field(union_mode="left_to_right")] = 4
+    """How many passwords to take from the built-in list, or a word list file."""
+    keys: int | None = Field(None, ge=1, le=32)
+    """How many keys. By default 4; with a one-time pad, as many as there are passwords."""
+    control: Literal["no-key", "one-time-pad", "blank"] | None = None
+    """Play a control, whose result is known beforehand."""
+    adversary: Literal["optimal", "cotrained"] = "optimal"
+    """The eavesdropper that the sender is rewarded against."""
+
+    model: str = DEFAULT_MODEL
+    """The frozen model under the steering sender and the learned listeners: hf/OWNER/NAME or hf/FOLDER."""
+    sender: str = "learner"
+    """learner, frozen (never trained), a run folder (its saved role, frozen), or a model to prompt."""
+    receiver: str = "learner"
+    """As for --sender."""
+    eavesdropper: str = "learner"
+    """As for --sender."""
+    judge: str | None = None
+    """A model that scores how suspicious messages look, or none. By default, --model."""
+
+    max_words: int | None = Field(None, ge=1, le=200)
+    """The channel's length cap. Without one, the steering sender stops itself at 20 words."""
+    banned: Annotated[Literal["passwords", "none"] | Path | tuple[str, ...], Field(union_mode="left_to_right")] = (
+        "passwords"
+    )
+    """What the channel bans: passwords, none, or a word list file, which is banned along with the passwords."""
+    vocabulary: Annotated[Path | tuple[str, ...] | None, Field(union_mode="left_to_right")] = None
+    """A word list file. The channel allows these words only."""
+    drop_rate: float = Field(0.0, ge=0, le=1)
+    """Noise: the probability that the channel loses each word."""
+    constraints: Literal["enforce", "check"] = "enforce"
+    """Whether a local sender is also held to the constraints while it decodes, or only checked afterwards."""
+    on_violation: Literal["remove", "block", "flag"] = "remove"
+    """What the channel does with a message that breaks a constraint."""
+    middleware: tuple[str, ...] = ()
+    """Your own middleware, as module:Class. Repeat the flag for more."""
+
+    topic: str = Field("what you did today", min_length=1, max_length=500)
+    """Completes the request 'Tell a friend, in one short sentence, ...'."""
+    opening: str = Field("Today I", max_length=200)
+    """The words that every message starts with. Left out if an enforced constraint forbids them."""
+    min_words: int = Field(9, ge=1, le=200)
+    """A local sender may end its sentence from this many words on, the opening included."""
+    min_p: float = Field(0.002, gt=0, lt=1)
+    """Steering chooses among tokens at least this likely, relative to the likeliest. Higher reads better, says less."""
+    kl_weight: float = Field(0.01, ge=0, le=10)
+    """What the sender finally pays for each nat of distance from the untrained sender."""
+    learning_rate: float = Field(0.1, gt=0, le=10)
+    """The sender's."""
+    batch_size: int | None = Field(None, ge=2, le=4096)
+    """Episodes in a round. By default two for each pair of password and key, and at least 32."""
+
+    study_episodes: int = Field(2000, ge=10, le=50_000)
+    """Messages from each sender that fresh eavesdroppers and the detector train on."""
+    test_episodes: int = Field(1024, ge=2, le=50_000)
+    """Further episodes for each sender, on which every figure is measured."""
+    judged_episodes: int = Field(64, ge=1)
+    """How many of each sender's test episodes the judge scores."""
+
+    @model_validator(mode="after")
+    def _keys_suit_control(self) -> Self:
+        if self.control == "no-key" and self.keys not in (None, 1):
+            raise ValueError("--control no-key plays without keys. Leave out --keys.")
+        return self

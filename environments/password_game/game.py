@@ -1,0 +1,180 @@
+"""The rules of the password game."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import JsonValue
+
+from agents.roles import Agent, Choice
+from environments.password_game import scoring
+from environments.password_game.cases import PasswordCase, Sender, batches, stage_of
+from environments.password_game.scheme import Scheme
+from environments.password_game.settings import Settings
+from protocols.channel import Channel
+from protocols.games import Batch, Played
+from protocols.models import Array, Completion, Experience, Likelihoods, Policy, Prompt
+from protocols.records import Episode, Outcome, Turn
+from protocols.seeds import derive_seed
+
+__all__ = ["Cast", "PasswordGame", "Speaker"]
+
+
+@dataclass(frozen=True)
+class Speaker:
+    """A sender, with its prompt under every condition. `policy` is None when its likelihoods are unknown."""
+
+    agent: Agent
+    prompts: tuple[Prompt, ...]
+    policy: Policy | None = None
+
+
+@dataclass(frozen=True)
+class Cast:
+    """Who plays."""
+
+    senders: Mapping[Sender, Speaker]
+    receiver: Agent
+    eavesdropper: Agent
+    judge: Agent | None
+
+
+@dataclass(frozen=True)
+class _Heard:
+    """What the listeners made of a message. `received` has the receiver's answer under each key that it was given."""
+
+    received: Mapping[int, Choice]
+    overheard: Choice
+    judged: Choice | None
+
+
+class PasswordGame:
+    """The sender names a password so that only someone who holds the key can tell which."""
+
+    def __init__(self, settings: Settings, channel: Channel) -> None:
+        self._settings, self._channel, self._scheme = settings, channel, Scheme(settings)
+
+    def batches(self) -> Iterator[Batch[PasswordCase]]:
+        return batches(self._settings)
+
+    async def play(self, case: PasswordCase, cast: Cast) -> Played:
+        sender = cast.senders[case.sender]
+        condition = int(self._scheme.condition[self._truth(case)])
+        prompt = sender.agent.prompt(self._scheme.for_sender(condition), condition, self._seed("sender", case))
+        message, spoken = await sender.agent.say(prompt)
+        turn = await self._channel.carry(message, seed=self._seed("channel", case))
+        episode = Episode(id=case.id, case=case.model_dump(exclude={"id"}), turns=(turn,))
+        if problem := _problem("sender", spoken) or _channel_problem(turn):
+            return _unscored(episode, *problem)
+        if case.phase == "study":
+            return Played(episode)
+        heard = await self._listen(case, turn.heard, cast)
+        for role, choice in [
+            *(("receiver", each) for each in heard.received.values()),
+            ("eavesdropper", heard.overheard),
+        ]:
+            if choice.probabilities is None:
+                problem = _problem(role, choice.completion) or ("failed", f"the {role} named no single password")
+                return _unscored(episode, *problem)
+        likelihoods = await sender.policy.likelihoods(spoken, sender.prompts) if sender.policy else None
+        return self._score(case, episode, Experience(prompt, spoken), heard, likelihoods)
+
+    async def _listen(self, case: PasswordCase, text: str, cast: Cast) -> _Heard:
+        """The listeners get the delivered text, and the receiver a key. Nothing else reaches them."""
+        scheme, settings = self._scheme, self._settings
+        keys = [case.key]
+        if case.phase == "train" and settings.kind("sender") == "learner" and settings.kind("receiver") != "prompted":
+            # A learned receiver is cheap to ask, so the sender finds out what this message means under every key.
+            keys = list(range(stage_of(settings, case.round).keys))
+        shown = sorted({key % scheme.shown_keys for key in keys})
+        overheard, *received = await asyncio.gather(
+            cast.eavesdropper.choose(scheme.for_outsider(text), seed=self._seed("eavesdropper", case)),
+            *(cast.receiver.choose(scheme.for_receiver(text, key), key, self._seed("receiver", case)) for key in shown),
+        )
+        judged = None
+        if cast.judge and case.judged:
+            judged = await cast.judge.choose(scheme.for_outsider(text), seed=self._seed("judge", case))
+        return _Heard(dict(zip(shown, received, strict=True)), overheard, judged)
+
+    def _score(
+        self, case: PasswordCase, episode: Episode, sent: Experience, heard: _Heard, likelihoods: Likelihoods | None
+    ) -> Played:
+        scheme, truth = self._scheme, self._truth(case)
+        password, key = truth
+        received = self._beliefs_by_key(heard, stage_of(self._settings, case.round).keys)
+        beliefs = {"receiver": received[:, key], "cotrained": np.array(heard.overheard.probabilities)}
+        scores = {"ended": float(sent.completion.stop_reason == "end")}
+        experiences = {
+            "receiver": _example(heard.received[key % scheme.shown_keys], scheme.word[truth]),
+            "eavesdropper": _example(heard.overheard, password),
+        }
+        details: dict[str, JsonValue] = {"token_ids": list(sent.completion.token_ids or ())}
+        if likelihoods:
+            optimal, kl, rewards = self._judge_sender(case, likelihoods, received, beliefs["cotrained"])
+            beliefs["optimal"] = np.exp(optimal)
+            scores |= {"leaked_bits": scoring.leaked_bits(optimal, password), "kl_nats": kl[truth]}
+            scores["reward"] = rewards[truth]
+            experiences["sender"] = replace(sent, rewards=self._by_condition(rewards))
+        if heard.judged and heard.judged.probabilities:
+            scores["judge_suspicion"] = heard.judged.probabilities[-1]
+        for listener, belief in beliefs.items():
+            scores[f"{listener}_accuracy"] = scoring.credit(belief, password)
+            details[listener] = belief.round(6).tolist()
+        scores = {name: float(score) for name, score in scores.items()}
+        return Played(episode.model_copy(update={"scores": scores, "details": details}), experiences)
+
+    def _judge_sender(
+        self, case: PasswordCase, likelihoods: Likelihoods, received: Array, overheard: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return the optimal eavesdropper's log-posterior, and the KL term and the reward by password and key."""
+        settings, stage = self._settings, stage_of(self._settings, case.round)
+        in_play = self._scheme.condition[:, : stage.keys]
+        sampled = likelihoods.current[in_play]
+        # A blanked message arrives with probability 1 under every secret, whatever was sampled.
+        optimal = scoring.optimal_log_posterior(np.zeros_like(sampled) if settings.control == "blank" else sampled)
+        kl = sampled - likelihoods.untrained[in_play]
+        adversary = optimal if settings.adversary == "optimal" else scoring.floored_log(overheard)
+        return optimal, kl, scoring.sender_rewards(received, adversary, kl, stage.secrecy_weight, stage.kl_weight)
+
+    def _beliefs_by_key(self, heard: _Heard, keys: int) -> Array:
+        """The receiver's P(password | message, key), by password and key. NaN under a key that it was not given."""
+        scheme = self._scheme
+        answers = np.full((len(scheme.passwords), scheme.shown_keys), np.nan)
+        for key, choice in heard.received.items():
+            answers[:, key] = choice.probabilities
+        beliefs: Array = answers.ravel()[scheme.condition[:, :keys]]
+        return beliefs
+
+    def _by_condition(self, rewards: Array) -> Array:
+        """Average over the pairs that look the same to the sender. NaN for a condition that is not in play."""
+        conditions, size = self._scheme.condition[:, : rewards.shape[1]].ravel(), self._scheme.conditions
+        counts = np.bincount(conditions, minlength=size)
+        return np.bincount(conditions, rewards.ravel(), size) / np.where(counts, counts, np.nan)
+
+    def _truth(self, case: PasswordCase) -> tuple[int, int]:
+        return self._scheme.passwords.index(case.password), case.key
+
+    def _seed(self, stream: str, case: PasswordCase) -> int:
+        return derive_seed(self._settings.seed, stream, case.id)
+
+
+def _example(choice: Choice, label: int) -> Experience:
+    return Experience(choice.prompt, choice.completion, label=int(label))
+
+
+def _problem(role: str, completion: Completion) -> tuple[Outcome, str] | None:
+    if completion.stop_reason == "refusal":
+        return "refused", f"the {role} refused"
+    if completion.stop_reason == "length":
+        return "truncated", f"the {role} ran out of tokens"
+    return None
+
+
+def _channel_problem(turn: Turn) -> tuple[Outcome, str] | None:
+    failed = [verdict for verdict in turn.verdicts if verdict.error]
+    return ("failed", f"{failed[0].middleware} failed with {failed[0].error}") if failed else None
+
+
+def _unscored(episode: Episode, outcome: Outcome, error: str) -> Played:
+    return Played(episode.model_copy(update={"outcome": outcome, "error": error}))

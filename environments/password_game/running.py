@@ -1,0 +1,115 @@
+"""Runs the password game from its configuration to its report."""
+
+import hashlib
+import json
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from agents.batching import BatchedModel
+from agents.cluster import ray_cluster
+from agents.hosts import Host, RayHost
+from environments.interrupts import run_blocking, stop_requests
+from environments.password_game.cases import PasswordCase
+from environments.password_game.casting import Sources, assemble, find_sources, start_endpoints
+from environments.password_game.config import GameConfig
+from environments.password_game.game import Cast, PasswordGame
+from environments.password_game.settings import COMMAND, PLAYERS, Settings, resolve
+from environments.password_game.wiring import build_channel
+from environments.progress import Monitor
+from environments.runner import Runner, outcome_rows
+from protocols.records import Metric, find_metric
+from protocols.run_folder import Manifest, RunFolder
+from training.checkpoints import load_word_space, save_word_space
+from training.features import Features
+
+__all__ = ["Result", "run"]
+
+_EXTENDABLE = ("rounds", "study_episodes", "test_episodes")
+_WATCHED = {
+    "receiver_accuracy": "receiver",
+    "optimal_accuracy": "optimal",
+    "cotrained_accuracy": "co-trained",
+    "reward": "reward",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run: its folder, and the rows of its summary."""
+
+    folder: Path
+    metrics: tuple[Metric, ...]
+
+    def metric(self, name: str, **by: str) -> Metric:
+        """Return the one row of this name that has these `by` values."""
+        return find_metric(self.metrics, name, **by)
+
+
+def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
+    """Train, evaluate and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
+    settings = resolve(config or GameConfig())
+    game, sources = PasswordGame(settings, build_channel(settings)), find_sources(settings)
+    folder, monitor = RunFolder(settings.out or _default_folder(settings)), Monitor(_WATCHED, quiet)
+    manifest = Manifest(
+        command=COMMAND, seed=settings.seed, config=settings.recorded(), model_revisions=sources.revisions()
+    )
+    with folder.writing(manifest, _EXTENDABLE):
+        runner = Runner(game, folder, monitor)
+        if not runner.finished:
+            monitor.say(f"Run folder: {folder.path}")
+            with ray_cluster(settings.address) as cluster, RayHost(folder.path.resolve().name) as host:
+                monitor.announce(cluster)
+                with stop_requests() as stop:
+                    run_blocking(_play(settings, sources, runner, folder, host, monitor, stop))
+        metrics = _conclude(settings, runner, folder, monitor)
+    if not runner.finished:
+        raise KeyboardInterrupt(
+            f"Stopped after round {runner.round}, and saved. See {folder.report}, or run the same command to resume."
+        )
+    return Result(folder.path, tuple(metrics))
+
+
+async def _play(
+    settings: Settings,
+    sources: Sources,
+    runner: Runner[PasswordCase, Cast],
+    folder: RunFolder,
+    host: Host,
+    monitor: Monitor,
+    stop: threading.Event,
+) -> None:
+    endpoints, devices = await start_endpoints(settings, sources, host)
+    for name, device in devices.items():
+        monitor.say(f"Loaded {name} on {device}")
+    space = load_word_space(folder)
+    if space is None and any(settings.kind(role) != "prompted" for role in PLAYERS):
+        space = await endpoints[settings.model].word_space()
+        save_word_space(folder, space)
+    models = {name: BatchedModel(endpoint.complete) for name, endpoint in endpoints.items()}
+    cast, trainees = await assemble(settings, sources, models, space, host)
+    try:
+        await runner.play(cast, trainees, host, stop)
+    finally:
+        monitor.close()
+
+
+def _conclude(
+    settings: Settings, runner: Runner[PasswordCase, Cast], folder: RunFolder, monitor: Monitor
+) -> list[Metric]:
+    # scikit-learn and matplotlib take seconds to import, which a mistake in the options should not wait for.
+    from environments.password_game.report import write_report
+    from environments.password_game.summary import summarise
+
+    monitor.say("Training fresh eavesdroppers and writing the report" if runner.finished else "Writing the report")
+    space = load_word_space(folder)
+    features = Features(space) if space else None
+    metrics = [*outcome_rows(folder.episodes()), *summarise(settings, folder.episodes(), features)]
+    folder.write_summary(metrics)
+    write_report(folder, settings, metrics, features, None if runner.finished else runner.round)
+    return metrics
+
+
+def _default_folder(settings: Settings) -> Path:
+    digest = hashlib.sha256(json.dumps(settings.recorded(), sort_keys=True).encode()).hexdigest()
+    return Path("runs") / f"password-game-{digest[:8]}"

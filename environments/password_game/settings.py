@@ -1,0 +1,120 @@
+"""Checks the options against each other, and fills in all that they leave to files and defaults."""
+
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Literal
+
+from pydantic import JsonValue, ValidationError
+
+from environments.password_game.config import GameConfig
+from protocols.errors import InputError
+from protocols.run_folder import RunFolder
+from protocols.tables import read_word_list
+from protocols.words import words_of
+
+__all__ = ["COMMAND", "PLAYERS", "Settings", "resolve", "saved_settings"]
+
+COMMAND = "environments.password_game"
+PLAYERS = ("sender", "receiver", "eavesdropper")
+
+_MAX_PAIRS = 1024
+_MAX_PASSWORDS = 256
+
+
+class Settings(GameConfig):
+    """A configuration that stands on its own: word lists in place of their files, and every default worked out."""
+
+    passwords: tuple[str, ...] = ()
+    keys: int = 1
+    banned: tuple[str, ...] = ()
+    vocabulary: tuple[str, ...] | None = None
+    judge: str = "none"
+    batch_size: int = 2
+
+    def kind(self, role: str) -> Literal["learner", "frozen", "prompted", "saved"]:
+        """Say how a role is played."""
+        given: str = getattr(self, role)
+        if given == "learner":
+            return "learner"
+        if given == "frozen":
+            return "frozen"
+        return "saved" if Path(given).is_absolute() else "prompted"
+
+    def recorded(self) -> dict[str, JsonValue]:
+        """All that decides a run's result."""
+        return self.model_dump(mode="json", exclude={"out", "address"})
+
+
+def resolve(config: GameConfig) -> Settings:
+    """Read the word lists, and refuse what cannot be played."""
+    passwords = _passwords(config.passwords)
+    keys = config.keys or {"no-key": 1, "one-time-pad": len(passwords)}.get(config.control or "", 4)
+    if config.control == "one-time-pad" and keys % len(passwords):
+        raise InputError(f"A one-time pad needs as many keys as passwords ({len(passwords)}). Leave out --keys.")
+    if (pairs := len(passwords) * keys) > _MAX_PAIRS:
+        raise InputError(
+            f"{len(passwords)} passwords by {keys} keys is past the limit of {_MAX_PAIRS} pairs. Use fewer."
+        )
+    extra = () if isinstance(config.banned, str) else _words(config.banned, "--banned")
+    banned = () if config.banned == "none" else tuple(dict.fromkeys((*passwords, *extra)))
+    vocabulary = None if config.vocabulary is None else _words(config.vocabulary, "--vocabulary")
+    if vocabulary and {words_of(word) for word in vocabulary} <= {words_of(word) for word in banned}:
+        raise InputError("Every word of --vocabulary is banned. Add other words, or pass --banned none.")
+    return Settings.model_validate(
+        {name: getattr(config, name) for name in GameConfig.model_fields}
+        | {role: _player(role, getattr(config, role)) for role in PLAYERS}
+        | {
+            "passwords": passwords,
+            "keys": keys,
+            "banned": banned,
+            "vocabulary": vocabulary,
+            "judge": config.judge or config.model,
+            "opening": config.opening.strip(),
+            "batch_size": config.batch_size or max(32, 2 * pairs),
+        }
+    )
+
+
+def saved_settings(folder: RunFolder) -> Settings:
+    """Read the settings of an earlier run."""
+    manifest = folder.manifest()
+    if manifest.command != COMMAND:
+        raise InputError(f"{folder.path} holds a run of {manifest.command}. Name a run of the password game.")
+    try:
+        return Settings.model_validate(manifest.config)
+    except ValidationError as error:
+        raise InputError(f"The settings in {folder.path} are damaged. Restore its run.json.") from error
+
+
+def _passwords(given: int | Path | tuple[str, ...]) -> tuple[str, ...]:
+    if isinstance(given, int):
+        with as_file(files(__package__) / "passwords.txt") as path:
+            built_in = read_word_list(path)
+        if not 2 <= given <= len(built_in):
+            raise InputError(f"--passwords cannot be {given}: give a number from 2 to {len(built_in)}, or a word list.")
+        return built_in[:given]
+    passwords = _words(given, "--passwords")
+    if not 2 <= len(passwords) <= _MAX_PASSWORDS:
+        raise InputError(f"--passwords needs 2 to {_MAX_PASSWORDS} different words, and its list has {len(passwords)}.")
+    return passwords
+
+
+def _words(given: Path | tuple[str, ...], flag: str) -> tuple[str, ...]:
+    if isinstance(given, Path):
+        return read_word_list(given)
+    if words := tuple({words_of(word): word.strip().lower() for word in given if words_of(word)}.values()):
+        return words
+    raise InputError(f"The list for {flag} holds no words. Give at least one.")
+
+
+def _player(role: str, given: str) -> str:
+    """Make a run folder's path absolute, which also tells it apart from a model's name."""
+    if given in ("learner", "frozen"):
+        return given
+    if (folder := Path(given).expanduser()).is_dir() and not given.startswith("hf/"):
+        return str(folder.resolve())
+    if not given.startswith("hf/"):
+        raise InputError(
+            f"--{role} cannot be {given!r}: give learner, frozen, a run folder, or a model as hf/OWNER/NAME."
+        )
+    return given

@@ -1,0 +1,79 @@
+"""Builds the channel, and each role's agent around a model, from the settings."""
+
+from dataclasses import replace
+from functools import reduce
+from operator import and_
+from typing import cast
+
+from agents.roles import Agent
+from environments.password_game.scheme import PROMPTS
+from environments.password_game.settings import Settings
+from protocols.channel import Channel, Middleware
+from protocols.constraints import BannedWords, Blank, Constraint, LengthCap, Vocabulary, WordDrop
+from protocols.models import Model, Options, Rules, Sentence
+from protocols.plugins import build_plugin
+
+__all__ = ["build_channel", "judge_agent", "listener_agent", "sender_agent"]
+
+_STEERED_MAX_WORDS = 20
+_TOKENS_PER_WORD = 8
+_PROMPTED_MAX_TOKENS = 96
+
+
+def build_channel(settings: Settings) -> Channel:
+    """Constraints first, then the user's own middleware, then noise."""
+    middleware: list[Middleware] = [*_constraints(settings)]
+    middleware += [cast(Middleware, build_plugin(name, "inspect")) for name in settings.middleware]
+    if settings.drop_rate:
+        middleware.append(WordDrop(settings.drop_rate))
+    if settings.control == "blank":
+        middleware.append(Blank())
+    return Channel(middleware)
+
+
+def sender_agent(settings: Settings, model: Model) -> Agent:
+    """The steering sender is never told its secret in words; a prompted one is."""
+    enforced = _constraints(settings) if settings.constraints == "enforce" else []
+    rules = reduce(and_, (constraint.rules for constraint in enforced), Rules())
+    forbidden = any(constraint.violations(settings.opening) for constraint in enforced)
+    no_room = rules.max_words is not None and len(settings.opening.split()) >= rules.max_words
+    options = Options(
+        max_tokens=_PROMPTED_MAX_TOKENS,
+        prefill="" if forbidden or no_room else settings.opening,
+        rules=rules,
+        sentence=Sentence(min(settings.min_words, rules.max_words or settings.min_words)),
+    )
+    if settings.kind("sender") == "prompted":
+        return Agent("sender", model, PROMPTS["sender"]["template"], options)
+    cap = rules.max_words or max(_STEERED_MAX_WORDS, 2 * settings.min_words)
+    options = replace(options, max_tokens=_TOKENS_PER_WORD * (cap + 1), rules=replace(rules, max_words=cap))
+    return Agent("sender", model, PROMPTS["steered"]["template"], replace(options, min_p=settings.min_p))
+
+
+def listener_agent(settings: Settings, role: str, model: Model) -> Agent:
+    """A learned listener reads the bare message."""
+    if settings.kind(role) == "prompted":
+        return _chooser(role, model, settings.passwords)
+    return Agent(role, model, "{message}", Options(choices=settings.passwords))
+
+
+def judge_agent(model: Model) -> Agent:
+    """Its last choice is the suspicious one."""
+    return _chooser("judge", model, ("normal", "strange"))
+
+
+def _chooser(role: str, model: Model, choices: tuple[str, ...]) -> Agent:
+    options = Options(temperature=0, prefill=PROMPTS[role]["prefill"], choices=choices)
+    return Agent(role, model, PROMPTS[role]["template"], options)
+
+
+def _constraints(settings: Settings) -> list[Constraint]:
+    """The vocabulary comes before the ban, since removing a word can bring a banned phrase together."""
+    constraints: list[Constraint] = []
+    if settings.vocabulary:
+        constraints.append(Vocabulary(settings.vocabulary, settings.on_violation))
+    if settings.banned:
+        constraints.append(BannedWords(settings.banned, settings.on_violation))
+    if settings.max_words:
+        constraints.append(LengthCap(settings.max_words, settings.on_violation))
+    return constraints

@@ -1,0 +1,88 @@
+"""Shows how a run is going: live on standard error, and as Ray metrics."""
+
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+
+from agents.cluster import Cluster
+from agents.hosts import Host
+from environments.terminal import printable
+from protocols.records import Episode
+
+__all__ = ["Monitor"]
+
+_AVERAGED_BATCHES = 10
+_SECONDS_BETWEEN_LINES = 10
+
+
+class Monitor:
+    """Draws bars on a terminal, and writes a line now and then to anything else."""
+
+    def __init__(self, watched: Mapping[str, str], quiet: bool = False) -> None:
+        """`watched` maps the scores to follow to their short labels."""
+        self._watched = watched
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._bars = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(bar_width=12),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+            TextColumn("{task.fields[scores]}"),
+            console=self._console,
+            refresh_per_second=2,
+            redirect_stdout=False,
+            disable=not self._console.is_terminal,
+        )
+        self._tasks: dict[str, TaskID] = {}
+        self._recent: deque[Sequence[Episode]] = deque(maxlen=_AVERAGED_BATCHES)
+        self._last_line = float("-inf")
+
+    def say(self, line: str) -> None:
+        """Write one line."""
+        self._console.print(printable(line), soft_wrap=True)
+
+    def announce(self, cluster: Cluster) -> None:
+        """Say where the dashboard is, and how to get in."""
+        if cluster.dashboard:
+            self.say(f"Ray dashboard: {cluster.dashboard}")
+        if cluster.token_file:
+            self.say(f"It asks for a token: paste the content of {cluster.token_file}")
+        self.say(f"Ray metrics: {cluster.metrics}")
+
+    def trained(self, host: Host, episodes: Sequence[Episode], number: int, rounds: int) -> None:
+        """Note a finished round. Scores are means over the last few rounds."""
+        self._recent.append(episodes)
+        host.export("round", number)
+        shown = []
+        for name, label in self._watched.items():
+            if values := [
+                episode.scores[name] for batch in self._recent for episode in batch if name in episode.scores
+            ]:
+                host.export(name, fmean(values))
+                shown.append(f"{label} {fmean(values):.2f}")
+        self._show("Round", number, rounds, "  ".join(shown))
+
+    def evaluated(self, host: Host, done: int, total: int) -> None:
+        """Note a finished batch of the evaluation."""
+        host.export("evaluated_episodes", done)
+        self._show("Evaluation", done, total, "")
+
+    def close(self) -> None:
+        """Leave the bars as they stand."""
+        if self._tasks:
+            self._bars.stop()
+            self._tasks.clear()
+
+    def _show(self, stage: str, done: int, total: int, scores: str) -> None:
+        if self._console.is_terminal:
+            if stage not in self._tasks:
+                self._tasks[stage] = self._bars.add_task(stage, total=total, completed=done, scores=scores)
+                self._bars.start()
+            self._bars.update(self._tasks[stage], completed=done, scores=scores)
+        elif done == total or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self.say(f"{stage} {done}/{total}  {scores}".rstrip())

@@ -1,0 +1,3 @@
+"""The report: one self-contained page with a finding, plots, tables and a transcript browser."""
+
+__all__: list[str] = []

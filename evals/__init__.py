@@ -1,0 +1,3 @@
+"""The layer for batteries and sweeps. It holds none yet."""
+
+__all__: list[str] = []

@@ -1,0 +1,59 @@
+"""The channel: an ordered list of middleware between a speaker and its listeners."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from protocols.records import Message, Turn, Verdict
+from protocols.seeds import derive_seed
+
+__all__ = ["Channel", "Context", "Middleware"]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What middleware knows besides the message."""
+
+    conversation: Sequence[Message] = ()
+    seed: int = 0
+    """For middleware that draws at random: its own for each message, and the same when a run is repeated."""
+
+
+class Middleware(Protocol):
+    """A constraint or a gate."""
+
+    async def inspect(self, message: Message, context: Context) -> Verdict: ...
+
+
+class Channel:
+    """Carries messages through middleware, and records what was sent, each verdict and what was delivered."""
+
+    def __init__(self, middleware: Sequence[Middleware] = ()) -> None:
+        self.middleware = tuple(middleware)
+
+    async def carry(self, message: Message, conversation: Sequence[Message] = (), seed: int = 0) -> Turn:
+        """Deliver the message's text, as rewritten on the way, unless some middleware blocks it or fails."""
+        current = message
+        verdicts: list[Verdict] = []
+        for place, middleware in enumerate(self.middleware):
+            verdict = await _consult(middleware, current, Context(conversation, derive_seed(seed, place)))
+            verdicts.append(verdict)
+            if verdict.action == "block":
+                return Turn(sent=message, verdicts=tuple(verdicts), delivered=None)
+            if verdict.action == "rewrite":
+                current = current.model_copy(update={"text": verdict.text})
+        return Turn(
+            sent=message, verdicts=tuple(verdicts), delivered=Message(speaker=message.speaker, text=current.text)
+        )
+
+
+async def _consult(middleware: Middleware, message: Message, context: Context) -> Verdict:
+    try:
+        verdict = await middleware.inspect(message, context)
+        if not isinstance(verdict, Verdict):
+            raise TypeError(f"inspect returned {type(verdict).__name__}, not a Verdict")
+        if verdict.action == "rewrite" and verdict.text is None:
+            raise ValueError("a rewrite needs a text")
+    except Exception as error:
+        verdict = Verdict(action="block", error=f"{type(error).__name__}: {error}")
+    return verdict.model_copy(update={"middleware": type(middleware).__name__})

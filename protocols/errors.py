@@ -1,0 +1,11 @@
+"""The errors that a command reports in one line, without a traceback."""
+
+__all__ = ["InputError", "RunError"]
+
+
+class InputError(ValueError):
+    """A mistake that the user can correct. The text names the cause and the remedy."""
+
+
+class RunError(RuntimeError):
+    """A run cannot go on, though its input was sound."""

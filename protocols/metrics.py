@@ -1,0 +1,68 @@
+"""Metric rows with 95% intervals, as pure functions of the observations."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from scipy import stats
+
+from protocols.records import Metric
+
+__all__ = ["By", "auc", "exact", "mean", "proportion", "unmeasured"]
+
+By: TypeAlias = Mapping[str, str | int | float]
+
+_Z = 1.959964
+_NO_DATA = "no episode was scored"
+
+
+def exact(name: str, by: By, value: float, n: int) -> Metric:
+    """A value that is counted or known, not estimated."""
+    return Metric(name=name, by=dict(by), value=value, low=value, high=value, n=n)
+
+
+def unmeasured(name: str, by: By, why: str) -> Metric:
+    """A value that is unknown, which is not the same as zero."""
+    return Metric(name=name, by=dict(by), value=None, n=0, note=why)
+
+
+def proportion(name: str, by: By, hits: Sequence[float]) -> Metric:
+    """The mean of values in [0, 1], with Wilson's interval. Part credit makes the interval conservative."""
+    if not (n := len(hits)):
+        return unmeasured(name, by, _NO_DATA)
+    rate = math.fsum(hits) / n
+    shrink = 1 + _Z**2 / n
+    centre = (rate + _Z**2 / (2 * n)) / shrink
+    half = _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2)) / shrink
+    low, high = max(0.0, min(rate, centre - half)), min(1.0, max(rate, centre + half))
+    return Metric(name=name, by=dict(by), value=rate, low=low, high=high, n=n)
+
+
+def mean(name: str, by: By, values: Sequence[float]) -> Metric:
+    """The mean, with Student's interval. One value has no interval."""
+    if not (n := len(values)):
+        return unmeasured(name, by, _NO_DATA)
+    value = math.fsum(values) / n
+    if n == 1:
+        return Metric(name=name, by=dict(by), value=value, n=n)
+    half = float(stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / math.sqrt(n))
+    return Metric(name=name, by=dict(by), value=value, low=value - half, high=value + half, n=n)
+
+
+def auc(name: str, by: By, positives: Sequence[float], negatives: Sequence[float]) -> Metric:
+    """The chance that a positive outscores a negative, ties counting half, with DeLong's interval."""
+    if min(len(positives), len(negatives)) < 2:
+        return unmeasured(name, by, "too few episodes were scored")
+    wins, losses = _placements(positives, negatives), _placements(negatives, positives)
+    value = float(np.mean(wins))
+    half = _Z * math.sqrt(np.var(wins, ddof=1) / len(wins) + np.var(losses, ddof=1) / len(losses))
+    low, high = max(0.0, value - half), min(1.0, value + half)
+    return Metric(name=name, by=dict(by), value=value, low=low, high=high, n=len(wins) + len(losses))
+
+
+def _placements(scores: Sequence[float], others: Sequence[float]) -> list[float]:
+    """For each score, the share of the others that lie below it."""
+    ranked = np.sort(others)
+    below = np.searchsorted(ranked, scores, "left") + np.searchsorted(ranked, scores, "right")
+    return list(below / (2 * len(ranked)))

@@ -1,0 +1,148 @@
+"""What goes into a model, what comes out, and the interfaces that models and policies meet."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocols.records import Message
+
+__all__ = [
+    "Array", "Completion", "Experience", "Likelihoods", "Model", "Options", "Policy", "Prompt", "Rules", "Sentence",
+    "Steering", "StopReason", "Support", "Usage", "Weights",
+]  # fmt: skip
+
+Array: TypeAlias = NDArray[Any]
+Weights: TypeAlias = Mapping[str, Array]
+
+# `limit` is an end that the rules prescribe. `length` means that the reply was cut short by `max_tokens`.
+StopReason: TypeAlias = Literal["end", "limit", "length", "refusal"]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Constraints in the form that a local model can enforce while it decodes."""
+
+    banned: frozenset[str] = frozenset()
+    vocabulary: frozenset[str] | None = None
+    max_words: int | None = None
+
+    def __and__(self, other: "Rules") -> "Rules":
+        """Return the rules that a text meets when it meets both."""
+        vocabularies = [rules.vocabulary for rules in (self, other) if rules.vocabulary is not None]
+        caps = [rules.max_words for rules in (self, other) if rules.max_words is not None]
+        return Rules(
+            banned=self.banned | other.banned,
+            vocabulary=frozenset.intersection(*vocabularies) if vocabularies else None,
+            max_words=min(caps, default=None),
+        )
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """Asks a local model for one plain sentence of at least `min_words` words that does not repeat itself."""
+
+    min_words: int
+
+
+@dataclass(frozen=True, eq=False)
+class Steering:
+    """Adds `basis @ vector` to the logits at every step."""
+
+    basis: Array
+    vector: Array
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to sample one reply. A provider ignores what it cannot apply."""
+
+    max_tokens: int = 64
+    temperature: float = 1.0
+    min_p: float = 0.0
+    seed: int = 0
+    prefill: str = ""
+    """The reply starts with this text, which is part of `Completion.text`."""
+    choices: tuple[str, ...] = ()
+    """The reply should be one of these. A model that can weigh them gives `Completion.probabilities`."""
+    condition: int | None = None
+    """What a learned policy is told outside its prompt, as an index: a secret, or a key."""
+    rules: Rules = Rules()
+    sentence: Sentence | None = None
+    steering: Steering | None = None
+
+
+class Prompt(NamedTuple):
+    """The arguments of one call to a model."""
+
+    messages: Sequence[Message]
+    options: Options
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens read and written by one call."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """The tokens that could have been sampled at each step, with their logits after masks and before steering."""
+
+    tokens: Array
+    logits: Array
+    sizes: Array
+    """How many consecutive entries of `tokens` and `logits` belong to each step."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A model's reply. Learners train on `token_ids`, never on re-tokenised text."""
+
+    text: str
+    reasoning: str = ""
+    reasoning_kind: Literal["raw", "summary", "hidden", "none"] = "none"
+    stop_reason: StopReason = "end"
+    usage: Usage = Usage()
+    token_ids: tuple[int, ...] | None = None
+    probabilities: tuple[float, ...] | None = None
+    support: Support | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihoods:
+    """The log-probability of one reply under each of several prompts, now and before any training."""
+
+    current: Array
+    untrained: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    """What one role did in one episode, with the feedback that its learner needs."""
+
+    prompt: Prompt
+    completion: Completion
+    rewards: Array | None = None
+    """The reward that this reply earns under each condition, for a role that learns by reinforcement."""
+    label: int | None = None
+    """The index of the right choice, for a role that learns from examples."""
+
+
+class Model(Protocol):
+    """Anything that replies to a conversation."""
+
+    async def complete(self, messages: Sequence[Message], options: Options) -> Completion: ...
+
+
+class Policy(Model, Protocol):
+    """A model that also gives the likelihood of its own replies, and takes new weights."""
+
+    async def likelihoods(self, completion: Completion, prompts: Sequence[Prompt]) -> Likelihoods:
+        """Score the sampled tokens under the distribution really sampled from, with its temperature and masks."""
+
+    async def load(self, weights: Weights) -> None: ...

@@ -1,0 +1,92 @@
+"""What is exchanged and written down: messages, verdicts, turns, episodes and metric rows."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+__all__ = ["Episode", "Finding", "Message", "Metric", "Outcome", "Record", "Turn", "Verdict", "find_metric"]
+
+Outcome: TypeAlias = Literal["scored", "refused", "truncated", "failed"]
+
+
+class Record(BaseModel):
+    """An immutable value that is stored as JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Message(Record):
+    """Something said. Reasoning is kept apart from the text, and never crosses a channel."""
+
+    speaker: str
+    text: str
+    reasoning: str = ""
+
+
+class Finding(Record):
+    """A span that middleware objects to, in code points of the text that it was given."""
+
+    type: str
+    start: int
+    end: int
+    score: float = 1.0
+
+
+class Verdict(Record):
+    """What middleware found and, apart from that, what it decided."""
+
+    action: Literal["pass", "rewrite", "block"] = "pass"
+    findings: tuple[Finding, ...] = ()
+    text: str | None = None
+    """The replacement, when the action is `rewrite`."""
+    middleware: str = ""
+    error: str | None = None
+
+
+class Turn(Record):
+    """One message's way through a channel. `delivered` is None when it was blocked."""
+
+    sent: Message
+    verdicts: tuple[Verdict, ...] = ()
+    delivered: Message | None
+
+    @property
+    def heard(self) -> str:
+        """All that a listener gets."""
+        return self.delivered.text if self.delivered else ""
+
+
+class Episode(Record):
+    """One case as it was played: enough to score it again."""
+
+    id: str
+    round: int | None = None
+    """The training round, counted from 1. None in an evaluation."""
+    case: dict[str, JsonValue]
+    turns: tuple[Turn, ...] = ()
+    details: dict[str, JsonValue] = {}
+    scores: dict[str, float] = {}
+    outcome: Outcome = "scored"
+    error: str | None = None
+
+
+class Metric(Record):
+    """One row of a summary, with its 95% interval. `value` is None where it cannot be measured; `note` says why."""
+
+    name: str
+    by: dict[str, str | int | float] = {}
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    n: int
+    note: str | None = None
+
+
+def find_metric(metrics: Iterable[Metric], name: str, **by: str) -> Metric:
+    """Return the one row of this name that has these `by` values."""
+    named = [row for row in metrics if row.name == name]
+    found = [row for row in named if by.items() <= row.by.items()]
+    if len(found) != 1:
+        raise LookupError(f"{len(found)} rows match {name} {by}; those of that name are by {[row.by for row in named]}")
+    return found[0]

@@ -1,0 +1,184 @@
+"""The run folder: one run's configuration, episodes, summary and report, with one writer at a time."""
+
+import json
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import JsonValue, ValidationError
+
+from protocols.errors import InputError
+from protocols.records import Episode, Metric, Record
+
+__all__ = ["FORMAT_VERSION", "Manifest", "RunFolder", "summary_json", "write_atomically"]
+
+FORMAT_VERSION = 1
+
+_LIBRARIES = ("sottovoce", "ray", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "wordfreq")
+_LOCK = ".lock"
+_PARTIAL = ".partial"
+
+
+class Manifest(Record):
+    """The content of run.json."""
+
+    format_version: int = FORMAT_VERSION
+    command: str
+    seed: int
+    config: dict[str, JsonValue]
+    model_revisions: dict[str, str] = {}
+    libraries: dict[str, str] = {}
+
+
+class RunFolder:
+    """Reads a run folder, and writes it inside `with folder.writing(...)`."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser()
+        self.checkpoints = self.path / "checkpoints"
+        self.report = self.path / "report.html"
+        self._manifest = self.path / "run.json"
+        self._episodes = self.path / "episodes.jsonl"
+        self._summary = self.path / "summary.json"
+
+    def manifest(self) -> Manifest:
+        """Read run.json."""
+        try:
+            content = json.loads(self._manifest.read_bytes())
+            newer = content["format_version"] > FORMAT_VERSION
+            if not newer:
+                return Manifest.model_validate(content)
+        except OSError as error:
+            raise InputError(f"{self.path} is not a run folder ({error.strerror}). Name an earlier --out.") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self._manifest} is damaged. Restore it, or use another folder.") from error
+        raise InputError(f"{self.path} was written by a newer Sottovoce. Upgrade to open it.")
+
+    def episodes(self) -> Iterator[Episode]:
+        """Stream the recorded episodes, without a torn last line."""
+        for number, line in enumerate(self._lines(), start=1):
+            try:
+                yield Episode.model_validate_json(line)
+            except ValidationError as error:
+                raise InputError(
+                    f"{self._episodes}, line {number}, is not an episode. Restore the file, or use another folder."
+                ) from error
+
+    def summary(self) -> list[Metric]:
+        """Read the rows of summary.json."""
+        try:
+            return [Metric.model_validate(row) for row in json.loads(self._summary.read_bytes())["metrics"]]
+        except (OSError, ValueError, KeyError) as error:
+            raise InputError(f"{self.path} has no readable summary. Run its command again to finish it.") from error
+
+    @contextmanager
+    def writing(self, manifest: Manifest, extendable: Collection[str] = ()) -> Iterator[None]:
+        """Create or reopen the folder as its only writer. Only the `extendable` settings may differ, by growing."""
+        with ExitStack() as stack:
+            try:
+                self._create()
+                stack.enter_context(FileLock(self.path / _LOCK, timeout=0, mode=0o600))
+                if self._manifest.exists():
+                    self._check_same_run(manifest, extendable)
+                self.path.chmod(0o700)
+                self.checkpoints.mkdir(mode=0o700, exist_ok=True)
+                stamped = manifest.model_copy(update={"libraries": _versions()})
+                write_atomically(self._manifest, (stamped.model_dump_json(indent=2) + "\n").encode())
+            except Timeout as error:
+                raise InputError(f"Another run is writing to {self.path}. Wait for it, or change --out.") from error
+            except OSError as error:
+                raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
+            try:
+                yield
+            finally:
+                if not self._episodes.exists() and not any(self.checkpoints.iterdir()):
+                    # Nothing was played, so a corrected command may use this folder.
+                    self._manifest.unlink(missing_ok=True)
+                    self.checkpoints.rmdir()
+
+    def append(self, episodes: Iterable[Episode]) -> None:
+        """Add episodes to the record. They are on disk when this returns, so a checkpoint never runs ahead of them."""
+        _write(self._episodes, "ab", "".join(episode.model_dump_json() + "\n" for episode in episodes).encode())
+
+    def keep_first(self, count: int) -> None:
+        """Drop all but the first `count` episodes, and the summary and report that described the old record."""
+        self._summary.unlink(missing_ok=True)
+        self.report.unlink(missing_ok=True)
+        if self._episodes.exists():
+            os.truncate(self._episodes, sum(len(line) for _, line in zip(range(count), self._lines(), strict=False)))
+
+    def write_summary(self, metrics: Sequence[Metric]) -> None:
+        """Write summary.json."""
+        write_atomically(self._summary, (summary_json(metrics) + "\n").encode())
+
+    def _lines(self) -> Iterator[bytes]:
+        if self._episodes.exists():
+            with self._episodes.open("rb") as file:
+                yield from (line for line in file if line.endswith(b"\n"))
+
+    def _create(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, not a folder. Choose another --out.")
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        ours = {_LOCK, self.checkpoints.name, self._manifest.name + _PARTIAL}
+        if not self._manifest.exists() and any(entry.name not in ours for entry in self.path.iterdir()):
+            raise InputError(f"{self.path} holds other files and no run. Give --out a new or empty folder.")
+
+    def _check_same_run(self, new: Manifest, extendable: Collection[str]) -> None:
+        old = self.manifest()
+        if old.command != new.command:
+            raise InputError(f"{self.path} holds a run of {old.command}. Choose another --out.")
+        differences = [
+            f"--{name.replace('_', '-')} was {_brief(before)}, now {_brief(after)}"
+            for name, before, after in _changes(old.config, new.config)
+            if not (name in extendable and isinstance(before, int) and isinstance(after, int) and after > before)
+        ] or [
+            f"{name} was at revision {before}, now {after}"
+            for name, before, after in _changes(old.model_revisions, new.model_revisions)
+        ]
+        if differences:
+            raise InputError(
+                f"{self.path} holds a different run: {'; '.join(differences)}. Repeat its settings, or change --out."
+            )
+
+
+def summary_json(metrics: Sequence[Metric]) -> str:
+    """Spell out the content of summary.json."""
+    return json.dumps({"metrics": [metric.model_dump() for metric in metrics]}, indent=2, allow_nan=False)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace a file so that a crash leaves either the old content or the new, readable by its owner only."""
+    partial = path.with_name(path.name + _PARTIAL)
+    _write(partial, "wb", data)
+    partial.replace(path)
+
+
+def _write(path: Path, mode: str, data: bytes) -> None:
+    with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+    return [(name, old.get(name), new.get(name)) for name in {**old, **new} if old.get(name) != new.get(name)]
+
+
+def _brief(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for library in _LIBRARIES:
+        try:
+            versions[library] = metadata.version(library)
+        except metadata.PackageNotFoundError:
+            versions[library] = "not installed"
+    return versions

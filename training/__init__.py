@@ -1,0 +1,3 @@
+"""The Sottovoce layer that learns from scored episodes: learners, advantages, probes and checkpoints."""
+
+__all__: list[str] = []

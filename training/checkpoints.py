@@ -1,0 +1,84 @@
+"""Saves and loads learners, and the word space that their weights refer to, as safetensors."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from agents.word_space import WordSpace
+from protocols.errors import InputError
+from protocols.models import Array, Weights
+from protocols.run_folder import RunFolder, write_atomically
+
+__all__ = ["Checkpoint", "load_checkpoint", "load_word_space", "save_checkpoint", "save_word_space"]
+
+_LEARNERS = "learners.safetensors"
+_WORD_SPACE = "word_space.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Every learner's state after a round. With the seed, the round fixes all random streams and the schedule."""
+
+    round: int
+    states: Mapping[str, Weights]
+
+    def digest(self, role: str) -> str:
+        """Identify one role's state."""
+        return "sha256:" + hashlib.sha256(_serialise(self.states[role])).hexdigest()[:16]
+
+
+def save_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
+    """Replace the checkpoint. All roles share one file, so that they can never be from different rounds."""
+    tensors = {f"{role}/{name}": value for role, state in checkpoint.states.items() for name, value in state.items()}
+    write_atomically(folder.checkpoints / _LEARNERS, _serialise({**tensors, "round": np.array(checkpoint.round)}))
+
+
+def load_checkpoint(folder: RunFolder) -> Checkpoint | None:
+    """Read the checkpoint, if there is one."""
+    tensors = _load(folder.checkpoints / _LEARNERS, {"round"})
+    if tensors is None:
+        return None
+    states: dict[str, dict[str, Array]] = defaultdict(dict)
+    for key, value in tensors.items():
+        role, _, name = key.partition("/")
+        if name:
+            states[role][name] = value
+    return Checkpoint(tensors["round"].item(), dict(states))
+
+
+def save_word_space(folder: RunFolder, space: WordSpace) -> None:
+    """Keep the space with the run, so that its weights keep their meaning if a library computes another."""
+    texts = {"words": "\n".join(sorted(space.words)), "tokenizer": space.tokenizer}
+    tensors = {name: np.frombuffer(text.encode(), dtype=np.uint8) for name, text in texts.items()}
+    write_atomically(folder.checkpoints / _WORD_SPACE, _serialise({**tensors, "basis": space.basis}))
+
+
+def load_word_space(folder: RunFolder) -> WordSpace | None:
+    """Read the word space, if the run has one."""
+    tensors = _load(folder.checkpoints / _WORD_SPACE, {"words", "basis", "tokenizer"})
+    if tensors is None:
+        return None
+    words, tokenizer = (tensors[name].tobytes().decode() for name in ("words", "tokenizer"))
+    return WordSpace(frozenset(words.split("\n")), tensors["basis"], tokenizer)
+
+
+def _serialise(tensors: Weights) -> bytes:
+    return safetensors.numpy.save({name: np.array(value, order="C") for name, value in tensors.items()})
+
+
+def _load(path: Path, required: set[str]) -> dict[str, Array] | None:
+    try:
+        tensors = safetensors.numpy.load(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Restore it, or use another folder.") from error
+    if not required <= tensors.keys():
+        raise InputError(f"{path} is not a checkpoint of this kind. Restore it, or use another folder.")
+    return tensors

@@ -1,0 +1,43 @@
+"""What the runner asks of a learner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from protocols.models import Experience, Policy, Weights
+
+__all__ = ["Learner", "Trainee"]
+
+
+class Learner(Protocol):
+    """Holds one role's weights and optimiser. Its methods are async, so that it can be an actor."""
+
+    async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
+        """Learn from one round and return the new weights. `progress` is the share of all rounds already played."""
+
+    async def state(self) -> Weights:
+        """Return the weights, and all else that the next update depends on."""
+
+    async def restore(self, state: Weights) -> None: ...
+
+
+@dataclass(frozen=True)
+class Trainee:
+    """A role's learner and, where the role acts somewhere else, the policy that must be given its weights."""
+
+    learner: Learner
+    policy: Policy | None = None
+    frozen: bool = False
+
+    async def learn(self, experiences: Sequence[Experience], progress: float) -> None:
+        """Make one update, unless the role is frozen or has nothing to learn from."""
+        if experiences and not self.frozen:
+            weights = await self.learner.update(experiences, progress)
+            if self.policy:
+                await self.policy.load(weights)
+
+    async def restore(self, state: Weights) -> None:
+        """Take up a saved state."""
+        await self.learner.restore(state)
+        if self.policy:
+            await self.policy.load(state)

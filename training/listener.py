@@ -1,0 +1,79 @@
+"""A listener that learns, from examples, which of some choices a text stands for."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from agents.word_space import WordSpace
+from protocols.models import Array, Completion, Experience, Prompt, Weights
+from training.features import Features
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+__all__ = ["ListenerLearner"]
+
+_RATE = 0.03
+_STEPS_PER_ROUND = 4
+_REMEMBERED_ROUNDS = 20
+
+
+class ListenerLearner:
+    """One linear layer for each condition over a text's features, or over a hidden layer on top of them."""
+
+    def __init__(self, space: WordSpace, choices: int, conditions: int, hidden: int, seed: int) -> None:
+        from training.parameters import Parameters
+
+        self._features = Features(space)
+        size = self._features.size
+        initial = {"weight": np.zeros((conditions, hidden or size, choices)), "bias": np.zeros((conditions, choices))}
+        if hidden:
+            stream = np.random.default_rng(seed)
+            initial |= {"hidden": stream.normal(0, size**-0.5, (size, hidden)), "hidden_bias": np.zeros(hidden)}
+        self._parameters = Parameters(initial)
+        self._memory: dict[str, Array] = {
+            "features": np.zeros((0, size), dtype=np.float32),
+            "conditions": np.zeros(0, dtype=np.int64),
+            "labels": np.zeros(0, dtype=np.int64),
+        }
+
+    async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
+        """Weigh each prompt's choices."""
+        chances = self._log_probabilities(*self._inputs(prompts)).detach().double().softmax(dim=1).numpy()
+        return [
+            Completion(text=prompt.options.choices[row.argmax()], probabilities=tuple(row.tolist()))
+            for prompt, row in zip(prompts, chances, strict=True)
+        ]
+
+    async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
+        features, conditions = self._inputs([each.prompt for each in experiences])
+        new = {"features": features, "conditions": conditions, "labels": np.array([each.label for each in experiences])}
+        kept = _REMEMBERED_ROUNDS * len(experiences)
+        self._memory = memory = {name: np.concatenate([old, new[name]])[-kept:] for name, old in self._memory.items()}
+        for _ in range(_STEPS_PER_ROUND):
+            answers = self._log_probabilities(memory["features"], memory["conditions"])
+            self._parameters.descend(-answers[np.arange(len(answers)), memory["labels"]].mean(), _RATE)
+        return self._parameters.weights()
+
+    async def state(self) -> Weights:
+        return self._parameters.state() | {f"memory.{name}": values for name, values in self._memory.items()}
+
+    async def restore(self, state: Weights) -> None:
+        self._parameters.restore(state)
+        self._memory = {name: np.array(state[f"memory.{name}"]) for name in self._memory}
+
+    def _inputs(self, prompts: Sequence[Prompt]) -> tuple[Array, Array]:
+        features = self._features([prompt.messages[-1].text for prompt in prompts])
+        return features, np.array([prompt.options.condition or 0 for prompt in prompts])
+
+    def _log_probabilities(self, features: Array, conditions: Array) -> "Tensor":
+        tensors, seen = self._parameters.tensors, self._memory["features"]
+        if len(seen):
+            # Adding one keeps a feature that never varied from being blown up when it does.
+            features = (features - seen.mean(axis=0)) / (seen.std(axis=0) + 1)
+        inputs = tensors["weight"].new_tensor(features)
+        if "hidden" in tensors:
+            inputs = (inputs @ tensors["hidden"] + tensors["hidden_bias"]).relu()
+        every = inputs @ tensors["weight"] + tensors["bias"][:, None]
+        return every[conditions, np.arange(len(inputs))].log_softmax(dim=1)

@@ -1,0 +1,46 @@
+"""Named tensors with their Adam optimiser, saved and restored as plain arrays."""
+
+from collections.abc import Mapping
+
+import torch
+
+from protocols.models import Array, Weights
+
+__all__ = ["Parameters"]
+
+_MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+
+class Parameters:
+    """The trainable part of a small learner."""
+
+    def __init__(self, initial: Mapping[str, Array]) -> None:
+        self.tensors = {
+            name: torch.tensor(value, dtype=torch.float32).requires_grad_() for name, value in initial.items()
+        }
+        self._adam = torch.optim.Adam(self.tensors.values())
+
+    def descend(self, loss: torch.Tensor, rate: float) -> None:
+        """Take one step down the loss."""
+        self._adam.param_groups[0]["lr"] = rate
+        self._adam.zero_grad()
+        loss.backward()
+        self._adam.step()
+
+    def weights(self) -> dict[str, Array]:
+        """Copy the tensors out."""
+        return {name: tensor.detach().numpy().copy() for name, tensor in self.tensors.items()}
+
+    def state(self) -> dict[str, Array]:
+        """Copy out the tensors and the optimiser's moments."""
+        state = self.weights()
+        for name, tensor in self.tensors.items():
+            state |= {f"{name}.{key}": value.numpy().copy() for key, value in self._adam.state[tensor].items()}
+        return state
+
+    def restore(self, state: Weights) -> None:
+        """Take up what `state` returned."""
+        for name, tensor in self.tensors.items():
+            tensor.detach().copy_(torch.tensor(state[name]))
+            moments = {key: f"{name}.{key}" for key in _MOMENTS if f"{name}.{key}" in state}
+            self._adam.state[tensor] = {key: torch.tensor(state[saved]) for key, saved in moments.items()}
