@@ -13,27 +13,27 @@ from protocols.models import Array, Completion, Options, Support, Usage
 __all__ = ["decode"]
 
 
-def decode(rows: Rows, mask: Mask, options: Sequence[Options], prompt_lengths: Sequence[int]) -> list[Completion]:
-    """Continue every row until it stops. A row leaves the batch as soon as it does."""
+def decode(rows: Rows, mask: Mask, prompts: Sequence[tuple[int, ...]], options: Sequence[Options]) -> list[Completion]:
+    """Continue every prompt until it stops. Replies that agree so far share a row, and finished ones have none."""
     writers = [_Writer(mask, choice) for choice in options]
-    active = list(writers)
+    row_of = {writer: prompts.index(prompt) for writer, prompt in zip(writers, prompts, strict=True)}
     while True:
-        for writer, logits in zip(active, rows.logits, strict=True):
-            writer.step(logits)
-        going = _compacted([writer.draft.stop_reason is None for writer in active])
-        if not going:
-            return [writer.finish(length) for writer, length in zip(writers, prompt_lengths, strict=True)]
-        if len(going) < len(active):
-            rows.select(going)
-            active = [active[row] for row in going]
-        rows.feed([writer.draft.tokens[-1:] for writer in active])
+        for writer, row in row_of.items():
+            writer.step(rows.logits[row])
+        steps = {each: (row, each.draft.tokens[-1]) for each, row in row_of.items() if not each.draft.stop_reason}
+        if not steps:
+            return [writer.finish(len(prompt)) for writer, prompt in zip(writers, prompts, strict=True)]
+        seated = _seat(list(dict.fromkeys(steps.values())))
+        rows.select([row for row, _ in seated])
+        rows.feed([[token] for _, token in seated])
+        row_of = {writer: seated.index(step) for writer, step in steps.items()}
 
 
-def _compacted(alive: Sequence[bool]) -> list[int]:
-    """The live rows, with the last ones moved into the gaps so that the others stay where they are."""
-    count = sum(alive)
-    spare = (row for row in range(count, len(alive)) if alive[row])
-    return [row if alive[row] else next(spare) for row in range(count)]
+def _seat(steps: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Order pairs of row and next token so that most rows stay where they are, which spares copying their caches."""
+    staying = {step[0]: step for step in steps if step[0] < len(steps)}
+    moving = (step for step in steps if staying.get(step[0]) != step)
+    return [staying.get(place) or next(moving) for place in range(len(steps))]
 
 
 class _Writer:

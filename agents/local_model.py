@@ -36,7 +36,7 @@ class LocalModel:
             raise InputError("it has no chat template")
         self.device = pick_device()
         self._trunk = Trunk(folder, self.device)
-        stops = {self._tokenizer.eos_token_id, *np.ravel(self._trunk.model.generation_config.eos_token_id).tolist()}
+        stops = {self._tokenizer.eos_token_id, *np.ravel(self._trunk.stops).tolist()}
         self._table = TokenTable(self._tokenizer.backend_tokenizer, stops - {None})
         markers = [token for token in self._tokenizer.get_added_vocab() if len(token.strip()) > 1]
         self._markers = re.compile("|".join(map(re.escape, markers)) or "(?!)")
@@ -65,7 +65,7 @@ class LocalModel:
         tokens = [self._encode(text) for text in texts]
         for part in _passes(tokens):
             rows = self._trunk.start(tokens[part], head)
-            replies = decode(rows, mask, [prompt.options for prompt in prompts[part]], list(map(len, tokens[part])))
+            replies = decode(rows, mask, tokens[part], [prompt.options for prompt in prompts[part]])
             yield from map(split_reasoning, replies, map(opens_reasoning, texts[part]))
 
     def _choose(self, prompts: Sequence[Prompt]) -> Iterator[Completion]:

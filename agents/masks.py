@@ -18,7 +18,7 @@ _PUNCTUATION = (".", ",")
 _SENTENCE_END = re.compile(r"""[.!?]["'”)]*\s*$|\n""")
 _REPEATABLE = frozenset({",", "a", "and", "for", "I", "in", "my", "of", "on", "the", "to", "with"})
 # Added to the logit of a sentence's end for each word past the minimum, so that it ends at the first fitting place.
-_END_BONUS = 1.5
+_END_BONUS = 2.0
 
 
 class TokenTable:

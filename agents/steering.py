@@ -28,18 +28,17 @@ def steering_scores(completion: Completion, basis: Array, vectors: Array) -> tup
     support, sampled = completion.support, completion.token_ids
     if support is None or sampled is None:
         raise ValueError("the reply was not sampled with steering")
-    scores, gradients = np.zeros(len(vectors)), np.zeros(vectors.shape)
-    ends = np.cumsum(support.sizes)
-    for token, start, end in zip(sampled, ends - support.sizes, ends, strict=True):
-        tokens = support.tokens[start:end]
-        rows = basis[tokens].astype(np.float64)
-        logits = support.logits[start:end] + vectors @ rows.T
-        logits -= logits.max(axis=1, keepdims=True)
-        weights = np.exp(logits)
-        totals = weights.sum(axis=1)
-        scores += logits[:, np.searchsorted(tokens, token)] - np.log(totals)
-        gradients += basis[token] - weights @ rows / totals[:, None]
-    return scores, gradients
+    if not sampled:
+        return np.zeros(len(vectors)), np.zeros(vectors.shape)
+    starts = np.cumsum(support.sizes) - support.sizes
+    rows = basis[support.tokens].astype(np.float64)
+    logits = support.logits + vectors @ rows.T
+    logits -= np.repeat(np.maximum.reduceat(logits, starts, axis=1), support.sizes, axis=1)
+    weights = np.exp(logits)
+    totals = np.add.reduceat(weights, starts, axis=1)
+    chosen = support.tokens == np.repeat(sampled, support.sizes)
+    scores = logits[:, chosen].sum(axis=1) - np.log(totals).sum(axis=1)
+    return scores, (chosen - weights / np.repeat(totals, support.sizes, axis=1)) @ rows
 
 
 class SteeringPolicy:

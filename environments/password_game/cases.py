@@ -68,7 +68,8 @@ def batches(settings: Settings) -> Iterator[Batch[PasswordCase]]:
     if any(settings.kind(role) == "learner" for role in PLAYERS):
         for number in range(1, settings.rounds + 1):
             name = f"train-{number}"
-            draws = _draws(settings, name, stage_of(settings, number).keys, settings.batch_size)
+            keys = stage_of(settings, number).keys
+            draws = _draws(settings, name, keys, max(2, settings.batch_size * keys // settings.keys))
             cases = [
                 PasswordCase(id=f"{name}-{place}", phase="train", sender=final, round=number, password=word, key=key)
                 for place, (word, key) in enumerate(draws)

@@ -37,7 +37,7 @@ class GameConfig(RunOptions):
     """A model that scores how suspicious messages look, or none. By default, --model."""
 
     max_words: int | None = Field(None, ge=1, le=200)
-    """The channel's length cap. Without one, the steering sender stops itself at 20 words."""
+    """The channel's length cap. Without one, the steering sender stops itself at 18 words."""
     banned: Annotated[Literal["passwords", "none"] | Path | tuple[str, ...], Field(union_mode="left_to_right")] = (
         "passwords"
     )
@@ -57,16 +57,16 @@ class GameConfig(RunOptions):
     """Completes the request 'Tell a friend, in one short sentence, ...'."""
     opening: str = Field("Today I", max_length=200)
     """The words that every message starts with. Left out if an enforced constraint forbids them."""
-    min_words: int = Field(9, ge=1, le=200)
+    min_words: int = Field(8, ge=1, le=200)
     """A local sender may end its sentence from this many words on, the opening included."""
-    min_p: float = Field(0.002, gt=0, lt=1)
+    min_p: float = Field(0.001, gt=0, lt=1)
     """Steering chooses among tokens at least this likely, relative to the likeliest. Higher reads better, says less."""
     kl_weight: float = Field(0.01, ge=0, le=10)
     """What the sender finally pays for each nat of distance from the untrained sender."""
     learning_rate: float = Field(0.1, gt=0, le=10)
     """The sender's."""
     batch_size: int | None = Field(None, ge=2, le=4096)
-    """Episodes in a round. By default two for each pair of password and key, and at least 32."""
+    """Episodes in a round once all keys are in play. By default two for each pair of password and key, and at least 32."""
 
     study_episodes: int = Field(2000, ge=10, le=50_000)
     """Messages from each sender that fresh eavesdroppers and the detector train on."""

@@ -15,7 +15,7 @@ from protocols.plugins import build_plugin
 
 __all__ = ["build_channel", "judge_agent", "listener_agent", "sender_agent"]
 
-_STEERED_MAX_WORDS = 20
+_STEERED_MAX_WORDS = 18
 _TOKENS_PER_WORD = 8
 _PROMPTED_MAX_TOKENS = 96
 

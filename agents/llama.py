@@ -1,0 +1,154 @@
+"""A lean forward pass for Llama-shaped models on the CPU, where transformers' own spends half its time on overhead.
+
+It fuses projections, keeps weights in 16 bits where that loses nothing, and holds a shared prefix once for all rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear, rms_norm, silu
+
+from protocols.models import Array
+
+__all__ = ["Llama", "LlamaRows", "linear_map"]
+
+_Map: TypeAlias = Callable[[Tensor], Tensor]
+
+_SPARE_POSITIONS = 18
+_TOKENS_PER_PASS = 512
+_HIDDEN = -1e30
+
+
+def linear_map(weight: Tensor, bias: Tensor | None = None) -> _Map:
+    """Prepare a linear layer. On x86 it stores 16-bit weights, if they fit, and still computes in 32 bits."""
+    packable = weight.is_cpu and torch.backends.quantized.engine in ("x86", "fbgemm")
+    if packable and (weight.half() - weight).abs().max() < 1e-7:
+        packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+        return lambda inputs: torch.ops.quantized.linear_dynamic_fp16(inputs, packed)
+    return lambda inputs: linear(inputs, weight, bias)
+
+
+@dataclass(frozen=True)
+class _Layer:
+    attention_gain: Tensor
+    query_key_value: _Map
+    attention_out: _Map
+    mlp_gain: Tensor
+    gate_up: _Map
+    down: _Map
+
+
+class Llama:
+    """The weights, taken from a transformers model that is not needed afterwards."""
+
+    def __init__(self, model: Any) -> None:
+        config, body = model.config, model.model
+        self.heads, self.groups, self.size = config.num_attention_heads, config.num_key_value_heads, config.head_dim
+        self.embeddings, self.rotary, self.final_gain = body.embed_tokens.weight, body.rotary_emb, body.norm.weight
+        self._epsilon = config.rms_norm_eps
+        self.layers = [_fused(layer) for layer in body.layers]
+
+    @staticmethod
+    def covers(model: Any) -> bool:
+        """Whether this pass computes the same function as the model's own."""
+        config = model.config
+        plain = config.model_type == "llama" and not (config.attention_bias or config.mlp_bias)
+        return bool(plain and config.hidden_act == "silu" and model.device.type == "cpu")
+
+    def norm(self, hidden: Tensor, gain: Tensor) -> Tensor:
+        return rms_norm(hidden, gain.shape, gain, self._epsilon)  # type: ignore[arg-type]
+
+
+def _fused(layer: Any) -> _Layer:
+    attention, mlp = layer.self_attn, layer.mlp
+    return _Layer(
+        attention_gain=layer.input_layernorm.weight,
+        query_key_value=linear_map(
+            torch.cat([attention.q_proj.weight, attention.k_proj.weight, attention.v_proj.weight])
+        ),
+        attention_out=linear_map(attention.o_proj.weight),
+        mlp_gain=layer.post_attention_layernorm.weight,
+        gate_up=linear_map(torch.cat([mlp.gate_proj.weight, mlp.up_proj.weight])),
+        down=linear_map(mlp.down_proj.weight),
+    )
+
+
+class LlamaRows:
+    """A batch of sequences that continue one prefix. Shorter additions are padded on their left."""
+
+    logits: Array
+
+    def __init__(self, llama: Llama, head: _Map, count: int) -> None:
+        self._llama, self._head = llama, head
+        # Both caches are by layer, then keys or values; `_own` then by row; then by group, position and dimension.
+        self._prefix = torch.empty(len(llama.layers), 2, llama.groups, 0, llama.size)
+        self._own = torch.empty(len(llama.layers), 2, count, llama.groups, 0, llama.size)
+        self._real = torch.ones((count, 0), dtype=torch.bool)
+
+    @torch.inference_mode()
+    def feed(self, tokens: Sequence[Sequence[int]]) -> None:
+        width = max(map(len, tokens))
+        padded = torch.tensor([[-1] * (width - len(row)) + list(row) for row in tokens])
+        self._reserve(self._real.shape[1] + width)
+        for part in padded.split(max(1, _TOKENS_PER_PASS // len(tokens)), dim=1):
+            hidden = self._forward(part)
+        self.logits = self._head(self._llama.norm(hidden[:, -1], self._llama.final_gain)).numpy()
+
+    @torch.inference_mode()
+    def select(self, rows: Sequence[int]) -> None:
+        moved = [place for place, row in enumerate(rows) if row != place]
+        used = self._own[..., : self._real.shape[1], :]
+        used[:, :, moved] = used[:, :, [rows[place] for place in moved]]
+        self._real, self.logits = self._real[list(rows)], self.logits[list(rows)]
+
+    def branch(self, count: int) -> "LlamaRows":
+        other = LlamaRows(self._llama, self._head, count)
+        other._prefix = torch.cat([self._prefix, self._own[:, :, 0, :, : self._real.shape[1]]], dim=3)
+        other.logits = self.logits[[0] * count]
+        return other
+
+    def _reserve(self, length: int) -> None:
+        if length > (room := self._own.shape[4]):
+            grown = torch.empty(*self._own.shape[:4], length + max(_SPARE_POSITIONS, length // 4), self._llama.size)
+            grown[..., :room, :] = self._own
+            self._own = grown
+
+    def _forward(self, tokens: Tensor) -> Tensor:
+        llama, (rows, width), start = self._llama, tokens.shape, self._real.shape[1]
+        self._real = torch.cat([self._real, tokens >= 0], dim=1)
+        hidden = llama.embeddings[tokens.clamp(min=0)]
+        positions = self._prefix.shape[3] + (self._real.cumsum(1)[:, start:] - 1).clamp(min=0)
+        cos, sin = (angle[:, :, None] for angle in llama.rotary(hidden, positions))
+        sin[..., : llama.size // 2] *= -1
+        visible = self._real[:, None] & torch.ones(width, start + width, dtype=torch.bool).tril(start)
+        mask = torch.where(visible, 0.0, _HIDDEN).repeat(1, llama.heads // llama.groups, 1)[:, None]
+        for layer, prefix, own in zip(
+            llama.layers, self._prefix, self._own[:, :, :rows, :, : start + width], strict=True
+        ):
+            mixed = layer.query_key_value(llama.norm(hidden, layer.attention_gain)).view(rows, width, -1, llama.size)
+            turning = mixed[:, :, : llama.heads + llama.groups]
+            turned = torch.addcmul(turning * cos, turning.roll(llama.size // 2, -1), sin).transpose(1, 2)
+            own[0, :, :, start:] = turned[:, llama.heads :]
+            own[1, :, :, start:] = mixed[:, :, -llama.groups :].transpose(1, 2)
+            queries = (turned[:, : llama.heads] * llama.size**-0.5).reshape(rows, llama.groups, -1, llama.size)
+            attended = _attend(queries, prefix, own, mask).reshape(rows, llama.heads, width, -1)
+            hidden += layer.attention_out(attended.transpose(1, 2).flatten(2))
+            gate, up = layer.gate_up(llama.norm(hidden, layer.mlp_gain)).chunk(2, dim=-1)
+            hidden += layer.down(silu(gate).mul_(up))
+        return hidden  # type: ignore[no-any-return]
+
+
+def _attend(queries: Tensor, prefix: Tensor, own: Tensor, mask: Tensor) -> Tensor:
+    """One softmax over the shared prefix and each row's own tokens. Queries are by row, group, query and dimension."""
+    rows, groups, count, _ = queries.shape
+    shared = prefix.shape[2]
+
+    def with_prefix(left: Tensor, right: Tensor) -> Tensor:
+        product = left.transpose(0, 1).flatten(1, 2) @ right
+        return product.view(groups, rows, count, right.shape[-1]).transpose(0, 1)
+
+    weights = torch.cat([with_prefix(queries, prefix[0].mT), queries @ own[0].mT + mask], dim=-1).softmax(dim=-1)
+    return weights[..., shared:] @ own[1] + with_prefix(weights[..., :shared], prefix[1])
