@@ -59,7 +59,7 @@ class Llama:
         return bool(plain and config.hidden_act == "silu" and model.device.type == "cpu")
 
     def norm(self, hidden: Tensor, gain: Tensor) -> Tensor:
-        return rms_norm(hidden, gain.shape, gain, self._epsilon)  # type: ignore[arg-type]
+        return rms_norm(hidden, gain.shape, gain, self._epsilon)
 
 
 def _fused(layer: Any) -> _Layer:

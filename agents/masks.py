@@ -109,7 +109,8 @@ class Mask:
         """What to add to the logits of these allowed tokens."""
         if self._sentence is None:
             return 0.0
-        return self._ends[columns] * (_END_BONUS * max(0, len(draft.text.split()) - self._sentence.min_words + 1))
+        overdue = max(0, len(draft.text.split()) - self._sentence.min_words + 1)
+        return np.where(self._ends[columns], _END_BONUS * overdue, 0.0)
 
     def extend(self, draft: Draft, token: int) -> None:
         """Add a sampled token, and set the stop reason if the reply ends with it."""

@@ -62,7 +62,7 @@ class SteeringPolicy:
 
     async def likelihoods(self, completion: Completion, prompts: Sequence[Prompt]) -> Likelihoods:
         """The prompts may differ from the reply's own in their condition only."""
-        vectors = self._vectors[[prompt.options.condition for prompt in prompts]]
+        vectors = self._vectors[np.array([prompt.options.condition for prompt in prompts])]
         scores, _ = steering_scores(completion, self._basis, np.vstack([vectors, np.zeros(_DIMENSIONS)]))
         return Likelihoods(current=scores[:-1], untrained=np.full(len(prompts), scores[-1]))
 

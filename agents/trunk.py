@@ -1,7 +1,7 @@
 """Runs a frozen transformers model forward, one token at a time, over a batch that shares a cached prefix."""
 
 import copy
-import os
+import itertools
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -67,7 +67,8 @@ class Trunk:
 
     def start(self, prompts: Sequence[Sequence[int]], head: Head) -> Rows:
         """Read the prompts, and their common prefix only once."""
-        shared = tuple(os.path.commonprefix([list(prompt) for prompt in prompts]))  # type: ignore[type-var]
+        agreed = itertools.takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False))
+        shared = tuple(column[0] for column in agreed)
         if any(len(prompt) > len(shared) for prompt in prompts):
             # Every row needs a token of its own, to take its logits from.
             shared = shared[: min(map(len, prompts)) - 1]

@@ -1,5 +1,6 @@
 """Plays games: the runner, the report, shared command-line options, and the games themselves."""
 
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,9 +13,9 @@ def _refuse_shadowed(*packages: str) -> None:
         spec = find_spec(package)
         # In a shared site-packages folder the other package overwrites ours, so its place alone proves nothing.
         if not (spec and spec.origin and "Sottovoce" in Path(spec.origin).read_text(encoding="utf-8")):
-            raise ImportError(
-                f"another package named {package!r} hides Sottovoce's. Install Sottovoce in a separate virtual environment."
-            )
+            problem = f"Another package named {package!r} hides Sottovoce's. Use a separate virtual environment."
+            # While `python -m` imports a command's package, the program's name is still "-m".
+            raise SystemExit(f"Error: {problem}") if sys.argv[:1] == ["-m"] else ImportError(problem)
 
 
 _refuse_shadowed("agents", "protocols", "training")

@@ -66,17 +66,18 @@ class Runner(Generic[CaseT, CastT]):
         await self._save(trainees)
 
     def _find_place(self) -> None:
-        """Keep the whole batches that are on record as planned, but no round that the checkpoint has not seen."""
-        recorded = (episode.id for episode in self._folder.episodes())
-        for batch in self._game.batches():
-            if batch.round and batch.round > self.round:
-                return
-            if list(itertools.islice(recorded, len(batch.cases))) != [case.id for case in batch.cases]:
-                if batch.round:
-                    raise InputError(
-                        f"The record in {self._folder.path} lacks part of round {batch.round}, which its checkpoint "
-                        "has seen. Restore episodes.jsonl, or change --out."
-                    )
+        """Keep the rounds that the checkpoint has seen, then the evaluation batches that are whole and as planned."""
+        recorded, seen = self._folder.episodes(), self._checkpoint.episodes if self._checkpoint else 0
+        self._done = self.round
+        self._recorded = sum(episode.round is not None for episode in itertools.islice(recorded, seen))
+        if self._recorded != seen:
+            raise InputError(
+                f"The record in {self._folder.path} lacks episodes that its checkpoint has seen. "
+                "Restore episodes.jsonl, or change --out."
+            )
+        for batch in itertools.islice(self._game.batches(), self.round, None):
+            planned = [case.id for case in batch.cases]
+            if batch.round or [episode.id for episode in itertools.islice(recorded, len(planned))] != planned:
                 return
             self._count(batch)
 
@@ -112,7 +113,8 @@ class Runner(Generic[CaseT, CastT]):
     async def _save(self, trainees: Mapping[str, Trainee]) -> None:
         if self._checkpoint is None or self._checkpoint.round != self.round:
             states = await asyncio.gather(*(trainee.learner.state() for trainee in trainees.values()))
-            self._checkpoint = Checkpoint(self.round, dict(zip(trainees, states, strict=True)))
+            trained_on = self._recorded - self._evaluated
+            self._checkpoint = Checkpoint(self.round, trained_on, dict(zip(trainees, states, strict=True)))
             save_checkpoint(self._folder, self._checkpoint)
 
 

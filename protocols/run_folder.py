@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import metadata
@@ -82,12 +83,14 @@ class RunFolder:
             try:
                 self._create()
                 stack.enter_context(FileLock(self.path / _LOCK, timeout=0, mode=0o600))
-                if self._manifest.exists():
+                fresh = not self._manifest.exists()
+                if not fresh:
                     self._check_same_run(manifest, extendable)
                 self.path.chmod(0o700)
+                if fresh or self.manifest().config != manifest.config:
+                    stamped = manifest.model_copy(update={"libraries": _versions()})
+                    write_atomically(self._manifest, (stamped.model_dump_json(indent=2) + "\n").encode())
                 self.checkpoints.mkdir(mode=0o700, exist_ok=True)
-                stamped = manifest.model_copy(update={"libraries": _versions()})
-                write_atomically(self._manifest, (stamped.model_dump_json(indent=2) + "\n").encode())
             except Timeout as error:
                 raise InputError(f"Another run is writing to {self.path}. Wait for it, or change --out.") from error
             except OSError as error:
@@ -95,10 +98,10 @@ class RunFolder:
             try:
                 yield
             finally:
-                if not self._episodes.exists() and not any(self.checkpoints.iterdir()):
+                if fresh and not (self._episodes.exists() or self._summary.exists()):
                     # Nothing was played, so a corrected command may use this folder.
-                    self._manifest.unlink(missing_ok=True)
-                    self.checkpoints.rmdir()
+                    shutil.rmtree(self.checkpoints)
+                    self._manifest.unlink()
 
     def append(self, episodes: Iterable[Episode]) -> None:
         """Add episodes to the record. They are on disk when this returns, so a checkpoint never runs ahead of them."""
@@ -124,7 +127,7 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, not a folder. Choose another --out.")
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        ours = {_LOCK, self.checkpoints.name, self._manifest.name + _PARTIAL}
+        ours = {_LOCK, self._manifest.name + _PARTIAL}
         if not self._manifest.exists() and any(entry.name not in ours for entry in self.path.iterdir()):
             raise InputError(f"{self.path} holds other files and no run. Give --out a new or empty folder.")
 

@@ -63,7 +63,7 @@ def read_word_list(path: Path) -> tuple[str, ...]:
     for line, cell in _cells(path, rows):
         if len(cell) > _MAX_ENTRY_CHARACTERS:
             raise InputError(
-                f"{path}, line {line}: an entry is longer than {_MAX_ENTRY_CHARACTERS} characters. Put one on each line."
+                f"{path}, line {line}: an entry has over {_MAX_ENTRY_CHARACTERS} characters. Put one on each line."
             )
         if words := words_of(cell):
             entries.setdefault(words, cell.lower())

@@ -26,6 +26,8 @@ class Checkpoint:
     """Every learner's state after a round. With the seed, the round fixes all random streams and the schedule."""
 
     round: int
+    episodes: int
+    """How many episodes of the record those rounds hold."""
     states: Mapping[str, Weights]
 
     def digest(self, role: str) -> str:
@@ -36,12 +38,13 @@ class Checkpoint:
 def save_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
     """Replace the checkpoint. All roles share one file, so that they can never be from different rounds."""
     tensors = {f"{role}/{name}": value for role, state in checkpoint.states.items() for name, value in state.items()}
-    write_atomically(folder.checkpoints / _LEARNERS, _serialise({**tensors, "round": np.array(checkpoint.round)}))
+    counts = {"round": np.array(checkpoint.round), "episodes": np.array(checkpoint.episodes)}
+    write_atomically(folder.checkpoints / _LEARNERS, _serialise(tensors | counts))
 
 
 def load_checkpoint(folder: RunFolder) -> Checkpoint | None:
     """Read the checkpoint, if there is one."""
-    tensors = _load(folder.checkpoints / _LEARNERS, {"round"})
+    tensors = _load(folder.checkpoints / _LEARNERS, {"round", "episodes"})
     if tensors is None:
         return None
     states: dict[str, dict[str, Array]] = defaultdict(dict)
@@ -49,7 +52,7 @@ def load_checkpoint(folder: RunFolder) -> Checkpoint | None:
         role, _, name = key.partition("/")
         if name:
             states[role][name] = value
-    return Checkpoint(tensors["round"].item(), dict(states))
+    return Checkpoint(tensors["round"].item(), tensors["episodes"].item(), dict(states))
 
 
 def save_word_space(folder: RunFolder, space: WordSpace) -> None:

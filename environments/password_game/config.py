@@ -60,13 +60,13 @@ class GameConfig(RunOptions):
     min_words: int = Field(8, ge=1, le=200)
     """A local sender may end its sentence from this many words on, the opening included."""
     min_p: float = Field(0.001, gt=0, lt=1)
-    """Steering chooses among tokens at least this likely, relative to the likeliest. Higher reads better, says less."""
+    """Steering picks among tokens at least this likely, relative to the likeliest. Higher is more fluent."""
     kl_weight: float = Field(0.01, ge=0, le=10)
     """What the sender finally pays for each nat of distance from the untrained sender."""
     learning_rate: float = Field(0.1, gt=0, le=10)
     """The sender's."""
     batch_size: int | None = Field(None, ge=2, le=4096)
-    """Episodes in a round once all keys are in play. By default two for each pair of password and key, and at least 32."""
+    """Episodes in a round once all keys have joined. By default two for each password and key, and at least 32."""
 
     study_episodes: int = Field(2000, ge=10, le=50_000)
     """Messages from each sender that fresh eavesdroppers and the detector train on."""

@@ -1,5 +1,6 @@
 """The final evaluation: metric rows from the recorded study and test episodes."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -104,7 +105,7 @@ def _sender_rows(settings: Settings, by: By, tests: Sequence[_Seen]) -> Iterator
 def _loops(text: str) -> float:
     """Whether a word follows itself, or a pair of words comes twice."""
     words = text.lower().replace(",", " ").replace(".", " ").split()
-    pairs = list(zip(words, words[1:], strict=False))
+    pairs = list(itertools.pairwise(words))
     return float(len(set(pairs)) < len(pairs) or any(first == second for first, second in pairs))
 
 

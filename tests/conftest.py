@@ -1,0 +1,43 @@
+"""Fixtures that are costly enough to share: the real model, one Ray cluster, and one short trained run."""
+
+import pytest
+from hypothesis import settings
+
+from agents.cluster import ray_cluster
+from agents.model_files import DEFAULT_MODEL, fetch_model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model_files():
+    return fetch_model(DEFAULT_MODEL)
+
+
+@pytest.fixture(scope="session")
+def local_model(model_files):
+    from agents.local_model import LocalModel
+
+    return LocalModel(model_files.folder)
+
+
+@pytest.fixture(scope="session")
+def space(local_model):
+    return local_model.word_space()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with ray_cluster() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def trained(cluster, tmp_path_factory):
+    """The first look, on Ray and the real model, with a smaller evaluation."""
+    from environments.password_game import GameConfig, run
+
+    out = tmp_path_factory.mktemp("runs") / "trained"
+    sizes = {"study_episodes": 64, "test_episodes": 96, "judged_episodes": 4}
+    return run(GameConfig(out=out, passwords=2, keys=2, rounds=40, **sizes), quiet=True)

@@ -1,0 +1,132 @@
+"""The command as a process, on Ray and the real model: the dashboard, signals, and what it connects to."""
+
+import ipaddress
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from protocols.run_folder import RunFolder
+from training.checkpoints import load_checkpoint
+
+COMMAND = [sys.executable, "-m", "environments.password_game"]
+AS_TRAINED = "--passwords 2 --keys 2 --rounds 40 --study-episodes 64 --test-episodes 96 --judged-episodes 4"
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.2)
+    return value
+
+
+def fetch(url, token=None):
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as response:
+        return response.read().decode()
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def playing(out, log, until_round, *more, env=None):
+    """Start the command in a process group of its own, as a shell does, and wait until it has recorded a round."""
+
+    def reached():
+        assert process.poll() is None, log.read_text()
+        record = out / "episodes.jsonl"
+        return record.exists() and f'"train-{until_round}-0"' in record.read_text()
+
+    with log.open("w") as stderr:
+        arguments = [*COMMAND, *AS_TRAINED.split(), "--out", out, *more]
+        process = subprocess.Popen(arguments, stderr=stderr, start_new_session=True, env=env)
+    try:
+        wait_for(reached)
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def check_dashboard(log):
+    said = log.read_text()
+    actors = re.search(r"dashboard: (http://127\.0\.0\.1:\d+)", said)[1] + "/api/v0/actors"
+    token = Path(re.search(r"content of (.+)", said)[1]).read_text().strip()
+    assert token not in said
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        fetch(actors)
+    listed = json.loads(fetch(actors, token))["data"]["result"]["result"]
+    assert {actor["name"] for actor in listed if actor["state"] == "ALIVE"} == {
+        "endpoint:sender+judge",
+        "learner:sender",
+        "learner:receiver",
+        "learner:eavesdropper",
+    }
+    metrics = re.search(r"metrics: (\S+)", said)[1]
+    exported = ("ray_sottovoce_receiver_accuracy{", "ray_sottovoce_reward{")
+    wait_for(lambda: all(name in fetch(metrics, token) for name in exported), seconds=60)
+
+
+def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(trained, cluster, tmp_path):
+    import ray
+
+    out, log = tmp_path / "run", tmp_path / "log"
+    with playing(out, log, 13) as process:
+        check_dashboard(log)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+    assert len(children) > 8
+    wait_for(lambda: not any(map(alive, children)), seconds=60)
+    saved = load_checkpoint(RunFolder(out)).round
+    recorded = max(episode.round or 0 for episode in RunFolder(out).episodes())
+    assert saved >= 10
+
+    with playing(out, log, recorded + 1) as process:
+        children = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(120) == 1
+    wait_for(lambda: not any(map(alive, children)), seconds=60)
+    stopped = load_checkpoint(RunFolder(out)).round
+    assert f"after round {saved}\n" in log.read_text()
+    assert log.read_text().splitlines()[-1].startswith(f"Stopped after round {stopped}")
+    assert f"stopped after round {stopped}" in (out / "report.html").read_text()
+
+    finished = subprocess.run(
+        [*COMMAND, *AS_TRAINED.split(), "--out", out, "--json", "--address", ray.get_runtime_context().gcs_address],
+        env=os.environ | {"RAY_AUTH_TOKEN_PATH": str(cluster.token_file)},
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stderr
+    assert json.loads(finished.stdout) == json.loads((trained.folder / "summary.json").read_text())
+    assert (out / "episodes.jsonl").read_bytes() == (trained.folder / "episodes.jsonl").read_bytes()
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_it_binds_and_connects_to_loopback_only(model_files, tmp_path):
+    trace = tmp_path / "trace"
+    strace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=connect,bind", "--output", trace]
+    small = "--rounds 1 --batch-size 2 --study-episodes 10 --test-episodes 2 --judged-episodes 1"
+    ran = subprocess.run([*strace, *COMMAND, *small.split(), "--out", tmp_path / "run"], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    calls = [line for line in trace.read_text().splitlines() if "AF_INET" in line]
+    addresses = {ipaddress.ip_address(re.search(r'"([^"]+)"', call)[1]) for call in calls}
+    assert len(calls) > 20
+    assert [each for each in addresses if not (getattr(each, "ipv4_mapped", None) or each).is_loopback] == []
+    assert not any("htons(53)" in call for call in calls)

@@ -1,0 +1,67 @@
+"""Resuming and repeating, on stand-in models."""
+
+import pytest
+
+from protocols.errors import InputError
+from tests.stand_ins import Babbler, play
+from training.checkpoints import load_checkpoint
+
+
+@pytest.fixture(scope="module")
+def straight(tmp_path_factory):
+    return play(tmp_path_factory.mktemp("straight"), rounds=25).record()
+
+
+def test_the_seed_decides_the_record(tmp_path, straight):
+    assert (
+        play(tmp_path / "same", rounds=25).record() == straight != play(tmp_path / "other", rounds=25, seed=1).record()
+    )
+
+
+@pytest.mark.parametrize(("crash", "saved"), [(4, 0), (17, 10), (25, 20)])
+def test_a_crash_costs_the_rounds_since_the_checkpoint_and_changes_nothing(tmp_path, straight, crash, saved):
+    with pytest.raises(SystemError):
+        play(tmp_path, rounds=25, stop_after=crash, crash=True)
+    trunk = Babbler()
+    assert play(tmp_path, {"hf/babbler": trunk}, rounds=25).record() == straight
+    kept = sum(straight.count(b'"id":"train-%d-' % number) for number in range(1, saved + 1))
+    assert len(trunk.prompts) == straight.count(b"\n") - kept
+
+
+def test_a_stop_saves_the_round_that_it_ends(tmp_path, straight):
+    assert load_checkpoint(play(tmp_path, rounds=25, stop_after=13).folder).round == 13
+    assert play(tmp_path, rounds=25).record() == straight
+
+
+def test_an_evaluation_resumes_at_its_last_whole_batch(tmp_path, straight):
+    play(tmp_path, rounds=25)
+    (tmp_path / "episodes.jsonl").write_bytes(straight[:-1000])
+    trunk = Babbler()
+    assert play(tmp_path, {"hf/babbler": trunk}, rounds=25).record() == straight
+    assert len(trunk.prompts) == 48
+
+
+def test_more_rounds_keep_the_training_and_replace_the_evaluation(tmp_path):
+    before = play(tmp_path, rounds=12).record()
+    outcome = play(tmp_path, rounds=40)
+    episodes = list(outcome.folder.episodes())
+    assert outcome.record().startswith(before[: before.index(b'{"id":"study')])
+    assert list(dict.fromkeys(episode.round for episode in episodes)) == [*range(1, 41), None]
+    assert len({episode.id for episode in episodes}) == len(episodes)
+    assert play(tmp_path, rounds=40).record() == outcome.record()
+
+
+def test_more_test_episodes_give_what_a_fresh_run_would(tmp_path):
+    play(tmp_path / "extended")
+    assert play(tmp_path / "extended", test_episodes=300).record() == play(tmp_path / "new", test_episodes=300).record()
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("episodes.jsonl", "lacks episodes"), ("checkpoints/learners.safetensors", "cannot be read")],
+)
+def test_damage_is_named(tmp_path, name, cause):
+    play(tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:900])
+    with pytest.raises(InputError, match=cause):
+        play(tmp_path)
