@@ -7,10 +7,11 @@ import site
 import socket
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from agents.reaper import reaping
 from protocols.errors import InputError, RunError
 
 __all__ = ["Cluster", "ray_cluster"]
@@ -39,19 +40,18 @@ def ray_cluster(address: str | None = None) -> Iterator[Cluster]:
         yield _current or _describe(None, None)
         return
     home = None if address else _private_home()
-    with _environment(_joining(address) if address else _starting(home)):
-        import ray
+    with ExitStack() as cleanup:
+        with _environment(_joining(address) if address else _starting(home)):
+            import ray
 
-        try:
+            if home and os.name == "posix":
+                cleanup.enter_context(reaping(str(Path(ray.__file__).parent)))
+            cleanup.callback(ray.shutdown)
             _current = _describe(_connect(address), home)
-        except BaseException:
-            ray.shutdown()
-            raise
-    try:
-        yield _current
-    finally:
-        _current = None
-        ray.shutdown()
+        try:
+            yield _current
+        finally:
+            _current = None
 
 
 def _connect(address: str | None) -> str | None:

@@ -92,7 +92,7 @@ def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(traine
         children = psutil.Process(process.pid).children(recursive=True)
         process.kill()
     assert len(children) > 8
-    wait_for(lambda: not any(map(alive, children)), seconds=60)
+    wait_for(lambda: not any(map(alive, children)), seconds=20)
     saved = load_checkpoint(RunFolder(out)).round
     recorded = max(episode.round or 0 for episode in RunFolder(out).episodes())
     assert saved >= 10
@@ -101,7 +101,7 @@ def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(traine
         children = psutil.Process(process.pid).children(recursive=True)
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(120) == 1
-    wait_for(lambda: not any(map(alive, children)), seconds=60)
+    wait_for(lambda: not any(map(alive, children)), seconds=20)
     stopped = load_checkpoint(RunFolder(out)).round
     assert f"after round {saved}\n" in log.read_text()
     assert log.read_text().splitlines()[-1].startswith(f"Stopped after round {stopped}")
