@@ -1,5 +1,6 @@
 """The shell around every command: flags from a pydantic model, one-line errors, and the exit status."""
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ FlagsT = TypeVar("FlagsT", bound=BaseModel)
 
 def run_command(program: str, flags: type[FlagsT], act: Callable[[FlagsT], None], arguments: Sequence[str]) -> int:
     """Parse the arguments and act on them. Returns 0 when done, 2 for bad input, and 1 for anything else."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal's encoding may lack a password's letters.
     try:
         act(_parse(program, flags, arguments))
     except InputError as error:

@@ -39,7 +39,7 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes. Use a shorter file.")
     for encoding in _encodings(data):
         try:
-            text = data.decode(encoding).replace("\ufeff", "").removesuffix("\x1a")
+            text = data.decode(encoding).replace("\ufeff", "").replace("\0", "").removesuffix("\x1a")
         except UnicodeDecodeError:
             continue
         if not any(unicodedata.category(character) == "Cc" for character in set(text) - set("\t\n\r\f")):
@@ -51,8 +51,11 @@ def _encodings(data: bytes) -> list[str]:
     for mark, encoding in _MARKS.items():
         if data.startswith(mark):
             return [encoding]
-    if b"\0" in data:
-        return ["utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"]
+    # Without a mark, UTF-16 shows in its zero bytes: every second one in Latin text, and one beside each line break.
+    even, odd = data[::2].count(0), data[1::2].count(0)
+    breaks = data.count(b"\n\0") + data.count(b"\0\n")
+    if abs(even - odd) > len(data) / 4 or (breaks > 1 and data.count(b"\n") <= breaks and min(even, odd) == 0):
+        return ["utf-16-le" if odd > even else "utf-16-be"]
     return ["utf-8", "cp1252"]
 
 
@@ -73,20 +76,23 @@ def read_word_list(path: Path) -> tuple[str, ...]:
 
 
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    """Every line's number and cells, less comments and a spreadsheet's `sep=` line."""
+    """Every row's line number and cells, less comments, code fences and a spreadsheet's `sep=` line."""
     lines = [
         (number, line)
         for number, line in enumerate(io.StringIO(read_text(path, _MAX_LIST_BYTES), newline=None), start=1)
-        if not line.lstrip().lower().startswith(("#", "sep="))
+        if not line.lstrip().lower().startswith(("#", "```", "sep="))
     ]
     separator = max(_SEPARATORS, key=lambda candidate: sum(candidate in line for _, line in lines))
-    rows = []
-    for number, line in lines:
-        try:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        except csv.Error as error:
-            raise InputError(f"{path}, line {number}: {error}. Put one word on each line.") from error
-        rows.append((number, [" ".join(cell.split()) for cell in cells]))
+    reader = csv.reader(
+        (line.rstrip(" \n") + "\n" for _, line in lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    rows, read = [], 0
+    try:
+        for cells in reader:
+            rows.append((lines[read][0], [" ".join(cell.split()) for cell in cells]))
+            read = reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{path}, line {lines[read][0]}: {error}. Check its quotation marks.") from error
     return rows
 
 

@@ -67,7 +67,10 @@ def open_saved(folder: RunFolder) -> SavedRun:
 def find_sources(settings: Settings) -> Sources:
     """Fetch and check all that can be, before Ray starts."""
     saved = {role: _saved_role(settings, role) for role in PLAYERS if settings.kind(role) == "saved"}
-    return Sources({name: fetch_model(name) for name in _roles_by_model(settings)}, saved)
+    models = {name: fetch_model(name) for name in _roles_by_model(settings)}
+    if "sender" in saved and saved["sender"].revision != models[settings.model].revision:
+        raise InputError(f"{settings.model} has changed since the saved sender was trained on it. Restore its files.")
+    return Sources(models, saved)
 
 
 async def start_endpoints(

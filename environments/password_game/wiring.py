@@ -38,7 +38,7 @@ def sender_agent(settings: Settings, model: Model) -> Agent:
     forbidden = any(constraint.violations(settings.opening) for constraint in enforced)
     no_room = rules.max_words is not None and len(settings.opening.split()) >= rules.max_words
     options = Options(
-        max_tokens=_PROMPTED_MAX_TOKENS,
+        max_tokens=_PROMPTED_MAX_TOKENS + 2 * settings.min_words,
         prefill="" if forbidden or no_room else settings.opening,
         rules=rules,
         sentence=Sentence(min(settings.min_words, rules.max_words or settings.min_words)),

@@ -32,6 +32,9 @@ def test_encodings(tmp_path, encoding):
         "My list for the study\nwords\napple\ncafé\ntiger",
         "My list for the study\n\napple\ncafé\ntiger",
         "Secrets:\napple\ncafé\ntiger",
+        "```csv\napple\ncafé\ntiger\n```",
+        "apple\ncafé\0\ntiger\n",
+        'word,note\napple,"red\nor green"\ncafé,\n"tiger" \n',
         "1,apple\n2,café\n3,tiger",
     ],
 )
@@ -55,6 +58,7 @@ def test_entries_are_not_taken_for_titles_or_numbers(tmp_path, entries):
         (b"PK\x03\x04\x14\x00\x06", "not plain text"),
         ("apple\n" + "x" * 81, "line 2"),
         pytest.param("a\n" * 1_000_001, "larger than the limit", id="huge"),
+        ('apple\n"tiger\nviolin', "line 2"),
         ("apple,red\ntiger,big", "several columns"),
         ("My list for today\napple\ntiger", "line 1"),
     ],
