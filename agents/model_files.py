@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from protocols.errors import InputError
+from protocols.paths import user_path
 
 __all__ = ["DEFAULT_MODEL", "ModelFiles", "fetch_model"]
 
@@ -31,7 +32,7 @@ def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
     provider, _, rest = name.partition("/")
     if provider != "hf" or not rest:
         raise InputError(f"{name!r} names no known provider. Write hf/OWNER/NAME or hf/FOLDER, as in {DEFAULT_MODEL}.")
-    if (folder := Path(rest).expanduser()).is_dir():
+    if (folder := user_path(rest)).is_dir():
         _require_complete(name, folder)
         return ModelFiles(name, folder.resolve(), _digest(folder))
     folder = _from_hub(name, rest, revision)

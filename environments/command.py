@@ -33,6 +33,9 @@ def run_command(program: str, flags: type[FlagsT], act: Callable[[FlagsT], None]
 
 
 def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> FlagsT:
+    for argument in arguments:
+        if any("\ud800" <= character <= "\udfff" for character in argument):
+            raise InputError(f"{argument!r} is not valid text in this terminal's encoding. Pass it as UTF-8.")
     # Only the command-line source is read: an environment variable such as MODEL or SEED must not change a run.
     settings = type(flags.__name__, (flags, BaseSettings), {"__doc__": flags.__doc__, "__module__": __name__})
     try:
@@ -44,7 +47,7 @@ def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> Flags
             cli_kebab_case=True,
             cli_implicit_flags="toggle",
             cli_hide_none_type=True,
-            cli_parse_none_str="\0",
+            cli_parse_none_str="not set",
         )
         return flags.model_validate(source())
     except SettingsError as error:

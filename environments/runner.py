@@ -23,6 +23,8 @@ CaseT = TypeVar("CaseT", bound=Case)
 CastT = TypeVar("CastT")
 
 _ROUNDS_PER_CHECKPOINT = 10
+# A smaller batch may fail whole by chance, and would do so again at every resume.
+_FAILURES_TO_GIVE_UP = 8
 
 
 class Runner(Generic[CaseT, CastT]):
@@ -33,6 +35,8 @@ class Runner(Generic[CaseT, CastT]):
         self._checkpoint = load_checkpoint(folder)
         self.round = self._checkpoint.round if self._checkpoint else 0
         """The last round that was played."""
+        self.changed = False
+        """Whether this runner has added to the record."""
         self.rounds = self._batches = self._evaluations = 0
         for batch in game.batches():
             self._batches += 1
@@ -51,7 +55,7 @@ class Runner(Generic[CaseT, CastT]):
         if self._checkpoint:
             await asyncio.gather(*(each.restore(self._checkpoint.states[role]) for role, each in trainees.items()))
             self._monitor.say(f"Resuming {self._folder.path} after round {self.round}")
-        self._folder.keep_first(self._recorded)
+        await self._save(trainees)
         for batch in itertools.islice(self._game.batches(), self._done, None):
             if stop.is_set():
                 break
@@ -68,6 +72,8 @@ class Runner(Generic[CaseT, CastT]):
     def _find_place(self) -> None:
         """Keep the rounds that the checkpoint has seen, then the evaluation batches that are whole and as planned."""
         recorded, seen = self._folder.episodes(), self._checkpoint.episodes if self._checkpoint else 0
+        if self._checkpoint is None and next(recorded, None):
+            raise InputError(f"{self._folder.path} has episodes but no checkpoint. Restore it, or change --out.")
         self._done = self.round
         self._recorded = sum(episode.round is not None for episode in itertools.islice(recorded, seen))
         if self._recorded != seen:
@@ -89,8 +95,12 @@ class Runner(Generic[CaseT, CastT]):
     async def _play_batch(self, batch: Batch[CaseT], cast: CastT) -> list[Played]:
         played = await asyncio.gather(*(self._play_case(case, cast) for case in batch.cases))
         played = [Played(each.episode.model_copy(update={"round": batch.round}), each.experiences) for each in played]
-        if len(played) > 1 and all(each.episode.outcome == "failed" for each in played):
+        if len(played) >= _FAILURES_TO_GIVE_UP and all(each.episode.outcome == "failed" for each in played):
             raise RunError(f"All {len(played)} episodes of a batch failed. The first said: {played[0].episode.error}")
+        if not self.changed:
+            # Only now, so that an attempt that gets nowhere leaves the folder as it was.
+            self._folder.keep_first(self._recorded)
+            self.changed = True
         self._folder.append(each.episode for each in played)
         self._count(batch)
         return played

@@ -1,5 +1,6 @@
 """Loads a user's own class, named as `module:Class`."""
 
+import inspect
 import pkgutil
 
 from protocols.errors import InputError
@@ -18,6 +19,6 @@ def build_plugin(name: str, method: str) -> object:
             f"Cannot build {name} ({type(error).__name__}: {error}). "
             "Name a class that takes no arguments, in a module that Python can import from here."
         ) from error
-    if not callable(getattr(plugin, method, None)):
-        raise InputError(f"{name} has no method {method!r}. Add `async def {method}`.")
+    if not inspect.iscoroutinefunction(getattr(plugin, method, None)):
+        raise InputError(f"{name} has no async method {method!r}. Write it as `async def {method}`.")
     return plugin

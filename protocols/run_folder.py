@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import JsonValue, ValidationError
 
 from protocols.errors import InputError
+from protocols.paths import user_path
 from protocols.records import Episode, Metric, Record
 
 __all__ = ["FORMAT_VERSION", "Manifest", "RunFolder", "summary_json", "write_atomically"]
@@ -39,12 +40,13 @@ class RunFolder:
     """Reads a run folder, and writes it inside `with folder.writing(...)`."""
 
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self.checkpoints = self.path / "checkpoints"
         self.report = self.path / "report.html"
         self._manifest = self.path / "run.json"
         self._episodes = self.path / "episodes.jsonl"
         self._summary = self.path / "summary.json"
+        self._wanted: Manifest | None = None
 
     def manifest(self) -> Manifest:
         """Read run.json."""
@@ -54,7 +56,9 @@ class RunFolder:
             if not newer:
                 return Manifest.model_validate(content)
         except OSError as error:
-            raise InputError(f"{self.path} is not a run folder ({error.strerror}). Name an earlier --out.") from error
+            raise InputError(
+                f"{self.path} is not a run folder: it has no readable run.json. Name an earlier --out."
+            ) from error
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self._manifest} is damaged. Restore it, or use another folder.") from error
         raise InputError(f"{self.path} was written by a newer Sottovoce. Upgrade to open it.")
@@ -87,9 +91,9 @@ class RunFolder:
                 if not fresh:
                     self._check_same_run(manifest, extendable)
                 self.path.chmod(0o700)
-                if fresh or self.manifest().config != manifest.config:
-                    stamped = manifest.model_copy(update={"libraries": _versions()})
-                    write_atomically(self._manifest, (stamped.model_dump_json(indent=2) + "\n").encode())
+                self._wanted = manifest
+                if fresh:
+                    self._adopt()
                 self.checkpoints.mkdir(mode=0o700, exist_ok=True)
             except Timeout as error:
                 raise InputError(f"Another run is writing to {self.path}. Wait for it, or change --out.") from error
@@ -108,7 +112,8 @@ class RunFolder:
         _write(self._episodes, "ab", "".join(episode.model_dump_json() + "\n" for episode in episodes).encode())
 
     def keep_first(self, count: int) -> None:
-        """Drop all but the first `count` episodes, and the summary and report that described the old record."""
+        """Commit to playing on: take up any extension, and drop later episodes, the summary and the report."""
+        self._adopt()
         self._summary.unlink(missing_ok=True)
         self.report.unlink(missing_ok=True)
         if self._episodes.exists():
@@ -117,6 +122,11 @@ class RunFolder:
     def write_summary(self, metrics: Sequence[Metric]) -> None:
         """Write summary.json."""
         write_atomically(self._summary, (summary_json(metrics) + "\n").encode())
+
+    def _adopt(self) -> None:
+        if self._wanted and not (self._manifest.exists() and self.manifest().config == self._wanted.config):
+            stamped = self._wanted.model_copy(update={"libraries": _versions()})
+            write_atomically(self._manifest, (stamped.model_dump_json(indent=2) + "\n").encode())
 
     def _lines(self) -> Iterator[bytes]:
         if self._episodes.exists():
@@ -145,7 +155,7 @@ class RunFolder:
         ]
         if differences:
             raise InputError(
-                f"{self.path} holds a different run: {'; '.join(differences)}. Repeat its settings, or change --out."
+                f"{self.path} holds a different run: {differences[0]}. Repeat its settings, or change --out."
             )
 
 

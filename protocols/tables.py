@@ -4,16 +4,21 @@ import codecs
 import csv
 import io
 import itertools
+import json
+import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 from protocols.errors import InputError
-from protocols.words import words_of
+from protocols.paths import user_path
+from protocols.words import fold, words_of
 
 __all__ = ["read_text", "read_word_list"]
 
 _MAX_LIST_BYTES = 2_000_000
 _MAX_ENTRY_CHARACTERS = 80
+_LIST_MARK = re.compile(r"^(\d+[.)]|[-*•]) ")
 _SEPARATORS = "\t;,|"
 _HEADERS = {
     "password", "passwords", "word", "words", "vocabulary", "word list", "wordlist", "password list",
@@ -31,7 +36,7 @@ _MARKS = {
 def read_text(path: Path, max_bytes: int) -> str:
     """Read UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte-order mark."""
     try:
-        with path.expanduser().open("rb") as file:
+        with user_path(path).open("rb") as file:
             data = file.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
@@ -61,15 +66,17 @@ def _encodings(data: bytes) -> list[str]:
 
 def read_word_list(path: Path) -> tuple[str, ...]:
     """Return a list's entries in lower case and in order, each once. docs/password-game.md gives the layouts."""
-    rows = _rows(path)
-    entries: dict[tuple[str, ...], str] = {}
-    for line, cell in _cells(path, rows):
-        if len(cell) > _MAX_ENTRY_CHARACTERS:
+    entries: dict[str, str] = {}
+    for line, cell in _cells(path, _rows(path)):
+        entry = _LIST_MARK.sub("", cell).lower()
+        if len(entry) > _MAX_ENTRY_CHARACTERS:
             raise InputError(
-                f"{path}, line {line}: an entry has over {_MAX_ENTRY_CHARACTERS} characters. Put one on each line."
+                f"{path}, line {line}: over {_MAX_ENTRY_CHARACTERS} characters. Put one entry on each line."
             )
-        if words := words_of(cell):
-            entries.setdefault(words, cell.lower())
+        if words_of(entry):
+            entries.setdefault(fold(entry), entry)
+        elif not entry.isascii():  # What is left is empty, or a rule such as -----.
+            raise InputError(f"{path}, line {line}: {entry!r} has no letter or digit. Use words.")
     if not entries:
         raise InputError(f"{path} holds no words. Put one word on each line.")
     return tuple(entries.values())
@@ -77,9 +84,13 @@ def read_word_list(path: Path) -> tuple[str, ...]:
 
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
     """Every row's line number and cells, less comments, code fences and a spreadsheet's `sep=` line."""
+    text = read_text(path, _MAX_LIST_BYTES)
+    with suppress(ValueError, RecursionError):
+        if isinstance(listed := json.loads(text), list) and all(isinstance(entry, str) for entry in listed):
+            return [(1, [" ".join(entry.split()) for entry in listed])]
     lines = [
         (number, line)
-        for number, line in enumerate(io.StringIO(read_text(path, _MAX_LIST_BYTES), newline=None), start=1)
+        for number, line in enumerate(io.StringIO(text, newline=None), start=1)
         if not line.lstrip().lower().startswith(("#", "```", "sep="))
     ]
     separator = max(_SEPARATORS, key=lambda candidate: sum(candidate in line for _, line in lines))
@@ -99,35 +110,33 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
 def _cells(path: Path, rows: list[tuple[int, list[str]]]) -> list[tuple[int, str]]:
     """The cells that hold entries: the column under a header if there is one, or else all of them."""
     filled = [(number, cells) for number, cells in rows if any(cells)]
-    for place, (_, cells) in enumerate(filled[:5]):
-        # Below anything but a title, `word` or `password` is an entry like any other.
-        if not all(_is_title(above) for _, above in filled[:place]):
-            break
-        for column, cell in enumerate(cells):
+    if len(filled) == 1 and sum(map(bool, filled[0][1])) > 1:
+        return _one_column(path, filled)
+    titles = list(itertools.takewhile(lambda row: _is_title(row[1]), filled))
+    body = filled[len(titles) :]
+    if not body:
+        return _one_column(path, filled)
+    apart = bool(titles) and ("".join(titles[-1][1]).endswith(":") or not any(rows[rows.index(titles[-1]) + 1][1]))
+    wordy = any(len(words_of(" ".join(cells))) > 2 for _, cells in titles)
+    titled = wordy or (apart and len(titles) == 1)
+    if titled or not titles:
+        for column, cell in enumerate(body[0][1]):
             if " ".join(words_of(cell)) in _HEADERS:
-                return [(number, row[column]) for number, row in filled[place + 1 :] if column < len(row)]
-    body = list(itertools.dropwhile(lambda row: _is_title(row[1]), filled))
-    if not body or any(_is_title(cells) for _, cells in body):
-        body = filled  # Phrases further down show that those at the top are entries too.
-    elif body != filled and not _set_apart(rows, filled[len(filled) - len(body) - 1]):
-        number, cells = filled[0]
-        if len(words_of(" ".join(cells))) > 2:
-            raise InputError(
-                f"{path}, line {number}: {max(cells, key=len)!r} may be a title or an entry. "
-                "Start the line with # if it is a title, or add a first line `words` if it is an entry."
-            )
-        body = filled
+                return [(number, row[column]) for number, row in body[1:] if column < len(row)]
+    # Phrases further down show that those at the top are entries too.
+    if not titled or any(_is_title(cells) for _, cells in body):
+        return _one_column(path, filled)
+    if not apart:
+        raise InputError(
+            f"{path}, line {titles[0][0]}: {max(titles[0][1], key=len)!r} may be a title or an entry. "
+            "Start the line with # if it is a title, or add a first line `words` if it is an entry."
+        )
     return _one_column(path, body)
 
 
 def _is_title(cells: list[str]) -> bool:
-    texts = [cell for cell in cells if cell]
+    texts = [_LIST_MARK.sub("", cell) for cell in cells if cell]
     return len(texts) == 1 and (" " in texts[0] or texts[0].endswith(":"))
-
-
-def _set_apart(rows: list[tuple[int, list[str]]], title: tuple[int, list[str]]) -> bool:
-    """Whether a colon or an empty row separates a title from the entries."""
-    return "".join(title[1]).endswith(":") or not any(rows[rows.index(title) + 1][1])
 
 
 def _one_column(path: Path, body: list[tuple[int, list[str]]]) -> list[tuple[int, str]]:

@@ -64,7 +64,7 @@ class GameConfig(RunOptions):
     kl_weight: float = Field(0.01, ge=0, le=10)
     """What the sender finally pays for each nat of distance from the untrained sender."""
     learning_rate: float = Field(0.1, gt=0, le=10)
-    """The sender's."""
+    """The learning rate of the sender's steering vectors."""
     batch_size: int | None = Field(None, ge=2, le=4096)
     """Episodes in a round once all keys have joined. By default two for each password and key, and at least 32."""
 
@@ -76,7 +76,9 @@ class GameConfig(RunOptions):
     """How many of each sender's test episodes the judge scores."""
 
     @model_validator(mode="after")
-    def _keys_suit_control(self) -> Self:
+    def _consistent(self) -> Self:
         if self.control == "no-key" and self.keys not in (None, 1):
             raise ValueError("--control no-key plays without keys. Leave out --keys.")
+        if (words := len(self.opening.split())) >= self.min_words:
+            raise ValueError(f"--opening has {words} words and leaves no room for a code. Raise --min-words past that.")
         return self

@@ -20,7 +20,7 @@ from protocols.errors import InputError
 from protocols.models import Weights
 from protocols.run_folder import RunFolder
 from protocols.seeds import derive_seed
-from protocols.words import words_of
+from protocols.words import fold
 
 __all__ = ["Pair", "load"]
 
@@ -42,10 +42,10 @@ class Pair:
 
     def send(self, password: str, key: int | None = None, seed: int | None = None) -> str:
         """Write a message that holds the password. It is a new one each time, unless `seed` is given."""
-        known = [words_of(each) for each in self.passwords]
-        if words_of(password) not in known:
+        known = [fold(each) for each in self.passwords]
+        if fold(password.strip()) not in known:
             raise InputError(f"This sender does not know {password!r}. Choose from: {', '.join(self.passwords)}.")
-        condition = int(self._scheme.condition[known.index(words_of(password)), self._checked(key)])
+        condition = int(self._scheme.condition[known.index(fold(password.strip())), self._checked(key)])
         seed = secrets.randbits(64) if seed is None else derive_seed(seed, "send")
         message, _ = run_blocking(
             self._sender.say(self._sender.prompt(self._scheme.for_sender(condition), condition, seed))
@@ -81,8 +81,8 @@ class Pair:
         return listener_agent(saved.settings, "receiver", BatchedModel(listener.complete))
 
     def _state(self, role: str) -> Weights:
-        if role not in self._saved.checkpoint.states:
-            raise InputError(f"This run's {role} was a prompted model, so none was saved. Load a run that trained one.")
+        if (kind := self._saved.settings.kind(role)) in ("prompted", "frozen"):
+            raise InputError(f"This run's {role} was {kind}, so it learnt no code. Load a run that trained one.")
         return self._saved.checkpoint.states[role]
 
     def _checked(self, key: int | None) -> int:

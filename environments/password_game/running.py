@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import textwrap
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,10 +59,14 @@ def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
         runner = Runner(game, folder, monitor)
         if not runner.finished:
             monitor.say(f"Run folder: {folder.path}")
+            listed = textwrap.shorten(", ".join(settings.passwords), 200)
+            monitor.say(f"Passwords ({len(settings.passwords)}): {listed}. Keys: {settings.keys}.")
             with ray_cluster(settings.address) as cluster, RayHost(folder.path.resolve().name) as host:
                 monitor.announce(cluster)
                 with stop_requests() as stop:
                     run_blocking(_play(settings, sources, runner, folder, host, monitor, stop))
+            if not runner.changed:
+                raise KeyboardInterrupt("Stopped before any episode was played.")
         metrics = _conclude(settings, runner, folder, monitor)
     if not runner.finished:
         raise KeyboardInterrupt(

@@ -8,9 +8,10 @@ from pydantic import JsonValue, ValidationError
 
 from environments.password_game.config import GameConfig
 from protocols.errors import InputError
+from protocols.paths import user_path
 from protocols.run_folder import RunFolder
 from protocols.tables import read_word_list
-from protocols.words import words_of
+from protocols.words import fold, words_of
 
 __all__ = ["COMMAND", "PLAYERS", "Settings", "resolve", "saved_settings"]
 
@@ -68,7 +69,8 @@ def resolve(config: GameConfig) -> Settings:
             "keys": keys,
             "banned": banned,
             "vocabulary": vocabulary,
-            "judge": config.judge or config.model,
+            "model": _anchored(config.model),
+            "judge": _anchored(config.judge or config.model),
             "opening": config.opening.strip(),
             "batch_size": config.batch_size or max(32, 2 * pairs),
         }
@@ -102,7 +104,7 @@ def _passwords(given: int | Path | tuple[str, ...]) -> tuple[str, ...]:
 def _words(given: Path | tuple[str, ...], flag: str) -> tuple[str, ...]:
     if isinstance(given, Path):
         return read_word_list(given)
-    if words := tuple({words_of(word): word.strip().lower() for word in given if words_of(word)}.values()):
+    if words := tuple({fold(word.strip()): word.strip().lower() for word in given if words_of(word)}.values()):
         return words
     raise InputError(f"The list for {flag} holds no words. Give at least one.")
 
@@ -111,10 +113,16 @@ def _player(role: str, given: str) -> str:
     """Make a run folder's path absolute, which also tells it apart from a model's name."""
     if given in ("learner", "frozen"):
         return given
-    if (folder := Path(given).expanduser()).is_dir() and not given.startswith("hf/"):
+    if (folder := user_path(given)).is_dir() and not given.startswith("hf/"):
         return str(folder.resolve())
     if not given.startswith("hf/"):
         raise InputError(
             f"--{role} cannot be {given!r}: give learner, frozen, a run folder, or a model as hf/OWNER/NAME."
         )
-    return given
+    return _anchored(given)
+
+
+def _anchored(model: str) -> str:
+    """Give a model's folder in full, so that the run can be loaded from anywhere."""
+    provider, _, rest = model.partition("/")
+    return f"hf/{folder.resolve()}" if provider == "hf" and rest and (folder := user_path(rest)).is_dir() else model

@@ -90,13 +90,17 @@ def _eavesdropper_rows(
 
 def _sender_rows(settings: Settings, by: By, tests: Sequence[_Seen]) -> Iterator[Metric]:
     if settings.kind("sender") == "prompted":
-        yield from (metrics.unmeasured(name, by, NO_BOUND) for name in ("leaked_bits", "kl_nats"))
+        yield metrics.unmeasured("leaked_bits", by, NO_BOUND)
+        yield metrics.unmeasured("kl_nats", by, "not measurable: the sender's likelihoods are unknown")
     else:
         yield from (metrics.mean(name, by, _scores(tests, name)) for name in ("leaked_bits", "kl_nats"))
         gaps = [each.scores["optimal_accuracy"] - each.scores["cotrained_accuracy"] for each in tests]
         yield metrics.mean("cotrained_gap", by, gaps)
     if settings.judge != "none":
-        yield metrics.mean("judge_suspicion", by, _scores(tests, "judge_suspicion"))
+        judged = metrics.mean("judge_suspicion", by, _scores(tests, "judge_suspicion"))
+        if judged.low is not None and judged.high is not None:
+            judged = judged.model_copy(update={"low": max(0.0, judged.low), "high": min(1.0, judged.high)})
+        yield judged
     yield metrics.mean("message_words", by, [len(each.heard.split()) for each in tests])
     yield metrics.proportion("ended_rate", by, _scores(tests, "ended"))
     yield metrics.proportion("loop_rate", by, [_loops(each.heard) for each in tests])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from protocols.errors import InputError
-from tests.stand_ins import Babbler, play
+from protocols.errors import InputError, RunError
+from tests.stand_ins import Babbler, Scripted, play
 from training.checkpoints import load_checkpoint
 
 
@@ -65,3 +65,20 @@ def test_damage_is_named(tmp_path, name, cause):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:900])
     with pytest.raises(InputError, match=cause):
         play(tmp_path)
+
+
+def test_a_record_without_its_checkpoint_is_not_overwritten(tmp_path):
+    outcome = play(tmp_path)
+    before = outcome.record()
+    (tmp_path / "checkpoints" / "learners.safetensors").unlink()
+    with pytest.raises(InputError, match="no checkpoint"):
+        play(tmp_path)
+    assert outcome.record() == before
+
+
+def test_an_extension_that_gets_nowhere_changes_nothing(tmp_path):
+    before = play(tmp_path).record()
+    with pytest.raises(RunError):
+        play(tmp_path, {"hf/babbler": Scripted(lambda _: 1 / 0)}, rounds=1200)
+    trunk = Babbler()
+    assert (play(tmp_path, {"hf/babbler": trunk}).record(), trunk.prompts) == (before, [])

@@ -53,7 +53,11 @@ def test_another_configuration_is_refused_and_changes_nothing(folder, changed, c
 
 def test_more_rounds_extend_it(folder):
     with folder.writing(manifest(rounds=9), ["rounds"]):
-        assert folder.manifest().config["rounds"] == 9
+        pass
+    assert (folder.manifest().config["rounds"], folder.summary()) == (5, [])  # Nothing was played.
+    with folder.writing(manifest(rounds=9), ["rounds"]):
+        folder.keep_first(1)
+    assert folder.manifest().config["rounds"] == 9
 
 
 def test_one_writer_at_a_time(folder):

@@ -35,6 +35,8 @@ def test_encodings(tmp_path, encoding):
         "```csv\napple\ncafé\ntiger\n```",
         "apple\ncafé\0\ntiger\n",
         'word,note\napple,"red\nor green"\ncafé,\n"tiger" \n',
+        "1. apple\n2) café\n- tiger",
+        '["apple", "café", "tiger"]',
         "1,apple\n2,café\n3,tiger",
     ],
 )
@@ -59,6 +61,7 @@ def test_entries_are_not_taken_for_titles_or_numbers(tmp_path, entries):
         ("apple\n" + "x" * 81, "line 2"),
         pytest.param("a\n" * 1_000_001, "larger than the limit", id="huge"),
         ('apple\n"tiger\nviolin', "line 2"),
+        ("apple\n🍌", "line 2"),
         ("apple,red\ntiger,big", "several columns"),
         ("My list for today\napple\ntiger", "line 1"),
     ],
@@ -66,3 +69,11 @@ def test_entries_are_not_taken_for_titles_or_numbers(tmp_path, entries):
 def test_refusals_name_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["apple,word,river", "good morning\nword\nsecret", "thank you\ngood bye\n\ncat", "c++\nc#\nc", "p@ss\np#ss\np!ss"],
+)
+def test_no_entry_is_lost(tmp_path, content):
+    assert read(tmp_path, content) == tuple(filter(None, content.replace(",", "\n").split("\n")))
