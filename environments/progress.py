@@ -2,11 +2,12 @@
 
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+from rich.text import Text
 
 from agents.cluster import Cluster
 from agents.hosts import Host
@@ -19,6 +20,14 @@ _AVERAGED_BATCHES = 10
 _SECONDS_BETWEEN_LINES = 10
 
 
+class _Bars(Progress):
+    """Puts a task's scores on a line of their own, since they do not fit beside the bar in 80 columns."""
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        yield self.make_tasks_table(self.tasks)
+        yield from (Text(task.fields["scores"]) for task in self.tasks if task.fields["scores"])
+
+
 class Monitor:
     """Draws bars on a terminal, and writes a line now and then to anything else."""
 
@@ -26,12 +35,11 @@ class Monitor:
         """`watched` maps the scores to follow to their short labels."""
         self._watched = watched
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
-        self._bars = Progress(
+        self._bars = _Bars(
             TextColumn("{task.description}"),
-            BarColumn(bar_width=12),
+            BarColumn(),
             MofNCompleteColumn(),
             TimeRemainingColumn(compact=True, elapsed_when_finished=True),
-            TextColumn("{task.fields[scores]}"),
             console=self._console,
             refresh_per_second=2,
             redirect_stdout=False,
