@@ -102,7 +102,7 @@ class RunFolder:
             try:
                 yield
             finally:
-                if fresh and not (self._episodes.exists() or self._summary.exists()):
+                if fresh and not self._episodes.exists():
                     # Nothing was played, so a corrected command may use this folder.
                     shutil.rmtree(self.checkpoints)
                     self._manifest.unlink()
