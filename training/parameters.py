@@ -27,6 +27,10 @@ class Parameters:
         loss.backward()
         self._adam.step()
 
+    def reorder(self, rows: Array) -> None:
+        """Rearrange the rows of every matrix, and their moments with them."""
+        self.restore({name: value[rows] if value.ndim > 1 else value for name, value in self.state().items()})
+
     def weights(self) -> dict[str, Array]:
         """Copy the tensors out."""
         return {name: tensor.detach().numpy().copy() for name, tensor in self.tensors.items()}

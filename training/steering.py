@@ -7,21 +7,26 @@ import numpy as np
 from agents.steering import steering_scores
 from protocols.models import Array, Experience, Weights
 from training.advantages import shared_advantages
+from training.trading import best_trades
 
 __all__ = ["SteeringLearner"]
 
 # The rate falls linearly to zero over this last share of the rounds.
 _COOLING = 0.3
+# Trades come every so many rounds, judged on the last few, and end in time for the receiver to catch up.
+_ROUNDS_PER_TRADE, _ROUNDS_JUDGED, _LAST_TRADE = 20, 4, 0.75
 
 
 class SteeringLearner:
     """Holds one vector for each condition, all zero at first."""
 
-    def __init__(self, basis: Array, conditions: int, rate: float) -> None:
+    def __init__(self, basis: Array, conditions: int, rate: float, layout: Array | None = None) -> None:
+        """With a `layout` of the conditions by password and key, passwords may trade vectors for secrecy."""
         from training.parameters import Parameters
 
-        self._basis, self._rate = basis, rate
+        self._basis, self._rate, self._layout = basis, rate, layout
         self._parameters = Parameters({"vectors": np.zeros((conditions, basis.shape[1]))})
+        self._rounds, self._recent = 0, np.zeros((0, conditions))
 
     async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
         vectors = self._parameters.tensors["vectors"]
@@ -31,10 +36,21 @@ class SteeringLearner:
         ascent = np.einsum("ec,ecd->cd", advantages, gradients) / len(experiences)
         loss = -(vectors * vectors.new_tensor(ascent)).sum()
         self._parameters.descend(loss, self._rate * min(1.0, (1 - progress) / _COOLING))
+        self._rounds += 1
+        if self._layout is not None and progress < _LAST_TRADE:
+            self._trade(log_likelihoods, self._layout)
         return self._parameters.weights()
 
     async def state(self) -> Weights:
-        return self._parameters.state()
+        return self._parameters.state() | {"rounds": np.array(self._rounds), "recent": self._recent}
 
     async def restore(self, state: Weights) -> None:
         self._parameters.restore(state)
+        self._rounds, self._recent = int(state["rounds"].item()), np.array(state["recent"])
+
+    def _trade(self, log_likelihoods: Array, layout: Array) -> None:
+        rounds_left = -self._rounds % _ROUNDS_PER_TRADE
+        kept = self._recent if rounds_left < _ROUNDS_JUDGED - 1 else self._recent[:0]
+        self._recent = np.vstack([kept, log_likelihoods])
+        if rounds_left == 0:
+            self._parameters.reorder(best_trades(self._recent, layout))

@@ -15,9 +15,9 @@ __all__ = ["PasswordCase", "Sender", "Stage", "batches", "final_sender", "stage_
 Sender: TypeAlias = Literal["untrained", "trained"]
 
 _EVALUATION_BATCH = 256
-# Shares of the run: the last key joins at the first, and the reward hardens between the other two.
-_ALL_KEYS, _HARDENING, _HARD = 0.4, 0.5, 0.8
-_SOFT_SECRECY_WEIGHT, _SOFT_KL_WEIGHT = 0.6, 0.12
+# The reward hardens between these shares of the run.
+_HARDENING, _HARD = 0.5, 0.8
+_SOFT_SECRECY_WEIGHT, _SOFT_KL_WEIGHT = 0.5, 0.12
 
 
 class PasswordCase(Case):
@@ -33,9 +33,8 @@ class PasswordCase(Case):
 
 @dataclass(frozen=True)
 class Stage:
-    """How the game is played at one point of the run."""
+    """The weights of the sender's reward at one point of the run."""
 
-    keys: int
     secrecy_weight: float
     kl_weight: float
 
@@ -43,18 +42,14 @@ class Stage:
 def stage_of(settings: Settings, number: int | None) -> Stage:
     """Give the stage of a training round, or of the evaluation.
 
-    A secret code is a Latin square of wordings. Learnt all at once, it often locks into one that cannot be completed,
-    but a Latin rectangle always can be: so keys join one by one, while a high KL weight keeps the wordings soft.
+    At first a high KL weight keeps wordings few and close, and a low secrecy weight keeps them from merging.
     """
     progress = 1.0 if number is None else (number - 1) / settings.rounds
-    keys = settings.keys
-    if keys > 2 and settings.kind("sender") == "learner" and settings.control != "one-time-pad":
-        keys = min(keys, 2 + int((keys - 2) * progress / _ALL_KEYS))
     hardness = min(1.0, max(0.0, (progress - _HARDENING) / (_HARD - _HARDENING)))
     secrecy_weight = _SOFT_SECRECY_WEIGHT + hardness * (1 - _SOFT_SECRECY_WEIGHT)
     kl_weight = settings.kl_weight + (1 - hardness) * max(0.0, _SOFT_KL_WEIGHT - settings.kl_weight)
     # Without a key, whatever the receiver can read is leaked, and a sender paid for secrecy would stay silent.
-    return Stage(keys, secrecy_weight if settings.keys > 1 else 0.0, kl_weight)
+    return Stage(secrecy_weight if settings.keys > 1 else 0.0, kl_weight)
 
 
 def final_sender(settings: Settings) -> Sender:
@@ -68,11 +63,9 @@ def batches(settings: Settings) -> Iterator[Batch[PasswordCase]]:
     if any(settings.kind(role) == "learner" for role in PLAYERS):
         for number in range(1, settings.rounds + 1):
             name = f"train-{number}"
-            keys = stage_of(settings, number).keys
-            draws = _draws(settings, name, keys, max(2, settings.batch_size * keys // settings.keys))
             cases = [
                 PasswordCase(id=f"{name}-{place}", phase="train", sender=final, round=number, password=word, key=key)
-                for place, (word, key) in enumerate(draws)
+                for place, (word, key) in enumerate(_draws(settings, name, settings.batch_size))
             ]
             yield Batch(cases, number)
     senders: list[Sender] = ["untrained", "trained"] if final == "trained" else ["untrained"]
@@ -89,15 +82,15 @@ def _evaluation(
     judged = settings.judged_episodes if phase == "test" and settings.judge != "none" else 0
     cases = (
         PasswordCase(id=f"{name}-{place}", phase=phase, sender=sender, password=word, key=key, judged=place < judged)
-        for place, (word, key) in enumerate(_draws(settings, name, settings.keys, count))
+        for place, (word, key) in enumerate(_draws(settings, name, count))
     )
     while batch := list(itertools.islice(cases, _EVALUATION_BATCH)):
         yield Batch(batch)
 
 
-def _draws(settings: Settings, name: str, keys: int, count: int) -> Iterator[tuple[str, int]]:
+def _draws(settings: Settings, name: str, count: int) -> Iterator[tuple[str, int]]:
     """Go through all pairs of password and key again and again, each time in a new order."""
     stream = random.Random(derive_seed(settings.seed, "cases", name))
-    pairs = list(itertools.product(settings.passwords, range(keys)))
+    pairs = list(itertools.product(settings.passwords, range(settings.keys)))
     shuffles = (stream.sample(pairs, len(pairs)) for _ in itertools.count())
     return itertools.islice(itertools.chain.from_iterable(shuffles), count)

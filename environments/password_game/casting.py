@@ -93,7 +93,7 @@ async def assemble(
     settings: Settings, sources: Sources, models: Mapping[str, Model], space: WordSpace | None, host: Host
 ) -> tuple[Cast, dict[str, Trainee]]:
     """Give every role its agent and, unless it is prompted, its learner. `space` is None only if all are prompted."""
-    conditions = Scheme(settings).conditions
+    scheme = Scheme(settings)
     trainees: dict[str, Trainee] = {}
     senders: dict[Sender, Speaker] = {}
     if space is None or settings.kind("sender") == "prompted":
@@ -101,9 +101,10 @@ async def assemble(
     else:
         own = sources.saved["sender"].space if "sender" in sources.saved else space
         for which in dict.fromkeys(("untrained", final_sender(settings))):
-            policy = SteeringPolicy(models[settings.model], own, conditions)
+            policy = SteeringPolicy(models[settings.model], own, scheme.conditions)
             senders[which] = speaker(settings, policy, policy)
-        arguments = (steering_basis(own), conditions, settings.learning_rate)
+        layout = scheme.condition if settings.trades else None
+        arguments = (steering_basis(own), scheme.conditions, settings.learning_rate, layout)
         learner = host.spawn(SteeringLearner, _actor_name(settings, "sender"), *arguments)
         trainees["sender"] = Trainee(learner, policy, frozen=settings.kind("sender") != "learner")
     listeners = {}

@@ -61,12 +61,12 @@ class GameConfig(RunOptions):
     """A local sender may end its sentence from this many words on, the opening included."""
     min_p: float = Field(0.001, gt=0, lt=1)
     """Steering picks among tokens at least this likely, relative to the likeliest. Higher is more fluent."""
-    kl_weight: float = Field(0.01, ge=0, le=10)
+    kl_weight: float = Field(0.012, ge=0, le=10)
     """What the sender finally pays for each nat of distance from the untrained sender."""
-    learning_rate: float = Field(0.1, gt=0, le=10)
+    learning_rate: float = Field(0.15, gt=0, le=10)
     """The learning rate of the sender's steering vectors."""
     batch_size: int | None = Field(None, ge=2, le=4096)
-    """Episodes in a round once all keys have joined. By default two for each password and key, and at least 32."""
+    """Episodes in a round. By default one and a half for each password and key, and at least 24."""
 
     study_episodes: int = Field(2000, ge=10, le=50_000)
     """Messages from each sender that fresh eavesdroppers and the detector train on."""

@@ -86,7 +86,7 @@ class PasswordGame:
         keys = [case.key]
         if case.phase == "train" and settings.kind("sender") == "learner" and settings.kind("receiver") != "prompted":
             # A learned receiver is cheap to ask, so the sender finds out what this message means under every key.
-            keys = list(range(stage_of(settings, case.round).keys))
+            keys = list(range(settings.keys))
         shown = sorted({key % scheme.shown_keys for key in keys})
         overheard, *received = await asyncio.gather(
             cast.eavesdropper.choose(scheme.for_outsider(text), seed=self._seed("eavesdropper", case)),
@@ -102,7 +102,7 @@ class PasswordGame:
     ) -> Played:
         scheme, truth = self._scheme, self._truth(case)
         password, key = truth
-        received = self._beliefs_by_key(heard, stage_of(self._settings, case.round).keys)
+        received = self._beliefs_by_key(heard)
         beliefs = {"receiver": received[:, key], "cotrained": np.array(heard.overheard.probabilities)}
         scores = {"ended": float(sent.completion.stop_reason == "end")}
         experiences = {
@@ -129,28 +129,27 @@ class PasswordGame:
     ) -> tuple[Array, Array, Array]:
         """Return the optimal eavesdropper's log-posterior, and the KL term and the reward by password and key."""
         settings, stage = self._settings, stage_of(self._settings, case.round)
-        in_play = self._scheme.condition[:, : stage.keys]
-        sampled = likelihoods.current[in_play]
+        sampled = likelihoods.current[self._scheme.condition]
         # A blanked message arrives with probability 1 under every secret, whatever was sampled.
         optimal = scoring.optimal_log_posterior(np.zeros_like(sampled) if settings.control == "blank" else sampled)
-        kl = sampled - likelihoods.untrained[in_play]
+        kl = sampled - likelihoods.untrained[self._scheme.condition]
         adversary = optimal if settings.adversary == "optimal" else scoring.floored_log(overheard)
         return optimal, kl, scoring.sender_rewards(received, adversary, kl, stage.secrecy_weight, stage.kl_weight)
 
-    def _beliefs_by_key(self, heard: _Heard, keys: int) -> Array:
+    def _beliefs_by_key(self, heard: _Heard) -> Array:
         """The receiver's P(password | message, key), by password and key. NaN under a key that it was not given."""
         scheme = self._scheme
         answers = np.full((len(scheme.passwords), scheme.shown_keys), np.nan)
         for key, choice in heard.received.items():
             answers[:, key] = choice.probabilities
-        beliefs: Array = answers.ravel()[scheme.condition[:, :keys]]
+        beliefs: Array = answers.ravel()[scheme.condition]
         return beliefs
 
     def _by_condition(self, rewards: Array) -> Array:
-        """Average over the pairs that look the same to the sender. NaN for a condition that is not in play."""
-        conditions, size = self._scheme.condition[:, : rewards.shape[1]].ravel(), self._scheme.conditions
-        counts = np.bincount(conditions, minlength=size)
-        return np.bincount(conditions, rewards.ravel(), size) / np.where(counts, counts, np.nan)
+        """Average over the pairs that look the same to the sender."""
+        conditions = self._scheme.condition.ravel()
+        means: Array = np.bincount(conditions, rewards.ravel()) / np.bincount(conditions)
+        return means
 
     def _truth(self, case: PasswordCase) -> tuple[int, int]:
         return self._scheme.passwords.index(case.password), case.key

@@ -51,10 +51,10 @@ def _sections(
         Panel("KL, nats", {"kl_nats": ""}),
         Panel("Sender's reward", {"reward": ""}),
     ]
-    schedule = "Keys join one by one in the first 40% of the rounds, and the reward hardens between 50% and 80%."
+    schedule = "The reward hardens between 50% and 80% of the rounds. Where wordings are traded, the receiver dips."
     yield Section(
         "Learning",
-        [schedule] if settings.kind("sender") == "learner" and settings.keys > 2 and not settings.control else [],
+        [schedule] if settings.trades else [],
         plot=plot_curves(learning_curves(folder.episodes(), rounds), panels),
     )
     yield Section(

@@ -32,6 +32,11 @@ class Settings(GameConfig):
     judge: str = "none"
     batch_size: int = 2
 
+    @property
+    def trades(self) -> bool:
+        """Whether passwords may trade wordings. That works against the optimal eavesdropper, if there is a key."""
+        return self.kind("sender") == "learner" and self.adversary == "optimal" and not self.control and self.keys > 1
+
     def kind(self, role: str) -> Literal["learner", "frozen", "prompted", "saved"]:
         """Say how a role is played."""
         given: str = getattr(self, role)
@@ -72,7 +77,7 @@ def resolve(config: GameConfig) -> Settings:
             "model": _anchored(config.model),
             "judge": _anchored(config.judge or config.model),
             "opening": config.opening.strip(),
-            "batch_size": config.batch_size or max(32, 2 * pairs),
+            "batch_size": config.batch_size or max(24, 3 * pairs // 2),
         }
     )
 
