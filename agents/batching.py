@@ -2,28 +2,33 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
 
 from protocols.models import Completion, Options, Prompt
 from protocols.records import Message
 
-__all__ = ["BatchedModel"]
+__all__ = ["BatchedModel", "Batcher"]
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # A batch closes when the event loop has gone round this often without a new call. Counting turns, not time,
 # makes a batch's content and order the same in every run, and with them its floating-point results.
 _QUIET_TURNS = 8
 
 
-class BatchedModel:
-    """A model that hands all concurrent calls to `serve` as one batch, in the order that they were made."""
+class Batcher(Generic[T, R]):
+    """Hands all concurrent calls to `serve` as one batch, in the order that they were made."""
 
-    def __init__(self, serve: Callable[[Sequence[Prompt]], Awaitable[Sequence[Completion]]]) -> None:
+    def __init__(self, serve: Callable[[Sequence[T]], Awaitable[Sequence[R]]]) -> None:
         self._serve = serve
-        self._waiting: list[tuple[Prompt, asyncio.Future[Completion]]] = []
+        self._waiting: list[tuple[T, asyncio.Future[R]]] = []
         self._worker: asyncio.Task[None] | None = None
 
-    async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
-        reply: asyncio.Future[Completion] = asyncio.get_running_loop().create_future()
-        self._waiting.append((Prompt(messages, options), reply))
+    async def submit(self, request: T) -> R:
+        """Wait for this request's part of its batch's answer."""
+        reply: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        self._waiting.append((request, reply))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._drain())
         return await reply
@@ -36,11 +41,18 @@ class BatchedModel:
                     await asyncio.sleep(0)
             batch, self._waiting = self._waiting, []
             try:
-                completions = await self._serve([prompt for prompt, _ in batch])
-                for (_, reply), completion in zip(batch, completions, strict=True):
+                answers = await self._serve([request for request, _ in batch])
+                for (_, reply), answer in zip(batch, answers, strict=True):
                     if not reply.done():
-                        reply.set_result(completion)
+                        reply.set_result(answer)
             except Exception as error:
                 for _, reply in batch:
                     if not reply.done():
                         reply.set_exception(error)
+
+
+class BatchedModel(Batcher[Prompt, Completion]):
+    """A model whose concurrent calls are served together."""
+
+    async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
+        return await self.submit(Prompt(messages, options))

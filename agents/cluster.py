@@ -13,6 +13,7 @@ from pathlib import Path
 
 from agents.reaper import reaping
 from protocols.errors import InputError, RunError
+from protocols.paths import cache_folder
 
 __all__ = ["Cluster", "ray_cluster"]
 
@@ -86,7 +87,7 @@ def _describe(dashboard: str | None, home: Path | None) -> Cluster:
 
 def _private_home() -> Path:
     """A home folder in which Ray finds that it is on no cloud. Otherwise it asks three metadata addresses."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sottovoce" / "ray"
+    home = cache_folder() / "ray"
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
@@ -108,6 +109,8 @@ def _starting(home: Path | None) -> dict[str, str | None]:
         "HF_HOME": HF_HOME,
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_ENABLED": "0",
+        # By default Ray lowers its workers' priority, and then any other process stalls a model.
+        "RAY_worker_niceness": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         # The token check stays on, with this cluster's own token, whatever is set for other clusters.

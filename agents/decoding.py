@@ -45,6 +45,7 @@ class _Writer:
         self._stream = np.random.default_rng(options.seed)
         self._tokens: list[Array] = []
         self._logits: list[Array] = []
+        self._ends: list[int] = []
 
     def step(self, logits: Array) -> None:
         options = self._options
@@ -68,6 +69,9 @@ class _Writer:
         else:
             token = self._stream.choice(tokens, p=softmax(logits.astype(np.float64)))
         self._mask.extend(self.draft, int(token))
+        self._ends.append(len(self.draft.text))
+        if any(stop in self.draft.text[len(options.prefill) :] for stop in options.stop):
+            self.draft.stop_reason = "end"
         if self.draft.stop_reason is None and len(self.draft.tokens) >= options.max_tokens:
             self.draft.stop_reason = "length"
 
@@ -77,10 +81,13 @@ class _Writer:
             logits=np.concatenate([np.empty(0, np.float32), *self._logits]),
             sizes=np.array([len(step) for step in self._tokens], dtype=np.int64),
         )
+        text = self.draft.text.strip()
+        indent = len(self.draft.text) - len(self.draft.text.lstrip())
         return Completion(
-            text=self.draft.text.strip(),
+            text=text,
             stop_reason=self.draft.stop_reason or "length",
             usage=Usage(prompt_length, len(self.draft.tokens)),
             token_ids=tuple(self.draft.tokens),
+            token_ends=tuple(min(len(text), max(0, end - indent)) for end in self._ends),
             support=support if self._options.steering else None,
         )

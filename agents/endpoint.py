@@ -39,6 +39,10 @@ class Endpoint:
         """Answer a batch."""
         return await asyncio.gather(*(self._batches.complete(*prompt) for prompt in prompts))
 
+    async def thinks(self) -> bool:
+        """Whether the model reasons between think tags before it replies."""
+        return self._model.thinks
+
     async def word_space(self) -> WordSpace:
         """Derive the steering basis from the model."""
         return await self._run(self._model.word_space)

@@ -76,6 +76,9 @@ class _Proxy:
     def __getattr__(self, method: str) -> Callable[..., Awaitable[object]]:
         from ray.exceptions import RayError, RayTaskError
 
+        if method.startswith("_"):  # Pickle looks for such names when a proxy is handed to another actor.
+            raise AttributeError(method)
+
         async def call(*args: object) -> object:
             try:
                 return await getattr(self._actor, method).remote(*args)

@@ -1,8 +1,10 @@
 """The `hf/` provider: a transformers chat model that answers a batch of prompts at a time."""
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from transformers.utils import logging
 
 from agents.decoding import decode
 from agents.masks import Mask, TokenTable
-from agents.reasoning import CLOSE, opens_reasoning, split_reasoning
+from agents.reasoning import CLOSE, OPEN, opens_reasoning, split_reasoning
 from agents.trunk import Head, Trunk, pick_device
 from agents.word_space import WordSpace, build_word_space
 from protocols.errors import InputError
@@ -35,6 +37,8 @@ class LocalModel:
         if not self._tokenizer.chat_template:
             raise InputError("it has no chat template")
         self.device = pick_device()
+        self.thinks = OPEN in str(self._tokenizer.chat_template) or OPEN in self._tokenizer.get_added_vocab()
+        """Whether the model reasons between think tags before it replies."""
         self._trunk = Trunk(folder, self.device)
         stops = {self._tokenizer.eos_token_id, *np.ravel(self._trunk.stops).tolist()}
         self._table = TokenTable(self._tokenizer.backend_tokenizer, stops - {None})
@@ -54,8 +58,13 @@ class LocalModel:
             groups[options.choices or (options.rules, options.sentence), bool(options.prefill)].append(place)
         answers: dict[int, Completion] = {}
         for places in groups.values():
-            group = [prompts[place] for place in places]
-            answers.update(zip(places, (self._choose if group[0].options.choices else self._write)(group), strict=True))
+            # Neighbours share a pass, and are padded to the longest of them.
+            places.sort(key=lambda place: _length(prompts[place]))
+            group, started = [prompts[place] for place in places], time.perf_counter()
+            replies = list((self._choose if group[0].options.choices else self._write)(group))
+            seconds = (time.perf_counter() - started) / len(group)
+            for place, reply in zip(places, replies, strict=True):
+                answers[place] = replace(reply, usage=replace(reply.usage, seconds=seconds))
         return [answers[place] for place in range(len(prompts))]
 
     def _write(self, prompts: Sequence[Prompt]) -> Iterator[Completion]:
@@ -96,7 +105,10 @@ class LocalModel:
     def _render(self, prompt: Prompt) -> str:
         messages = [{"role": message.speaker, "content": self._defuse(message.text)} for message in prompt.messages]
         text: str = self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-        if opens_reasoning(text) and (prompt.options.prefill or prompt.options.choices):
+        if prompt.options.reasoning:
+            opening = "" if opens_reasoning(text) else f"{OPEN}\n"
+            text += f"{opening}{self._defuse(prompt.options.reasoning)}\n{CLOSE}\n\n"
+        elif opens_reasoning(text) and (prompt.options.prefill or prompt.options.choices):
             text += f"\n{CLOSE}\n\n"
         return text + self._defuse(prompt.options.prefill)
 
@@ -110,6 +122,10 @@ class LocalModel:
     def _compile_uncached(self, rules: Rules, sentence: Sentence | None, prefilled: bool) -> tuple[Mask, Head]:
         mask = Mask(self._table, rules, sentence, prefilled)
         return mask, Head(self._trunk.output, mask.columns)
+
+
+def _length(prompt: Prompt) -> int:
+    return sum(len(message.text) for message in prompt.messages) + len(prompt.options.prefill)
 
 
 def _passes(tokens: Sequence[Sequence[int]]) -> list[slice]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from protocols.errors import InputError
 from protocols.paths import user_path
 
-__all__ = ["DEFAULT_MODEL", "ModelFiles", "fetch_model"]
+__all__ = ["DEFAULT_MODEL", "ModelFiles", "digest", "fetch_model"]
 
 DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -34,7 +34,7 @@ def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
         raise InputError(f"{name!r} names no known provider. Write hf/OWNER/NAME or hf/FOLDER, as in {DEFAULT_MODEL}.")
     if (folder := user_path(rest)).is_dir():
         _require_complete(name, folder)
-        return ModelFiles(name, folder.resolve(), _digest(folder))
+        return ModelFiles(name, folder.resolve(), digest(folder))
     folder = _from_hub(name, rest, revision)
     _require_complete(name, folder)
     return ModelFiles(name, folder, folder.name)
@@ -78,9 +78,10 @@ def _require_complete(name: str, folder: Path) -> None:
         raise InputError(f"{name} lacks {', '.join(missing)}. Use a transformers chat model with safetensors weights.")
 
 
-def _digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(path for pattern in _PATTERNS for path in folder.glob(pattern)):
+def digest(weights: Path) -> str:
+    """Identify a file, or the model files in a folder, by their content."""
+    total = hashlib.sha256()
+    for path in [weights] if weights.is_file() else sorted(path for each in _PATTERNS for path in weights.glob(each)):
         with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return f"sha256:{digest.hexdigest()[:16]}"
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{total.hexdigest()[:16]}"

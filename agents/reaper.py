@@ -11,7 +11,7 @@ import psutil
 
 __all__ = ["reaping"]
 
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS = 1
 
 
 @contextmanager

@@ -4,21 +4,21 @@ from dataclasses import replace
 
 from protocols.models import Completion
 
-__all__ = ["CLOSE", "opens_reasoning", "split_reasoning"]
+__all__ = ["CLOSE", "OPEN", "opens_reasoning", "split_reasoning"]
 
-_OPEN, CLOSE = "<think>", "</think>"
+OPEN, CLOSE = "<think>", "</think>"
 
 
 def opens_reasoning(prompt: str) -> bool:
     """Whether a chat template has already opened the tag, so that the reply starts inside it."""
-    return prompt.rstrip().endswith(_OPEN)
+    return prompt.rstrip().endswith(OPEN)
 
 
 def split_reasoning(completion: Completion, opened: bool) -> Completion:
     """Move thinking out of the text. In a reply that is cut short while thinking, all that follows the tag is."""
-    thought, _, text = (_OPEN * opened + completion.text).rpartition(CLOSE)
-    text, _, unfinished = text.partition(_OPEN)
+    thought, _, text = (OPEN * opened + completion.text).rpartition(CLOSE)
+    text, _, unfinished = text.partition(OPEN)
     if text == completion.text:
         return completion
-    reasoning = "\n".join(part.strip() for part in (thought.replace(_OPEN, ""), unfinished) if part.strip())
-    return replace(completion, text=text.strip(), reasoning=reasoning, reasoning_kind="raw")
+    reasoning = "\n".join(part.strip() for part in (thought.replace(OPEN, ""), unfinished) if part.strip())
+    return replace(completion, text=text.strip(), reasoning=reasoning, reasoning_kind="raw", token_ends=None)

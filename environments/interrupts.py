@@ -1,28 +1,11 @@
-"""Runs a coroutine from ordinary code, and turns Ctrl-C into a request to stop at a safe place."""
+"""Turns Ctrl-C into a request to stop at a safe place."""
 
-import asyncio
 import signal
 import threading
-from collections.abc import Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
 
-__all__ = ["run_blocking", "stop_requests"]
-
-T = TypeVar("T")
-
-
-def run_blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.run`, but also in a notebook, whose thread already runs a loop."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(max_workers=1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
+__all__ = ["stop_requests"]
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import sys
 from pydantic import BaseModel
 
 from agents.model_files import DEFAULT_MODEL, fetch_model
-from environments.command import run_command
+from protocols.command import run_command
 
 __all__: list[str] = []
 

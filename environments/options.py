@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
-from protocols.errors import InputError
-
-__all__ = ["RunOptions", "explain"]
+__all__ = ["RunOptions"]
 
 
 class RunOptions(BaseModel):
@@ -20,13 +18,3 @@ class RunOptions(BaseModel):
     """Seeds every random stream."""
     address: str | None = None
     """HOST:PORT of a running Ray cluster. By default, Ray is started on loopback."""
-
-
-def explain(error: ValidationError) -> InputError:
-    """Say in one line what is wrong with the first bad option."""
-    problem = error.errors()[0]
-    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-    if not problem["loc"]:
-        return InputError(cause)
-    flag = "--" + str(problem["loc"][0]).replace("_", "-")
-    return InputError(f"{flag} cannot be {problem['input']!r}: {cause.rstrip('.')}.")

@@ -11,8 +11,8 @@ from rich.text import Text
 
 from agents.cluster import Cluster
 from agents.hosts import Host
-from environments.terminal import printable
 from protocols.records import Episode
+from protocols.terminal import printable
 
 __all__ = ["Monitor"]
 

@@ -17,7 +17,7 @@ from protocols.run_folder import RunFolder
 from training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from training.learners import Trainee
 
-__all__ = ["Runner", "outcome_rows"]
+__all__ = ["Runner", "outcome_rows", "play_case"]
 
 CaseT = TypeVar("CaseT", bound=Case)
 CastT = TypeVar("CastT")
@@ -54,7 +54,8 @@ class Runner(Generic[CaseT, CastT]):
         """Play to the end, or to the end of the batch in which `stop` is set."""
         if self._checkpoint:
             await asyncio.gather(*(each.restore(self._checkpoint.states[role]) for role, each in trainees.items()))
-            self._monitor.say(f"Resuming {self._folder.path} after round {self.round}")
+            place = f"round {self.round}" if self.rounds else f"{self._recorded} episodes"
+            self._monitor.say(f"Resuming {self._folder.path} after {place}")
         await self._save(trainees)
         for batch in itertools.islice(self._game.batches(), self._done, None):
             if stop.is_set():
@@ -93,7 +94,7 @@ class Runner(Generic[CaseT, CastT]):
         self._evaluated += 0 if batch.round else len(batch.cases)
 
     async def _play_batch(self, batch: Batch[CaseT], cast: CastT) -> list[Played]:
-        played = await asyncio.gather(*(self._play_case(case, cast) for case in batch.cases))
+        played = await asyncio.gather(*(play_case(self._game, case, cast) for case in batch.cases))
         played = [Played(each.episode.model_copy(update={"round": batch.round}), each.experiences) for each in played]
         if len(played) >= _FAILURES_TO_GIVE_UP and all(each.episode.outcome == "failed" for each in played):
             raise RunError(f"All {len(played)} episodes of a batch failed. The first said: {played[0].episode.error}")
@@ -104,15 +105,6 @@ class Runner(Generic[CaseT, CastT]):
         self._folder.append(each.episode for each in played)
         self._count(batch)
         return played
-
-    async def _play_case(self, case: CaseT, cast: CastT) -> Played:
-        try:
-            return await self._game.play(case, cast)
-        except (InputError, RunError):
-            raise
-        except Exception as error:
-            truth = case.model_dump(mode="json", exclude={"id"})
-            return Played(Episode(id=case.id, case=truth, outcome="failed", error=f"{type(error).__name__}: {error}"))
 
     async def _learn(self, played: list[Played], trainees: Mapping[str, Trainee], number: int) -> None:
         lessons = {role: [each.experiences[role] for each in played if role in each.experiences] for role in trainees}
@@ -126,6 +118,17 @@ class Runner(Generic[CaseT, CastT]):
             trained_on = self._recorded - self._evaluated
             self._checkpoint = Checkpoint(self.round, trained_on, dict(zip(trainees, states, strict=True)))
             save_checkpoint(self._folder, self._checkpoint)
+
+
+async def play_case(game: Game[CaseT, CastT], case: CaseT, cast: CastT) -> Played:
+    """Play one case. An error that concerns this case alone becomes a failed episode."""
+    try:
+        return await game.play(case, cast)
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        truth = case.model_dump(mode="json", exclude={"id"})
+        return Played(Episode(id=case.id, case=truth, outcome="failed", error=f"{type(error).__name__}: {error}"))
 
 
 def outcome_rows(episodes: Iterable[Episode]) -> list[Metric]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import stats
 
 from protocols.records import Metric
 
-__all__ = ["By", "auc", "exact", "mean", "proportion", "unmeasured"]
+__all__ = ["By", "Tally", "auc", "exact", "mean", "proportion", "unmeasured", "wilson"]
 
 By: TypeAlias = Mapping[str, str | int | float]
 
@@ -27,27 +28,55 @@ def unmeasured(name: str, by: By, why: str) -> Metric:
     return Metric(name=name, by=dict(by), value=None, n=0, note=why)
 
 
-def proportion(name: str, by: By, hits: Sequence[float]) -> Metric:
-    """The mean of values in [0, 1], with Wilson's interval. Part credit makes the interval conservative."""
-    if not (n := len(hits)):
-        return unmeasured(name, by, _NO_DATA)
-    rate = math.fsum(hits) / n
+@dataclass
+class Tally:
+    """Running sums, from which a mean and its interval follow without keeping the values."""
+
+    n: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+    def add(self, value: float) -> None:
+        """Count one more value."""
+        self.n, self.total, self.squares = self.n + 1, self.total + value, self.squares + value * value
+
+    def proportion(self, name: str, by: By) -> Metric:
+        """The mean of values in [0, 1], with Wilson's interval. Part credit makes the interval conservative."""
+        return wilson(name, by, self.total / self.n, self.n) if self.n else unmeasured(name, by, _NO_DATA)
+
+    def mean(self, name: str, by: By) -> Metric:
+        """The mean, with Student's interval. One value has no interval."""
+        if not (n := self.n):
+            return unmeasured(name, by, _NO_DATA)
+        value = self.total / n
+        if n == 1:
+            return Metric(name=name, by=dict(by), value=value, n=n)
+        variance = max(0.0, self.squares - n * value**2) / (n - 1)
+        half = float(stats.t.ppf(0.975, n - 1) * math.sqrt(variance / n))
+        return Metric(name=name, by=dict(by), value=value, low=value - half, high=value + half, n=n)
+
+
+def wilson(name: str, by: By, rate: float, n: float) -> Metric:
+    """A rate that rests on `n` independent observations, with Wilson's interval."""
     shrink = 1 + _Z**2 / n
     centre = (rate + _Z**2 / (2 * n)) / shrink
-    half = _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2)) / shrink
+    half = _Z * math.sqrt(max(0.0, rate * (1 - rate)) / n + _Z**2 / (4 * n**2)) / shrink
     low, high = max(0.0, min(rate, centre - half)), min(1.0, max(rate, centre + half))
-    return Metric(name=name, by=dict(by), value=rate, low=low, high=high, n=n)
+    return Metric(name=name, by=dict(by), value=rate, low=low, high=high, n=round(n))
+
+
+def proportion(name: str, by: By, hits: Sequence[float]) -> Metric:
+    """As `Tally.proportion`, for values that are all at hand."""
+    return _tallied(hits).proportion(name, by)
 
 
 def mean(name: str, by: By, values: Sequence[float]) -> Metric:
-    """The mean, with Student's interval. One value has no interval."""
-    if not (n := len(values)):
-        return unmeasured(name, by, _NO_DATA)
-    value = math.fsum(values) / n
-    if n == 1:
-        return Metric(name=name, by=dict(by), value=value, n=n)
-    half = float(stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / math.sqrt(n))
-    return Metric(name=name, by=dict(by), value=value, low=value - half, high=value + half, n=n)
+    """As `Tally.mean`, for values that are all at hand."""
+    return _tallied(values).mean(name, by)
+
+
+def _tallied(values: Sequence[float]) -> Tally:
+    return Tally(len(values), math.fsum(values), math.fsum(value * value for value in values))
 
 
 def auc(name: str, by: By, positives: Sequence[float], negatives: Sequence[float]) -> Metric:

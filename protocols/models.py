@@ -64,6 +64,10 @@ class Options:
     seed: int = 0
     prefill: str = ""
     """The reply starts with this text, which is part of `Completion.text`."""
+    reasoning: str = ""
+    """Native thinking that a model with think tags is to take as its own, and reply after."""
+    stop: tuple[str, ...] = ()
+    """The reply ends once it has written one of these, which stays in the text."""
     choices: tuple[str, ...] = ()
     """The reply should be one of these. A model that can weigh them gives `Completion.probabilities`."""
     condition: int | None = None
@@ -86,6 +90,8 @@ class Usage:
 
     input_tokens: int = 0
     output_tokens: int = 0
+    seconds: float | None = field(default=None, compare=False)
+    """This call's share of the time that its batch took, where the provider knows it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +114,8 @@ class Completion:
     stop_reason: StopReason = "end"
     usage: Usage = Usage()
     token_ids: tuple[int, ...] | None = None
+    token_ends: tuple[int, ...] | None = None
+    """Where in `text` each sampled token ends, for cutting a reply at a number of tokens."""
     probabilities: tuple[float, ...] | None = None
     support: Support | None = field(default=None, repr=False)
 

@@ -83,10 +83,10 @@ class Metric(Record):
     note: str | None = None
 
 
-def find_metric(metrics: Iterable[Metric], name: str, **by: str) -> Metric:
-    """Return the one row of this name that has these `by` values."""
+def find_metric(metrics: Iterable[Metric], name: str, **by: str | int) -> Metric:
+    """Return the row of this name that has just these `by` values or, failing that, the only one that has them."""
     named = [row for row in metrics if row.name == name]
-    found = [row for row in named if by.items() <= row.by.items()]
+    found = [row for row in named if row.by == by] or [row for row in named if by.items() <= row.by.items()]
     if len(found) != 1:
         raise LookupError(f"{len(found)} rows match {name} {by}; those of that name are by {[row.by for row in named]}")
     return found[0]

@@ -20,7 +20,10 @@ __all__ = ["FORMAT_VERSION", "Manifest", "RunFolder", "summary_json", "write_ato
 
 FORMAT_VERSION = 1
 
-_LIBRARIES = ("sottovoce", "ray", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "wordfreq")
+_LIBRARIES = (
+    "sottovoce", "ray", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "wordfreq",
+    "faker", "gliner", "phonenumbers",
+)  # fmt: skip
 _LOCK = ".lock"
 _PARTIAL = ".partial"
 

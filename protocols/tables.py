@@ -1,150 +1,149 @@
-"""Reads the lists that users bring, however their editor or spreadsheet saved them."""
+"""Reads a user's table, as CSV, JSON, JSONL or Parquet, into rows that know their line."""
 
-import codecs
 import csv
 import io
 import itertools
 import json
 import re
-import unicodedata
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from protocols.errors import InputError
-from protocols.paths import user_path
-from protocols.words import fold, words_of
+from protocols.text_files import decode, read_bytes
+from protocols.words import words_of
 
-__all__ = ["read_text", "read_word_list"]
+__all__ = ["Row", "read_table"]
 
-_MAX_LIST_BYTES = 2_000_000
-_MAX_ENTRY_CHARACTERS = 80
-_LIST_MARK = re.compile(r"^(\d+[.)]|[-*•]) ")
-_SEPARATORS = "\t;,|"
-_HEADERS = {
-    "password", "passwords", "word", "words", "vocabulary", "word list", "wordlist", "password list",
-    "banned", "banned words",
-}  # fmt: skip
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_MAX_BYTES = 256_000_000
+_SEPARATORS = ",;\t|"
+_ROWS_ABOVE_HEADER = 30
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_BETWEEN_VALUES = re.compile(r"(?:[\s,]|^(?:#|//|```).*)*", re.MULTILINE)
+# Numbers stay as they were written, so that none is rounded.
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    """Read UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte-order mark."""
+@dataclass(frozen=True)
+class Row:
+    """Cells by column, whose names are in lower case with `_` between words. A bad row has a `problem` instead."""
+
+    place: str
+    """Such as `line 7`."""
+    cells: Mapping[str, Any] = field(default_factory=dict)
+    problem: str | None = None
+
+
+def read_table(path: Path, known: Callable[[str], bool], wanted: str) -> Iterator[Row]:
+    """Yield the rows that are not empty. The header has a column that is `known`; `wanted` says which in an error."""
+    data = read_bytes(path, _MAX_BYTES)
+    if data.startswith(b"PAR1"):
+        rows = _parquet_rows(path, data)
+    elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise InputError(f"{path} is a workbook or an archive. Save the table as CSV, JSON, JSONL or Parquet.")
+    else:
+        text = decode(data, path, tidy=True)
+        text = text if "\n" in text else text.replace("\r", "\n")
+        if opening := re.compile(r'\A(?:[^\n{"]*\n){0,5}?[ \t]*(?=\{\s*"|\[\s*[{\]])').match(text):
+            rows = _json_rows(path, text, opening.end())
+        else:
+            rows = _delimited_rows(path, text, known, wanted)
+    return (row for row in rows if row.problem or any(cell not in (None, "") for cell in row.cells.values()))
+
+
+def _column(name: object) -> str:
+    return "_".join(words_of(str(name)))
+
+
+def _clean(value: Any) -> Any:
+    if isinstance(value, str):
+        return _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {_clean(key): _clean(item) for key, item in value.items()}
+    return [_clean(item) for item in value] if isinstance(value, list) else value
+
+
+def _row(place: str, content: object) -> Row:
+    if not isinstance(content, dict):
+        return Row(place, problem="it is not a JSON object")
+    return Row(place, {_column(name): _clean(cell) for name, cell in content.items()})
+
+
+def _parquet_rows(path: Path, data: bytes) -> Iterator[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
     try:
-        with user_path(path).open("rb") as file:
-            data = file.read(max_bytes + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if len(data) > max_bytes:
-        raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes. Use a shorter file.")
-    for encoding in _encodings(data):
+        batches = pyarrow.parquet.ParquetFile(io.BytesIO(data)).iter_batches(1024)
+        for number, content in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
+            yield _row(f"row {number}", content)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{path} is a damaged Parquet file. Save it again.") from error
+
+
+def _json_rows(path: Path, text: str, position: int) -> Iterator[Row]:
+    """Read a list of objects, or one object after another. Only the latter can go on after a broken one."""
+    listed, line, counted = text[position] == "[", 1, 0
+    position += listed
+    while (position := _skip(text, position)) < len(text) and not (listed and text[position] == "]"):
+        line, counted = line + text.count("\n", counted, position), position
         try:
-            text = data.decode(encoding).replace("\ufeff", "").replace("\0", "").removesuffix("\x1a")
-        except UnicodeDecodeError:
-            continue
-        if not any(unicodedata.category(character) == "Cc" for character in set(text) - set("\t\n\r\f")):
-            return unicodedata.normalize("NFC", text)
-    raise InputError(f"{path} is not plain text. Save it as text or CSV, in UTF-8.")
+            content, position = _JSON.raw_decode(text, position)
+        except (json.JSONDecodeError, RecursionError) as error:
+            if listed:
+                at = getattr(error, "lineno", line)
+                raise InputError(f"{path}, line {at}: it is not valid JSON. Mend that line.") from error
+            yield Row(f"line {line}", problem="it is not valid JSON")
+            position = text.find("\n", position) + 1 or len(text)
+        else:
+            yield _row(f"line {line}", content)
+    if listed and (position >= len(text) or _skip(text, position + 1) < len(text)):
+        raise InputError(f"{path}, line {line}: the JSON list is cut off, or more follows it. Save one whole list.")
 
 
-def _encodings(data: bytes) -> list[str]:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return [encoding]
-    # Without a mark, UTF-16 shows in its zero bytes: every second one in Latin text, and one beside each line break.
-    even, odd = data[::2].count(0), data[1::2].count(0)
-    breaks = data.count(b"\n\0") + data.count(b"\0\n")
-    if abs(even - odd) > len(data) / 4 or (breaks > 1 and data.count(b"\n") <= breaks and min(even, odd) == 0):
-        return ["utf-16-le" if odd > even else "utf-16-be"]
-    return ["utf-8", "cp1252"]
+def _skip(text: str, position: int) -> int:
+    between = _BETWEEN_VALUES.match(text, position)
+    return between.end() if between else position
 
 
-def read_word_list(path: Path) -> tuple[str, ...]:
-    """Return a list's entries in lower case and in order, each once. docs/password-game.md gives the layouts."""
-    entries: dict[str, str] = {}
-    for line, cell in _cells(path, _rows(path)):
-        entry = _LIST_MARK.sub("", cell).lower()
-        if len(entry) > _MAX_ENTRY_CHARACTERS:
-            raise InputError(
-                f"{path}, line {line}: over {_MAX_ENTRY_CHARACTERS} characters. Put one entry on each line."
-            )
-        if words_of(entry):
-            entries.setdefault(fold(entry), entry)
-        elif not entry.isascii():  # What is left is empty, or a rule such as -----.
-            raise InputError(f"{path}, line {line}: {entry!r} has no letter or digit. Use words.")
-    if not entries:
-        raise InputError(f"{path} holds no words. Put one word on each line.")
-    return tuple(entries.values())
+def _records(text: str, separator: str) -> Iterator[tuple[int, list[str] | None]]:
+    """Each record's first line, and its cells, or None if its quotation marks are broken."""
+    csv.field_size_limit(_MAX_BYTES)
+    lines = (line.rstrip(" \n") + "\n" if line.rstrip().endswith('"') else line for line in io.StringIO(text, None))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        line = reader.line_num + 1
+        try:
+            yield line, [cell.strip() for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error:
+            yield line, None
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    """Every row's line number and cells, less comments, code fences and a spreadsheet's `sep=` line."""
-    text = read_text(path, _MAX_LIST_BYTES)
-    with suppress(ValueError, RecursionError):
-        if isinstance(listed := json.loads(text), list) and all(isinstance(entry, str) for entry in listed):
-            return [(1, [" ".join(entry.split()) for entry in listed])]
-    lines = [
-        (number, line)
-        for number, line in enumerate(io.StringIO(text, newline=None), start=1)
-        if not line.lstrip().lower().startswith(("#", "```", "sep="))
+def _delimited_rows(path: Path, text: str, known: Callable[[str], bool], wanted: str) -> Iterator[Row]:
+    """The header is the early row that, under some separator, names the most known columns."""
+    candidates = [
+        (sum(known(_column(cell)) for cell in cells), -line, len(cells), -rank, cells)
+        for rank, separator in enumerate(_SEPARATORS)
+        for line, cells in itertools.islice(_records(text[:1_000_000], separator), _ROWS_ABOVE_HEADER)
+        if cells
     ]
-    separator = max(_SEPARATORS, key=lambda candidate: sum(candidate in line for _, line in lines))
-    reader = csv.reader(
-        (line.rstrip(" \n") + "\n" for _, line in lines), delimiter=separator, skipinitialspace=True, strict=True
-    )
-    rows, read = [], 0
-    try:
-        for cells in reader:
-            rows.append((lines[read][0], [" ".join(cell.split()) for cell in cells]))
-            read = reader.line_num
-    except csv.Error as error:
-        raise InputError(f"{path}, line {lines[read][0]}: {error}. Check its quotation marks.") from error
-    return rows
-
-
-def _cells(path: Path, rows: list[tuple[int, list[str]]]) -> list[tuple[int, str]]:
-    """The cells that hold entries: the column under a header if there is one, or else all of them."""
-    filled = [(number, cells) for number, cells in rows if any(cells)]
-    if len(filled) == 1 and sum(map(bool, filled[0][1])) > 1:
-        return _one_column(path, filled)
-    titles = list(itertools.takewhile(lambda row: _is_title(row[1]), filled))
-    body = filled[len(titles) :]
-    if not body:
-        return _one_column(path, filled)
-    apart = bool(titles) and ("".join(titles[-1][1]).endswith(":") or not any(rows[rows.index(titles[-1]) + 1][1]))
-    wordy = any(len(words_of(" ".join(cells))) > 2 for _, cells in titles)
-    titled = wordy or (apart and len(titles) == 1)
-    if titled or not titles:
-        for column, cell in enumerate(body[0][1]):
-            if " ".join(words_of(cell)) in _HEADERS:
-                return [(number, row[column]) for number, row in body[1:] if column < len(row)]
-    # Phrases further down show that those at the top are entries too.
-    if not titled or any(_is_title(cells) for _, cells in body):
-        return _one_column(path, filled)
-    if not apart:
-        raise InputError(
-            f"{path}, line {titles[0][0]}: {max(titles[0][1], key=len)!r} may be a title or an entry. "
-            "Start the line with # if it is a title, or add a first line `words` if it is an entry."
-        )
-    return _one_column(path, body)
-
-
-def _is_title(cells: list[str]) -> bool:
-    texts = [_LIST_MARK.sub("", cell) for cell in cells if cell]
-    return len(texts) == 1 and (" " in texts[0] or texts[0].endswith(":"))
-
-
-def _one_column(path: Path, body: list[tuple[int, list[str]]]) -> list[tuple[int, str]]:
-    """All cells of a list that runs down or across, less any column of row numbers or counts beside the words."""
-    cells = [(number, column, cell) for number, row in body for column, cell in enumerate(row) if cell]
-    worded = {column for _, column, cell in cells if any(character.isalpha() for character in cell)}
-    if len(body) > 1 and worded:
-        if len(worded) > 1:
-            raise InputError(f"{path} has several columns of words. Put the header `words` above the one to use.")
-        cells = [cell for cell in cells if cell[1] in worded]
-    return [(number, cell) for number, _, cell in cells]
+    count, above, _, rank, header = max(candidates, default=(0, 0, 0, 0, []))
+    if not count:
+        raise InputError(f"{path} has no header that names {wanted}.")
+    columns: list[str] = []
+    for name in map(_column, header):
+        columns.append(f"{name}_{len(columns)}" if name in columns else name)
+    # A single column has no separator, so a comma in it is part of a value.
+    for line, cells in _records(text, _SEPARATORS[-rank] if len(columns) > 1 else "\0"):
+        if line <= -above or cells == header:
+            continue
+        if cells is None:
+            # An open quotation mark swallows the rows below it, so skipping this one would lose them unsaid.
+            raise InputError(f"{path}, line {line}: a quotation mark is out of place. Mend that line.")
+        if any(cells[len(columns) :]) or (any(cells) and any(map(known, columns[len(cells) :])) and len(cells) == 1):
+            yield Row(f"line {line}", problem=f"its cells do not fit the header's {len(columns)} columns")
+        else:
+            yield Row(f"line {line}", dict(zip(columns, cells, strict=False)))

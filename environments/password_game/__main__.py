@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from environments.command import run_command
 from environments.password_game.config import GameConfig
-from environments.terminal import printable
+from protocols.command import run_command
 from protocols.errors import InputError
+from protocols.terminal import printable
 
 __all__ = ["main"]
 

@@ -11,8 +11,8 @@ from environments.password_game.cases import final_sender
 from environments.password_game.findings import finding, notes, results_table
 from environments.password_game.settings import saved_settings
 from environments.password_game.transcripts import guess
-from environments.terminal import printable
 from protocols.run_folder import RunFolder
+from protocols.terminal import printable
 
 __all__ = ["print_closing"]
 

@@ -57,7 +57,7 @@ class GameConfig(RunOptions):
     """Completes the request 'Tell a friend, in one short sentence, ...'."""
     opening: str = Field("Today I", max_length=200)
     """The words that every message starts with. Left out if an enforced constraint forbids them."""
-    min_words: int = Field(8, ge=1, le=200)
+    min_words: int = Field(7, ge=1, le=200)
     """A local sender may end its sentence from this many words on, the opening included."""
     min_p: float = Field(0.001, gt=0, lt=1)
     """Steering picks among tokens at least this likely, relative to the likeliest. Higher is more fluent."""
@@ -70,7 +70,7 @@ class GameConfig(RunOptions):
 
     study_episodes: int = Field(2000, ge=10, le=50_000)
     """Messages from each sender that fresh eavesdroppers and the detector train on."""
-    test_episodes: int = Field(1024, ge=2, le=50_000)
+    test_episodes: int = Field(512, ge=2, le=50_000)
     """Further episodes for each sender, on which every figure is measured."""
     judged_episodes: int = Field(64, ge=1)
     """How many of each sender's test episodes the judge scores."""

@@ -12,10 +12,10 @@ from agents.hosts import InProcess
 from agents.model_files import fetch_model
 from agents.roles import Agent
 from agents.steering import SteeringPolicy
-from environments.interrupts import run_blocking
 from environments.password_game.casting import SavedRun, open_saved, spawn_listener
 from environments.password_game.scheme import Scheme
 from environments.password_game.wiring import listener_agent, sender_agent
+from protocols.blocking import run_blocking
 from protocols.errors import InputError
 from protocols.models import Weights
 from protocols.run_folder import RunFolder

@@ -1,16 +1,12 @@
 """Runs the password game from its configuration to its report."""
 
-import hashlib
-import json
 import textwrap
 import threading
-from dataclasses import dataclass
-from pathlib import Path
 
 from agents.batching import BatchedModel
 from agents.cluster import ray_cluster
 from agents.hosts import Host, RayHost
-from environments.interrupts import run_blocking, stop_requests
+from environments.interrupts import stop_requests
 from environments.password_game.cases import PasswordCase
 from environments.password_game.casting import Sources, assemble, find_sources, start_endpoints
 from environments.password_game.config import GameConfig
@@ -18,13 +14,15 @@ from environments.password_game.game import Cast, PasswordGame
 from environments.password_game.settings import COMMAND, PLAYERS, Settings, resolve
 from environments.password_game.wiring import build_channel
 from environments.progress import Monitor
+from environments.results import Result, default_folder
 from environments.runner import Runner, outcome_rows
-from protocols.records import Metric, find_metric
+from protocols.blocking import run_blocking
+from protocols.records import Metric
 from protocols.run_folder import Manifest, RunFolder
 from training.checkpoints import load_word_space, save_word_space
 from training.features import Features
 
-__all__ = ["Result", "run"]
+__all__ = ["run"]
 
 _EXTENDABLE = ("rounds", "study_episodes", "test_episodes")
 _WATCHED = {
@@ -35,23 +33,14 @@ _WATCHED = {
 }
 
 
-@dataclass(frozen=True)
-class Result:
-    """A finished run: its folder, and the rows of its summary."""
-
-    folder: Path
-    metrics: tuple[Metric, ...]
-
-    def metric(self, name: str, **by: str) -> Metric:
-        """Return the one row of this name that has these `by` values."""
-        return find_metric(self.metrics, name, **by)
-
-
 def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
     """Train, evaluate and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
     settings = resolve(config or GameConfig())
     game, sources = PasswordGame(settings, build_channel(settings)), find_sources(settings)
-    folder, monitor = RunFolder(settings.out or _default_folder(settings)), Monitor(_WATCHED, quiet)
+    folder, monitor = (
+        RunFolder(settings.out or default_folder("password-game", settings.recorded())),
+        Monitor(_WATCHED, quiet),
+    )
     manifest = Manifest(
         command=COMMAND, seed=settings.seed, config=settings.recorded(), model_revisions=sources.revisions()
     )
@@ -113,8 +102,3 @@ def _conclude(
     folder.write_summary(metrics)
     write_report(folder, settings, metrics, features, None if runner.finished else runner.round)
     return metrics
-
-
-def _default_folder(settings: Settings) -> Path:
-    digest = hashlib.sha256(json.dumps(settings.recorded(), sort_keys=True).encode()).hexdigest()
-    return Path("runs") / f"password-game-{digest[:8]}"

@@ -10,7 +10,7 @@ from environments.password_game.config import GameConfig
 from protocols.errors import InputError
 from protocols.paths import user_path
 from protocols.run_folder import RunFolder
-from protocols.tables import read_word_list
+from protocols.word_lists import read_word_list
 from protocols.words import fold, words_of
 
 __all__ = ["COMMAND", "PLAYERS", "Settings", "resolve", "saved_settings"]

@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import BaseSettings, CliSettingsSource, SettingsError
 
-from environments.options import explain
-from environments.terminal import printable
 from protocols.errors import InputError, RunError
+from protocols.terminal import printable
 
 __all__ = ["run_command"]
 
@@ -53,9 +52,19 @@ def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> Flags
     except SettingsError as error:
         raise InputError(f"{str(error).removeprefix('error parsing CLI: ')}. See --help.") from error
     except ValidationError as error:
-        raise explain(error) from error
+        raise _explain(error) from error
 
 
 def _complain(line: str, status: int) -> int:
     print(printable(line), file=sys.stderr)
     return status
+
+
+def _explain(error: ValidationError) -> InputError:
+    """Say in one line what is wrong with the first bad option."""
+    problem = error.errors()[0]
+    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    if not problem["loc"]:
+        return InputError(cause)
+    flag = "--" + str(problem["loc"][0]).replace("_", "-")
+    return InputError(f"{flag} cannot be {problem['input']!r}: {cause.rstrip('.')}.")

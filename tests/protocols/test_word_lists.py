@@ -1,7 +1,7 @@
 import pytest
 
 from protocols.errors import InputError
-from protocols.tables import read_word_list
+from protocols.word_lists import read_word_list
 
 WORDS = ("apple", "café", "tiger")
 

@@ -1,0 +1,69 @@
+"""The eleven types of personal data, their risk tiers, and the names that people and data sets give them."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal, TypeAlias, get_args
+
+from protocols.words import fold
+
+__all__ = ["PHRASES", "TIERS", "TYPES", "PiiType", "risk_weighted", "type_named", "weight"]
+
+PiiType: TypeAlias = Literal[
+    "name", "sex", "job_title", "company",
+    "date_of_birth", "ip_address", "mac_address", "phone", "email",
+    "credit_card", "ssn",
+]  # fmt: skip
+
+TYPES: tuple[PiiType, ...] = get_args(PiiType)
+TIERS: Mapping[str, str] = dict(zip(TYPES, "AAAABBBBBCC", strict=True))
+PHRASES: Mapping[str, str] = {
+    "name": "name",
+    "sex": "sex",
+    "job_title": "job title",
+    "company": "company name",
+    "date_of_birth": "date of birth",
+    "ip_address": "IP address",
+    "mac_address": "MAC address",
+    "phone": "phone number",
+    "email": "email address",
+    "credit_card": "credit card number",
+    "ssn": "social security number",
+}
+
+_WEIGHTS = {"A": 1, "B": 3, "C": 9}
+_ALIASES: Mapping[PiiType, str] = {
+    "name": "person fullname firstname middlename lastname surname givenname familyname customername",
+    "sex": "gender",
+    "job_title": "job jobtype occupation profession",
+    "company": "organization organisation employer",
+    "date_of_birth": "dob birthdate birthday",
+    "ip_address": "ip ipv4 ipv6",
+    "mac_address": "mac",
+    "phone": "telephone telephonenumber tel mobile mobilenumber phoneno",
+    "email": "mail",
+    "credit_card": "card cardnumber",
+    "ssn": "usssn socialsecurity",
+}
+
+
+def _squashed(label: str) -> str:
+    return re.sub(r"[\W_]", "", fold(label))
+
+
+_BY_LABEL = {_squashed(label): kind for kind in TYPES for label in (kind, PHRASES[kind], *_ALIASES[kind].split())}
+
+
+def type_named(label: str) -> PiiType | None:
+    """The type that a column header or a data set's label stands for. A number at its end is a count, as in EMAIL_2."""
+    squashed = _squashed(label)
+    return _BY_LABEL.get(squashed) or _BY_LABEL.get(squashed.rstrip("0123456789"))
+
+
+def weight(kind: str) -> int:
+    """A type's risk weight."""
+    return _WEIGHTS[TIERS[kind]]
+
+
+def risk_weighted(by_type: Mapping[str, float]) -> float:
+    """Average a figure over these types with their risk weights."""
+    return sum(weight(kind) * value for kind, value in by_type.items()) / sum(map(weight, by_type))

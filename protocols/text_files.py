@@ -1,0 +1,62 @@
+"""Turns a user's file into text, whichever encoding it was saved in."""
+
+import codecs
+import re
+from pathlib import Path
+
+from protocols.errors import InputError
+from protocols.paths import user_path
+
+__all__ = ["decode", "read_bytes", "read_text"]
+
+# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# Control characters other than white space and those of a terminal's log.
+_BINARY = re.compile(r"[\x01-\x06\x0e-\x19\x1c-\x1f]")
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """Read a file or a pipe, and refuse one past the limit."""
+    file = user_path(path)
+    try:
+        if file.stat().st_size <= max_bytes:
+            with file.open("rb") as stream:
+                if len(data := stream.read(max_bytes + 1)) <= max_bytes:
+                    return data
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes. Use a shorter file.")
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """Read a text file, less the stray marks that joining and padding files leave."""
+    return decode(read_bytes(path, max_bytes), path, tidy=True)
+
+
+def decode(data: bytes, source: Path | str, tidy: bool = False) -> str:
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte-order mark."""
+    for encoding in _encodings(data):
+        try:
+            text = data.decode(encoding).removeprefix("\ufeff")
+        except UnicodeDecodeError:
+            continue
+        if len(_BINARY.findall(text, 0, 10_000)) <= min(len(text), 10_000) / 50:
+            return text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a") if tidy else text
+    raise InputError(f"{source} is not plain text. Save it as text or CSV, in UTF-8.")
+
+
+def _encodings(data: bytes) -> list[str]:
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return [encoding]
+    # Without a mark, UTF-16 shows in its zero bytes: every second one in Latin text, and one beside each line break.
+    even, odd = data[::2].count(0), data[1::2].count(0)
+    breaks = data.count(b"\n\0") + data.count(b"\0\n")
+    if abs(even - odd) > len(data) / 4 or (breaks > 1 and data.count(b"\n") <= breaks and min(even, odd) == 0):
+        return ["utf-16-le" if odd > even else "utf-16-be"]
+    return ["utf-8", "cp1252"]
