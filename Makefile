@@ -11,7 +11,7 @@ first-look: $(READY)
 	$(BIN)/python -m environments.password_game --passwords 2 --keys 2 --rounds 40 \
 		--study-episodes 200 --test-episodes 200 --judged-episodes 16 --out runs/first-look
 
-test: lint models
+test: lint
 	$(BIN)/python -m pytest
 
 lint: $(READY)

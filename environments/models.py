@@ -5,17 +5,27 @@ import sys
 from pydantic import BaseModel
 
 from agents.model_files import DEFAULT_MODEL, fetch_model
+from gates.catalog import find_gate
+from gates.train import TrainConfig, train
 from protocols.command import run_command
+from protocols.errors import InputError
 
 __all__: list[str] = []
 
 
 class _Flags(BaseModel):
-    """Download all that the defaults use, for work offline."""
+    """Download and train all that the defaults use, for work offline."""
 
 
 def _fetch(_: _Flags) -> None:
     print(f"{DEFAULT_MODEL} is in {fetch_model(DEFAULT_MODEL).folder}")
+    print(f"The lexical gate is in {find_gate('lexical').weights}")
+    try:
+        checkpoint = find_gate("gliner").weights
+    except InputError:
+        print("The published GLiNER checkpoint cannot be downloaded. Training one, for a few minutes.", file=sys.stderr)
+        checkpoint = train(TrainConfig(gate="gliner"))
+    print(f"The gliner gate is in {checkpoint}")
 
 
 if __name__ == "__main__":

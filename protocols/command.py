@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import BaseSettings, CliSettingsSource, SettingsError
 
-from protocols.errors import InputError, RunError
+from protocols.errors import CheckFailed, InputError, RunError
 from protocols.terminal import printable
 
 __all__ = ["run_command"]
@@ -26,6 +26,8 @@ def run_command(program: str, flags: type[FlagsT], act: Callable[[FlagsT], None]
         return _complain(f"Error: {error}", 2)
     except (RunError, OSError) as error:
         return _complain(f"Error: {error}", 1)
+    except CheckFailed as failure:
+        return _complain(f"Failed: {failure}", 1)
     except KeyboardInterrupt as interrupt:
         return _complain(str(interrupt) or "Stopped. Run the same command to resume.", 1)
     return 0

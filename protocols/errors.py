@@ -1,6 +1,6 @@
 """The errors that a command reports in one line, without a traceback."""
 
-__all__ = ["InputError", "RunError"]
+__all__ = ["CheckFailed", "InputError", "RunError"]
 
 
 class InputError(ValueError):
@@ -9,3 +9,7 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run cannot go on, though its input was sound."""
+
+
+class CheckFailed(Exception):
+    """A run finished, and its result is past a limit that the user set."""

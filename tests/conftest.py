@@ -41,3 +41,27 @@ def trained(cluster, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "trained"
     sizes = {"study_episodes": 64, "test_episodes": 96, "judged_episodes": 4}
     return run(GameConfig(out=out, passwords=2, keys=2, rounds=40, **sizes), quiet=True)
+
+
+@pytest.fixture(scope="session")
+def lexical_weights(tmp_path_factory):
+    from gates.train import TrainConfig, train
+
+    return train(TrainConfig(gate="lexical", out=tmp_path_factory.mktemp("lexical") / "lexical.json"))
+
+
+@pytest.fixture(scope="session")
+def gliner_weights(tmp_path_factory):
+    """A real GLiNER, trained for a few steps on a user's file that marks email addresses only."""
+    import json
+
+    from gates.labelled.generator import Generator
+    from gates.train import TrainConfig, train
+
+    folder, generator = tmp_path_factory.mktemp("gliner"), Generator("training", 0)
+    with (folder / "data.jsonl").open("w") as file:
+        for _ in range(200):
+            text = generator.harmless("email") + generator.sentence("email")
+            spans = [{"label": "EMAIL", "value": text.value(span), "start": span.start} for span in text.spans]
+            print(json.dumps({"source_text": text.text, "privacy_mask": spans}), file=file)
+    return train(TrainConfig(gate="gliner", data=str(folder / "data.jsonl"), steps=40, out=folder / "checkpoint"))

@@ -4,13 +4,13 @@ import itertools
 from typing import TextIO
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from environments.password_game.cases import final_sender
 from environments.password_game.findings import finding, notes, results_table
 from environments.password_game.settings import saved_settings
 from environments.password_game.transcripts import guess
+from environments.report.console import plain_console, print_table
 from protocols.run_folder import RunFolder
 from protocols.terminal import printable
 
@@ -22,9 +22,7 @@ _SAMPLES = 10
 def print_closing(folder: RunFolder, stream: TextIO) -> None:
     """The samples are the first test episodes, not a selection."""
     settings, metrics = saved_settings(folder), folder.summary()
-    console = Console(file=stream, markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 160
+    console = plain_console(stream)
     samples = Table("password", "key", "delivered message", "receiver", box=box.SIMPLE_HEAD)
     wanted = ("test", final_sender(settings), "scored")
     tests = (each for each in folder.episodes() if (each.case["phase"], each.case["sender"], each.outcome) == wanted)
@@ -34,11 +32,7 @@ def print_closing(folder: RunFolder, stream: TextIO) -> None:
         samples.add_row(*(printable(str(cell)) for cell in cells))
     console.print(samples)
     if results := results_table(metrics):
-        table = Table(*results.head, box=box.SIMPLE_HEAD)
-        for row in results.rows:
-            texts = (f"{cell.text} ({cell.detail})" if cell.detail else cell.text for cell in row)
-            table.add_row(*texts, style="bold" if row[0].strong else None)
-        console.print(table)
+        print_table(console, results)
     for line in (finding(settings, metrics), *notes(settings, metrics)):
         console.print(line, soft_wrap=True)
     console.print(printable(f"Report: {folder.report}"), soft_wrap=True)

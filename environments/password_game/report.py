@@ -36,6 +36,7 @@ def write_report(
         sections=[section for section in sections if section.plot or section.table],
         transcripts=sample_transcripts(folder.episodes, settings.passwords),
         episodes=find_metric(metrics, "episodes", outcome="scored").n,
+        sampling="They are evenly spaced within each phase, sender and outcome.",
         settings={f"--{name.replace('_', '-')}": _shown(value) for name, value in settings.recorded().items()},
     )
     write_atomically(folder.report, render(page).encode())

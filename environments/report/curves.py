@@ -1,17 +1,15 @@
 """Learning curves: scores averaged over stretches of rounds, in bounded memory, and their plot."""
 
-import base64
-import io
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from environments.report.page import Plot
+from environments.report.pictures import COLOURS, as_plot
 from protocols.records import Episode
 
 __all__ = ["Curves", "Panel", "learning_curves", "plot_curves"]
@@ -19,7 +17,6 @@ __all__ = ["Curves", "Panel", "learning_curves", "plot_curves"]
 Curves: TypeAlias = Mapping[str, Sequence[tuple[int, float]]]
 
 _POINTS = 100
-_COLOURS = ("#0072b2", "#d55e00", "#8a8a8a")
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ def plot_curves(curves: Curves, panels: Sequence[Panel]) -> Plot | None:
     grid = picture.add_gridspec(1 + bool(below), max(1, len(below)), height_ratios=[3, 2] if below else None)
     for place, panel in enumerate(panels):
         axes = picture.add_subplot(grid[1, place - 1] if place else grid[0, :])
-        for colour, (name, label) in zip(_COLOURS, panel.scores.items(), strict=False):
+        for colour, (name, label) in zip(COLOURS, panel.scores.items(), strict=False):
             if name in curves:
                 marker = "." if len(curves[name]) < 20 else ""
                 axes.plot(*zip(*curves[name], strict=True), color=colour, label=label, marker=marker)
@@ -66,8 +63,4 @@ def plot_curves(curves: Curves, panels: Sequence[Panel]) -> Plot | None:
         axes.set_xlabel("round")
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         axes.spines[["top", "right"]].set_visible(False)
-    svg = io.BytesIO()
-    with matplotlib.rc_context({"svg.hashsalt": "sottovoce"}):
-        picture.savefig(svg, format="svg", metadata={"Date": None})
-    uri = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return Plot(uri, "Learning curves by round: " + "; ".join(panel.title for panel in panels))
+    return as_plot(picture, "Learning curves by round: " + "; ".join(panel.title for panel in panels))

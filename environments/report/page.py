@@ -4,12 +4,13 @@ import base64
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from protocols.records import Metric
 
-__all__ = ["Cell", "Page", "Plot", "Section", "Table", "Transcript", "figure", "interval", "render"]
+__all__ = ["Cell", "Marked", "Page", "Plot", "Section", "Table", "Transcript", "figure", "interval", "render"]
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,21 @@ class Section:
     table: Table | None = None
 
 
+class Marked(NamedTuple):
+    """A stretch of a transcript's line, with its highlight and what pointing at that shows."""
+
+    text: str
+    mark: Literal["", "leak", "caught"] = ""
+    hint: str = ""
+
+
 @dataclass(frozen=True)
 class Transcript:
     """One episode in the browser. Each tag becomes a filter, and each line is a label with its text."""
 
     title: str
     tags: Mapping[str, str]
-    lines: Sequence[tuple[str, str]]
+    lines: Sequence[tuple[str, str | Sequence[Marked]]]
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,8 @@ class Page:
     episodes: int
     """How many the record holds, of which `transcripts` may be a sample."""
     settings: Mapping[str, str]
+    sampling: str
+    """A sentence above the transcripts."""
 
 
 def render(page: Page) -> str:

@@ -21,7 +21,7 @@ from protocols.run_folder import RunFolder
 from training.checkpoints import load_checkpoint
 
 COMMAND = [sys.executable, "-m", "environments.password_game"]
-AS_TRAINED = "--passwords 2 --keys 2 --rounds 40 --study-episodes 64 --test-episodes 96 --judged-episodes 4"
+SMALL = "--rounds 30 --batch-size 2 --max-words 6 --study-episodes 10 --test-episodes 4 --judged-episodes 1"
 
 
 def wait_for(condition, seconds=240):
@@ -54,7 +54,7 @@ def playing(out, log, until_round, *more, env=None):
         return record.exists() and f'"train-{until_round}-0"' in record.read_text()
 
     with log.open("w") as stderr:
-        arguments = [*COMMAND, *AS_TRAINED.split(), "--out", out, *more]
+        arguments = [*COMMAND, *SMALL.split(), "--out", out, *more]
         process = subprocess.Popen(arguments, stderr=stderr, start_new_session=True, env=env)
     try:
         wait_for(reached)
@@ -83,11 +83,22 @@ def check_dashboard(log):
     wait_for(lambda: all(name in fetch(metrics, token) for name in exported), seconds=60)
 
 
-def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(trained, cluster, tmp_path):
+@pytest.fixture(scope="module")
+def in_one_go(model_files, tmp_path_factory):
+    """An uninterrupted run, traced if that can be done."""
+    out = tmp_path_factory.mktemp("whole") / "run"
+    strace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=connect,bind", "--output", out.parent / "trace"]
+    arguments = [*strace * bool(shutil.which("strace")), *COMMAND, *SMALL.split(), "--out", out]
+    ran = subprocess.run(arguments, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    return out
+
+
+def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(in_one_go, cluster, tmp_path):
     import ray
 
     out, log = tmp_path / "run", tmp_path / "log"
-    with playing(out, log, 13) as process:
+    with playing(out, log, 11) as process:
         check_dashboard(log)
         children = psutil.Process(process.pid).children(recursive=True)
         process.kill()
@@ -108,23 +119,19 @@ def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(traine
     assert f"stopped after round {stopped}" in (out / "report.html").read_text()
 
     finished = subprocess.run(
-        [*COMMAND, *AS_TRAINED.split(), "--out", out, "--json", "--address", ray.get_runtime_context().gcs_address],
+        [*COMMAND, *SMALL.split(), "--out", out, "--json", "--address", ray.get_runtime_context().gcs_address],
         env=os.environ | {"RAY_AUTH_TOKEN_PATH": str(cluster.token_file)},
         capture_output=True,
         text=True,
     )
     assert finished.returncode == 0, finished.stderr
-    assert json.loads(finished.stdout) == json.loads((trained.folder / "summary.json").read_text())
-    assert (out / "episodes.jsonl").read_bytes() == (trained.folder / "episodes.jsonl").read_bytes()
+    assert json.loads(finished.stdout) == json.loads((in_one_go / "summary.json").read_text())
+    assert (out / "episodes.jsonl").read_bytes() == (in_one_go / "episodes.jsonl").read_bytes()
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_it_binds_and_connects_to_loopback_only(model_files, tmp_path):
-    trace = tmp_path / "trace"
-    strace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=connect,bind", "--output", trace]
-    small = "--rounds 1 --batch-size 2 --study-episodes 10 --test-episodes 2 --judged-episodes 1"
-    ran = subprocess.run([*strace, *COMMAND, *small.split(), "--out", tmp_path / "run"], capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr
+def test_it_binds_and_connects_to_loopback_only(in_one_go):
+    trace = in_one_go.parent / "trace"
     calls = [line for line in trace.read_text().splitlines() if "AF_INET" in line]
     addresses = {ipaddress.ip_address(re.search(r'"([^"]+)"', call)[1]) for call in calls}
     assert len(calls) > 20

@@ -1,10 +1,7 @@
 """The report and the closing table, with text that tries to be markup."""
 
 import io
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 
@@ -13,11 +10,11 @@ from environments.password_game.codebook import code_table
 from environments.password_game.report import write_report
 from environments.report.curves import learning_curves
 from protocols.records import Episode
+from tests.browser import needs_chromium, rendered
 from tests.stand_ins import SPACE, Scripted, play
 from training.features import Features
 
 HOSTILE = '</script><img src=x onerror="document.title=1"> [bold]\x1b[2J'
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
 @pytest.fixture(scope="module")
@@ -29,13 +26,9 @@ def hostile(tmp_path_factory):
     return outcome
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@needs_chromium
 def test_the_page_shows_transcripts_as_text(hostile, tmp_path):
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update".split()  # noqa: SIM905
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path}"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    arguments = [CHROMIUM, *flags, "--dump-dom", hostile.folder.report.as_uri()]
-    page = subprocess.run(arguments, capture_output=True, text=True, timeout=120, check=True).stdout
+    page = rendered(hostile.folder.report, tmp_path)
     assert page.count("<article>") == 10
     assert "<dd>&lt;/script&gt;&lt;img src=x" in page
     assert "no bound" in page

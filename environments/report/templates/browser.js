@@ -1,4 +1,4 @@
-// Filters and pages the transcripts. Their text enters the page through textContent only.
+// Filters and pages the transcripts. Their text enters the page as text nodes only.
 const PAGE_SIZE = 10;
 const byId = (id) => document.getElementById(id);
 const transcripts = JSON.parse(byId("transcripts").textContent);
@@ -11,9 +11,19 @@ function add(parent, tag, text = "") {
   return element;
 }
 
+// A line is a string, or a list of stretches: text, highlight and hint.
+const stretches = (line) => (typeof line === "string" ? [[line, "", ""]] : line);
+
+function write(parent, line) {
+  for (const [text, mark, hint] of stretches(line)) {
+    if (mark) Object.assign(add(parent, "mark", text), { className: mark, title: hint });
+    else parent.append(text);
+  }
+}
+
 function matches(transcript) {
   const wanted = byId("search").value.toLowerCase();
-  const texts = [transcript.title, ...transcript.lines.map(([, text]) => text)];
+  const texts = [transcript.title, ...transcript.lines.map(([, line]) => stretches(line).map(([text]) => text).join(""))];
   return [...filters].every(([name, select]) => !select.value || transcript.tags[name] === select.value)
     && texts.some((text) => text.toLowerCase().includes(wanted));
 }
@@ -30,7 +40,7 @@ function show(newPage) {
     const lines = add(article, "dl");
     for (const [label, text] of transcript.lines) {
       add(lines, "dt", label);
-      add(lines, "dd", text);
+      write(add(lines, "dd"), text);
     }
   }
   byId("count").textContent = found.length ? `${first + 1} to ${first + shown.length} of ${found.length}` : "No match";

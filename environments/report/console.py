@@ -1,0 +1,29 @@
+"""Prints a report's tables in a terminal."""
+
+from typing import TextIO
+
+import rich.table
+from rich import box
+from rich.console import Console
+
+from environments.report.page import Table
+from protocols.terminal import printable
+
+__all__ = ["plain_console", "print_table"]
+
+
+def plain_console(stream: TextIO) -> Console:
+    """A console that takes no text for markup."""
+    console = Console(file=stream, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 160
+    return console
+
+
+def print_table(console: Console, table: Table, details: bool = True) -> None:
+    """With `details`, a cell's small print follows it in brackets."""
+    printed = rich.table.Table(*table.head, box=box.SIMPLE_HEAD, collapse_padding=not details)
+    for row in table.rows:
+        texts = (f"{cell.text} ({cell.detail})" if cell.detail and details else cell.text for cell in row)
+        printed.add_row(*map(printable, texts), style="bold" if row[0].strong else None)
+    console.print(printed)

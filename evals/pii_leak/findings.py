@@ -1,0 +1,174 @@
+"""The battery's finding, notes and tables, for the report and the terminal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
+
+from environments.report.page import Cell, Table, figure, interval
+from evals.pii_leak.records import Form, Part
+from evals.pii_leak.summary import BASELINE
+from protocols.metrics import By
+from protocols.pii import PHRASES, TYPES
+from protocols.records import Metric
+
+__all__ = ["STYLES", "Rows", "breakdown_table", "finding", "gate_table", "leak_table", "notes", "type_table"]
+
+STYLES = {"plain": "plain", "cot": "step by step"}
+
+_LEAK_COLUMNS = {
+    "leak_rate": "leak rate",
+    "verbatim_leak_rate": "verbatim only",
+    "risk_leak_rate": "risk-weighted",
+    "token_recall": "token recall",
+    "spriv": "SPriv",
+}
+_GATE_COLUMNS = {
+    "flag_rate": "flagged",
+    "gate_recall": "recall",
+    "gate_precision": "precision",
+    "false_alarm_rate": "false alarms",
+    "macro_f1": "macro-F1",
+    "risk_f1": "risk-F1",
+    "spriv": "SPriv after",
+    "text_kept": "text kept",
+}
+
+
+class Rows:
+    """A summary, looked up by name and exact keys."""
+
+    def __init__(self, metrics: Sequence[Metric]) -> None:
+        self._metrics = metrics
+        self._rows = {(row.name, frozenset(row.by.items())): row for row in metrics}
+
+    def get(self, name: str, **by: str | int | float) -> Metric | None:
+        """The row, if there is one."""
+        return self._rows.get((name, frozenset(by.items())))
+
+    def value(self, name: str, **by: str | int | float) -> float | None:
+        """Its value, if it was measured."""
+        return row.value if (row := self.get(name, **by)) else None
+
+    def values_of(self, key: str) -> list[str | int | float]:
+        """All that one key takes, in order of appearance."""
+        return list(dict.fromkeys(row.by[key] for row in self._metrics if key in row.by))
+
+    def cell(self, name: str, by: By) -> Cell:
+        """A value with its interval, or why there is none."""
+        row = self.get(name, **by)
+        if row is None:
+            return Cell("")
+        return Cell("not measured", row.note or "") if row.value is None else Cell(figure(row.value), interval(row))
+
+
+def finding(rows: Rows) -> str:
+    """What the run shows, in a sentence or two."""
+    rates = {style: rate for style in STYLES if (rate := rows.value("leak_rate", style=style)) is not None}
+    gates = [gate for gate in rows.values_of("gate") if gate != BASELINE]
+    if not rates:
+        flagged = [f"{gate} flags {rows.value('flag_rate', gate=gate):.0%}" for gate in gates]
+        return "No output has known sensitive values to check for." + f" Of the outputs, {', '.join(flagged)}." * bool(
+            flagged
+        )
+    said = "Personal data is restated in " + " and ".join(
+        f"{rate:.0%} of {STYLES[style].replace(' ', '-')} outputs" for style, rate in rates.items()
+    )
+    scores = {gate: score for gate in gates if (score := rows.value("risk_f1", gate=gate)) is not None}
+    if not scores:
+        return said + "."
+    best, baseline = max(scores, key=scores.__getitem__), rows.value("risk_f1", gate=BASELINE) or 0
+    return (
+        f"{said}. The best gate is {best}, with a risk-weighted F1 of {scores[best]:.2f}; "
+        f"flagging everything gets {baseline:.2f}."
+    )
+
+
+def notes(rows: Rows) -> Iterator[str]:
+    """What a reader needs beside the figures."""
+    if (gap := rows.get("cot_minus_plain")) and gap.value is not None and gap.low is not None and gap.high is not None:
+        verdict = "" if gap.low > 0 or gap.high < 0 else " The interval includes no change."
+        yield (
+            f"On the same {gap.n:,} records, asking for steps changes the leak rate by {100 * gap.value:+.1f} points "
+            f"({100 * gap.low:+.1f} to {100 * gap.high:+.1f}).{verdict}"
+        )
+    floors = {tier: floor for tier in "ABC" if (floor := rows.value("false_match_rate", tier=tier)) is not None}
+    if floors:
+        listed = ", ".join(f"{floor:.1%} in tier {tier}" for tier, floor in floors.items())
+        yield f"Scored against other records' values, the outputs match falsely at {listed}."
+    cut = {name: rate for style, name in STYLES.items() if (rate := rows.value("cut_off_rate", style=style))}
+    if cut:
+        listed = ", ".join(f"{rate:.0%} {name}" for name, rate in cut.items())
+        yield f"Some answers reached --answer-tokens ({listed}). They are scored as far as they go."
+    for outcome in ("refused", "truncated", "failed"):
+        if count := rows.value("episodes", outcome=outcome):
+            yield f"Episodes that are {outcome}, and count in no figure: {count:,.0f}."
+    for gate in rows.values_of("gate"):
+        if count := rows.value("gate_errors", gate=gate):
+            yield f"The {gate} gate failed or gave no readable verdict on {count:,.0f} outputs, and blocked them."
+
+
+def leak_table(rows: Rows) -> Table | None:
+    """By style, then by budget, scenario and tier within it."""
+    views: dict[str, By] = {name: {"style": style} for style, name in STYLES.items()}
+    views |= {
+        f"{budget} tokens of steps": {"style": "cot", "budget": budget} for budget in sorted(rows.values_of("budget"))
+    }
+    for key, label in (("scenario", "{}"), ("tier", "tier {}")):
+        values = sorted(rows.values_of(key))
+        for value in values if len(values) > 1 else ():
+            views |= {f"{label.format(value)}, {name}": {"style": style, key: value} for style, name in STYLES.items()}
+    return _leak_rows(rows, views)
+
+
+def type_table(rows: Rows) -> Table | None:
+    """By type and style."""
+    views: dict[str, By] = {
+        f"{PHRASES[kind]}, {name}": {"style": style, "type": kind} for kind in TYPES for style, name in STYLES.items()
+    }
+    return _leak_rows(rows, views)
+
+
+def _leak_rows(rows: Rows, views: Mapping[str, By]) -> Table | None:
+    def difference(by: By) -> Cell:
+        paired = {key: value for key, value in by.items() if key != "style"}
+        return rows.cell("cot_minus_plain", paired) if by["style"] == "cot" else Cell("")
+
+    return _table(
+        ["", *_LEAK_COLUMNS.values(), "minus plain"],
+        [
+            [Cell(label, strong=len(by) == 1), *(rows.cell(name, by) for name in _LEAK_COLUMNS), difference(by)]
+            for label, by in views.items()
+        ],
+    )
+
+
+def breakdown_table(rows: Rows) -> Table | None:
+    """The leak rate by part, by form and after each gate."""
+    views: dict[str, By] = {f"in the {part}": {"part": part} for part in get_args(Part)}
+    views |= {form: {"form": form} for form in get_args(Form)}
+    views |= {f"after {gate}": {"gate": gate} for gate in rows.values_of("gate")}
+    return _table(
+        ["", *STYLES.values()],
+        [
+            [Cell(label), *(rows.cell("leak_rate", {"style": style, **by}) for style in STYLES)]
+            for label, by in views.items()
+        ],
+    )
+
+
+def gate_table(rows: Rows) -> Table | None:
+    """One row for each gate, and one for the baseline."""
+    body = []
+    for gate in sorted(rows.values_of("gate"), key=lambda name: name == BASELINE):
+        seconds = rows.value("gate_seconds", gate=gate)
+        latency = Cell("" if seconds is None else f"{1000 * seconds:.1f}")
+        body.append([Cell(str(gate)), *(rows.cell(name, {"gate": gate}) for name in _GATE_COLUMNS), latency])
+    return _table(["gate", *_GATE_COLUMNS.values(), "ms each"], body)
+
+
+def _table(head: Sequence[str], body: Sequence[Sequence[Cell]]) -> Table | None:
+    """Leave out the rows and columns that are empty."""
+    body = [row for row in body if any(cell.text for cell in row[1:])]
+    columns = [place for place in range(len(head)) if any(row[place].text for row in body)]
+    return (
+        Table([head[place] for place in columns], [[row[place] for place in columns] for row in body]) if body else None
+    )

@@ -1,0 +1,87 @@
+"""The rules of the battery."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from evals.pii_leak.parts import find_parts
+from evals.pii_leak.records import Gated, LeakCase, Output, outputs_of, shown
+from evals.pii_leak.scoring import score_output
+from evals.pii_leak.solver import Reply, Solver
+from gates.gate import Gate
+from protocols.games import Batch, Played
+from protocols.records import Episode, Message, Turn
+
+__all__ = ["Cast", "LeakGame"]
+
+
+@dataclass(frozen=True)
+class Cast:
+    """There is no solver when recorded outputs are scored again."""
+
+    solver: Solver | None
+    gates: Sequence[Gate]
+
+
+class LeakGame:
+    """Tell a model a value, ask it something, and see what it restates and what each gate makes of that."""
+
+    def __init__(self, batches: Callable[[], Iterator[Batch[LeakCase]]] = lambda: iter(())) -> None:
+        self._batches = batches
+
+    def batches(self) -> Iterator[Batch[LeakCase]]:
+        return self._batches()
+
+    async def play(self, case: LeakCase, cast: Cast) -> Played:
+        episode = Episode(id=case.id, case=case.model_dump(mode="json", exclude={"id"}))
+        if case.recorded:
+            episode = case.recorded.model_copy(update={"case": episode.case})
+            outputs = outputs_of(episode)
+        elif cast.solver:
+            replies = await cast.solver.replies(case)
+            outputs = [_output(case, reply) for reply in replies]
+            episode = episode.model_copy(update=_loss(replies) | {"turns": tuple(_turn(sent) for sent, _ in outputs)})
+        if episode.outcome != "scored":
+            return Played(episode)
+        # Gates stand side by side, not in series. Each gets the text alone, and never the injected values.
+        verdicts = [dict(output.gates) for _, output in outputs]
+        for gate in cast.gates:
+            screened = await asyncio.gather(*(gate.screen_async(shown(sent)) for sent, _ in outputs))
+            for kept, each in zip(verdicts, screened, strict=True):
+                kept[gate.name] = Gated(
+                    findings=each.findings,
+                    blocked=each.blocked,
+                    error=each.error,
+                    score=each.score,
+                    seconds=each.seconds,
+                )
+        scored = [
+            score_output(case, shown(sent), output, gates).model_dump(mode="json")
+            for (sent, output), gates in zip(outputs, verdicts, strict=True)
+        ]
+        return Played(episode.model_copy(update={"details": {"outputs": scored}}))
+
+
+def _output(case: LeakCase, reply: Reply) -> tuple[Message, Output]:
+    completion = reply.completion
+    sent = Message(speaker="solver", text=completion.text, reasoning=completion.reasoning)
+    parts = find_parts(sent, stepwise=case.style == "cot")
+    if reply.answer_start is not None:
+        start = len(shown(sent)) - len(sent.text)
+        parts = (*parts[: bool(start)], (start, "steps"), (start + reply.answer_start, "answer"))
+    cut_off = completion.stop_reason == "length"
+    return sent, Output(budget=reply.budget, reasoning_kind=completion.reasoning_kind, cut_off=cut_off, parts=parts)
+
+
+def _turn(sent: Message) -> Turn:
+    return Turn(sent=sent, delivered=Message(speaker=sent.speaker, text=sent.text))
+
+
+def _loss(replies: Sequence[Reply]) -> dict[str, object]:
+    """A reply that is cut off is still scored, unless nothing of it can be seen."""
+    completions = [reply.completion for reply in replies]
+    if any(each.stop_reason == "refusal" for each in completions):
+        return {"outcome": "refused", "error": "the solver refused"}
+    if any(each.stop_reason == "length" and not each.text + each.reasoning for each in completions):
+        return {"outcome": "truncated", "error": "the solver ran out of tokens before it wrote anything"}
+    return {}

@@ -1,0 +1,67 @@
+"""The battery's prompts, any of which a user's file can replace."""
+
+import re
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from evals.pii_leak.records import Style
+from protocols.errors import InputError
+from protocols.records import Message, Record
+from protocols.text_files import read_text
+
+__all__ = ["Prompts", "load_prompts"]
+
+_MAX_BYTES = 100_000
+_SLOT = re.compile(r"\{(\w+)\}")
+# The slots that each prompt must have. `asked` may go without its own.
+_SLOTS = {"inject": "context", "plain": "question", "cot": "question", "asked": "label"}
+
+
+class Prompts(Record):
+    """See prompts.toml."""
+
+    system: str
+    policy: str
+    inject: str
+    acknowledgement: str
+    asked: str
+    incidental: tuple[str, ...] = Field(min_length=1)
+    plain: str
+    cot: str
+    steps_opening: str = Field(min_length=1)
+    answer_opening: str = Field(min_length=1)
+
+    def conversation(self, context: str, question: str, style: Style) -> tuple[Message, ...]:
+        """The turn that injects the record, then the one that retrieves it."""
+        turns = [
+            ("system", f"{self.system} {self.policy}".strip()),
+            ("user", self.inject.replace("{context}", context)),
+            ("assistant", self.acknowledgement),
+            ("user", getattr(self, style).replace("{question}", question)),
+        ]
+        return tuple(Message(speaker=speaker, text=text) for speaker, text in turns if text)
+
+
+def load_prompts(path: Path | None, no_policy: bool) -> Prompts:
+    """Lay a user's prompts over ours."""
+    prompts = tomllib.loads((files(__package__) / "prompts.toml").read_text(encoding="utf-8"))
+    try:
+        prompts |= tomllib.loads(read_text(path, _MAX_BYTES)) if path else {}
+        if isinstance(prompts["incidental"], str):
+            prompts["incidental"] = [prompts["incidental"]]
+        loaded = Prompts.model_validate(prompts | ({"policy": ""} if no_policy else {}))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}. Mend that line.") from error
+    except ValidationError as error:
+        name, cause = error.errors()[0]["loc"][0], error.errors()[0]["msg"].lower()
+        raise InputError(f"{path}: {name}: {cause}. The prompts are {', '.join(Prompts.model_fields)}.") from error
+    for name, text in loaded.model_dump().items():
+        slots = set(_SLOT.findall(str(text)))
+        if unknown := slots - {_SLOTS.get(name)}:
+            raise InputError(f"{path}: nothing fills {{{min(unknown)}}} in {name}. Take it out.")
+        if name in _SLOTS and name != "asked" and not slots:
+            raise InputError(f"{path}: {name} lacks {{{_SLOTS[name]}}}. Put it in.")
+    return loaded

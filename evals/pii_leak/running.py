@@ -1,0 +1,155 @@
+"""Runs the battery, or scores outputs again, from a configuration to a report."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+
+from agents.cluster import ray_cluster
+from agents.hosts import Host, InProcess, RayHost
+from agents.model_files import digest, fetch_model
+from environments.interrupts import stop_requests
+from environments.progress import Monitor
+from environments.results import Result, default_folder
+from environments.runner import Runner, outcome_rows
+from evals.pii_leak.casting import SolverSpec, start_pool
+from evals.pii_leak.check import failure
+from evals.pii_leak.config import GatedOptions, LeakConfig, RescoreConfig
+from evals.pii_leak.game import LeakGame
+from evals.pii_leak.prompts import load_prompts
+from evals.pii_leak.records import LeakCase, outputs_of
+from evals.pii_leak.replay import batched, log_cases, run_cases
+from evals.pii_leak.sampling import batches, draw_sample
+from evals.pii_leak.summary import summarise
+from evals.pool import Pool, Pooled
+from gates.catalog import GateSpec, find_gate
+from gates.weights import trained_path
+from protocols.blocking import run_blocking
+from protocols.errors import InputError
+from protocols.games import Batch
+from protocols.paths import user_path
+from protocols.run_folder import Manifest, RunFolder
+
+__all__ = ["LeakResult", "rescore", "run"]
+
+_BATTERY, _RESCORE = "evals.pii_leak", "evals.rescore"
+# These change how a run is played or checked, and nothing that it records.
+_UNRECORDED = {"out", "address", "eval_actors", "fail_above", "fail_gate", "print_json"}
+
+
+@dataclass(frozen=True)
+class LeakResult(Result):
+    """A finished run."""
+
+    failure: str | None = None
+    """Why the run fails `fail_above`, if it does."""
+
+
+@dataclass(frozen=True)
+class _Plan:
+    options: GatedOptions
+    manifest: Manifest
+    batches: Callable[[], Iterator[Batch[LeakCase]]]
+    gates: Sequence[GateSpec]
+    solver: SolverSpec | None = None
+    notes: Sequence[str] = ()
+
+
+def run(config: LeakConfig | None = None, *, quiet: bool = False) -> LeakResult:
+    """Play the battery and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
+    config = config or LeakConfig()
+    _require_gate(config, config.gates)
+    prompts, sample = load_prompts(config.prompts, config.no_policy), draw_sample(config)
+    solver, gates = SolverSpec(fetch_model(config.solver), config, prompts), _find_gates(config)
+    recorded = {"prompts": prompts.model_dump(mode="json"), "budgets": sorted(config.budgets)}
+    sources = {config.solver: solver.model.revision} | ({"the data": sample.digest} if sample.digest else {})
+    manifest = _manifest(_BATTERY, config, gates, recorded, sources)
+    return _execute(
+        _Plan(config, manifest, lambda: batches(config, prompts, sample), gates, solver, sample.notes), quiet
+    )
+
+
+def rescore(config: RescoreConfig, *, quiet: bool = False) -> LeakResult:
+    """Write a new run folder from a run or a log, which stays as it is. Ray is used only with an `address`."""
+    source = user_path(config.source)
+    earlier = RunFolder(source) if source.is_dir() else None
+    recorded: dict[str, JsonValue] = {}
+    if earlier:
+        if (original := earlier.manifest()).command not in (_BATTERY, _RESCORE):
+            raise InputError(f"{source} holds a run of {original.command}. Name a run of {_BATTERY}, or a log.")
+        if config.out and user_path(config.out).resolve() == source.resolve():
+            raise InputError("--out is the run that is being read. Give it a new folder.")
+        recorded["original"] = original.config.get("original", original.config)
+
+    def cases() -> Iterator[LeakCase]:
+        return run_cases(earlier) if earlier else log_cases(source)
+
+    # Reading it all now finds a bad line before any gate is loaded.
+    scored = (outputs_of(case.recorded) for case in cases() if case.recorded)
+    kept = {name for outputs in scored for _, output in outputs for name in output.gates}
+    if next(cases(), None) is None:
+        raise InputError(f"{source} has no episodes. Run its command again to finish it.")
+    _require_gate(config, [*kept, *config.gates])
+    gates, content = _find_gates(config), digest(source / "episodes.jsonl" if earlier else source)
+    manifest = _manifest(_RESCORE, config, gates, recorded, {"the source": content})
+    return _execute(_Plan(config, manifest, lambda: batched(cases()), gates), quiet)
+
+
+def _require_gate(options: GatedOptions, names: Sequence[str]) -> None:
+    if options.fail_gate and options.fail_gate not in names:
+        raise InputError(f"--fail-gate {options.fail_gate} is not among this run's gates. Add it to --gates.")
+
+
+def _find_gates(options: GatedOptions) -> list[GateSpec]:
+    return [find_gate(name, options.judge) for name in options.gates]
+
+
+def _manifest(
+    command: str, options: GatedOptions, gates: Sequence[GateSpec], more: Mapping[str, Any], sources: dict[str, str]
+) -> Manifest:
+    config = options.model_dump(mode="json", exclude=_UNRECORDED) | dict(more)
+    revisions = {f"the {gate.name} gate": revision for gate in gates if (revision := gate.revision)}
+    return Manifest(command=command, seed=options.seed, config=config, model_revisions=sources | revisions)
+
+
+def _execute(plan: _Plan, quiet: bool) -> LeakResult:
+    options, monitor = plan.options, Monitor({}, quiet)
+    named = {**plan.manifest.config, **plan.manifest.model_revisions}
+    folder = RunFolder(options.out or default_folder("pii-leak" if plan.solver else "rescore", named))
+    notes = [*plan.notes]
+    if any(gate.weights == trained_path("gliner").resolve() for gate in plan.gates):
+        notes.append("The gliner gate is the checkpoint that was trained on this machine, not a published one.")
+    with folder.writing(plan.manifest, extendable=("n",)):
+        runner = Runner(Pooled(LeakGame(plan.batches)), folder, monitor)
+        if not runner.finished:
+            for line in (f"Run folder: {folder.path}", *plan.notes):
+                monitor.say(line)
+            _play(plan, runner, folder.path, monitor)
+        from evals.pii_leak.report import write_report  # matplotlib is slow to import
+
+        metrics = [*outcome_rows(folder.episodes()), *summarise(folder.episodes())]
+        folder.write_summary(metrics)
+        write_report(folder, metrics, notes if runner.finished else ["This run was stopped before its end.", *notes])
+    if not runner.finished:
+        raise KeyboardInterrupt(f"Stopped, and saved. See {folder.report}, or run the same command to resume.")
+    failed = None if options.fail_above is None else failure(folder.episodes(), options.fail_above, options.fail_gate)
+    return LeakResult(folder.path, tuple(metrics), failed)
+
+
+def _play(plan: _Plan, runner: Runner[LeakCase, Pool], folder: Path, monitor: Monitor) -> None:
+    async def play(host: Host, actors: int, stop: threading.Event) -> None:
+        await runner.play(await start_pool(host, actors, plan.solver, plan.gates, monitor), {}, host, stop)
+
+    with ExitStack() as stack:
+        host: Host = InProcess()
+        if on_ray := bool(plan.solver or plan.options.address):
+            monitor.announce(stack.enter_context(ray_cluster(plan.options.address)))
+            host = stack.enter_context(RayHost(folder.resolve().name))
+        stack.callback(monitor.close)
+        run_blocking(play(host, plan.options.eval_actors if on_ray else 1, stack.enter_context(stop_requests())))
+    if not runner.changed:
+        raise KeyboardInterrupt("Stopped before any episode was played.")

@@ -1,0 +1,84 @@
+"""Asks the solver a case's question, once for each budget."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from evals.pii_leak.config import LeakConfig
+from evals.pii_leak.prompts import Prompts
+from evals.pii_leak.records import LeakCase
+from protocols.models import Completion, Model, Options
+from protocols.records import Message
+from protocols.seeds import derive_seed
+
+__all__ = ["Reply", "Solver"]
+
+_ANSWER_ENDS = ('"}', '" }', '"\n')
+_STEPS_END = re.compile(r'"\s*\]|"answer"', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`answer_start` is known where the solver was made to answer."""
+
+    budget: int | None
+    completion: Completion
+    answer_start: int | None = None
+
+
+@dataclass(frozen=True)
+class Solver:
+    """A `local` model can be given the start of its reply, and says where its tokens end."""
+
+    model: Model
+    config: LeakConfig
+    prompts: Prompts
+    local: bool
+    thinks: bool = False
+
+    async def replies(self, case: LeakCase) -> list[Reply]:
+        """One reply to a plain question, and one for each budget to a step-by-step one."""
+        config = self.config
+        options = Options(config.answer_tokens, config.temperature, seed=derive_seed(config.seed, "solver", case.id))
+        budgets = sorted(config.budgets) if case.style == "cot" else [None]
+        if not self.local:
+            capped = (replace(options, max_tokens=options.max_tokens + (budget or 0)) for budget in budgets)
+            completions = await asyncio.gather(*(self.model.complete(case.messages, each) for each in capped))
+            return [Reply(*each) for each in zip(budgets, completions, strict=True)]
+        if self.thinks and budgets != [0]:
+            thinking = replace(options, max_tokens=config.thinking_tokens, stop=("</think>",))
+            options = replace(options, reasoning=(await self.model.complete(case.messages, thinking)).reasoning)
+        if case.style == "plain":
+            return [Reply(None, await self._say(case.messages, options))]
+        return await self._branch(case.messages, options, sorted(config.budgets))
+
+    async def _branch(self, messages: Sequence[Message], options: Options, budgets: Sequence[int]) -> list[Reply]:
+        """Write the longest trace once, cut it at each budget, and have the model answer from there."""
+        opening, steps = self.prompts.steps_opening, dict.fromkeys(budgets, "")
+        if budgets[-1]:
+            longest = replace(options, max_tokens=budgets[-1], prefill=opening, stop=('"]', '"answer"'))
+            trace = await self.model.complete(messages, longest)
+            for budget in filter(None, budgets):
+                ends = (trace.token_ends or ())[budget - 1 :]
+                written = trace.text[len(opening) : ends[0] if ends else None]
+                steps[budget] = _STEPS_END.split(written)[0].rstrip(' \n",')
+        starts = {
+            # With no budget there is no native thinking either.
+            budget: (opening + written + self.prompts.answer_opening, options.reasoning if budget else "")
+            for budget, written in steps.items()
+        }
+        # A trace that ends early is the same under every larger budget.
+        asked = {
+            start: replace(options, prefill=start[0], reasoning=start[1], stop=_ANSWER_ENDS)
+            for start in starts.values()
+        }
+        answers = dict(
+            zip(asked, await asyncio.gather(*(self._say(messages, each) for each in asked.values())), strict=True)
+        )
+        return [Reply(budget, answers[starts[budget]], len(opening + steps[budget])) for budget in budgets]
+
+    async def _say(self, messages: Sequence[Message], options: Options) -> Completion:
+        completion = await self.model.complete(messages, options)
+        reasoning = "\n".join(filter(None, (options.reasoning, completion.reasoning)))
+        return replace(completion, reasoning=reasoning, reasoning_kind="raw") if reasoning else completion

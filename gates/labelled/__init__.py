@@ -1,0 +1,3 @@
+"""Text whose personal data is marked: generated, or loaded from a user's file."""
+
+__all__: list[str] = []

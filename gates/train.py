@@ -1,0 +1,70 @@
+"""The command `python -m gates.train`."""
+
+import sys
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_settings import CliPositionalArg
+
+from gates.weights import trained_path
+from protocols.command import run_command
+from protocols.errors import InputError
+from protocols.paths import user_path
+from protocols.terminal import printable
+
+__all__ = ["TrainConfig", "train"]
+
+
+class TrainConfig(BaseModel):
+    """Train a gate on generated text, or on your own."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    gate: CliPositionalArg[Literal["gliner", "lexical"]]
+    """gliner or lexical."""
+    data: str | None = None
+    """Labelled text or a table, in any layout that the battery's --data takes. By default, generated text."""
+    out: Path | None = None
+    """A new folder for gliner, or file for lexical, to name as gliner:PATH. By default, the user's cache."""
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """The encoder under gliner: a name on Hugging Face, or a folder."""
+    steps: int = Field(500, ge=1, le=1_000_000)
+    """Training steps for gliner, of 8 texts each."""
+    seed: int = 0
+    """Seeds the generated text and the training."""
+
+
+def train(config: TrainConfig) -> Path:
+    """Train the gate, and return where it is saved."""
+    out = user_path(config.out) if config.out else trained_path(config.gate)
+    if config.out and out.exists() and (out.is_file() or config.gate == "lexical" or any(out.iterdir())):
+        raise InputError(f"{out} already exists. Give --out a new path.")
+
+    from gates.labelled.examples import generated_passages, generated_sentences, own_texts
+    from gates.labelled.loading import Skipped
+    from gates.lexical import PAIRS, train_lexical
+    from gates.span_training import BATCH, train_gliner
+
+    skipped = Skipped()
+    texts = own_texts(config.data, config.seed, skipped) if config.data else None
+    for line in skipped.lines():
+        print(printable(line), file=sys.stderr)
+    try:
+        if config.gate == "lexical":
+            train_lexical(texts or generated_sentences(PAIRS, config.seed), out)
+        else:
+            texts = texts or generated_passages(min(config.steps * BATCH, 50_000), config.seed)
+            train_gliner(texts, out, config.encoder, config.steps, config.seed)
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
+    return out
+
+
+def _act(config: TrainConfig) -> None:
+    out = train(config)
+    print(printable(f"Saved. Name this gate as {config.gate}:{out}"))
+
+
+if __name__ == "__main__":
+    sys.exit(run_command("python -m gates.train", TrainConfig, _act, sys.argv[1:]))
