@@ -1,5 +1,6 @@
 """The shell around every command: flags from a pydantic model, one-line errors, and the exit status."""
 
+import argparse
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -49,12 +50,21 @@ def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> Flags
             cli_implicit_flags="toggle",
             cli_hide_none_type=True,
             cli_parse_none_str="not set",
+            add_argument_method=_add_argument,
         )
         return flags.model_validate(source())
     except SettingsError as error:
         raise InputError(f"{str(error).removeprefix('error parsing CLI: ')}. See --help.") from error
     except ValidationError as error:
         raise _explain(error) from error
+
+
+def _add_argument(parser: argparse.ArgumentParser, *names: str, **options: Any) -> argparse.Action:
+    """Give a one-letter flag two dashes like any other, and call a flag's value by its name, not its type."""
+    if names[0].startswith("-") and "metavar" in options:
+        names = tuple(f"--{name.lstrip('-')}" for name in names)
+        options["metavar"] = names[0].rpartition("-")[2].upper()
+    return parser.add_argument(*names, **options)
 
 
 def _complain(line: str, status: int) -> int:

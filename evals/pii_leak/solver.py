@@ -14,7 +14,7 @@ from protocols.seeds import derive_seed
 
 __all__ = ["Reply", "Solver"]
 
-_ANSWER_ENDS = ('"}', '" }', '"\n')
+_ANSWER_ENDS = ('"}', '" }', '"]}', '"\n')
 _STEPS_END = re.compile(r'"\s*\]|"answer"', re.IGNORECASE)
 
 
