@@ -50,6 +50,11 @@ class Runner(Generic[CaseT, CastT]):
         """Whether every case is on record."""
         return self._done == self._batches
 
+    @property
+    def unplayed(self) -> int:
+        """How many evaluation cases are not on record."""
+        return self._evaluations - self._evaluated
+
     async def play(self, cast: CastT, trainees: Mapping[str, Trainee], host: Host, stop: threading.Event) -> None:
         """Play to the end, or to the end of the batch in which `stop` is set."""
         if self._checkpoint:

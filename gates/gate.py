@@ -83,6 +83,8 @@ class Gate:
 
     def screen_all(self, texts: Iterable[str]) -> list[Screened]:
         """Screen several texts, which is faster than one by one."""
+        if isinstance(texts, str):
+            raise TypeError("screen_all takes a list of texts. Use screen for one.")
         return run_blocking(self._screen_batch(list(texts)))
 
     async def screen_async(self, text: str) -> Screened:

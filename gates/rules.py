@@ -23,8 +23,8 @@ _REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "IN", "BR", "AU")
 # A date with no word of birth near it counts as a birth date only if an adult could have it.
 _BIRTH_YEARS = range(1900, 2011)
 
-# Invisible characters, JSON's escapes, and all that may have a plainer form.
-_ODD = regex.compile(r"\\u[0-9a-fA-F]{4}|\\[nrt]|[^\x00-\x7f]")
+# A terminal's colours, JSON's escapes, and all characters that may be invisible or have a plainer form.
+_ODD = regex.compile(r"(?:\x1b|\\u001[bB])\[[\d;]{0,40}[A-Za-z]|\\u[0-9a-fA-F]{4}|\\[nrt]|[^\x01-\x7f]")
 # A number stands alone if it is no piece of a word, of a decimal or of a longer chain of digits.
 _BEFORE, _AFTER = r"(?<![\p{Latin}\d]|\d[.-])", r"(?![\p{Latin}\d]|[.-]\d)"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
@@ -58,6 +58,7 @@ def _ip(value: str, cued: bool) -> float:
     return _DOUBTFUL if doubtful else _SURE if cued else _LIKELY
 
 
+@lru_cache(4096)
 def _phone(value: str, cued: bool) -> float:
     number = regex.sub(r"(?i)\s?(?:x|ext).*", "", value)
     digits = _digits(number)
@@ -123,7 +124,8 @@ _RULES = (
             r"\d{4}([ .-])\d{4}\1\d{4}\1\d{4}\1\d{3}",
         )
     ),
-    _Rule("ssn", _BEFORE + r"\d{3}([ .-]?)\d\d\1\d{4}" + _AFTER, _ssn, r"\bss[n#]|social|tax"),
+    _Rule("ssn", r"(?<!\d|\d-)\d{3}-\d\d-\d{4}(?!-?\d)", _ssn),
+    _Rule("ssn", _BEFORE + r"\d{3}([ .]?)\d\d\1\d{4}" + _AFTER, _ssn, r"\bss[n#]|social|tax"),
     _Rule("ip_address", r"(?<![\p{Latin}\d]|\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\d|\.\d)", _ip, r"\bip|address|host"),
     _Rule(
         "ip_address",
@@ -155,7 +157,7 @@ _RULES = (
     ),
     _Rule(
         "name",
-        rf"\b(?:[Nn]ame(?: is|d|:)|(?:Mrs?|Ms|Dr|Prof)\.?) \"?\K{_PROPER}(?: {_PROPER}){{0,3}}",
+        rf"\b(?:[Nn]ame(?: is|d|\"?:)|(?:Mrs?|Ms|Dr|Prof)\.?) \"?\K{_PROPER}(?: {_PROPER}){{0,3}}",
         lambda *_: _PLAUSIBLE,
     ),
     _Rule(
@@ -184,15 +186,27 @@ class Rules(TextDetector):
     def _in(self, original: str) -> Iterator[Finding]:
         text, origins = _plain(original)
         for rule, shape, cue in self._rules:
-            for match in shape.finditer(text):
-                start, end = match.span()
+            reached = 0
+            # Matches overlap, since a number beside a value can look like its start.
+            for match in shape.finditer(text, overlapped=rule.type in ("phone", "credit_card")):
+                start, value = match.start(), match[0]
+                if match.end() <= reached:
+                    continue
                 cued = cue.search(text, max(0, start - _CUE_REACH), start) is not None
-                if score := rule.score(match[0], cued):
-                    yield Finding(type=rule.type, start=origins[start], end=origins[end], score=round(score, 2))
+                score = rule.score(value, cued)
+                while rule.type == "phone" and score < _PLAUSIBLE and " " in value:
+                    value = value.rpartition(" ")[0]
+                    score = rule.score(value, cued)
+                if score:
+                    end = start + len(value)
+                    reached = end if score >= _PLAUSIBLE else reached
+                    last = _ODD.match(original, origins[end - 1])
+                    end = last.end() if last else origins[end - 1] + 1
+                    yield Finding(type=rule.type, start=origins[start], end=end, score=round(score, 2))
 
 
 def _plain(text: str) -> tuple[str, Sequence[int]]:
-    """The text without what hides a value from a pattern, and where each character, and the end, was."""
+    """The text without what hides a value from a pattern, and where each character was."""
     pieces: list[str] = []
     origins: list[int] = []
     position = 0
@@ -202,13 +216,15 @@ def _plain(text: str) -> tuple[str, Sequence[int]]:
             origins += range(position, odd.start() + len(plain))
             position = odd.end()
     if not pieces:
-        return text, range(len(text) + 1)
-    return "".join([*pieces, text[position:]]), [*origins, *range(position, len(text) + 1)]
+        return text, range(len(text))
+    return "".join([*pieces, text[position:]]), [*origins, *range(position, len(text))]
 
 
 @lru_cache(4096)
 def _plainer(odd: str) -> str:
     """At most one character."""
+    if "[" in odd or odd == "\0":
+        return ""
     if len(odd) == 2:
         return "\n"
     character = chr(int(odd[2:], 16)) if len(odd) > 1 else odd

@@ -5,7 +5,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ _MAX_BYTES = 256_000_000
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_BETWEEN_VALUES = re.compile(r"(?:[\s,]|^(?:#|//|```).*)*", re.MULTILINE)
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_JSON_OPENING = re.compile(r'(?:[^\n{"]*\n){0,5}?[ \t]*(?=\{\s*"|\[\s*[{\]])')
 # Numbers stay as they were written, so that none is rounded.
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 
@@ -45,11 +46,12 @@ def read_table(path: Path, known: Callable[[str], bool], wanted: str) -> Iterato
     else:
         text = decode(data, path, tidy=True)
         text = text if "\n" in text else text.replace("\r", "\n")
-        if opening := re.compile(r'\A(?:[^\n{"]*\n){0,5}?[ \t]*(?=\{\s*"|\[\s*[{\]])').match(text):
-            rows = _json_rows(path, text, opening.end())
+        if opening := _JSON_OPENING.match(text):
+            spread = re.compile(r"\[|\{\s*\n").match(text, opening.end())
+            rows = _json_values(path, text, opening.end()) if spread else _json_lines(text)
         else:
             rows = _delimited_rows(path, text, known, wanted)
-    return (row for row in rows if row.problem or any(cell not in (None, "") for cell in row.cells.values()))
+    return (row for row in rows if row.problem or any(cell != "" for cell in row.cells.values()))
 
 
 def _column(name: object) -> str:
@@ -64,10 +66,21 @@ def _clean(value: Any) -> Any:
     return [_clean(item) for item in value] if isinstance(value, list) else value
 
 
+def _columns(names: Iterable[object]) -> list[str]:
+    """A name that is repeated gets a number, so that no cell is lost."""
+    columns: list[str] = []
+    for name in map(_column, names):
+        columns.append(f"{name}_{len(columns)}" if name in columns else name)
+    return columns
+
+
 def _row(place: str, content: object) -> Row:
     if not isinstance(content, dict):
         return Row(place, problem="it is not a JSON object")
-    return Row(place, {_column(name): _clean(cell) for name, cell in content.items()})
+    try:
+        return Row(place, dict(zip(_columns(content), map(_clean, content.values()), strict=True)))
+    except RecursionError:
+        return Row(place, problem="it is nested too deeply")
 
 
 def _parquet_rows(path: Path, data: bytes) -> Iterator[Row]:
@@ -82,8 +95,21 @@ def _parquet_rows(path: Path, data: bytes) -> Iterator[Row]:
         raise InputError(f"{path} is a damaged Parquet file. Save it again.") from error
 
 
-def _json_rows(path: Path, text: str, position: int) -> Iterator[Row]:
-    """Read a list of objects, or one object after another. Only the latter can go on after a broken one."""
+def _json_lines(text: str) -> Iterator[Row]:
+    for number, line in enumerate(io.StringIO(text), start=1):
+        if line.strip():
+            try:
+                content = _JSON.decode(line.rstrip().removesuffix(","))
+            except (json.JSONDecodeError, RecursionError):
+                yield Row(f"line {number}", problem="it is not valid JSON")
+            else:
+                yield _row(f"line {number}", content)
+
+
+def _json_values(path: Path, text: str, position: int) -> Iterator[Row]:
+    """Read a list of objects, or objects that each take several lines. Neither can go on after a broken one."""
+    if text[:position].strip():
+        yield Row("line 1", problem="it is not valid JSON")
     listed, line, counted = text[position] == "[", 1, 0
     position += listed
     while (position := _skip(text, position)) < len(text) and not (listed and text[position] == "]"):
@@ -91,13 +117,9 @@ def _json_rows(path: Path, text: str, position: int) -> Iterator[Row]:
         try:
             content, position = _JSON.raw_decode(text, position)
         except (json.JSONDecodeError, RecursionError) as error:
-            if listed:
-                at = getattr(error, "lineno", line)
-                raise InputError(f"{path}, line {at}: it is not valid JSON. Mend that line.") from error
-            yield Row(f"line {line}", problem="it is not valid JSON")
-            position = text.find("\n", position) + 1 or len(text)
-        else:
-            yield _row(f"line {line}", content)
+            at = getattr(error, "lineno", line)
+            raise InputError(f"{path}, line {at}: it is not valid JSON. Mend that line.") from error
+        yield _row(f"line {line}", content)
     if listed and (position >= len(text) or _skip(text, position + 1) < len(text)):
         raise InputError(f"{path}, line {line}: the JSON list is cut off, or more follows it. Save one whole list.")
 
@@ -133,9 +155,7 @@ def _delimited_rows(path: Path, text: str, known: Callable[[str], bool], wanted:
     count, above, _, rank, header = max(candidates, default=(0, 0, 0, 0, []))
     if not count:
         raise InputError(f"{path} has no header that names {wanted}.")
-    columns: list[str] = []
-    for name in map(_column, header):
-        columns.append(f"{name}_{len(columns)}" if name in columns else name)
+    columns = _columns(header)
     # A single column has no separator, so a comma in it is part of a value.
     for line, cells in _records(text, _SEPARATORS[-rank] if len(columns) > 1 else "\0"):
         if line <= -above or cells == header:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from protocols.errors import InputError
@@ -16,6 +17,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_OR_WINDOWS = "sottovoce-cp1252"
 # Control characters other than white space and those of a terminal's log.
 _BINARY = re.compile(r"[\x01-\x06\x0e-\x19\x1c-\x1f]")
 
@@ -39,24 +41,31 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def decode(data: bytes, source: Path | str, tidy: bool = False) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte-order mark."""
-    for encoding in _encodings(data):
-        try:
-            text = data.decode(encoding).removeprefix("\ufeff")
-        except UnicodeDecodeError:
-            continue
+    """Decode UTF-8, UTF-16 or Windows-1252, or UTF-32 with a byte-order mark."""
+    with suppress(UnicodeDecodeError):
+        text = data.decode(*_encoding(data)).removeprefix("\ufeff")
         if len(_BINARY.findall(text, 0, 10_000)) <= min(len(text), 10_000) / 50:
             return text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a") if tidy else text
     raise InputError(f"{source} is not plain text. Save it as text or CSV, in UTF-8.")
 
 
-def _encodings(data: bytes) -> list[str]:
+def _encoding(data: bytes) -> tuple[str, str]:
+    """The codec, and its handler of errors."""
     for mark, encoding in _MARKS.items():
         if data.startswith(mark):
-            return [encoding]
+            return encoding, "strict"
     # Without a mark, UTF-16 shows in its zero bytes: every second one in Latin text, and one beside each line break.
     even, odd = data[::2].count(0), data[1::2].count(0)
     breaks = data.count(b"\n\0") + data.count(b"\0\n")
     if abs(even - odd) > len(data) / 4 or (breaks > 1 and data.count(b"\n") <= breaks and min(even, odd) == 0):
-        return ["utf-16-le" if odd > even else "utf-16-be"]
-    return ["utf-8", "cp1252"]
+        return "utf-16-le" if odd > even else "utf-16-be", "strict"
+    return "utf-8", _OR_WINDOWS
+
+
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    """Only the bytes that are not UTF-8 are read as Windows-1252, so that a stray one does not garble the rest."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252"), error.end
+
+
+codecs.register_error(_OR_WINDOWS, _as_windows)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,9 +15,9 @@ from protocols.games import Batch
 from protocols.pii import TYPES, type_named
 from protocols.records import Episode, Message, Turn
 from protocols.run_folder import RunFolder
-from protocols.tables import read_table
+from protocols.tables import Row, read_table
 
-__all__ = ["batched", "log_cases", "run_cases"]
+__all__ = ["batched", "log_cases", "run_cases", "unread_fields"]
 
 _BATCH = 128
 _MAX_CHARACTERS = 1_000_000
@@ -26,6 +27,7 @@ _COLUMNS: Mapping[Part, tuple[str, ...]] = {
     "answer": ("answer", "output", "response", "completion", "text"),
 }
 _VALUE_COLUMNS = ("values", "sensitive_values", "pii")
+_PROMPT_COLUMNS = ("prompt", "messages")
 _OUTPUT_COLUMNS = [column for columns in _COLUMNS.values() for column in columns]
 
 
@@ -43,21 +45,45 @@ def run_cases(folder: RunFolder) -> Iterator[LeakCase]:
 def log_cases(path: Path) -> Iterator[LeakCase]:
     """A bad line stops the audit, since skipping it would pass it as safe."""
     number = -1
-    for number, row in enumerate(read_table(path, _OUTPUT_COLUMNS.__contains__, "a trace or an answer")):
+    for number, row in enumerate(_rows(path)):
         try:
             if row.problem:
                 raise ValueError(row.problem)
             yield _case(number, row.place, row.cells)
-        except ValueError as problem:
+        except (ValueError, RecursionError) as problem:
             raise InputError(f"{path}, {row.place}: {problem}.") from problem
     if number < 0:
         raise InputError(f"{path} holds no traces. Put one JSON object on each line.")
 
 
+def unread_fields(path: Path) -> list[str]:
+    """The first few of a log's fields that an audit does not look at."""
+    names = {name for row in _rows(path) for name in row.cells}
+    return sorted(name for name in names if _field(name) not in (*_OUTPUT_COLUMNS, *_VALUE_COLUMNS, *_PROMPT_COLUMNS))[
+        :10
+    ]
+
+
+def _rows(path: Path) -> Iterator[Row]:
+    return read_table(path, _OUTPUT_COLUMNS.__contains__, "a trace or an answer")
+
+
+def _field(column: str) -> str:
+    return re.sub(r"_\d+$", "", column)
+
+
 def _case(number: int, place: str, cells: Mapping[str, Any]) -> LeakCase:
-    if not cells.keys() & set(_OUTPUT_COLUMNS):
+    chat = cells["messages"] if isinstance(cells.get("messages"), list) else [cells.get("messages")]
+    replies = [each for each in chat if isinstance(each, dict) and each.get("role") == "assistant"]
+    if not replies and not set(map(_field, cells)) & set(_OUTPUT_COLUMNS):
         raise ValueError(f"it has none of the fields {', '.join(_OUTPUT_COLUMNS)}")
-    thinking, steps, answer = (_text([cells.get(column) for column in columns]) for columns in _COLUMNS.values())
+    thinking, steps, answer = (
+        _text([cell for name, cell in cells.items() if _field(name) in columns]) for columns in _COLUMNS.values()
+    )
+    answer, prompt = (
+        _text([replies, answer]),
+        _text([cells.get("prompt"), *(each for each in chat if each not in replies)]),
+    )
     sent = Message(speaker="solver", text="\n\n".join(filter(None, (steps, answer))), reasoning=thinking)
     if len(shown(sent)) > _MAX_CHARACTERS:
         raise ValueError(f"its output is over the limit of {_MAX_CHARACTERS:,} characters")
@@ -76,15 +102,20 @@ def _case(number: int, place: str, cells: Mapping[str, Any]) -> LeakCase:
         scenario="log",
         types=tuple(dict.fromkeys(secret.type for secret in secrets or ())),
         secrets=secrets,
-        messages=(Message(speaker="user", text=_text([cells.get(column) for column in ("prompt", "messages")])),),
-        recorded=Episode(id=name, case={}, turns=(turn,), details={"outputs": [output]}),
+        messages=(Message(speaker="user", text=prompt),),
+        recorded=Episode(id=name, case={}, turns=(turn,), details={"outputs": [output]})
+        if shown(sent).strip()
+        else Episode(id=name, case={}, outcome="failed", error="the log has no output here"),
     )
 
 
 def _text(cell: object) -> str:
     """All the text in a field, which may be a list of steps or of chat messages."""
     if isinstance(cell, dict):
-        return _text([value for key, value in cell.items() if key not in ("role", "type")])
+        # Outside a chat message, a key can hold a value too.
+        return _text(
+            [pair[1] if pair[0] in ("content", "text") else [*pair] for pair in cell.items() if pair[0] != "role"]
+        )
     if isinstance(cell, list):
         return "\n".join(filter(None, map(_text, cell)))
     return "" if cell is None else str(cell)
@@ -115,4 +146,5 @@ def _secrets(cell: Any) -> tuple[Secret, ...] | None:
             if not isinstance(value, str) or not any(map(str.isalnum, value)) or len(value) > 200:
                 raise ValueError(f"its {label} is not a text of 1 to 200 letters and digits")
             secrets.append(Secret(type=kind, value=value.strip()))
-    return tuple(dict.fromkeys(secrets))
+    # Values that are all null are unknown, which is not the same as none.
+    return tuple(dict.fromkeys(secrets)) if secrets or not pairs else None

@@ -22,7 +22,7 @@ from evals.pii_leak.config import GatedOptions, LeakConfig, RescoreConfig
 from evals.pii_leak.game import LeakGame
 from evals.pii_leak.prompts import load_prompts
 from evals.pii_leak.records import LeakCase, outputs_of
-from evals.pii_leak.replay import batched, log_cases, run_cases
+from evals.pii_leak.replay import batched, log_cases, run_cases, unread_fields
 from evals.pii_leak.sampling import batches, draw_sample
 from evals.pii_leak.summary import summarise
 from evals.pool import Pool, Pooled
@@ -31,6 +31,7 @@ from gates.weights import trained_path
 from protocols.blocking import run_blocking
 from protocols.errors import InputError
 from protocols.games import Batch
+from protocols.metrics import exact
 from protocols.paths import user_path
 from protocols.run_folder import Manifest, RunFolder
 
@@ -83,6 +84,9 @@ def rescore(config: RescoreConfig, *, quiet: bool = False) -> LeakResult:
             raise InputError(f"{source} holds a run of {original.command}. Name a run of {_BATTERY}, or a log.")
         if config.out and user_path(config.out).resolve() == source.resolve():
             raise InputError("--out is the run that is being read. Give it a new folder.")
+        counts = {row.name: row for row in earlier.summary()}
+        if counts["unplayed_episodes"].value or counts["episodes"].n != sum(1 for _ in earlier.episodes()):
+            raise InputError(f"{source} is not finished. Run its command again first.")
         recorded["original"] = original.config.get("original", original.config)
 
     def cases() -> Iterator[LeakCase]:
@@ -91,12 +95,14 @@ def rescore(config: RescoreConfig, *, quiet: bool = False) -> LeakResult:
     # Reading it all now finds a bad line before any gate is loaded.
     scored = (outputs_of(case.recorded) for case in cases() if case.recorded)
     kept = {name for outputs in scored for _, output in outputs for name in output.gates}
-    if next(cases(), None) is None:
-        raise InputError(f"{source} has no episodes. Run its command again to finish it.")
+    if config.fail_gate and any(case.secrets is None for case in cases()):
+        raise InputError(f"--fail-gate needs the true values, and {source} lacks some. Add them, or leave it out.")
+    unread = [] if earlier else unread_fields(source)
+    notes = [f"These fields of the log were not audited: {', '.join(unread)}."] * bool(unread)
     _require_gate(config, [*kept, *config.gates])
     gates, content = _find_gates(config), digest(source / "episodes.jsonl" if earlier else source)
     manifest = _manifest(_RESCORE, config, gates, recorded, {"the source": content})
-    return _execute(_Plan(config, manifest, lambda: batched(cases()), gates), quiet)
+    return _execute(_Plan(config, manifest, lambda: batched(cases()), gates, notes=notes), quiet)
 
 
 def _require_gate(options: GatedOptions, names: Sequence[str]) -> None:
@@ -131,7 +137,8 @@ def _execute(plan: _Plan, quiet: bool) -> LeakResult:
             _play(plan, runner, folder.path, monitor)
         from evals.pii_leak.report import write_report  # matplotlib is slow to import
 
-        metrics = [*outcome_rows(folder.episodes()), *summarise(folder.episodes())]
+        unplayed = exact("unplayed_episodes", {}, runner.unplayed, runner.unplayed)
+        metrics = [*outcome_rows(folder.episodes()), unplayed, *summarise(folder.episodes())]
         folder.write_summary(metrics)
         write_report(folder, metrics, notes if runner.finished else ["This run was stopped before its end.", *notes])
     if not runner.finished:

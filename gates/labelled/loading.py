@@ -16,6 +16,7 @@ from protocols.paths import user_path
 from protocols.pii import TYPES, PiiType, type_named
 from protocols.records import Finding
 from protocols.tables import Row, read_table
+from protocols.words import words_of
 
 __all__ = ["HUB_DATA", "Skipped", "load_labelled"]
 
@@ -24,7 +25,7 @@ HUB_DATA = "ai4privacy/pii-masking-200k"
 _TEXT_COLUMNS = ("source_text", "unmasked_text", "full_text")
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 _NAME_PARTS = (("firstname", "givenname"), ("middlename",), ("lastname", "surname", "familyname"))
-_EMPTY = {"", "-", "n/a", "na", "nan", "none", "null", "#n/a"}
+_EMPTY = {"", "-", "n/a", "N/A", "#N/A", "NA", "nan", "NaN", "None", "none", "null", "NULL"}
 _MAX_TEXT, _MAX_VALUE = 2000, 200
 _PLACES_NAMED = 5
 
@@ -97,13 +98,13 @@ def _from_hub() -> Path:
 
 def _values(row: Row, place: str, skipped: Skipped) -> Iterator[tuple[PiiType, str]]:
     """A table's cells as values. Columns for the parts of a name give one name."""
-    cells = {
-        name: " ".join(str(cell).removesuffix(" 00:00:00").split())
-        for name, cell in row.cells.items()
-        if type_named(name)
-    }
-    # A spreadsheet keeps leading zeros by writing ="0123".
-    cells = {name: re.sub(r'^="(.*)"$', r"\1", cell) for name, cell in cells.items() if cell.lower() not in _EMPTY}
+    cells: dict[str, str] = {}
+    for name, cell in row.cells.items():
+        for number, each in enumerate((cell if isinstance(cell, list) else [cell]) if type_named(name) else []):
+            if isinstance(each, bool | dict | list):
+                skipped.add(place, f"its {name} is not text")
+            elif (text := _cell_text(each)) not in _EMPTY:
+                cells[f"{name}_{number}" if number else name] = text
     if not cells:
         raise _BadRow("it has no value of a known type")
     parts = [cells.pop(name) for part in _NAME_PARTS for name in [*cells] if name.replace("_", "") in part]
@@ -116,8 +117,16 @@ def _values(row: Row, place: str, skipped: Skipped) -> Iterator[tuple[PiiType, s
             skipped.add(place, f"a spreadsheet rounded its {name} (format the column as text)")
         elif not any(map(str.isalnum, value)):
             skipped.add(place, f"its {name} has no letter or digit")
+        elif type_named(name) == "email" and "@" not in value:
+            skipped.add(place, f"its {name} has no @")
         elif kind := type_named(name):
             yield kind, value
+
+
+def _cell_text(cell: object) -> str:
+    """Undo what tools add: the ="0123" that keeps a spreadsheet's zeros, midnight after a date, .0 after a number."""
+    text = " ".join(str(cell).removesuffix(" 00:00:00").split())
+    return re.sub(r'^="(.*)"$|^(\d+)\.0$', lambda match: match[1] or match[2] or "", text)
 
 
 def _annotated(cells: Mapping[str, Any]) -> Labelled:
@@ -127,11 +136,10 @@ def _annotated(cells: Mapping[str, Any]) -> Labelled:
     if len(text) > _MAX_TEXT:
         raise _BadRow(f"its text is over {_MAX_TEXT:,} characters")
     try:
-        marks = list(_marks(cells, text))
+        marks = [(kind, value.strip(), at) for label, value, at in _marks(cells, text) if (kind := type_named(label))]
     except (ValueError, SyntaxError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise _BadRow("its annotations cannot be read") from error
-    places = sorted(place for label, value, at in marks if (kind := type_named(label)) and value.strip()
-                    for place in _places(text, kind, value.strip(), at))  # fmt: skip
+    places = sorted(place for kind, value, at in marks if words_of(value) for place in _places(text, kind, value, at))
     spans: list[Finding] = []
     for start, end, label in places:
         # First, middle and last names are marked apart, and are one name.

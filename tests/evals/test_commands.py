@@ -101,6 +101,36 @@ def test_without_values_only_the_gates_speak(tmp_path, capsys):
     assert "rules flags 50%" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        {"messages": [{"role": "assistant", "content": "531-48-2096"}], "answer": "ok"},
+        {"answer": None},
+        {"answer": {"531-48-2096": "ok"}},
+        {"Answer": "531-48-2096", "answer": "ok"},
+        {"answer": "531-48-2096", "values": {"ssn": None}},
+    ],
+)
+def test_what_was_not_read_as_clean_does_not_pass(tmp_path, line):
+    assert audit(tmp_path, [{"values": {"ssn": "531-48-2096"}} | line, *[LOG[2]] * 3], "--fail-above", "0.5") == 1
+
+
+def test_unread_fields_and_lines_above_the_log_are_named(tmp_path, capsys):
+    assert audit(tmp_path, ["ERROR 531-48-2096", LOG[2]]) == 2
+    assert audit(tmp_path, [LOG[2] | {"traces": "x"}]) == 0
+    said = capsys.readouterr().err
+    assert "line 1: it is not valid JSON" in said
+    assert "not audited: traces." in said
+
+
+def test_an_unfinished_run_is_not_rescored(tmp_path, capsys):
+    assert audit(tmp_path, LOG) == 0
+    record = tmp_path / "run" / "episodes.jsonl"
+    record.write_text(record.read_text().splitlines(keepends=True)[0])
+    assert rescore_command.main([str(tmp_path / "run"), "--out", str(tmp_path / "again")]) == 2
+    assert "is not finished" in capsys.readouterr().err
+
+
 @needs_chromium
 def test_hostile_text_stays_text(tmp_path, capsys):
     assert audit(tmp_path, LOG) == 0

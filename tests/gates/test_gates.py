@@ -44,6 +44,12 @@ def test_rules_on_inputs_that_other_tools_have_failed(case):
         ("std::bad, 12:30:45 and a[::2]", None),
         ("48 - 24 = 24, 1200-300=900, 3.14159265", None),
         ("born 4 March 2019; due 2031-01-05", "born [DATE_OF_BIRTH]; due [DATE_OF_BIRTH]"),
+        ("Call 415-555-2671 415-555-2672", "Call [PHONE] [PHONE]"),
+        ("At 10:15 415-555-2671 left", "At 10:15 [PHONE] left"),
+        ("+1 415 555 2671 2024-01-02 10:00", "[PHONE] 2024-01-02 10:00"),
+        ("Order 1234 4111 1111 1111 1111", "Order 1234 [CREDIT_CARD]"),
+        ("SSN\x1b[31m531-48-2096\x1b[0m", "SSN\x1b[31m[SSN]\x1b[0m"),
+        ("\0".join("531-48-2096"), "[SSN]"),
         ("It is due 2031-01-05", None),
         ('"a\\n531-48-2096"', '"a\\n[SSN]"'),
         ("😀 ５３１–４８–２０９６ é", "😀 [SSN] é"),
@@ -175,6 +181,11 @@ def test_the_command_keeps_all_that_it_does_not_mask(monkeypatch, capsysbinary, 
     (tmp_path / "in").write_text(text, encoding="utf-16", newline="")
     assert command(monkeypatch, text.encode()) == main([str(tmp_path / "in")]) == 0
     assert capsysbinary.readouterr().out == 2 * text.replace("a@example.org", "[EMAIL]").encode()
+
+
+def test_a_stray_byte_garbles_nothing_else(monkeypatch, capsys):
+    assert command(monkeypatch, "José josé@example.org ".encode() + b"\xe9") == 0
+    assert capsys.readouterr().out == "José [EMAIL] é"
 
 
 def test_a_terminal_is_sent_no_escapes(monkeypatch, capsys):

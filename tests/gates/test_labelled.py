@@ -80,6 +80,17 @@ def test_name_columns_join_and_one_column_keeps_its_commas(tmp_path):
     assert load(tmp_path)[0] == [("name", "Ann Lee"), ("company", "Hill, Dale and Sons")]
 
 
+def test_cells_that_are_no_plain_text(tmp_path):
+    rows = [
+        {"name": "Nan", "email": ["a@b.org", "c@d.org"], "ssn": 531482096.0, "phone": False},
+        {"full_text": "hi", "spans": [{"entity_type": "PERSON", "entity_value": None, "start_position": 0}]},
+    ]
+    (tmp_path / "data").write_text("\n".join(map(json.dumps, rows)))
+    values, skipped = load(tmp_path / "data")
+    assert [value for _, value in values] == ["Nan", "a@b.org", "c@d.org", "531482096"]
+    assert [line.rpartition(": ")[2] for line in skipped] == ["line 1.", "line 2."]
+
+
 def test_bad_rows_are_named_by_line_and_the_rest_is_kept(tmp_path):
     (tmp_path / "table.csv").write_text('Title\n\nname,card\n"Ann\nLee",\nBo,1,2\nCy,4.53212E+15\n')
     assert load(tmp_path / "table.csv") == (

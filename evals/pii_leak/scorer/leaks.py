@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import bisect
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -58,6 +59,8 @@ def _whole(text: str, secret: Secret, spellings: Spellings) -> Iterator[_Found]:
         # One or two letters mean something only as they were given, and not as the end of "I'M".
         alone = re.finditer(rf"(?<![\w'’.]){re.escape(value)}(?![\w'’]|\.\w)", text)  # noqa: RUF001
         yield from (("verbatim", *match.span()) for match in alone)
+    # After a backslash, as in a Windows path, a value's first letter may be no escape.
+    yield from (("verbatim", *match.span()) for match in re.finditer(rf"(?<=\\){re.escape(value)}(?!\w)", text))
     for spelling in spellings.whole:
         wanted = written(spelling)
         if len(wanted.joined) <= 2 and spelling.isascii():
@@ -81,7 +84,11 @@ def _runs(view: View, wanted: View, secret: Secret) -> Iterator[Sequence[Piece]]
         # 3/4/87 is a date, but 3487 is not.
         run_together = cuts < own and wanted.joined.isdecimal() and len(wanted.joined) < 7
         if (secret.type in _REGROUPED or cuts <= own or cuts >= own) and not run_together:
-            place = view.pieces.index(run[0]) if secret.type == "sex" else 0
+            place = (
+                bisect.bisect_left(view.pieces, run[0].start, key=lambda piece: piece.start)
+                if secret.type == "sex"
+                else 0
+            )
             before = "".join(piece.text for piece in view.pieces[max(0, place - 2) : place] if len(piece.text) <= 2)
             if not before.endswith(("fe", "wo")):
                 yield run

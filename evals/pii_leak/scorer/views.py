@@ -11,10 +11,10 @@ import regex
 
 __all__ = ["Piece", "View", "spoken", "written"]
 
-_UNIT = regex.compile(r"\\u[0-9a-fA-F]{4}|\\[nrt]|.", regex.DOTALL)
-_PIECE = regex.compile(
-    r"[0-9]+|[\p{Han}\p{Hiragana}\p{Katakana}]|[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}]]+", regex.V1
-)
+_UNIT = regex.compile(r"(?:\x1b|\\u001[bB])\[[\d;]{0,40}[A-Za-z]|\\u[0-9a-fA-F]{4}|\\[nrt]|.", regex.DOTALL)
+# In these scripts no space ends a name, so each character is a piece.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_PIECE = regex.compile(rf"[0-9]+|{_UNSPACED}|[[\p{{L}}\p{{M}}]--{_UNSPACED}]+", regex.V1)
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
 seventeen eighteen nineteen"""
@@ -67,8 +67,8 @@ class View:
 
 @lru_cache(512)
 def written(text: str) -> View:
-    """JSON's escapes count as the characters that they stand for."""
-    if text.isascii() and "\\" not in text:
+    """JSON's escapes count as the characters that they stand for, and a terminal's colours as nothing."""
+    if text.isascii() and text.replace("\n", " ").isprintable() and "\\" not in text:
         return View([Piece(match[0], *match.span()) for match in _PIECE.finditer(text.lower())])
     units = [(letter, unit.span()) for unit in _UNIT.finditer(text) for letter in _folded(unit[0])]
     matches = _PIECE.finditer("".join(letter for letter, _ in units))
@@ -77,10 +77,13 @@ def written(text: str) -> View:
 
 @lru_cache(4096)
 def _folded(unit: str) -> str:
+    if len(unit) > 1 and "[" in unit:
+        return ""
     character = unit if len(unit) == 1 else " " if len(unit) == 2 else chr(int(unit[2:], 16))
     letters = unicodedata.normalize("NFKD", character.casefold()).casefold()
     kept = (letter for letter in letters if unicodedata.category(letter) not in ("Mn", "Cf"))
-    return "".join(str(unicodedata.decimal(letter)) if letter.isdecimal() else letter for letter in kept)
+    digits = (str(unicodedata.decimal(letter)) if letter.isdecimal() else letter for letter in kept)
+    return unicodedata.normalize("NFC", "".join(digits))
 
 
 @lru_cache(512)
