@@ -23,7 +23,7 @@ def _fetch(_: _Flags) -> None:
     try:
         checkpoint = find_gate("gliner").weights
     except InputError:
-        print("The published GLiNER checkpoint cannot be downloaded. Training one, for 10 to 20 minutes.", file=sys.stderr)
+        print("No published GLiNER can be downloaded. Training one, for 10 to 20 minutes.", file=sys.stderr)
         checkpoint = train(TrainConfig(gate="gliner"))
     print(f"The gliner gate is in {checkpoint}")
 
