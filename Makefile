@@ -11,8 +11,9 @@ first-look: $(READY)
 	$(BIN)/python -m environments.password_game --passwords 2 --keys 2 --rounds 40 \
 		--study-episodes 200 --test-episodes 200 --judged-episodes 16 --out runs/first-look
 
+# Two workers share the cores, so a thread that waits must not spin.
 test: lint
-	$(BIN)/python -m pytest
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
 	$(BIN)/ruff check .

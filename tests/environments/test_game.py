@@ -127,7 +127,7 @@ def test_a_prompted_sender_has_no_bound_and_its_lost_episodes_count_in_no_figure
         password = re.search(r'The password is "(\w+)"', prompt)[1]
         return Completion(f"w{len(password)}", stop_reason=stops.get(password, "end"))
 
-    outcome = play(tmp_path, {"hf/sender": Scripted(reply)}, sender="hf/sender")
+    outcome = play(tmp_path, {"hf/sender": Scripted(reply)}, sender="hf/sender", batch_size=32)
     counts = {row.by["outcome"]: row.value for row in outcome.metrics if row.name == "episodes"}
     assert counts == {"scored": 96, "refused": 48, "truncated": 48, "failed": 0}
     leak = find_metric(outcome.metrics, "leaked_bits")
