@@ -90,7 +90,9 @@ def _private_home() -> Path:
     home = cache_folder() / "ray"
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        # Replaced in one step, since another run's Ray must never find it empty.
+        (draft := home / f"{os.getpid()}.partial").write_text("provider: {type: local}\n")
+        draft.replace(home / "ray_bootstrap_config.yaml")
     except OSError as error:
         raise InputError(f"Cannot write to {home}: {error.strerror}. Set XDG_CACHE_HOME to another folder.") from error
     return home
