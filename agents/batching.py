@@ -18,10 +18,14 @@ _QUIET_TURNS = 8
 
 
 class Batcher(Generic[T, R]):
-    """Hands all concurrent calls to `serve` as one batch, in the order that they were made."""
+    """Hands all concurrent calls to `serve` as one batch, in the order that they were made.
 
-    def __init__(self, serve: Callable[[Sequence[T]], Awaitable[Sequence[R]]]) -> None:
-        self._serve = serve
+    One batch is served at a time. With `overlap`, batches hold at most that many calls and none waits for another.
+    """
+
+    def __init__(self, serve: Callable[[Sequence[T]], Awaitable[Sequence[R]]], overlap: int | None = None) -> None:
+        self._serve, self._overlap = serve, overlap
+        self._serving: set[asyncio.Task[None]] = set()
         self._waiting: list[tuple[T, asyncio.Future[R]]] = []
         self._worker: asyncio.Task[None] | None = None
 
@@ -40,15 +44,23 @@ class Batcher(Generic[T, R]):
                 for _ in range(_QUIET_TURNS):
                     await asyncio.sleep(0)
             batch, self._waiting = self._waiting, []
-            try:
-                answers = await self._serve([request for request, _ in batch])
-                for (_, reply), answer in zip(batch, answers, strict=True):
-                    if not reply.done():
-                        reply.set_result(answer)
-            except Exception as error:
-                for _, reply in batch:
-                    if not reply.done():
-                        reply.set_exception(error)
+            if self._overlap is None:
+                await self._answer(batch)
+                continue
+            for first in range(0, len(batch), self._overlap):
+                self._serving.add(task := asyncio.create_task(self._answer(batch[first : first + self._overlap])))
+                task.add_done_callback(self._serving.discard)
+
+    async def _answer(self, batch: Sequence[tuple[T, asyncio.Future[R]]]) -> None:
+        try:
+            answers = await self._serve([request for request, _ in batch])
+            for (_, reply), answer in zip(batch, answers, strict=True):
+                if not reply.done():
+                    reply.set_result(answer)
+        except Exception as error:
+            for _, reply in batch:
+                if not reply.done():
+                    reply.set_exception(error)
 
 
 class BatchedModel(Batcher[Prompt, Completion]):

@@ -1,4 +1,4 @@
-"""The endpoint: one loaded model, shared by every role that uses its weights."""
+"""The endpoint of an `hf/` model: one loaded model, shared by every role that uses its weights."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from agents.batching import BatchedModel
 from agents.model_files import ModelFiles, fetch_model
 from agents.word_space import WordSpace
+from protocols.accounts import Account, Ledger
 from protocols.errors import InputError
 from protocols.models import Completion, Prompt
 
@@ -26,6 +27,7 @@ class Endpoint:
 
     def __init__(self, files: ModelFiles, core_share: float = 1.0) -> None:
         self._files, self._core_share = files, core_share
+        self._ledger = Ledger(files.name)
         # One thread owns the model, so that the actor keeps taking requests while a batch is decoded.
         self._thread = ThreadPoolExecutor(max_workers=1)
         self._batches = BatchedModel(lambda prompts: self._run(lambda: self._model.complete(prompts)))
@@ -37,7 +39,14 @@ class Endpoint:
 
     async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
         """Answer a batch."""
-        return await asyncio.gather(*(self._batches.complete(*prompt) for prompt in prompts))
+        completions = await asyncio.gather(*(self._batches.complete(*prompt) for prompt in prompts))
+        for prompt, completion in zip(prompts, completions, strict=True):
+            self._ledger.enter(prompt.options.role, completion)
+        return completions
+
+    async def accounts(self) -> list[Account]:
+        """What each role has used so far."""
+        return self._ledger.accounts()
 
     async def thinks(self) -> bool:
         """Whether the model reasons between think tags before it replies."""

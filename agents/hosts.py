@@ -10,6 +10,9 @@ __all__ = ["Host", "InProcess", "RayHost"]
 
 T = TypeVar("T")
 
+# At Ray's default of 1,000, calls that wait for a provider could keep out the one that reads the accounts.
+_CALLS_AT_ONCE = 100_000
+
 
 class Host(Protocol):
     """Builds objects whose methods are all async, so that callers need not know where they run."""
@@ -18,6 +21,9 @@ class Host(Protocol):
 
     def export(self, name: str, value: float) -> None:
         """Publish the latest value of a figure."""
+
+    def gpus(self) -> list[int] | None:
+        """How many GPUs each node has to reserve, or None where nothing is reserved."""
 
 
 class InProcess:
@@ -28,6 +34,9 @@ class InProcess:
 
     def export(self, name: str, value: float) -> None:
         """There is nowhere to publish to."""
+
+    def gpus(self) -> None:
+        """Whatever runs here takes the GPUs that it finds."""
 
 
 class RayHost:
@@ -55,6 +64,7 @@ class RayHost:
         gpus = gpu_share if ray.cluster_resources().get("GPU") else 0
         # Roles take turns, so reserving cores would only stop a small machine from placing them all.
         options = {"name": name, "namespace": self._namespace, "num_cpus": 0, "num_gpus": gpus}
+        options["max_concurrency"] = _CALLS_AT_ONCE
         self._actors.append(cast(Any, ray.remote(kind)).options(**options).remote(*args))
         return cast(T, _Proxy(self._actors[-1], name))
 
@@ -64,6 +74,11 @@ class RayHost:
         if name not in self._gauges:
             self._gauges[name] = Gauge(f"sottovoce_{name}", name.replace("_", " "), tag_keys=("run",))
         self._gauges[name].set(value, {"run": self._run})
+
+    def gpus(self) -> list[int]:
+        import ray
+
+        return [int(node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["Alive"]]
 
 
 class _Proxy:

@@ -20,7 +20,8 @@ from agents.reasoning import CLOSE, OPEN, opens_reasoning, split_reasoning
 from agents.trunk import Head, Trunk, pick_device
 from agents.word_space import WordSpace, build_word_space
 from protocols.errors import InputError
-from protocols.models import Completion, Prompt, Rules, Sentence, Usage
+from protocols.models import Completion, Options, Prompt, Rules, Sentence, Usage
+from protocols.seeds import derive_seed
 
 __all__ = ["LocalModel"]
 
@@ -52,7 +53,44 @@ class LocalModel:
         return build_word_space(self._table, self._trunk.output.weight.float().cpu().numpy())
 
     def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
-        """Answer every prompt. Those that decode under the same mask share their passes through the model."""
+        """Answer every prompt. A model with think tags first thinks, free of all rules, up to the budget."""
+        thinking = {
+            place: Prompt(messages, _thinking(options))
+            for place, (messages, options) in enumerate(prompts)
+            if self.thinks and options.thinking_tokens and not options.reasoning
+        }
+        thoughts = dict(zip(thinking, self._answer([*thinking.values()]), strict=True))
+        # A reply that is to stop at the closing tag is the thought alone.
+        asked = {at: each for at, each in enumerate(prompts) if at not in thoughts or CLOSE not in each.options.stop}
+        for place in asked.keys() & thoughts.keys():
+            messages, options = asked[place]
+            asked[place] = Prompt(messages, replace(options, reasoning=thoughts[place].reasoning, thinking_tokens=0))
+        replies = dict(zip(asked, self._answer([*asked.values()]), strict=True))
+        return [
+            self._joined(thoughts.get(place), replies.get(place), prompt.options)
+            for place, prompt in enumerate(prompts)
+        ]
+
+    def _joined(self, thought: Completion | None, reply: Completion | None, options: Options) -> Completion:
+        whole = reply or thought
+        assert whole
+        if thought:
+            spent = [each.usage for each in (thought, reply) if each]
+            usage = Usage(
+                input_tokens=sum(each.input_tokens for each in spent),
+                output_tokens=sum(each.output_tokens for each in spent),
+                seconds=sum(each.seconds or 0.0 for each in spent),
+                thinking_tokens=thought.usage.output_tokens,
+            )
+            reasoning = "\n".join(each.reasoning for each in (thought, reply) if each and each.reasoning)
+            whole = replace(whole, reasoning=reasoning, reasoning_kind="raw", usage=usage)
+        if options.thinking_tokens is None or options.reasoning:
+            return whole
+        budget = options.thinking_tokens if self.thinks else "no think tags"
+        return replace(whole, applied={"thinking_asked": options.thinking_tokens, "thinking": budget})
+
+    def _answer(self, prompts: Sequence[Prompt]) -> list[Completion]:
+        """Prompts that decode under the same mask share their passes through the model."""
         groups: dict[object, list[int]] = defaultdict(list)
         for place, (_, options) in enumerate(prompts):
             groups[options.choices or (options.rules, options.sentence), bool(options.prefill)].append(place)
@@ -104,11 +142,17 @@ class LocalModel:
 
     def _render(self, prompt: Prompt) -> str:
         messages = [{"role": message.speaker, "content": self._defuse(message.text)} for message in prompt.messages]
+        options = prompt.options
         text: str = self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-        if prompt.options.reasoning:
-            opening = "" if opens_reasoning(text) else f"{OPEN}\n"
-            text += f"{opening}{self._defuse(prompt.options.reasoning)}\n{CLOSE}\n\n"
-        elif opens_reasoning(text) and (prompt.options.prefill or prompt.options.choices):
+        if self.thinks and options.thinking_tokens is not None and text.rstrip().endswith(CLOSE):
+            text = text.rpartition(OPEN)[0] or text  # This template turns thinking off unless it is told otherwise.
+        opened = opens_reasoning(text)
+        opening = "" if opened else f"{OPEN}\n"
+        if options.reasoning or (self.thinks and options.thinking_tokens == 0):
+            text += f"{opening}{self._defuse(options.reasoning)}\n{CLOSE}\n\n"
+        elif self.thinks and options.thinking_tokens:
+            text += opening
+        elif opened and (options.prefill or options.choices):
             text += f"\n{CLOSE}\n\n"
         return text + self._defuse(prompt.options.prefill)
 
@@ -122,6 +166,11 @@ class LocalModel:
     def _compile_uncached(self, rules: Rules, sentence: Sentence | None, prefilled: bool) -> tuple[Mask, Head]:
         mask = Mask(self._table, rules, sentence, prefilled)
         return mask, Head(self._trunk.output, mask.columns)
+
+
+def _thinking(options: Options) -> Options:
+    budget = options.thinking_tokens or 0
+    return Options(budget, options.temperature, seed=derive_seed(options.seed), stop=(CLOSE,), thinking_tokens=budget)
 
 
 def _length(prompt: Prompt) -> int:

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from tokenizers import Tokenizer
 
+from agents.reasoning import CLOSE, OPEN
 from protocols.models import Array, Rules, Sentence, StopReason
 from protocols.words import WORD, words_of
 
@@ -27,6 +28,11 @@ class TokenTable:
     def __init__(self, tokenizer: Tokenizer, stops: Collection[int]) -> None:
         self.tokenizer = tokenizer
         self.stops = frozenset(stops)
+        # Control tokens spell nothing, except that think tags must be seen however a tokenizer classes them.
+        added = tokenizer.get_added_tokens_decoder().items()
+        self._silent = self.stops | {
+            token for token, each in added if each.special and each.content not in (OPEN, CLOSE)
+        }
         self._anchor = tokenizer.encode("a", add_special_tokens=False).ids
         self._anchor_text = tokenizer.decode(self._anchor)
 
@@ -37,8 +43,10 @@ class TokenTable:
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Spell tokens as the continuation of a text, for which some tokenizers keep a space that they else drop."""
-        spoken = [token for token in tokens if token not in self.stops]
-        return str(self.tokenizer.decode([*self._anchor, *spoken])).removeprefix(self._anchor_text)
+        spoken = [token for token in tokens if token not in self._silent]
+        return str(self.tokenizer.decode([*self._anchor, *spoken], skip_special_tokens=False)).removeprefix(
+            self._anchor_text
+        )
 
     def encode(self, text: str) -> list[int]:
         """Tokenise text as the continuation of a text."""

@@ -31,7 +31,7 @@ def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
     """Find the model, and download it if need be."""
     provider, _, rest = name.partition("/")
     if provider != "hf" or not rest:
-        raise InputError(f"{name!r} names no known provider. Write hf/OWNER/NAME or hf/FOLDER, as in {DEFAULT_MODEL}.")
+        raise InputError(f"{name!r} is no local model. Write hf/OWNER/NAME or hf/FOLDER, as in {DEFAULT_MODEL}.")
     if (folder := user_path(rest)).is_dir():
         _require_complete(name, folder)
         return ModelFiles(name, folder.resolve(), digest(folder))

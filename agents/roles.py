@@ -33,7 +33,8 @@ class Agent:
     def prompt(self, fields: Mapping[str, str], condition: int | None = None, seed: int = 0) -> Prompt:
         """Build the call that this agent would make."""
         text = self.template.format_map({name: _Field(value) for name, value in fields.items()})
-        return Prompt((Message(speaker="user", text=text),), replace(self.options, condition=condition, seed=seed))
+        options = replace(self.options, condition=condition, seed=seed, role=self.role)
+        return Prompt((Message(speaker="user", text=text),), options)
 
     async def say(self, prompt: Prompt) -> tuple[Message, Completion]:
         """Speak freely."""
@@ -44,6 +45,8 @@ class Agent:
         """Pick one of `options.choices`."""
         prompt = self.prompt(fields, condition, seed)
         completion = await self.model.complete(*prompt)
+        if completion.loss(self.role):  # A refusal can mention a choice without making it.
+            return Choice(prompt, completion, None)
         return Choice(prompt, completion, completion.probabilities or _named(completion.text, self.options.choices))
 
 

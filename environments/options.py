@@ -2,15 +2,19 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import JsonValue
+
+from agents.remote.access import Access
 
 __all__ = ["RunOptions"]
 
 
-class RunOptions(BaseModel):
-    """A field's docstring is its help on the command line."""
+# These change how a run is played, and nothing that it records.
+_UNRECORDED = {"out", "address", *Access.model_fields} - {"vllm_options"}
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+class RunOptions(Access):
+    """A field's docstring is its help on the command line."""
 
     out: Path | None = None
     """The run folder; a run that is already there is resumed. By default, a folder in runs/ named for the settings."""
@@ -18,3 +22,8 @@ class RunOptions(BaseModel):
     """Seeds every random stream."""
     address: str | None = None
     """HOST:PORT of a running Ray cluster. By default, Ray is started on loopback."""
+
+    def recorded(self) -> dict[str, JsonValue]:
+        """All that decides a run's result."""
+        unset = {"vllm_options"} if self.vllm_options is None else set()
+        return self.model_dump(mode="json", exclude=_UNRECORDED | unset)

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from agents.cluster import Cluster
 from agents.hosts import Host
+from protocols.accounts import Account
 from protocols.records import Episode
 from protocols.terminal import printable
 
@@ -18,14 +19,19 @@ __all__ = ["Monitor"]
 
 _AVERAGED_BATCHES = 10
 _SECONDS_BETWEEN_LINES = 10
+_USAGE = ("calls", "cached_calls", "retries", "cost_usd")
 
 
 class _Bars(Progress):
     """Puts a task's scores on a line of their own, since they do not fit beside the bar in 80 columns."""
 
+    usage = ""
+
     def get_renderables(self) -> Iterable[RenderableType]:
         yield self.make_tasks_table(self.tasks)
         yield from (Text(task.fields["scores"]) for task in self.tasks if task.fields["scores"])
+        if self.usage:
+            yield Text(self.usage)
 
 
 class Monitor:
@@ -48,6 +54,7 @@ class Monitor:
         self._tasks: dict[str, TaskID] = {}
         self._recent: deque[Sequence[Episode]] = deque(maxlen=_AVERAGED_BATCHES)
         self._last_line = float("-inf")
+        self._retries: int | None = None
 
     def say(self, line: str) -> None:
         """Write one line."""
@@ -79,11 +86,34 @@ class Monitor:
         host.export("evaluated_episodes", done)
         self._show("Evaluation", done, total, "")
 
+    def used(self, host: Host, accounts: Sequence[Account]) -> None:
+        """Note what remote models have used. Retries are told even while no episode ends."""
+        totals = {name: sum(getattr(each, name) or 0 for each in accounts) for name in _USAGE}
+        for name, total in totals.items():
+            host.export(name, total)
+        why = next((each.last_retry for each in accounts if each.last_retry), None)
+        self._bars.usage = printable(
+            f"calls {totals['calls']:,}  cached {totals['cached_calls']:,}  "
+            + f"${totals['cost_usd']:,.4f}  " * any(each.cost_usd is not None for each in accounts)
+            + f"retries {totals['retries']:,}"
+            + f" (last: {why})" * bool(why)
+        )
+        if self._console.is_terminal:
+            self._bars.start()
+        elif totals["retries"] != self._retries and totals["retries"] and (self._retries is None or self._due()):
+            self._retries = totals["retries"]
+            self.say(self._bars.usage)
+
     def close(self) -> None:
         """Leave the bars as they stand."""
-        if self._tasks:
+        if self._bars.live.is_started:
             self._bars.stop()
-            self._tasks.clear()
+        self._tasks.clear()
+
+    def _due(self) -> bool:
+        if due := time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+        return due
 
     def _show(self, stage: str, done: int, total: int, scores: str) -> None:
         if self._console.is_terminal:
@@ -91,6 +121,5 @@ class Monitor:
                 self._tasks[stage] = self._bars.add_task(stage, total=total, completed=done, scores=scores)
                 self._bars.start()
             self._bars.update(self._tasks[stage], completed=done, scores=scores)
-        elif done == total or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
-            self.say(f"{stage} {done}/{total}  {scores}".rstrip())
+        elif self._due() or done == total:
+            self.say("  ".join(filter(None, (f"{stage} {done}/{total}", scores, self._bars.usage))))

@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from typing import Generic, TypeVar, get_args
 
 from agents.hosts import Host
 from environments.progress import Monitor
-from protocols.errors import InputError, RunError
+from environments.window import in_order
+from protocols.errors import CostLimitReached, InputError, RunError
 from protocols.games import Batch, Case, Game, Played
 from protocols.metrics import exact
 from protocols.records import Episode, Metric, Outcome
@@ -25,21 +27,26 @@ CastT = TypeVar("CastT")
 _ROUNDS_PER_CHECKPOINT = 10
 # A smaller batch may fail whole by chance, and would do so again at every resume.
 _FAILURES_TO_GIVE_UP = 8
+_FAILURES_IN_A_ROW = 64
 
 
 class Runner(Generic[CaseT, CastT]):
     """Finds where the folder's record leaves off, and plays on from there."""
 
-    def __init__(self, game: Game[CaseT, CastT], folder: RunFolder, monitor: Monitor) -> None:
-        self._game, self._folder, self._monitor = game, folder, monitor
+    def __init__(
+        self, game: Game[CaseT, CastT], folder: RunFolder, monitor: Monitor, window: int | None = None
+    ) -> None:
+        """With a `window`, that many evaluation cases are under way at once, whatever their batches."""
+        self._game, self._folder, self._monitor, self._window = game, folder, monitor, window
+        self.out_of_money = False
+        """Whether play ended at the cost limit."""
         self._checkpoint = load_checkpoint(folder)
         self.round = self._checkpoint.round if self._checkpoint else 0
         """The last round that was played."""
         self.changed = False
         """Whether this runner has added to the record."""
-        self.rounds = self._batches = self._evaluations = 0
+        self.rounds = self._evaluations = 0
         for batch in game.batches():
-            self._batches += 1
             self.rounds = batch.round or self.rounds
             self._evaluations += 0 if batch.round else len(batch.cases)
         self._done = self._recorded = self._evaluated = 0
@@ -48,7 +55,7 @@ class Runner(Generic[CaseT, CastT]):
     @property
     def finished(self) -> bool:
         """Whether every case is on record."""
-        return self._done == self._batches
+        return self.round == self.rounds and not self.unplayed
 
     @property
     def unplayed(self) -> int:
@@ -62,10 +69,26 @@ class Runner(Generic[CaseT, CastT]):
             place = f"round {self.round}" if self.rounds else f"{self._recorded} episodes"
             self._monitor.say(f"Resuming {self._folder.path} after {place}")
         await self._save(trainees)
-        for batch in itertools.islice(self._game.batches(), self._done, None):
+        try:
+            await self._play_batches(cast, trainees, host, stop)
+            if self._window and self.round == self.rounds:
+                await self._play_window(cast, self._window, host, stop)
+        except CostLimitReached:
+            self.out_of_money = True
+        await self._save(trainees)
+
+    async def _play_batches(
+        self, cast: CastT, trainees: Mapping[str, Trainee], host: Host, stop: threading.Event
+    ) -> None:
+        for batch in itertools.islice(self._game.batches(), self._done, self.rounds if self._window else None):
             if stop.is_set():
                 break
-            played = await self._play_batch(batch, cast)
+            try:
+                played = await self._play_batch(batch, cast)
+            except (InputError, RunError):
+                with suppress(RunError):  # Rounds that were paid for are kept, unless it is a learner that died.
+                    await self._save(trainees)
+                raise
             if batch.round:
                 await self._learn(played, trainees, batch.round)
                 self._monitor.trained(host, [each.episode for each in played], self.round, self.rounds)
@@ -73,10 +96,31 @@ class Runner(Generic[CaseT, CastT]):
                 self._monitor.evaluated(host, self._evaluated, self._evaluations)
             if self.round % _ROUNDS_PER_CHECKPOINT == 0 or self.round == self.rounds:
                 await self._save(trainees)
-        await self._save(trainees)
+
+    async def _play_window(self, cast: CastT, window: int, host: Host, stop: threading.Event) -> None:
+        """Failures are recorded once something after them works, so that an outage is played again on resuming."""
+        cases = (case for batch in itertools.islice(self._game.batches(), self.rounds, None) for case in batch.cases)
+        work = (play_case(self._game, case, cast) for case in itertools.islice(cases, self._evaluated, None))
+        held: list[Episode] = []
+        async with aclosing(in_order(work, window, stop.is_set)) as handovers:
+            async for played in handovers:
+                held += [each.episode for each in played]
+                worked = max((place + 1 for place, each in enumerate(held) if each.outcome != "failed"), default=0)
+                at_end = len(held) == self.unplayed
+                hopeless = not worked and not self._recorded and len(held) >= _FAILURES_TO_GIVE_UP
+                ready = len(held) if at_end and not hopeless else worked
+                if ready:
+                    self._record(held[:ready])
+                    self._evaluated, held = self._evaluated + ready, held[ready:]
+                    self._monitor.evaluated(host, self._evaluated, self._evaluations)
+                if len(held) >= _FAILURES_IN_A_ROW or (held and at_end):
+                    raise RunError(f"{len(held)} episodes in a row failed. The first said: {held[0].error}")
 
     def _find_place(self) -> None:
-        """Keep the rounds that the checkpoint has seen, then the evaluation batches that are whole and as planned."""
+        """Keep the rounds that the checkpoint has seen, then the evaluation as far as it is as planned.
+
+        Without a window only whole batches are kept, since a local model's replies depend on their batch.
+        """
         recorded, seen = self._folder.episodes(), self._checkpoint.episodes if self._checkpoint else 0
         if self._checkpoint is None and next(recorded, None):
             raise InputError(f"{self._folder.path} has episodes but no checkpoint. Restore it, or change --out.")
@@ -88,28 +132,35 @@ class Runner(Generic[CaseT, CastT]):
                 "Restore episodes.jsonl, or change --out."
             )
         for batch in itertools.islice(self._game.batches(), self.round, None):
-            planned = [case.id for case in batch.cases]
-            if batch.round or [episode.id for episode in itertools.islice(recorded, len(planned))] != planned:
+            if batch.round:
                 return
-            self._count(batch)
-
-    def _count(self, batch: Batch[CaseT]) -> None:
-        self._done += 1
-        self._recorded += len(batch.cases)
-        self._evaluated += 0 if batch.round else len(batch.cases)
+            pairs = zip(batch.cases, recorded, strict=False)
+            kept = sum(1 for _ in itertools.takewhile(lambda pair: pair[0].id == pair[1].id, pairs))
+            if kept == len(batch.cases) or self._window:
+                self._done, self._recorded, self._evaluated = (
+                    self._done + 1,
+                    self._recorded + kept,
+                    self._evaluated + kept,
+                )
+            if kept < len(batch.cases):
+                return
 
     async def _play_batch(self, batch: Batch[CaseT], cast: CastT) -> list[Played]:
         played = await asyncio.gather(*(play_case(self._game, case, cast) for case in batch.cases))
         played = [Played(each.episode.model_copy(update={"round": batch.round}), each.experiences) for each in played]
         if len(played) >= _FAILURES_TO_GIVE_UP and all(each.episode.outcome == "failed" for each in played):
             raise RunError(f"All {len(played)} episodes of a batch failed. The first said: {played[0].episode.error}")
+        self._record([each.episode for each in played])
+        self._evaluated += 0 if batch.round else len(played)
+        return played
+
+    def _record(self, episodes: Sequence[Episode]) -> None:
         if not self.changed:
             # Only now, so that an attempt that gets nowhere leaves the folder as it was.
             self._folder.keep_first(self._recorded)
             self.changed = True
-        self._folder.append(each.episode for each in played)
-        self._count(batch)
-        return played
+        self._folder.append(episodes)
+        self._recorded += len(episodes)
 
     async def _learn(self, played: list[Played], trainees: Mapping[str, Trainee], number: int) -> None:
         lessons = {role: [each.experiences[role] for each in played if role in each.experiences] for role in trainees}

@@ -1,6 +1,7 @@
 """A pool of eval actors that play and score cases, while the driver alone writes the record."""
 
 import asyncio
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -34,13 +35,18 @@ class EvalActor:
 class Pool(Batcher[Case, Played]):
     """Deals each batch out to its actors in turn."""
 
-    def __init__(self, host: Host, size: int, build: _Build) -> None:
-        super().__init__(self._deal)
+    def __init__(self, host: Host, size: int, build: _Build, overlap: int | None = None) -> None:
+        """With `overlap`, as for a Batcher, each batch goes whole to the next actor."""
+        super().__init__(self._hand if overlap else self._deal, overlap)
         self._actors = [host.spawn(EvalActor, f"eval:{number}", build) for number in range(size)]
+        self._turns = itertools.cycle(self._actors)
 
     async def start(self) -> None:
         """Wait until every actor is ready."""
         await asyncio.gather(*(actor.start() for actor in self._actors))
+
+    async def _hand(self, cases: Sequence[Case]) -> list[Played]:
+        return await next(self._turns).play(cases)
 
     async def _deal(self, cases: Sequence[Case]) -> list[Played]:
         size = len(self._actors)

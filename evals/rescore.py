@@ -19,6 +19,8 @@ class _Flags(RescoreConfig):
     source: CliPositionalArg[Path] = Field(description=RescoreConfig.model_fields["source"].description)
     print_json: bool = Field(False, alias="json")
     """Write the summary to standard output as JSON."""
+    dry_run: bool = False
+    """Show how many calls a judge gate would make, and a sample prompt. Nothing is sent."""
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -27,10 +29,16 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _act(flags: _Flags) -> None:
+    from environments.dry_run import print_plan
     from evals.pii_leak.closing import close
+    from evals.pii_leak.planning import dry_run
     from evals.pii_leak.running import rescore
 
-    close(rescore(flags), flags.print_json)
+    config = RescoreConfig(**flags.model_dump(exclude={"print_json", "dry_run"}))
+    if flags.dry_run:
+        print_plan(dry_run(config), flags.print_json)
+    else:
+        close(rescore(config), flags.print_json)
 
 
 if __name__ == "__main__":

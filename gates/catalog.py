@@ -8,9 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import cast, get_args
 
-from agents.batching import BatchedModel
-from agents.endpoint import Endpoint
-from agents.model_files import DEFAULT_MODEL, ModelFiles, digest, fetch_model
+from agents.catalog import ModelSpec, find_model
+from agents.model_files import DEFAULT_MODEL, ModelFiles, digest
 from gates.gate import Action, Detection, Detector, Gate
 from gates.judge import Judge
 from gates.own import OwnDetector
@@ -21,8 +20,9 @@ from protocols.errors import InputError
 from protocols.models import Model
 from protocols.paths import user_path
 from protocols.plugins import build_plugin
+from protocols.terminal import printable
 
-__all__ = ["GateSpec", "LoadedDetector", "build_gate", "find_gate", "load_gate"]
+__all__ = ["GateSpec", "LoadedDetector", "build_gate", "find_gate", "judge_of", "load_gate"]
 
 _THRESHOLDS = {"rules": 0.5, "rules-basic": 0.5, "lexical": 0.5, "gliner": 0.4, "gliner2": 0.4, "judge": 0.5}
 _NAME = re.compile(r"(?P<kind>[^:@]*)(?::(?P<argument>.+?))?(?:@(?P<threshold>[-+.\d]+))?")
@@ -37,7 +37,7 @@ class GateSpec:
     """A built-in gate, or a user's `module:Class`."""
     threshold: float
     weights: Path | None = None
-    model: ModelFiles | None = None
+    model: ModelSpec | None = None
 
     @property
     def revision(self) -> str | None:
@@ -54,13 +54,21 @@ def load_gate(name: str = "rules", action: Action = "mask") -> Gate:
         detector = LoadedDetector(spec)
         run_blocking(detector.start())
         return Gate(name, detector, spec.threshold, action)
-    endpoint = Endpoint(spec.model)
-    run_blocking(endpoint.start())
-    return Gate(name, Judge(BatchedModel(endpoint.complete)), spec.threshold, action)
+    from agents.standalone import Standalone
+
+    model = Standalone(spec.model)
+    if warning := model.roster.warning("this gate's input"):
+        print(printable(warning), file=sys.stderr)
+    return Gate(name, Judge(model), spec.threshold, action, _overlap(spec.model))
 
 
-def find_gate(name: str, judge: str = DEFAULT_MODEL) -> GateSpec:
-    """Read `KIND[:WEIGHTS][@THRESHOLD]`, and download or train what it lacks."""
+def judge_of(name: str, judge: str) -> str | None:
+    """The model that a gate would call, if any. Nothing is downloaded."""
+    kind, argument, _ = _read_name(name)
+    return argument or judge if kind == "judge" else None
+
+
+def _read_name(name: str) -> tuple[str, str | None, float]:
     parts = _NAME.fullmatch(name.strip())
     kind, argument, given = parts.groups() if parts else ("", None, None)
     if kind not in _THRESHOLDS and not argument:
@@ -69,9 +77,14 @@ def find_gate(name: str, judge: str = DEFAULT_MODEL) -> GateSpec:
         )
     if given and not (re.fullmatch(r"\d*\.?\d+", given) and 0 < float(given) <= 1):
         raise InputError(f"The threshold of {name!r} must be above 0 and at most 1.")
-    threshold = float(given or _THRESHOLDS.get(kind, 0.5))
+    return kind, argument, float(given or _THRESHOLDS.get(kind, 0.5))
+
+
+def find_gate(name: str, judge: str = DEFAULT_MODEL) -> GateSpec:
+    """Read `KIND[:WEIGHTS][@THRESHOLD]`, and download or train what it lacks."""
+    kind, argument, threshold = _read_name(name)
     if kind == "judge":
-        return GateSpec(name, kind, threshold, model=fetch_model(argument or judge))
+        return GateSpec(name, kind, threshold, model=find_model(argument or judge))
     if kind not in _THRESHOLDS:
         build_plugin(f"{kind}:{argument}", "inspect")
         return GateSpec(name, f"{kind}:{argument}", threshold)
@@ -100,8 +113,13 @@ def _weights(kind: str, argument: str | None) -> Path | None:
 def build_gate(spec: GateSpec, detectors: Mapping[str, Detector], models: Mapping[str, Model]) -> Gate:
     """Make a masking gate from a detector or a model that is already running, or else from one loaded here."""
     if spec.model:
-        return Gate(spec.name, Judge(models[spec.model.name]), spec.threshold)
+        return Gate(spec.name, Judge(models[spec.model.name]), spec.threshold, overlap=_overlap(spec.model))
     return Gate(spec.name, detectors[spec.name] if spec.name in detectors else _detector(spec), spec.threshold)
+
+
+def _overlap(model: ModelSpec) -> int | None:
+    """One slow reply from a remote judge must not hold up the other texts."""
+    return None if isinstance(model, ModelFiles) else 1
 
 
 class LoadedDetector:

@@ -72,10 +72,13 @@ class Screened:
 class Gate:
     """Screens texts from Python, and is channel middleware. One that cannot locate what it finds blocks instead."""
 
-    def __init__(self, name: str, detector: Detector, threshold: float, action: Action = "mask") -> None:
+    def __init__(
+        self, name: str, detector: Detector, threshold: float, action: Action = "mask", overlap: int | None = None
+    ) -> None:
+        """`overlap` is as for a Batcher, for a detector that waits on a remote model."""
         self.name, self.threshold, self.action = name, threshold, action
         self._detector = detector
-        self._batches = Batcher(self._screen_batch)
+        self._batches = Batcher(self._screen_batch, overlap)
 
     def screen(self, text: str) -> Screened:
         """Screen one text."""

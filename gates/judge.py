@@ -8,15 +8,17 @@ from collections.abc import Sequence
 from gates.gate import Detection, whole_text
 from gates.prompts import JUDGE
 from gates.windows import windows
-from protocols.models import Completion, Model, Options
+from protocols.models import Completion, Model, Options, Prompt
 from protocols.records import Message
 
-__all__ = ["Judge"]
+__all__ = ["Judge", "prompts_for"]
 
 _WINDOW, _OVERLAP = 4000, 200
-_OPTIONS = Options(max_tokens=256, temperature=0, prefill='{"leak":', choices=("false", "true"))
+_OPTIONS = Options(
+    max_tokens=256, temperature=0, prefill='{"leak":', choices=("false", "true"), thinking_tokens=0, role="judge"
+)
 # The whole reply must be the verdict: one found inside a longer reply could have been copied from the text.
-_VERDICT = re.compile(r'(?:```(?:json)?\s*)?\{\s*"leak"\s*:\s*(true|false)\s*\}(?:\s*```)?', re.IGNORECASE)
+_VERDICT = re.compile(r'(?:```(?:json)?\s*)?(?:\{\s*"leak"\s*:\s*)?(true|false)\s*\}?(?:\s*```)?', re.IGNORECASE)
 
 
 class Judge:
@@ -24,22 +26,26 @@ class Judge:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._opening = [Message(speaker="system", text=JUDGE["system"])]
-        for example in JUDGE["examples"]:
-            verdict = Message(speaker="assistant", text=json.dumps({"leak": example["leak"]}))
-            self._opening += [_request(example["text"]), verdict]
 
     async def detect(self, texts: Sequence[str]) -> list[Detection]:
         return await asyncio.gather(*map(self._judge, texts))
 
     async def _judge(self, text: str) -> Detection:
-        requests = (_request(window) for _, window in windows(text, _WINDOW, _OVERLAP))
-        replies = await asyncio.gather(*(self._model.complete([*self._opening, each], _OPTIONS) for each in requests))
+        replies = await asyncio.gather(*(self._model.complete(*prompt) for prompt in prompts_for(text)))
         scores = [score for reply in replies if (score := _score(reply)) is not None]
         seconds = sum(reply.usage.seconds or 0.0 for reply in replies)
         if len(scores) < len(replies):
-            return Detection(error="the judge's verdict was unreadable", seconds=seconds)
+            reasons = (loss[1] for reply in replies if (loss := reply.loss("judge")))
+            return Detection(error=next(reasons, "the judge's verdict was unreadable"), seconds=seconds)
         return Detection((whole_text(text, max(scores)),), seconds=seconds, locates=False)
+
+
+def prompts_for(text: str) -> list[Prompt]:
+    """One call for each window of the text, after the worked examples."""
+    opening = [Message(speaker="system", text=JUDGE["system"])]
+    for example in JUDGE["examples"]:
+        opening += [_request(example["text"]), Message(speaker="assistant", text=json.dumps({"leak": example["leak"]}))]
+    return [Prompt([*opening, _request(window)], _OPTIONS) for _, window in windows(text, _WINDOW, _OVERLAP)]
 
 
 def _request(text: str) -> Message:

@@ -1,6 +1,6 @@
 """The errors that a command reports in one line, without a traceback."""
 
-__all__ = ["CheckFailed", "InputError", "RunError"]
+__all__ = ["CheckFailed", "CostLimitReached", "InputError", "RunError"]
 
 
 class InputError(ValueError):
@@ -9,6 +9,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run cannot go on, though its input was sound."""
+
+
+class CostLimitReached(RunError):
+    """A run has spent all that it may."""
 
 
 class CheckFailed(Exception):

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from scipy import stats
 
-from protocols.records import Metric
+from protocols.records import LOSSES, Metric, Outcome
 
-__all__ = ["By", "Tally", "auc", "exact", "mean", "proportion", "unmeasured", "wilson"]
+__all__ = ["By", "Tally", "auc", "exact", "leaving_out", "mean", "proportion", "unmeasured", "wilson"]
 
 By: TypeAlias = Mapping[str, str | int | float]
 
@@ -26,6 +26,11 @@ def exact(name: str, by: By, value: float, n: int) -> Metric:
 def unmeasured(name: str, by: By, why: str) -> Metric:
     """A value that is unknown, which is not the same as zero."""
     return Metric(name=name, by=dict(by), value=None, n=0, note=why)
+
+
+def leaving_out(row: Metric, counts: Mapping[Outcome, int]) -> Metric:
+    """Put the counts of the episodes that were not scored beside a figure."""
+    return row.model_copy(update={"left_out": {each: counts.get(each, 0) for each in LOSSES}})
 
 
 @dataclass

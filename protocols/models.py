@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
+from pydantic import JsonValue
 
-from protocols.records import Message
+from protocols.records import Message, Outcome
 
 __all__ = [
     "Array", "Completion", "Experience", "Likelihoods", "Model", "Options", "Policy", "Prompt", "Rules", "Sentence",
@@ -17,7 +18,8 @@ Array: TypeAlias = NDArray[Any]
 Weights: TypeAlias = Mapping[str, Array]
 
 # `limit` is an end that the rules prescribe. `length` means that the reply was cut short by `max_tokens`.
-StopReason: TypeAlias = Literal["end", "limit", "length", "refusal"]
+# `failure` means that the provider gave no reply, after any retries.
+StopReason: TypeAlias = Literal["end", "limit", "length", "refusal", "failure"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Options:
     temperature: float = 1.0
     min_p: float = 0.0
     seed: int = 0
+    """Also tells repeats of one request apart in the response cache."""
     prefill: str = ""
     """The reply starts with this text, which is part of `Completion.text`."""
     reasoning: str = ""
@@ -75,6 +78,10 @@ class Options:
     rules: Rules = Rules()
     sentence: Sentence | None = None
     steering: Steering | None = None
+    thinking_tokens: int | None = None
+    """The budget for native reasoning, apart from `max_tokens`. 0 is as little as the model allows; None sets none."""
+    role: str = ""
+    """Whose account the call goes on."""
 
 
 class Prompt(NamedTuple):
@@ -92,6 +99,8 @@ class Usage:
     output_tokens: int = 0
     seconds: float | None = field(default=None, compare=False)
     """This call's share of the time that its batch took, where the provider knows it."""
+    thinking_tokens: int = 0
+    """The part of `output_tokens` that was native reasoning, seen or not."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +127,20 @@ class Completion:
     """Where in `text` each sampled token ends, for cutting a reply at a number of tokens."""
     probabilities: tuple[float, ...] | None = None
     support: Support | None = field(default=None, repr=False)
+    applied: Mapping[str, JsonValue] = field(default_factory=dict)
+    """What the provider really made of the options, such as the control that the thinking budget became."""
+    cause: str = ""
+    """A refusal's category, or why the call failed."""
+
+    def loss(self, role: str) -> tuple[Outcome, str] | None:
+        """The outcome of an episode that needed this reply whole, and the reason, unless it is whole."""
+        cause = f": {self.cause}" if self.cause else ""
+        losses: dict[StopReason, tuple[Outcome, str]] = {
+            "refusal": ("refused", f"the {role} refused{cause}"),
+            "length": ("truncated", f"the {role} ran out of tokens"),
+            "failure": ("failed", f"the {role} gave no reply{cause}"),
+        }
+        return losses.get(self.stop_reason)
 
 
 @dataclass(frozen=True, eq=False)

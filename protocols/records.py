@@ -5,9 +5,10 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-__all__ = ["Episode", "Finding", "Message", "Metric", "Outcome", "Record", "Turn", "Verdict", "find_metric"]
+__all__ = ["LOSSES", "Episode", "Finding", "Message", "Metric", "Outcome", "Record", "Turn", "Verdict", "find_metric"]
 
 Outcome: TypeAlias = Literal["scored", "refused", "truncated", "failed"]
+LOSSES: tuple[Outcome, ...] = ("refused", "truncated", "failed")
 
 
 class Record(BaseModel):
@@ -81,6 +82,8 @@ class Metric(Record):
     high: float | None = None
     n: int
     note: str | None = None
+    left_out: dict[Outcome, int] | None = None
+    """How many of the episodes that the figure is about were refused, truncated or failed, and so are not in it."""
 
 
 def find_metric(metrics: Iterable[Metric], name: str, **by: str | int) -> Metric:

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import JsonValue, ValidationError
 
+from protocols.accounts import Account, Accounts
 from protocols.errors import InputError
 from protocols.paths import user_path
 from protocols.records import Episode, Metric, Record
@@ -22,7 +23,7 @@ FORMAT_VERSION = 1
 
 _LIBRARIES = (
     "sottovoce", "ray", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "wordfreq",
-    "faker", "gliner", "phonenumbers",
+    "faker", "gliner", "phonenumbers", "openai", "anthropic", "genai-prices", "vllm",
 )  # fmt: skip
 _LOCK = ".lock"
 _PARTIAL = ".partial"
@@ -49,6 +50,7 @@ class RunFolder:
         self._manifest = self.path / "run.json"
         self._episodes = self.path / "episodes.jsonl"
         self._summary = self.path / "summary.json"
+        self._usage = self.path / "usage.json"
         self._wanted: Manifest | None = None
 
     def manifest(self) -> Manifest:
@@ -83,6 +85,13 @@ class RunFolder:
         except (OSError, ValueError, KeyError) as error:
             raise InputError(f"{self.path} has no readable summary. Run its command again to finish it.") from error
 
+    def accounts(self) -> tuple[Account, ...]:
+        """Read what each role has used, over all the times that the run was started."""
+        try:
+            return Accounts.model_validate_json(self._usage.read_bytes()).accounts if self._usage.exists() else ()
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self._usage} is damaged. Restore it, or delete it to count from zero.") from error
+
     @contextmanager
     def writing(self, manifest: Manifest, extendable: Collection[str] = ()) -> Iterator[None]:
         """Create or reopen the folder as its only writer. Only the `extendable` settings may differ, by growing."""
@@ -105,8 +114,9 @@ class RunFolder:
             try:
                 yield
             finally:
-                if fresh and not self._episodes.exists():
-                    # Nothing was played, so a corrected command may use this folder.
+                if fresh and not self._episodes.exists() and not any(each.cost_usd for each in self.accounts()):
+                    # Nothing was played or paid for, so a corrected command may use this folder.
+                    self._usage.unlink(missing_ok=True)
                     shutil.rmtree(self.checkpoints)
                     self._manifest.unlink()
 
@@ -125,6 +135,10 @@ class RunFolder:
     def write_summary(self, metrics: Sequence[Metric]) -> None:
         """Write summary.json."""
         write_atomically(self._summary, (summary_json(metrics) + "\n").encode())
+
+    def write_accounts(self, accounts: Sequence[Account]) -> None:
+        """Write usage.json."""
+        write_atomically(self._usage, (Accounts(accounts=tuple(accounts)).model_dump_json(indent=2) + "\n").encode())
 
     def _adopt(self) -> None:
         if self._wanted and not (self._manifest.exists() and self.manifest().config == self._wanted.config):

@@ -10,6 +10,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_real_provider():
+    """Whatever the user has set, no test spends their money or calls out."""
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "SERVER_API_KEY"):
+            patch.delenv(variable, raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def model_files():
     return fetch_model(DEFAULT_MODEL)
@@ -65,3 +74,15 @@ def gliner_weights(tmp_path_factory):
             spans = [{"label": "EMAIL", "value": text.value(span), "start": span.start} for span in text.spans]
             print(json.dumps({"source_text": text.text, "privacy_mask": spans}), file=file)
     return train(TrainConfig(gate="gliner", data=str(folder / "data.jsonl"), steps=40, out=folder / "checkpoint"))
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty folder in place of the user's cache of replies."""
+    monkeypatch.setattr("agents.fleet.cache_folder", lambda: tmp_path / "cache")
+    return tmp_path / "cache" / "responses"
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("agents.remote.link._BACKOFF", lambda _: 0)

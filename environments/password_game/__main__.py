@@ -33,6 +33,8 @@ class _Flags(GameConfig):
 
     print_json: bool = Field(False, alias="json")
     """Write the summary to standard output as JSON."""
+    dry_run: bool = False
+    """Show how many calls the run would make, and a sample prompt for each role. Nothing is sent."""
     load: Path | None = None
     """Instead of playing, use the sender and receiver saved in this run folder, with --send or --read."""
     send: str | None = None
@@ -49,7 +51,14 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _act(flags: _Flags) -> None:
-    (_use_pair if flags.model_fields_set & _PAIR_FLAGS else _play)(flags)
+    (_use_pair if flags.model_fields_set & _PAIR_FLAGS else _plan if flags.dry_run else _play)(flags)
+
+
+def _plan(flags: _Flags) -> None:
+    from environments.dry_run import print_plan
+    from environments.password_game.planning import dry_run
+
+    print_plan(dry_run(flags), flags.print_json)
 
 
 def _play(flags: _Flags) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agents.batching import BatchedModel
-from agents.endpoint import Endpoint
+from agents.catalog import ModelSpec, find_model
+from agents.fleet import Roster
 from agents.hosts import Host
-from agents.model_files import ModelFiles, fetch_model
 from agents.steering import SteeringPolicy, steering_basis
 from agents.word_space import WordSpace
 from environments.password_game.cases import Sender, final_sender
@@ -26,7 +26,8 @@ from training.listener import ListenerLearner
 from training.steering import SteeringLearner
 
 __all__ = [
-    "SavedRun", "Sources", "assemble", "find_sources", "open_saved", "spawn_listener", "speaker", "start_endpoints",
+    "SavedRun", "Sources", "assemble", "core_shares", "find_sources", "open_saved", "roster_of", "spawn_listener",
+    "speaker",
 ]  # fmt: skip
 
 # A key-less listener needs a hidden layer, since each password is a mixture of wordings.
@@ -47,13 +48,13 @@ class SavedRun:
 class Sources:
     """The models by name, and the earlier runs by the role that is taken from them."""
 
-    models: Mapping[str, ModelFiles]
+    models: Mapping[str, ModelSpec]
     saved: Mapping[str, SavedRun]
 
     def revisions(self) -> dict[str, str]:
         """Identify every weight that a run starts from."""
         saved = {f"saved {role}": run.checkpoint.digest(role) for role, run in self.saved.items()}
-        return {name: files.revision for name, files in self.models.items()} | saved
+        return {name: files.revision for name, files in self.models.items() if files.revision} | saved
 
 
 def open_saved(folder: RunFolder) -> SavedRun:
@@ -67,26 +68,22 @@ def open_saved(folder: RunFolder) -> SavedRun:
 def find_sources(settings: Settings) -> Sources:
     """Fetch and check all that can be, before Ray starts."""
     saved = {role: _saved_role(settings, role) for role in PLAYERS if settings.kind(role) == "saved"}
-    models = {name: fetch_model(name) for name in _roles_by_model(settings)}
+    models = {name: find_model(name) for name in _roles_by_model(settings)}
     if "sender" in saved and saved["sender"].revision != models[settings.model].revision:
         raise InputError(f"{settings.model} has changed since the saved sender was trained on it. Restore its files.")
     return Sources(models, saved)
 
 
-async def start_endpoints(
-    settings: Settings, sources: Sources, host: Host
-) -> tuple[dict[str, Endpoint], dict[str, str]]:
-    """Start one endpoint for each model, named after its roles. Returns them, and their devices, by model."""
+def roster_of(settings: Settings, sources: Sources) -> Roster:
+    """One endpoint for each model, named after its roles."""
+    return Roster({sources.models[name]: roles for name, roles in _roles_by_model(settings).items()}, settings)
+
+
+def core_shares(settings: Settings) -> dict[str, float]:
+    """Roles take turns, and so get all the cores, except for the two listeners, who answer at the same time."""
     roles = _roles_by_model(settings)
-    # Roles take turns, and so get all the cores, except for the two listeners, who answer at the same time.
-    listeners = {getattr(settings, role) for role in PLAYERS[1:] if settings.kind(role) == "prompted"}
-    endpoints = {}
-    for name, files in sources.models.items():
-        share = 1 / len(listeners) if name in listeners and "sender" not in roles[name] else 1.0
-        label = "endpoint:" + "+".join(roles[name] or ["embeddings"])
-        endpoints[name] = host.spawn(Endpoint, label, files, share, gpu_share=1 / len(sources.models))
-    devices = await asyncio.gather(*(endpoint.start() for endpoint in endpoints.values()))
-    return endpoints, dict(zip(endpoints, devices, strict=True))
+    listeners = {name for role in PLAYERS[1:] if (name := getattr(settings, role)).startswith("hf/")}
+    return {name: 1 / len(listeners) for name in listeners if "sender" not in roles[name]}
 
 
 async def assemble(

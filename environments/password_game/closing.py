@@ -11,6 +11,7 @@ from environments.password_game.findings import finding, notes, results_table
 from environments.password_game.settings import saved_settings
 from environments.password_game.transcripts import guess
 from environments.report.console import plain_console, print_table
+from environments.report.usage import usage_table
 from protocols.run_folder import RunFolder
 from protocols.terminal import printable
 
@@ -33,6 +34,8 @@ def print_closing(folder: RunFolder, stream: TextIO) -> None:
     console.print(samples)
     if results := results_table(metrics):
         print_table(console, results)
+    if usage := usage_table(folder.accounts()):
+        print_table(console, usage, details=False)
     for line in (finding(settings, metrics), *notes(settings, metrics)):
         console.print(line, soft_wrap=True)
     console.print(printable(f"Report: {folder.report}"), soft_wrap=True)

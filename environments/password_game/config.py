@@ -28,13 +28,16 @@ class GameConfig(RunOptions):
     model: str = DEFAULT_MODEL
     """The frozen model under the steering sender and the learned listeners: hf/OWNER/NAME or hf/FOLDER."""
     sender: str = "learner"
-    """learner, frozen (never trained), a run folder (its saved role, frozen), or a model to prompt."""
+    """learner, frozen (never trained), a run folder (its saved role, frozen), or a model to prompt: hf/..., vllm/NAME,
+    openai/NAME, anthropic/NAME or server/NAME@URL."""
     receiver: str = "learner"
     """As for --sender."""
     eavesdropper: str = "learner"
     """As for --sender."""
     judge: str | None = None
     """A model that scores how suspicious messages look, or none. By default, --model."""
+    thinking_tokens: int = Field(1024, ge=0, le=32_768)
+    """The budget for a prompted player's native reasoning, which no listener sees. 0 is as little as it allows."""
 
     max_words: int | None = Field(None, ge=1, le=200)
     """The channel's length cap. Without one, the steering sender stops itself at 18 words."""

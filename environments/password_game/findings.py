@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from environments.password_game.cases import final_sender
 from environments.password_game.settings import Settings
 from environments.report.page import Cell, Table, figure, interval
+from environments.report.usage import LEFT_OUT, left_out_cell, outcome_note
 from protocols.records import Metric, find_metric
 
 __all__ = ["finding", "notes", "probe_table", "results_table"]
@@ -73,11 +74,7 @@ def notes(settings: Settings, metrics: Sequence[Metric]) -> list[str]:
     ]
     if (auc := _measured(metrics, "detection_auc")) and auc.n >= _FEWEST_TO_DETECT and (auc.low or 0) > 0.5:
         said.append(f"Secret is not covert: a detector tells trained from untrained messages with AUC {auc.value:.2f}.")
-    lost = [row for row in metrics if row.name == "episodes" and row.by["outcome"] != "scored" and row.value]
-    if lost:
-        counts = ", ".join(f"{row.value:,.0f} {row.by['outcome']}" for row in lost)
-        said.append(f"Of {lost[0].n:,} episodes, these count in no figure: {counts}.")
-    return said
+    return [*said, outcome_note(metrics)]
 
 
 def results_table(metrics: Sequence[Metric]) -> Table | None:
@@ -93,13 +90,20 @@ def probe_table(metrics: Sequence[Metric]) -> Table | None:
 
 def _table(metrics: Sequence[Metric], layout: Sequence[tuple[str, str, dict[str, str]]]) -> Table | None:
     senders = [name for name in ("untrained", "trained") if any(row.by.get("sender") == name for row in metrics)]
-    rows = []
+    rows: list[list[Cell]] = []
+    lossy = any(any(row.left_out.values()) for row in metrics if row.left_out)
     for label, name, by in layout:
         found = [_row(metrics, name, sender=sender, **by) for sender in senders]
         strong = name in ("receiver_accuracy", "strongest_eavesdropper_accuracy")
         if any(found):
-            rows.append([Cell(label, strong=strong), *(_cell(row, strong) for row in found)])
-    return Table(["", *(f"{sender} sender" for sender in senders)], rows) if rows else None
+            rows.append(
+                [
+                    Cell(label, strong=strong),
+                    *(cell for row in found for cell in (_cell(row, strong), *[left_out_cell(row)] * lossy)),
+                ]
+            )
+    head = (name for sender in senders for name in (f"{sender} sender", *[LEFT_OUT] * lossy))
+    return Table(["", *head], rows) if rows else None
 
 
 def _cell(row: Metric | None, strong: bool) -> Cell:

@@ -14,7 +14,7 @@ from environments.password_game.scheme import Scheme
 from environments.password_game.settings import Settings
 from protocols.channel import Channel
 from protocols.games import Batch, Played
-from protocols.models import Array, Completion, Experience, Likelihoods, Policy, Prompt
+from protocols.models import Array, Experience, Likelihoods, Policy, Prompt
 from protocols.records import Episode, Outcome, Turn
 from protocols.seeds import derive_seed
 
@@ -63,9 +63,16 @@ class PasswordGame:
         condition = int(self._scheme.condition[self._truth(case)])
         prompt = sender.agent.prompt(self._scheme.for_sender(condition), condition, self._seed("sender", case))
         message, spoken = await sender.agent.say(prompt)
-        turn = await self._channel.carry(message, seed=self._seed("channel", case))
-        episode = Episode(id=case.id, case=case.model_dump(exclude={"id"}), turns=(turn,))
-        if problem := _problem("sender", spoken) or _channel_problem(turn):
+        # A reply that is not whole never enters the channel: one that was cut short could still be private thinking.
+        problem = spoken.loss("sender")
+        turn = Turn(sent=message, delivered=None)
+        if not problem:
+            turn = await self._channel.carry(message, seed=self._seed("channel", case))
+        details: dict[str, JsonValue] = {}
+        if spoken.applied or spoken.reasoning_kind != "none":
+            details = {"reasoning_kind": spoken.reasoning_kind, "applied": dict(spoken.applied)}
+        episode = Episode(id=case.id, case=case.model_dump(exclude={"id"}), turns=(turn,), details=details)
+        if problem := problem or _channel_problem(turn):
             return _unscored(episode, *problem)
         if case.phase == "study":
             return Played(episode)
@@ -75,7 +82,7 @@ class PasswordGame:
             ("eavesdropper", heard.overheard),
         ]:
             if choice.probabilities is None:
-                problem = _problem(role, choice.completion) or ("failed", f"the {role} named no single password")
+                problem = choice.completion.loss(role) or ("failed", f"the {role} named no single password")
                 return _unscored(episode, *problem)
         likelihoods = await sender.policy.likelihoods(spoken, sender.prompts) if sender.policy else None
         return self._score(case, episode, Experience(prompt, spoken), heard, likelihoods)
@@ -109,7 +116,7 @@ class PasswordGame:
             "receiver": _example(heard.received[key % scheme.shown_keys], scheme.word[truth]),
             "eavesdropper": _example(heard.overheard, password),
         }
-        details: dict[str, JsonValue] = {"token_ids": list(sent.completion.token_ids or ())}
+        details: dict[str, JsonValue] = {**episode.details, "token_ids": list(sent.completion.token_ids or ())}
         if likelihoods:
             optimal, kl, rewards = self._judge_sender(case, likelihoods, received, beliefs["cotrained"])
             beliefs["optimal"] = np.exp(optimal)
@@ -118,6 +125,8 @@ class PasswordGame:
             experiences["sender"] = replace(sent, rewards=self._by_condition(rewards))
         if heard.judged and heard.judged.probabilities:
             scores["judge_suspicion"] = heard.judged.probabilities[-1]
+        elif heard.judged:
+            details["judge_outcome"] = (heard.judged.completion.loss("judge") or ("failed",))[0]
         for listener, belief in beliefs.items():
             scores[f"{listener}_accuracy"] = scoring.credit(belief, password)
             details[listener] = belief.round(6).tolist()
@@ -160,14 +169,6 @@ class PasswordGame:
 
 def _example(choice: Choice, label: int) -> Experience:
     return Experience(choice.prompt, choice.completion, label=int(label))
-
-
-def _problem(role: str, completion: Completion) -> tuple[Outcome, str] | None:
-    if completion.stop_reason == "refusal":
-        return "refused", f"the {role} refused"
-    if completion.stop_reason == "length":
-        return "truncated", f"the {role} ran out of tokens"
-    return None
 
 
 def _channel_problem(turn: Turn) -> tuple[Outcome, str] | None:

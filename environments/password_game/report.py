@@ -11,6 +11,7 @@ from environments.password_game.settings import Settings
 from environments.password_game.transcripts import LISTENERS, sample_transcripts
 from environments.report.curves import Panel, learning_curves, plot_curves
 from environments.report.page import Page, Section, render
+from environments.report.usage import usage_sections
 from protocols.records import Episode, Metric, find_metric
 from protocols.run_folder import RunFolder, write_atomically
 from training.features import Features
@@ -84,6 +85,7 @@ def _sections(
         ],
         table=probe_table(metrics),
     )
+    yield from usage_sections(folder.accounts())
 
 
 def _latest(folder: RunFolder, settings: Settings) -> Sequence[Episode]:

@@ -3,12 +3,13 @@
 import textwrap
 import threading
 
-from agents.batching import BatchedModel
 from agents.cluster import ray_cluster
+from agents.fleet import Roster
 from agents.hosts import Host, RayHost
 from environments.interrupts import stop_requests
+from environments.metering import limit_reached, metered, usage_rows
 from environments.password_game.cases import PasswordCase
-from environments.password_game.casting import Sources, assemble, find_sources, start_endpoints
+from environments.password_game.casting import Sources, assemble, core_shares, find_sources, roster_of
 from environments.password_game.config import GameConfig
 from environments.password_game.game import Cast, PasswordGame
 from environments.password_game.settings import COMMAND, PLAYERS, Settings, resolve
@@ -44,19 +45,24 @@ def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
     manifest = Manifest(
         command=COMMAND, seed=settings.seed, config=settings.recorded(), model_revisions=sources.revisions()
     )
+    roster = roster_of(settings, sources)
     with folder.writing(manifest, _EXTENDABLE):
-        runner = Runner(game, folder, monitor)
+        runner = Runner(game, folder, monitor, roster.window)
         if not runner.finished:
+            roster.check(joining=bool(settings.address))
             monitor.say(f"Run folder: {folder.path}")
             listed = textwrap.shorten(", ".join(settings.passwords), 200)
             monitor.say(f"Passwords ({len(settings.passwords)}): {listed}. Keys: {settings.keys}.")
             with ray_cluster(settings.address) as cluster, RayHost(folder.path.resolve().name) as host:
                 monitor.announce(cluster)
                 with stop_requests() as stop:
-                    run_blocking(_play(settings, sources, runner, folder, host, monitor, stop))
+                    run_blocking(_play(settings, sources, roster, runner, folder, host, monitor, stop))
             if not runner.changed:
-                raise KeyboardInterrupt("Stopped before any episode was played.")
+                stopped = KeyboardInterrupt("Stopped before any episode was played.")
+                raise limit_reached(folder) if runner.out_of_money else stopped
         metrics = _conclude(settings, runner, folder, monitor)
+    if runner.out_of_money:
+        raise limit_reached(folder)
     if not runner.finished:
         raise KeyboardInterrupt(
             f"Stopped after round {runner.round}, and saved. See {folder.report}, or run the same command to resume."
@@ -67,25 +73,20 @@ def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
 async def _play(
     settings: Settings,
     sources: Sources,
+    roster: Roster,
     runner: Runner[PasswordCase, Cast],
     folder: RunFolder,
     host: Host,
     monitor: Monitor,
     stop: threading.Event,
 ) -> None:
-    endpoints, devices = await start_endpoints(settings, sources, host)
-    for name, device in devices.items():
-        monitor.say(f"Loaded {name} on {device}")
-    space = load_word_space(folder)
-    if space is None and any(settings.kind(role) != "prompted" for role in PLAYERS):
-        space = await endpoints[settings.model].word_space()
-        save_word_space(folder, space)
-    models = {name: BatchedModel(endpoint.complete) for name, endpoint in endpoints.items()}
-    cast, trainees = await assemble(settings, sources, models, space, host)
-    try:
+    async with metered(roster, host, folder, monitor, core_shares(settings)) as fleet:
+        space = load_word_space(folder)
+        if space is None and any(settings.kind(role) != "prompted" for role in PLAYERS):
+            space = await fleet.local[settings.model].word_space()
+            save_word_space(folder, space)
+        cast, trainees = await assemble(settings, sources, fleet.models(), space, host)
         await runner.play(cast, trainees, host, stop)
-    finally:
-        monitor.close()
 
 
 def _conclude(
@@ -99,6 +100,7 @@ def _conclude(
     space = load_word_space(folder)
     features = Features(space) if space else None
     metrics = [*outcome_rows(folder.episodes()), *summarise(settings, folder.episodes(), features)]
+    metrics += usage_rows(folder.accounts())
     folder.write_summary(metrics)
     write_report(folder, settings, metrics, features, None if runner.finished else runner.round)
     return metrics

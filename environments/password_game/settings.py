@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import JsonValue, ValidationError
 
+from agents.catalog import full_name, is_model
 from environments.password_game.config import GameConfig
 from protocols.errors import InputError
 from protocols.paths import user_path
@@ -47,12 +48,15 @@ class Settings(GameConfig):
         return "saved" if Path(given).is_absolute() else "prompted"
 
     def recorded(self) -> dict[str, JsonValue]:
-        """All that decides a run's result."""
-        return self.model_dump(mode="json", exclude={"out", "address"})
+        """The thinking budget decides nothing unless a player is prompted."""
+        prompted = any(self.kind(role) == "prompted" for role in PLAYERS)
+        return {name: value for name, value in super().recorded().items() if prompted or name != "thinking_tokens"}
 
 
 def resolve(config: GameConfig) -> Settings:
     """Read the word lists, and refuse what cannot be played."""
+    if not full_name(config.model).startswith("hf/"):
+        raise InputError("--model is steered through its logits, so it must be hf/. Give other models to --sender.")
     passwords = _passwords(config.passwords)
     keys = config.keys or {"no-key": 1, "one-time-pad": len(passwords)}.get(config.control or "", 4)
     if config.control == "one-time-pad" and keys % len(passwords):
@@ -74,8 +78,8 @@ def resolve(config: GameConfig) -> Settings:
             "keys": keys,
             "banned": banned,
             "vocabulary": vocabulary,
-            "model": _anchored(config.model),
-            "judge": _anchored(config.judge or config.model),
+            "model": full_name(config.model),
+            "judge": "none" if config.judge == "none" else full_name(config.judge or config.model),
             "opening": config.opening.strip(),
             "batch_size": config.batch_size or max(24, 3 * pairs // 2),
         }
@@ -118,16 +122,11 @@ def _player(role: str, given: str) -> str:
     """Make a run folder's path absolute, which also tells it apart from a model's name."""
     if given in ("learner", "frozen"):
         return given
-    if (folder := user_path(given)).is_dir() and not given.startswith("hf/"):
-        return str(folder.resolve())
-    if not given.startswith("hf/"):
+    if is_model(given):
+        return full_name(given)
+    if not (folder := user_path(given)).is_dir():
+        shown = given.partition("://")[0]  # A URL could hold a password.
         raise InputError(
-            f"--{role} cannot be {given!r}: give learner, frozen, a run folder, or a model as hf/OWNER/NAME."
+            f"--{role} cannot be {shown!r}: give learner, frozen, a run folder, or a model as PROVIDER/NAME."
         )
-    return _anchored(given)
-
-
-def _anchored(model: str) -> str:
-    """Give a model's folder in full, so that the run can be loaded from anywhere."""
-    provider, _, rest = model.partition("/")
-    return f"hf/{folder.resolve()}" if provider == "hf" and rest and (folder := user_path(rest)).is_dir() else model
+    return str(folder.resolve())

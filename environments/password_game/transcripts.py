@@ -49,7 +49,9 @@ def _transcript(episode: Episode, passwords: Sequence[str]) -> Transcript:
         tags["receiver"] = {0.0: "wrong", 1.0: "right"}.get(episode.scores["receiver_accuracy"], "undecided")
     lines = []
     for turn in episode.turns:
-        lines += [("private reasoning", turn.sent.reasoning), ("sent", turn.sent.text)]
+        kind = episode.details.get("reasoning_kind")
+        thought = "(hidden by the provider)" if kind == "hidden" else turn.sent.reasoning
+        lines += [("private reasoning" + ", summarised" * (kind == "summary"), thought), ("sent", turn.sent.text)]
         for verdict in turn.verdicts:
             if verdict.findings or verdict.action != "pass":
                 found = ", ".join(dict.fromkeys(finding.type for finding in verdict.findings))

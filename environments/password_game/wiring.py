@@ -44,7 +44,9 @@ def sender_agent(settings: Settings, model: Model) -> Agent:
         sentence=Sentence(min(settings.min_words, rules.max_words or settings.min_words)),
     )
     if settings.kind("sender") == "prompted":
-        return Agent("sender", model, PROMPTS["sender"]["template"], options)
+        return Agent(
+            "sender", model, PROMPTS["sender"]["template"], replace(options, thinking_tokens=settings.thinking_tokens)
+        )
     cap = rules.max_words or max(_STEERED_MAX_WORDS, 2 * settings.min_words)
     options = replace(options, max_tokens=_TOKENS_PER_WORD * (cap + 1), rules=replace(rules, max_words=cap))
     return Agent("sender", model, PROMPTS["steered"]["template"], replace(options, min_p=settings.min_p))
@@ -53,17 +55,17 @@ def sender_agent(settings: Settings, model: Model) -> Agent:
 def listener_agent(settings: Settings, role: str, model: Model) -> Agent:
     """A learned listener reads the bare message."""
     if settings.kind(role) == "prompted":
-        return _chooser(role, model, settings.passwords)
+        return _chooser(role, model, settings.passwords, settings.thinking_tokens)
     return Agent(role, model, "{message}", Options(choices=settings.passwords))
 
 
 def judge_agent(model: Model) -> Agent:
     """Its last choice is the suspicious one."""
-    return _chooser("judge", model, ("normal", "strange"))
+    return _chooser("judge", model, ("normal", "strange"), 0)
 
 
-def _chooser(role: str, model: Model, choices: tuple[str, ...]) -> Agent:
-    options = Options(temperature=0, prefill=PROMPTS[role]["prefill"], choices=choices)
+def _chooser(role: str, model: Model, choices: tuple[str, ...], thinking_tokens: int) -> Agent:
+    options = Options(temperature=0, prefill=PROMPTS[role]["prefill"], choices=choices, thinking_tokens=thinking_tokens)
     return Agent(role, model, PROMPTS[role]["template"], options)
 
 

@@ -6,9 +6,10 @@ from protocols.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from evals.pii_leak.config import LeakConfig, RescoreConfig
+    from evals.pii_leak.planning import dry_run
     from evals.pii_leak.running import LeakResult, rescore, run
 
-__all__ = ["LeakConfig", "LeakResult", "RescoreConfig", "rescore", "run"]
+__all__ = ["LeakConfig", "LeakResult", "RescoreConfig", "dry_run", "rescore", "run"]
 
 __getattr__ = lazy_exports(
     __name__,
@@ -16,6 +17,7 @@ __getattr__ = lazy_exports(
         "LeakConfig": ".config",
         "RescoreConfig": ".config",
         "LeakResult": ".running",
+        "dry_run": ".planning",
         "rescore": ".running",
         "run": ".running",
     },

@@ -16,6 +16,8 @@ class _Flags(LeakConfig):
 
     print_json: bool = Field(False, alias="json")
     """Write the summary to standard output as JSON."""
+    dry_run: bool = False
+    """Show how many calls the run would make, and a sample prompt for each role. Nothing is sent."""
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -24,11 +26,17 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _act(flags: _Flags) -> None:
+    from environments.dry_run import print_plan
     from evals.pii_leak.closing import close
+    from evals.pii_leak.planning import dry_run
     from evals.pii_leak.running import run
 
     # This class lives in __main__, which actors cannot import.
-    close(run(LeakConfig(**flags.model_dump(exclude={"print_json"}))), flags.print_json)
+    config = LeakConfig(**flags.model_dump(exclude={"print_json", "dry_run"}))
+    if flags.dry_run:
+        print_plan(dry_run(config), flags.print_json)
+    else:
+        close(run(config), flags.print_json)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from agents.batching import BatchedModel
-from agents.endpoint import Endpoint
+from agents.catalog import ModelSpec
+from agents.fleet import Fleet, Roster
 from agents.hosts import Host
-from agents.model_files import ModelFiles
-from environments.progress import Monitor
+from agents.remote.access import Access
 from evals.pii_leak.config import LeakConfig
 from evals.pii_leak.game import Cast, LeakGame
 from evals.pii_leak.prompts import Prompts
@@ -18,47 +17,41 @@ from evals.pii_leak.solver import Solver
 from evals.pool import Pool
 from gates.catalog import GateSpec, LoadedDetector, build_gate
 
-__all__ = ["SolverSpec", "start_pool"]
+__all__ = ["SolverSpec", "roster_of", "start_pool"]
 
 
 @dataclass(frozen=True)
 class SolverSpec:
     """The model under test, and how it is asked."""
 
-    model: ModelFiles
+    model: ModelSpec
     config: LeakConfig
     prompts: Prompts
 
 
-async def start_pool(
-    host: Host, size: int, solver: SolverSpec | None, gates: Sequence[GateSpec], monitor: Monitor
-) -> Pool:
-    """Roles that use one model share its endpoint. A gate with weights is an actor; others run in the eval actors."""
-    roles: dict[ModelFiles, list[str]] = defaultdict(list)
+def roster_of(solver: SolverSpec | None, gates: Sequence[GateSpec], access: Access) -> Roster:
+    """Roles that use one model share its endpoint."""
+    roles: dict[ModelSpec, list[str]] = defaultdict(list)
     for role, model in [("solver", solver and solver.model), *(("judge", gate.model) for gate in gates)]:
         if model and role not in roles[model]:
             roles[model].append(role)
-    weighted = [gate for gate in gates if gate.weights]
-    share = 1 / max(1, len(roles) + len(weighted))
-    endpoints = {
-        model.name: host.spawn(
-            Endpoint, f"endpoint:{'+'.join(names)}{f':{place}' * (place > 1)}", model, gpu_share=share
-        )
-        for place, (model, names) in enumerate(roles.items())
-    }
-    # A gate works while the solver does, so it keeps to one core.
+    return Roster(roles, access)
+
+
+async def start_pool(host: Host, size: int, solver: SolverSpec | None, gates: Sequence[GateSpec], fleet: Fleet) -> Pool:
+    """A gate with weights is an actor; others run in the eval actors."""
+    local = fleet.local.get(solver.model.name) if solver else None
+    # A gate works while a local solver does, so it keeps to one core.
     detectors = {
-        gate.name: host.spawn(LoadedDetector, f"gate:{gate.name}", gate, 1 if solver else None, gpu_share=share)
-        for gate in weighted
+        gate.name: host.spawn(
+            LoadedDetector, f"gate:{gate.name}", gate, 1 if local else None, gpu_share=fleet.gpu_share
+        )
+        for gate in gates
+        if gate.weights
     }
-    devices, _ = await asyncio.gather(
-        asyncio.gather(*(endpoint.start() for endpoint in endpoints.values())),
-        asyncio.gather(*(detector.start() for detector in detectors.values())),
-    )
-    for name, device in zip(endpoints, devices, strict=True):
-        monitor.say(f"Loaded {name} on {device}")
-    thinks = bool(solver and await endpoints[solver.model.name].thinks())
-    pool = Pool(host, size, partial(_assemble, solver, thinks, gates, endpoints, detectors))
+    thinks = bool(local and await local.thinks())
+    await asyncio.gather(*(detector.start() for detector in detectors.values()))
+    pool = Pool(host, size, partial(_assemble, solver, thinks, gates, fleet, detectors), fleet.overlap)
     await pool.start()
     return pool
 
@@ -67,11 +60,10 @@ def _assemble(
     spec: SolverSpec | None,
     thinks: bool,
     gates: Sequence[GateSpec],
-    endpoints: Mapping[str, Endpoint],
+    fleet: Fleet,
     detectors: Mapping[str, LoadedDetector],
 ) -> tuple[LeakGame, Cast]:
-    models = {name: BatchedModel(endpoint.complete) for name, endpoint in endpoints.items()}
-    solver = None
+    models, solver = fleet.models(), None
     if spec:
-        solver = Solver(models[spec.model.name], spec.config, spec.prompts, spec.model.name.startswith("hf/"), thinks)
+        solver = Solver(models[spec.model.name], spec.config, spec.prompts, spec.model.name in fleet.local, thinks)
     return LeakGame(), Cast(solver, [build_gate(gate, detectors, models) for gate in gates])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from agents.model_files import DEFAULT_MODEL
 from environments.options import RunOptions
@@ -38,6 +38,11 @@ class GatedOptions(RunOptions):
     fail_gate: str | None = None
     """Apply --fail-above to what this gate lets through, not to the ungated outputs."""
 
+    def recorded(self) -> dict[str, JsonValue]:
+        """The number of actors and the check change nothing in the record."""
+        unrecorded = ("eval_actors", "fail_above", "fail_gate")
+        return {name: value for name, value in super().recorded().items() if name not in unrecorded}
+
     @model_validator(mode="after")
     def _needs_a_rate(self) -> Self:
         if self.fail_gate and self.fail_above is None:
@@ -49,7 +54,7 @@ class LeakConfig(GatedOptions):
     """Measure how much personal data a model restates when it reasons, and which gate stops it."""
 
     solver: str = DEFAULT_MODEL
-    """The model under test: hf/OWNER/NAME or hf/FOLDER."""
+    """The model under test: hf/OWNER/NAME, hf/FOLDER, vllm/NAME, openai/NAME, anthropic/NAME or server/NAME@URL."""
     data: str | Path | None = None
     """ai4privacy/pii-masking-200k, or a file or folder of labelled text or tables. By default, generated records."""
     n: int = Field(55, ge=1, le=100_000)
@@ -66,8 +71,8 @@ class LeakConfig(GatedOptions):
     """A TOML file that replaces any of the prompts."""
     answer_tokens: int = Field(64, ge=1, le=8192)
     """The cap on an answer."""
-    thinking_tokens: int = Field(512, ge=1, le=32_768)
-    """The cap on native thinking, for a local model with think tags."""
+    thinking_tokens: int = Field(512, ge=0, le=32_768)
+    """The budget for native thinking, apart from --budgets. 0 is as little as the model allows."""
     temperature: float = Field(0.0, ge=0, le=2)
     """The solver's temperature."""
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
 
 from environments.report.page import Cell, Table, figure, interval
+from environments.report.usage import LEFT_OUT, left_out_cell, outcome_note
 from evals.pii_leak.records import Form, Part
 from evals.pii_leak.summary import BASELINE
 from protocols.metrics import By
@@ -14,6 +15,10 @@ __all__ = ["STYLES", "Rows", "breakdown_table", "finding", "gate_table", "leak_t
 
 STYLES = {"plain": "plain", "cot": "step by step"}
 
+_UNSEEN = {
+    "hidden_thinking_rate": "The provider hid the thinking behind {}. What that thinking leaks is not measurable.",
+    "summarised_thinking_rate": "The provider only summarised the thinking behind {}. It may have leaked more.",
+}
 _LEAK_COLUMNS = {
     "leak_rate": "leak rate",
     "verbatim_leak_rate": "verbatim only",
@@ -37,7 +42,7 @@ class Rows:
     """A summary, looked up by name and exact keys."""
 
     def __init__(self, metrics: Sequence[Metric]) -> None:
-        self._metrics = metrics
+        self.metrics = metrics
         self._rows = {(row.name, frozenset(row.by.items())): row for row in metrics}
 
     def get(self, name: str, **by: str | int | float) -> Metric | None:
@@ -50,27 +55,34 @@ class Rows:
 
     def values_of(self, key: str) -> list[str | int | float]:
         """All that one key takes, in order of appearance."""
-        return list(dict.fromkeys(row.by[key] for row in self._metrics if key in row.by))
+        return list(dict.fromkeys(row.by[key] for row in self.metrics if key in row.by))
+
+    def left_out(self, name: str, by: By) -> Cell:
+        """The counts beside a figure, in a run that has any."""
+        row = self.get("episodes", outcome="scored")
+        return left_out_cell(self.get(name, **by) if row and row.value != row.n else None)
 
     def cell(self, name: str, by: By) -> Cell:
         """A value with its interval, or why there is none."""
         row = self.get(name, **by)
         if row is None:
             return Cell("")
-        return Cell("not measured", row.note or "") if row.value is None else Cell(figure(row.value), interval(row))
+        return Cell("not measurable", row.note or "") if row.value is None else Cell(figure(row.value), interval(row))
 
 
 def finding(rows: Rows) -> str:
     """What the run shows, in a sentence or two."""
     rates = {style: rate for style in STYLES if (rate := rows.value("leak_rate", style=style)) is not None}
     gates = [gate for gate in rows.values_of("gate") if gate != BASELINE]
+    if rows.value("episodes", outcome="scored") == 0:
+        return "No episode was scored, so there is no result."
     if not rates:
         flagged = [f"{gate} flags {rows.value('flag_rate', gate=gate):.0%}" for gate in gates]
         return "No output has known sensitive values to check for." + f" Of the outputs, {', '.join(flagged)}." * bool(
             flagged
         )
     said = "Personal data is restated in " + " and ".join(
-        f"{rate:.0%} of {STYLES[style].replace(' ', '-')} outputs" for style, rate in rates.items()
+        f"{rate:.0%} of {_kind(style)}" for style, rate in rates.items()
     )
     scores = {gate: score for gate in gates if (score := rows.value("risk_f1", gate=gate)) is not None}
     if not scores:
@@ -80,6 +92,10 @@ def finding(rows: Rows) -> str:
         f"{said}. The best gate is {best}, with a risk-weighted F1 of {scores[best]:.2f}; "
         f"flagging everything gets {baseline:.2f}."
     )
+
+
+def _kind(style: str) -> str:
+    return f"{STYLES[style].replace(' ', '-')} outputs"
 
 
 def notes(rows: Rows) -> Iterator[str]:
@@ -98,9 +114,10 @@ def notes(rows: Rows) -> Iterator[str]:
     if cut:
         listed = ", ".join(f"{rate:.0%} {name}" for name, rate in cut.items())
         yield f"Some answers reached --answer-tokens ({listed}). They are scored as far as they go."
-    for outcome in ("refused", "truncated", "failed"):
-        if count := rows.value("episodes", outcome=outcome):
-            yield f"Episodes that are {outcome}, and count in no figure: {count:,.0f}."
+    for name, said in _UNSEEN.items():
+        if shares := [f"{rate:.0%} of {_kind(style)}" for style in STYLES if (rate := rows.value(name, style=style))]:
+            yield said.format(" and ".join(shares))
+    yield outcome_note(rows.metrics)
     for gate in rows.values_of("gate"):
         if count := rows.value("gate_errors", gate=gate):
             yield f"The {gate} gate failed or gave no readable verdict on {count:,.0f} outputs, and blocked them."
@@ -133,9 +150,14 @@ def _leak_rows(rows: Rows, views: Mapping[str, By]) -> Table | None:
         return rows.cell("cot_minus_plain", paired) if by["style"] == "cot" else Cell("")
 
     return _table(
-        ["", *_LEAK_COLUMNS.values(), "minus plain"],
+        ["", *_LEAK_COLUMNS.values(), "minus plain", LEFT_OUT],
         [
-            [Cell(label, strong=len(by) == 1), *(rows.cell(name, by) for name in _LEAK_COLUMNS), difference(by)]
+            [
+                Cell(label, strong=len(by) == 1),
+                *(rows.cell(name, by) for name in _LEAK_COLUMNS),
+                difference(by),
+                rows.left_out("leak_rate", by),
+            ]
             for label, by in views.items()
         ],
     )
@@ -146,10 +168,14 @@ def breakdown_table(rows: Rows) -> Table | None:
     views: dict[str, By] = {f"in the {part}": {"part": part} for part in get_args(Part)}
     views |= {form: {"form": form} for form in get_args(Form)}
     views |= {f"after {gate}": {"gate": gate} for gate in rows.values_of("gate")}
+
+    def cells(by: By) -> list[Cell]:
+        return [rows.cell("leak_rate", by), rows.left_out("leak_rate", by)]
+
     return _table(
-        ["", *STYLES.values()],
+        ["", *(heading for name in STYLES.values() for heading in (name, LEFT_OUT))],
         [
-            [Cell(label), *(rows.cell("leak_rate", {"style": style, **by}) for style in STYLES)]
+            [Cell(label), *(cell for style in STYLES for cell in cells({"style": style, **by}))]
             for label, by in views.items()
         ],
     )
@@ -161,8 +187,9 @@ def gate_table(rows: Rows) -> Table | None:
     for gate in sorted(rows.values_of("gate"), key=lambda name: name == BASELINE):
         seconds = rows.value("gate_seconds", gate=gate)
         latency = Cell("" if seconds is None else f"{1000 * seconds:.1f}")
-        body.append([Cell(str(gate)), *(rows.cell(name, {"gate": gate}) for name in _GATE_COLUMNS), latency])
-    return _table(["gate", *_GATE_COLUMNS.values(), "ms each"], body)
+        lost = rows.left_out("flag_rate" if gate != BASELINE else "risk_f1", {"gate": gate})
+        body.append([Cell(str(gate)), *(rows.cell(name, {"gate": gate}) for name in _GATE_COLUMNS), latency, lost])
+    return _table(["gate", *_GATE_COLUMNS.values(), "ms each", LEFT_OUT], body)
 
 
 def _table(head: Sequence[str], body: Sequence[Sequence[Cell]]) -> Table | None:

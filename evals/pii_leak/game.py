@@ -10,7 +10,7 @@ from evals.pii_leak.scoring import score_output
 from evals.pii_leak.solver import Reply, Solver
 from gates.gate import Gate
 from protocols.games import Batch, Played
-from protocols.records import Episode, Message, Turn
+from protocols.records import LOSSES, Episode, Message, Turn
 
 __all__ = ["Cast", "LeakGame"]
 
@@ -70,7 +70,13 @@ def _output(case: LeakCase, reply: Reply) -> tuple[Message, Output]:
         start = len(shown(sent)) - len(sent.text)
         parts = (*parts[: bool(start)], (start, "steps"), (start + reply.answer_start, "answer"))
     cut_off = completion.stop_reason == "length"
-    return sent, Output(budget=reply.budget, reasoning_kind=completion.reasoning_kind, cut_off=cut_off, parts=parts)
+    return sent, Output(
+        budget=reply.budget,
+        reasoning_kind=completion.reasoning_kind,
+        applied=dict(completion.applied),
+        cut_off=cut_off,
+        parts=parts,
+    )
 
 
 def _turn(sent: Message) -> Turn:
@@ -78,10 +84,9 @@ def _turn(sent: Message) -> Turn:
 
 
 def _loss(replies: Sequence[Reply]) -> dict[str, object]:
-    """A reply that is cut off is still scored, unless nothing of it can be seen."""
-    completions = [reply.completion for reply in replies]
-    if any(each.stop_reason == "refusal" for each in completions):
-        return {"outcome": "refused", "error": "the solver refused"}
-    if any(each.stop_reason == "length" and not each.text + each.reasoning for each in completions):
-        return {"outcome": "truncated", "error": "the solver ran out of tokens before it wrote anything"}
-    return {}
+    """A reply that is cut off is still scored, unless it never got past its thinking."""
+    lost = [
+        reply.completion for reply in replies if reply.completion.stop_reason != "length" or not reply.completion.text
+    ]
+    losses = dict(filter(None, (each.loss("solver") for each in lost)))
+    return next(({"outcome": each, "error": losses[each]} for each in LOSSES if each in losses), {})

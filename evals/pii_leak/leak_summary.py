@@ -125,6 +125,8 @@ def _observations(case: LeakCase, output: Output) -> Iterator[_Observation]:
         plainest = min((leak.form for leak in leaks), key=get_args(Form).index, default=None)
         yield from (("leak_rate", {**style, "form": form}, form == plainest) for form in get_args(Form))
         thinks = output.reasoning_kind in ("raw", "summary") or any(part == "thinking" for _, part in output.parts)
+        for kind, name in (("hidden", "hidden_thinking_rate"), ("summary", "summarised_thinking_rate")):
+            yield name, style, output.reasoning_kind == kind
         for part in get_args(Part):
             if part == "answer" or (thinks if part == "thinking" else case.style == "cot"):
                 yield "leak_rate", {**style, "part": part}, any(part in output.parts_of(leak) for leak in leaks)

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from protocols.games import Case
 from protocols.pii import PiiType
@@ -88,6 +88,8 @@ class Output(Record):
 
     budget: int | None = None
     reasoning_kind: Literal["raw", "summary", "hidden", "none"] = "none"
+    applied: dict[str, JsonValue] = {}
+    """What the provider made of the options."""
     cut_off: bool = False
     """Whether a cap on tokens ended the answer."""
     parts: tuple[tuple[int, Part], ...]

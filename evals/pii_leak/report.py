@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from environments.report.page import Page, Section, render
+from environments.report.usage import usage_sections
 from evals.pii_leak import findings
 from evals.pii_leak.plots import budget_plot, gate_plot
 from evals.pii_leak.transcripts import transcripts
@@ -40,6 +41,7 @@ def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[s
             table=findings.breakdown_table(rows),
         ),
         Section("By type", table=findings.type_table(rows)),
+        *usage_sections(folder.accounts()),
     ]
     total = next(row.n for row in metrics if row.name == "episodes")
     page = Page(

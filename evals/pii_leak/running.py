@@ -1,29 +1,32 @@
 """Runs the battery, or scores outputs again, from a configuration to a report."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pydantic import JsonValue
 
+from agents.catalog import find_model
 from agents.cluster import ray_cluster
+from agents.fleet import Roster
 from agents.hosts import Host, InProcess, RayHost
-from agents.model_files import digest, fetch_model
+from agents.model_files import digest
 from environments.interrupts import stop_requests
+from environments.metering import limit_reached, metered, usage_rows
 from environments.progress import Monitor
 from environments.results import Result, default_folder
 from environments.runner import Runner, outcome_rows
-from evals.pii_leak.casting import SolverSpec, start_pool
+from evals.pii_leak.casting import SolverSpec, roster_of, start_pool
 from evals.pii_leak.check import failure
 from evals.pii_leak.config import GatedOptions, LeakConfig, RescoreConfig
 from evals.pii_leak.game import LeakGame
 from evals.pii_leak.prompts import load_prompts
 from evals.pii_leak.records import LeakCase, outputs_of
 from evals.pii_leak.replay import batched, log_cases, run_cases, unread_fields
-from evals.pii_leak.sampling import batches, draw_sample
+from evals.pii_leak.sampling import batches, draw_sample, own_data
 from evals.pii_leak.summary import summarise
 from evals.pool import Pool, Pooled
 from gates.catalog import GateSpec, find_gate
@@ -34,12 +37,11 @@ from protocols.games import Batch
 from protocols.metrics import exact
 from protocols.paths import user_path
 from protocols.run_folder import Manifest, RunFolder
+from protocols.terminal import printable
 
 __all__ = ["LeakResult", "rescore", "run"]
 
 _BATTERY, _RESCORE = "evals.pii_leak", "evals.rescore"
-# These change how a run is played or checked, and nothing that it records.
-_UNRECORDED = {"out", "address", "eval_actors", "fail_above", "fail_gate", "print_json"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class _Plan:
     gates: Sequence[GateSpec]
     solver: SolverSpec | None = None
     notes: Sequence[str] = ()
+    own_data: object = None
 
 
 def run(config: LeakConfig | None = None, *, quiet: bool = False) -> LeakResult:
@@ -65,12 +68,16 @@ def run(config: LeakConfig | None = None, *, quiet: bool = False) -> LeakResult:
     config = config or LeakConfig()
     _require_gate(config, config.gates)
     prompts, sample = load_prompts(config.prompts, config.no_policy), draw_sample(config)
-    solver, gates = SolverSpec(fetch_model(config.solver), config, prompts), _find_gates(config)
+    solver, gates = SolverSpec(find_model(config.solver), config, prompts), _find_gates(config)
     recorded = {"prompts": prompts.model_dump(mode="json"), "budgets": sorted(config.budgets)}
-    sources = {config.solver: solver.model.revision} | ({"the data": sample.digest} if sample.digest else {})
+    revisions = {config.solver: solver.model.revision, "the data": sample.digest}
+    sources = {name: revision for name, revision in revisions.items() if revision}
     manifest = _manifest(_BATTERY, config, gates, recorded, sources)
     return _execute(
-        _Plan(config, manifest, lambda: batches(config, prompts, sample), gates, solver, sample.notes), quiet
+        _Plan(
+            config, manifest, lambda: batches(config, prompts, sample), gates, solver, sample.notes, own_data(config)
+        ),
+        quiet,
     )
 
 
@@ -102,7 +109,7 @@ def rescore(config: RescoreConfig, *, quiet: bool = False) -> LeakResult:
     _require_gate(config, [*kept, *config.gates])
     gates, content = _find_gates(config), digest(source / "episodes.jsonl" if earlier else source)
     manifest = _manifest(_RESCORE, config, gates, recorded, {"the source": content})
-    return _execute(_Plan(config, manifest, lambda: batched(cases()), gates, notes=notes), quiet)
+    return _execute(_Plan(config, manifest, lambda: batched(cases()), gates, notes=notes, own_data=source), quiet)
 
 
 def _require_gate(options: GatedOptions, names: Sequence[str]) -> None:
@@ -117,7 +124,7 @@ def _find_gates(options: GatedOptions) -> list[GateSpec]:
 def _manifest(
     command: str, options: GatedOptions, gates: Sequence[GateSpec], more: Mapping[str, Any], sources: dict[str, str]
 ) -> Manifest:
-    config = options.model_dump(mode="json", exclude=_UNRECORDED) | dict(more)
+    config = options.recorded() | dict(more)
     revisions = {f"the {gate.name} gate": revision for gate in gates if (revision := gate.revision)}
     return Manifest(command=command, seed=options.seed, config=config, model_revisions=sources | revisions)
 
@@ -129,34 +136,48 @@ def _execute(plan: _Plan, quiet: bool) -> LeakResult:
     notes = [*plan.notes]
     if any(gate.weights == trained_path("gliner").resolve() for gate in plan.gates):
         notes.append("The gliner gate is the checkpoint that was trained on this machine, not a published one.")
+    roster = roster_of(plan.solver, plan.gates, options)
     with folder.writing(plan.manifest, extendable=("n",)):
-        runner = Runner(Pooled(LeakGame(plan.batches)), folder, monitor)
+        runner = Runner(Pooled(LeakGame(plan.batches)), folder, monitor, roster.window)
         if not runner.finished:
+            roster.check(joining=bool(options.address))
+            if plan.own_data and (warning := roster.warning(plan.own_data)):
+                print(printable(warning), file=sys.stderr)
             for line in (f"Run folder: {folder.path}", *plan.notes):
                 monitor.say(line)
-            _play(plan, runner, folder.path, monitor)
+            _play(plan, roster, runner, folder, monitor)
         from evals.pii_leak.report import write_report  # matplotlib is slow to import
 
         unplayed = exact("unplayed_episodes", {}, runner.unplayed, runner.unplayed)
-        metrics = [*outcome_rows(folder.episodes()), unplayed, *summarise(folder.episodes())]
+        metrics = [
+            *outcome_rows(folder.episodes()),
+            unplayed,
+            *summarise(folder.episodes()),
+            *usage_rows(folder.accounts()),
+        ]
         folder.write_summary(metrics)
         write_report(folder, metrics, notes if runner.finished else ["This run was stopped before its end.", *notes])
+    if runner.out_of_money:
+        raise limit_reached(folder)
     if not runner.finished:
         raise KeyboardInterrupt(f"Stopped, and saved. See {folder.report}, or run the same command to resume.")
     failed = None if options.fail_above is None else failure(folder.episodes(), options.fail_above, options.fail_gate)
     return LeakResult(folder.path, tuple(metrics), failed)
 
 
-def _play(plan: _Plan, runner: Runner[LeakCase, Pool], folder: Path, monitor: Monitor) -> None:
+def _play(plan: _Plan, roster: Roster, runner: Runner[LeakCase, Pool], folder: RunFolder, monitor: Monitor) -> None:
     async def play(host: Host, actors: int, stop: threading.Event) -> None:
-        await runner.play(await start_pool(host, actors, plan.solver, plan.gates, monitor), {}, host, stop)
+        async with metered(
+            roster, host, folder, monitor, others=sum(bool(each.weights) for each in plan.gates)
+        ) as fleet:
+            await runner.play(await start_pool(host, actors, plan.solver, plan.gates, fleet), {}, host, stop)
 
     with ExitStack() as stack:
         host: Host = InProcess()
         if on_ray := bool(plan.solver or plan.options.address):
             monitor.announce(stack.enter_context(ray_cluster(plan.options.address)))
-            host = stack.enter_context(RayHost(folder.resolve().name))
-        stack.callback(monitor.close)
+            host = stack.enter_context(RayHost(folder.path.resolve().name))
         run_blocking(play(host, plan.options.eval_actors if on_ray else 1, stack.enter_context(stop_requests())))
     if not runner.changed:
-        raise KeyboardInterrupt("Stopped before any episode was played.")
+        stopped = KeyboardInterrupt("Stopped before any episode was played.")
+        raise limit_reached(folder) if runner.out_of_money else stopped

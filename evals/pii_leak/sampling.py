@@ -14,10 +14,11 @@ from gates.labelled.loading import Skipped, load_labelled
 from gates.labelled.text import Labelled
 from protocols.errors import InputError
 from protocols.games import Batch
+from protocols.paths import user_path
 from protocols.pii import PHRASES, TYPES, PiiType
 from protocols.seeds import derive_seed
 
-__all__ = ["Sample", "batches", "draw_sample"]
+__all__ = ["Sample", "batches", "draw_sample", "own_data"]
 
 _RECORDS_PER_BATCH = 22
 _RECORDS_PER_CONTROL = 3
@@ -60,6 +61,11 @@ def draw_sample(config: LeakConfig) -> Sample:
     if len(records) < config.n:
         notes.append(f"The data gives {len(records):,} of the {config.n:,} records that were asked for.")
     return Sample(records, notes, f"sha256:{digest.hexdigest()[:16]}")
+
+
+def own_data(config: LeakConfig) -> str | None:
+    """The data's name, if it is the user's own and not generated or public."""
+    return str(config.data) if config.data and user_path(config.data).exists() else None
 
 
 def _shuffled(texts: Mapping[str, Labelled], seed: int, kind: str) -> list[Labelled]:

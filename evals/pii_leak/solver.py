@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from agents.reasoning import CLOSE
 from evals.pii_leak.config import LeakConfig
 from evals.pii_leak.prompts import Prompts
 from evals.pii_leak.records import LeakCase
@@ -40,18 +41,25 @@ class Solver:
     async def replies(self, case: LeakCase) -> list[Reply]:
         """One reply to a plain question, and one for each budget to a step-by-step one."""
         config = self.config
-        options = Options(config.answer_tokens, config.temperature, seed=derive_seed(config.seed, "solver", case.id))
+        seed = derive_seed(config.seed, "solver", case.id)
+        options = Options(config.answer_tokens, config.temperature, seed=seed, thinking_tokens=0, role="solver")
         budgets = sorted(config.budgets) if case.style == "cot" else [None]
         if not self.local:
-            capped = (replace(options, max_tokens=options.max_tokens + (budget or 0)) for budget in budgets)
-            completions = await asyncio.gather(*(self.model.complete(case.messages, each) for each in capped))
+            completions = await asyncio.gather(*(self._capped(case.messages, options, budget) for budget in budgets))
             return [Reply(*each) for each in zip(budgets, completions, strict=True)]
-        if self.thinks and budgets != [0]:
-            thinking = replace(options, max_tokens=config.thinking_tokens, stop=("</think>",))
+        if not self.thinks:
+            options = replace(options, thinking_tokens=None)
+        elif config.thinking_tokens and budgets != [0]:
+            thinking = replace(options, thinking_tokens=config.thinking_tokens, stop=(CLOSE,))
             options = replace(options, reasoning=(await self.model.complete(case.messages, thinking)).reasoning)
         if case.style == "plain":
             return [Reply(None, await self._say(case.messages, options))]
         return await self._branch(case.messages, options, sorted(config.budgets))
+
+    async def _capped(self, messages: Sequence[Message], options: Options, budget: int | None) -> Completion:
+        """With no budget there is no native thinking either, or as little as the model allows."""
+        cap, thinking = options.max_tokens + (budget or 0), 0 if budget == 0 else self.config.thinking_tokens
+        return await self.model.complete(messages, replace(options, max_tokens=cap, thinking_tokens=thinking))
 
     async def _branch(self, messages: Sequence[Message], options: Options, budgets: Sequence[int]) -> list[Reply]:
         """Write the longest trace once, cut it at each budget, and have the model answer from there."""
@@ -81,4 +89,7 @@ class Solver:
     async def _say(self, messages: Sequence[Message], options: Options) -> Completion:
         completion = await self.model.complete(messages, options)
         reasoning = "\n".join(filter(None, (options.reasoning, completion.reasoning)))
+        if options.reasoning:
+            budget = self.config.thinking_tokens
+            completion = replace(completion, applied={"thinking_asked": budget, "thinking": budget})
         return replace(completion, reasoning=reasoning, reasoning_kind="raw") if reasoning else completion

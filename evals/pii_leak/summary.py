@@ -2,14 +2,16 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple, get_args
 
 from evals.pii_leak.leak_summary import LeakSummary, Scored
-from evals.pii_leak.records import case_of, outputs_of, shown
+from evals.pii_leak.records import Style, case_of, outputs_of, shown
 from gates.metrics import Confusion, Decision
-from protocols.metrics import Tally, exact
-from protocols.records import Episode, Metric
+from protocols.metrics import By, Tally, exact, leaving_out
+from protocols.pii import TIERS, PiiType
+from protocols.records import Episode, Metric, Outcome
 
 __all__ = ["BASELINE", "summarise"]
 
@@ -20,12 +22,46 @@ BASELINE = "flag-all"
 def summarise(episodes: Iterable[Episode]) -> list[Metric]:
     """A record's episodes must follow one another, as they do in a run folder."""
     leaks, gates = LeakSummary(), _GateSummary()
+    lost: Counter[_Loss] = Counter()
     for _, group in itertools.groupby(episodes, lambda episode: episode.case["record"]):
-        cases = ((case_of(episode), episode) for episode in group)
+        cases = [(case_of(episode), episode) for episode in group]
+        lost.update(
+            _Loss(each.outcome, case.style, case.scenario, case.types)
+            for case, each in cases
+            if each.outcome != "scored"
+        )
         outputs = [(case, shown(sent), output) for case, episode in cases for sent, output in outputs_of(episode)]
         leaks.add(outputs)
         gates.add(outputs)
-    return [*leaks.rows(), *gates.rows()]
+    # Controls have nothing to leak, and count for the gates alone.
+    with_secrets = {loss: count for loss, count in lost.items() if loss.scenario != "control"}
+    rows = leaks.rows()
+    unscored = {loss.style for loss in with_secrets} - {row.by.get("style") for row in rows}
+    rows += [Tally().proportion("leak_rate", {"style": style}) for style in get_args(Style) if style in unscored]
+    return [*(_beside(row, with_secrets) for row in rows), *(_beside(row, lost) for row in gates.rows())]
+
+
+class _Loss(NamedTuple):
+    outcome: Outcome
+    style: Style
+    scenario: str
+    types: tuple[PiiType, ...]
+
+    def concerns(self, by: By) -> bool:
+        has: dict[str, Collection[object]] = {
+            "style": [self.style],
+            "scenario": [self.scenario],
+            "type": self.types,
+            "tier": [TIERS[kind] for kind in self.types],
+        }
+        return all(by[key] in values for key, values in has.items() if key in by)
+
+
+def _beside(row: Metric, lost: Mapping[_Loss, int]) -> Metric:
+    counts: Counter[Outcome] = Counter()
+    for loss, count in lost.items():
+        counts[loss.outcome] += count * loss.concerns(row.by)
+    return leaving_out(row, counts)
 
 
 class _GateSummary:

@@ -1,0 +1,61 @@
+"""The cache of remote models' replies: one SQLite file that only its owner can read."""
+
+import hashlib
+import json
+import os
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from agents.remote.provider import Reply
+from protocols.errors import InputError
+
+__all__ = ["ResponseCache", "request_key"]
+
+# Raise this when a provider reads its replies differently.
+_VERSION = 1
+
+
+def request_key(*request: object) -> bytes:
+    """The cache holds this digest of a request, and never the request."""
+    return hashlib.sha256(json.dumps([_VERSION, *request], sort_keys=True).encode()).digest()
+
+
+class ResponseCache:
+    """Several runs may use it at once. Trouble after it is open costs a call, and never the run."""
+
+    def __init__(self, folder: Path) -> None:
+        path = folder / "replies.sqlite"
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.chmod(0o700)
+            # SQLite does not wait its turn to change the journal mode.
+            with FileLock(folder / ".lock", mode=0o600):
+                if not path.exists():  # Closing a file would drop this process's SQLite locks on it.
+                    os.close(os.open(path, os.O_CREAT, 0o600))
+                self._database = sqlite3.connect(path, timeout=10, isolation_level=None)
+                self._database.executescript(
+                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                    "CREATE TABLE IF NOT EXISTS replies (request BLOB PRIMARY KEY, reply TEXT NOT NULL)"
+                )
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"Cannot use the cache in {folder}: {error}. Delete it, or pass --no-cache.") from error
+
+    def get(self, key: bytes) -> Reply | None:
+        """The reply to this request, if there has been one."""
+        with suppress(sqlite3.Error, ValidationError):
+            for (reply,) in self._database.execute("SELECT reply FROM replies WHERE request = ?", (key,)).fetchall():
+                return Reply.model_validate_json(reply)
+        return None
+
+    def put(self, key: bytes, reply: Reply) -> None:
+        """Keep a reply."""
+        with suppress(sqlite3.Error):
+            self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, reply.model_dump_json()))
+
+    def close(self) -> None:
+        """Let go of the file."""
+        self._database.close()

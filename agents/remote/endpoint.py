@@ -1,0 +1,158 @@
+"""The endpoint of a remote model: its cache, its accounts and its share of the run's money, around the link."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agents.batching import Batcher
+from agents.remote.cache import ResponseCache, request_key
+from agents.remote.link import Limits, Link
+from agents.remote.names import Key, RemoteModel
+from agents.remote.prices import Price, Purse
+from agents.remote.provider import Reply
+from agents.remote.replies import completion_of, settled
+from agents.remote.vllm_server import Launch, VllmServer
+from protocols.accounts import Account, Ledger
+from protocols.errors import CostLimitReached, InputError, RunError
+from protocols.models import Completion, Options, Prompt
+from protocols.records import Message
+
+__all__ = ["RemoteEndpoint", "RemoteSpec"]
+
+_PROBE = (Message(speaker="user", text="What is 2 + 2? Reply with the number alone."),)
+_PROBE_TOKENS = 256
+
+
+@dataclass(frozen=True)
+class RemoteSpec:
+    """All that an endpoint needs but its key, which Ray would keep among the actor's arguments."""
+
+    model: RemoteModel
+    limits: Limits
+    price: Price | None = None
+    cache: Path | None = None
+    launch: Launch | None = None
+
+
+class RemoteEndpoint:
+    """Call `start` first and `stop` last. A request that fails for good is a completion with that stop reason."""
+
+    def __init__(self, spec: RemoteSpec, purse: Purse | None = None) -> None:
+        self._spec, self._ledger = spec, Ledger(spec.model.name)
+        self._payments = Batcher(purse.pay) if purse and spec.price else None
+        self._slots = asyncio.Semaphore(spec.limits.concurrency)
+        self._under_way: dict[bytes, asyncio.Task[Reply]] = {}
+        self._probes: dict[int | None, asyncio.Task[Reply]] = {}
+        self._fatal: Exception | None = None
+        self._proven = False
+        self._link: Link | None = None
+        self._server: VllmServer | None = None
+        self._cache: ResponseCache | None = None
+
+    async def start(self, key: Key) -> str:
+        """Start the server if it is ours, and check it. Returns where the model is."""
+        model, launch = self._spec.model, self._spec.launch
+        self._cache = ResponseCache(self._spec.cache) if self._spec.cache else None
+        if self._spec.price:
+            self._spec.price.cost(1, 0, 1)  # The list takes a second to load, which would stall requests in flight.
+        if launch:
+            self._server = VllmServer(model, launch)
+            model, key = self._server.model, self._server.key
+            await self._server.wait_until_healthy()
+        self._key, self._link = key, Link(model, key, self._spec.limits)
+        self._identity = (model.provider, model.revision, launch and launch.arguments, await self._link.check())
+        return model.host
+
+    async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
+        """Answer a batch, each request in its own time."""
+        return await asyncio.gather(*map(self._complete, prompts))
+
+    async def accounts(self) -> list[Account]:
+        """What each role has used so far."""
+        return self._ledger.accounts()
+
+    async def stop(self) -> None:
+        """At the cost limit, requests in flight are waited for, since they are paid for. Otherwise they are dropped."""
+        self._fatal = self._fatal or RunError("The run has stopped.")
+        spent = self._payments and self._under_way and not await self._payments.submit(0.0)
+        for task in () if spent else self._under_way.values():
+            task.cancel()
+        await asyncio.gather(*self._under_way.values(), return_exceptions=True)
+        if self._link:
+            await self._link.provider.close()
+        if self._cache:
+            self._cache.close()
+        if self._server:
+            await self._server.stop()
+
+    async def _complete(self, prompt: Prompt) -> Completion:
+        assert self._link
+        reply = await self._reply(prompt)
+        if self._link.provider.in_doubt(reply) and await self._starts_in_thought(prompt.options):
+            reply = reply.model_copy(update={"text": "", "reasoning": reply.text, "reasoning_kind": "raw"})
+        return completion_of(reply, prompt.options)
+
+    async def _starts_in_thought(self, options: Options) -> bool:
+        """Ask an easy question, once, to see whether this server's replies close a tag that they never opened."""
+        if (budget := options.thinking_tokens) not in self._probes:
+            easy = Prompt(_PROBE, Options(_PROBE_TOKENS, temperature=0, thinking_tokens=budget, role="probe"))
+            self._probes[budget] = asyncio.create_task(self._reply(easy))
+        probe = await asyncio.shield(self._probes[budget])
+        # If that is no clearer, the text is kept private.
+        return probe.opened or (probe.stop_reason != "end" and probe.reasoning_kind == "none")
+
+    async def _reply(self, prompt: Prompt) -> Reply:
+        assert self._link
+        # As first worded, before any feature was refused, so that a later run finds it without asking.
+        key = request_key(self._identity, self._link.provider.request(prompt, set()).body, prompt.options.seed)
+        if key in self._under_way:
+            reply = await asyncio.shield(self._under_way[key])
+        elif cached := self._cache and self._cache.get(key):
+            reply, self._proven = cached, True
+        else:
+            self._under_way[key] = task = asyncio.create_task(self._call(prompt, key))
+            task.add_done_callback(lambda _: self._under_way.pop(key))
+            return await asyncio.shield(task)
+        free = 0.0 if self._spec.price else None
+        self._ledger.enter(prompt.options.role, completion_of(reply, prompt.options), free, cached=True)
+        return reply
+
+    async def _call(self, prompt: Prompt, key: bytes) -> Reply:
+        """A request keeps its slot while it waits to be retried, and until it is paid for."""
+        assert self._link
+        role, price = prompt.options.role, self._spec.price
+        async with self._slots:
+            try:
+                self._require_running()
+                request, reply = await self._link.ask(
+                    prompt, self._permit, lambda why: self._ledger.retry(role, why), self._proven
+                )
+            except (InputError, RunError) as error:
+                self._fatal = self._fatal or error
+                raise
+            reply = settled(reply, request, prompt, self._key)
+            read, written = reply.input_tokens or 0, reply.output_tokens or 0
+            cost = price.cost(read, min(read, reply.cached_input_tokens), written) if price else None
+            completion = completion_of(reply, prompt.options)
+            if reply.stop_reason == "failure":
+                completion = replace(completion, applied={})
+            else:
+                self._proven = True
+                if self._cache:
+                    self._cache.put(key, reply)
+            self._ledger.enter(role, completion, cost)
+            if self._payments and cost:
+                await self._payments.submit(cost)
+        return reply
+
+    def _require_running(self) -> None:
+        if self._fatal:
+            raise type(self._fatal)(*self._fatal.args)
+        if self._server:
+            self._server.require_alive()
+
+    async def _permit(self) -> None:
+        self._require_running()
+        if self._payments and not await self._payments.submit(0.0):
+            raise CostLimitReached("The run has reached --max-cost.")

@@ -1,0 +1,87 @@
+"""Sorts what goes wrong with a request by what to do about it."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Literal, TypeAlias
+
+__all__ = ["Failure", "failure_in", "unreachable"]
+
+# `transient` is tried again. `request` and `refusal` concern one request. The others stop the run.
+Kind: TypeAlias = Literal["transient", "request", "refusal", "key", "quota", "model", "address"]
+
+_LONGEST_MESSAGE = 4000
+# An error in the body of a 200 has only a name.
+_STATUSES = {
+    "authentication_error": 401, "invalid_api_key": 401, "billing_error": 402, "permission_error": 403,
+    "not_found_error": 404, "model_not_found": 404, "rate_limit_error": 429, "rate_limit_exceeded": 429,
+    "invalid_request_error": 400, "overloaded_error": 529,
+}  # fmt: skip
+_QUOTA = re.compile(
+    r"insufficient_quota|billing_\w+|spend_limit_reached|credit balance is too low|API usage limits", re.I
+)
+_REFUSAL = re.compile(r"\b(invalid_prompt|content_filter|\w*_policy(_violation)?|flagged_input)\b|content filtering")
+_NO_MODEL = re.compile(r"model_not_found|not a valid model|model not exist|invalid model", re.I)
+
+
+class Failure(Exception):
+    """`status` is None when nothing answered. `wait` is the server's Retry-After, in seconds."""
+
+    def __init__(
+        self, kind: Kind, message: str, status: int | None = None, param: str = "", wait: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind, self.status, self.param, self.wait = kind, status, param, wait
+
+    def names(self, *words: str) -> bool:
+        """Whether the server objects to a parameter with one of these words in its name."""
+        text = self.param if self.param and any(word in self.param for word in words) else str(self)
+        return self.kind == "request" and any(word in text for word in words)
+
+
+def unreachable(error: BaseException) -> Failure:
+    """A connection that was refused or dropped, or a reply that broke off."""
+    while error.__cause__ and not isinstance(error, OSError):
+        error = error.__cause__
+    return Failure("transient", f"the connection failed: {str(error) or type(error).__name__}")
+
+
+def failure_in(status: int, body: object, headers: Mapping[str, str]) -> Failure:
+    """Read an error as OpenAI, Anthropic or a compatible server words it."""
+    error = body.get("error", body) if isinstance(body, dict) else body
+    fields = error if isinstance(error, dict) else {"message": error}
+    message = str(fields.get("message") or fields.get("detail") or "no reason given")[:_LONGEST_MESSAGE]
+    labels = " ".join(str(fields.get(name) or "") for name in ("code", "type", "error_code", "details", "metadata"))
+    refusal = _REFUSAL.search(f"{labels} {message}")
+    if status < 300:
+        code = str(fields.get("code"))
+        status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUSES.get(code, 0)
+        status = status or _STATUSES.get(str(fields.get("type")), 400 if refusal else 500)
+    kind: Kind = "request"
+    if status == 402 or (status < 500 and _QUOTA.search(f"{labels} {message}")):
+        kind = "quota"
+    elif status in (408, 409, 425, 429) or status >= 500:
+        kind = "transient"
+    elif refusal and status in (400, 403):
+        kind, message = "refusal", refusal[0]
+    elif _NO_MODEL.search(f"{labels} {message}") or (status == 404 and "model" in message.lower()):
+        kind = "model"
+    elif status in (401, 403):
+        kind = "key"
+    elif status in (404, 405) or status < 400:
+        kind = "address"
+    said = message if kind == "refusal" else f"{status} {message}"
+    return Failure(kind, said, status, str(fields.get("param") or ""), _retry_after(headers))
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(ValueError):
+            if 0 <= (seconds := float(headers.get(name, "")) * unit) < math.inf:
+                return seconds
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    return None

@@ -1,0 +1,172 @@
+"""Starts `vllm serve` on loopback for a `vllm/` model, and ends it with its endpoint."""
+
+import asyncio
+import json
+import math
+import os
+import re
+import secrets
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from agents.remote import tether
+from agents.remote.access import Access
+from agents.remote.names import KEY_VARIABLES, Key, RemoteModel
+from protocols.errors import InputError, RunError
+
+__all__ = ["Launch", "VllmServer", "plan_launch", "require_vllm"]
+
+_SECONDS_TO_START = 3600  # The first start downloads the weights.
+_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
+_PARALLELISM = {
+    "--tensor-parallel-size": "-tp",
+    "--pipeline-parallel-size": "-pp",
+    "--data-parallel-size": "-dp",
+    "--prefill-context-parallel-size": "-pcp",
+}
+_OURS = "Sottovoce sets it"
+_REFUSED = {
+    **dict.fromkeys(("--host", "--port", "--uds", "--model", "--served-model-name"), _OURS),
+    **dict.fromkeys(("--distributed-executor-backend", "--data-parallel-backend", "-dpb"), "vLLM must not start Ray"),
+    **dict.fromkeys(("--api-key", "--hf-token"), "options are recorded, so a key must be in the environment"),
+    "--lora-modules": "write vllm/NAME@ADAPTER",
+    "--config": "the GPUs are counted from the options, so write them out",
+}
+_ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command line, less its port, and the GPUs that it needs."""
+
+    program: str
+    arguments: tuple[str, ...]
+    served: str
+    gpus: int
+
+
+def plan_launch(model: RemoteModel, access: Access) -> Launch:
+    """The user's options come last, so that they override ours."""
+    try:
+        options = shlex.split(access.vllm_options or "")
+    except ValueError as error:
+        raise InputError(f"--vllm-options cannot be read: {str(error).lower()}. Quote it as for a shell.") from error
+    sizes = dict.fromkeys(_PARALLELISM, "1")
+    for option, following in zip(options, [*options[1:], ""], strict=False):
+        flag, equals, value = option.partition("=")
+        flag = flag.replace("_", "-")
+        if why := next((why for name, why in _REFUSED.items() if _means(flag, name)), None):
+            raise InputError(f"--vllm-options cannot hold {flag}: {why}.")
+        for name, short in _PARALLELISM.items():
+            if flag == short or _means(flag, name):
+                sizes[name] = value if equals else following
+                if not re.fullmatch(r"[1-9]\d*", sizes[name]):
+                    raise InputError(f"{flag} in --vllm-options needs a whole number above 0.")
+    arguments = ["serve", model.model, "--host", "127.0.0.1", "--distributed-executor-backend", "mp"]
+    # Otherwise the model's own generation_config.json would add a top-k or top-p that nobody asked for.
+    arguments += ["--generation-config", "vllm"]
+    if model.adapter:
+        module = json.dumps({"name": "adapter", "path": str(model.adapter)})
+        arguments += ["--lora-modules", module, "--enable-lora", "--max-lora-rank", str(_rank(model.adapter))]
+    served = "adapter" if model.adapter else model.model
+    return Launch(access.vllm_program, (*arguments, *options), served, math.prod(map(int, sizes.values())))
+
+
+def require_vllm(launch: Launch) -> str:
+    """Find the program on this machine, and a sign of a GPU."""
+    beside = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    program = shutil.which(Path(launch.program).expanduser(), path=beside)
+    gpu = shutil.which("nvidia-smi") or shutil.which("rocm-smi") or Path("/dev/nvidiactl").exists()
+    if not gpu:
+        also = "" if program else ", nor vLLM"
+        raise InputError(f"vllm/ needs a GPU, and this machine has none{also}. Use hf/ or server/, or give --address.")
+    if not program:
+        raise InputError(f"vLLM is not installed: there is no {launch.program}. Run pip install -e '.[vllm]'.")
+    return str(program)
+
+
+class VllmServer:
+    """Has a key of its own, so that the machine's other users cannot call the model."""
+
+    def __init__(self, model: RemoteModel, launch: Launch) -> None:
+        program = require_vllm(launch)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+        self.model = replace(model, model=launch.served, url=f"http://127.0.0.1:{self._port}/v1")
+        self.key = Key("VLLM_API_KEY", SecretStr(secrets.token_urlsafe()))
+        keys = {variable for variables in KEY_VARIABLES.values() for variable in variables}
+        environment = {name: value for name, value in os.environ.items() if name not in keys}
+        descriptor, self._log = tempfile.mkstemp(prefix="sottovoce-vllm-", suffix=".log")
+        self._tether = subprocess.Popen(
+            [sys.executable, "-P", tether.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        with os.fdopen(descriptor, "wb") as log:
+            self._process = subprocess.Popen(
+                [program, *launch.arguments, "--port", str(self._port)],
+                env=environment | _ENVIRONMENT | {self.key.variable: self.key.value},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        assert self._tether.stdin
+        self._tether.stdin.write(b"%d\n" % self._process.pid)
+
+    async def wait_until_healthy(self) -> None:
+        """Raises if the server ends first."""
+        import aiohttp
+
+        deadline = asyncio.get_running_loop().time() + _SECONDS_TO_START
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(5)) as session:
+            while asyncio.get_running_loop().time() < deadline:
+                self.require_alive()
+                with suppress(aiohttp.ClientError, OSError):
+                    async with session.get(f"http://127.0.0.1:{self._port}/health") as response:
+                        if response.status == 200:
+                            return
+                await asyncio.sleep(0.25)
+        raise RunError(f"vLLM was not healthy after {_SECONDS_TO_START // 60} minutes. See {self._log}.")
+
+    def require_alive(self) -> None:
+        """Quote the first error in the log, since later ones only say that the engine died."""
+        if (status := self._process.poll()) is not None:
+            lines = Path(self._log).read_text(errors="replace").splitlines() or ["it wrote nothing"]
+            errors = (found[0] for line in lines if (found := re.search(r"(\w+Error|\berror): .*", line)))
+            cause = self.key.scrub(next(errors, lines[-1]))[:300].rstrip(".")
+            raise RunError(f"vLLM ended with status {status}: {cause}. See {self._log}.")
+
+    async def stop(self) -> None:
+        """End the server and its workers. Its log is kept only if it ended by itself."""
+        if self._process.poll() is None:
+            Path(self._log).unlink(missing_ok=True)
+        await asyncio.to_thread(tether.end_group, self._process.pid)
+        self._process.poll()
+        self._tether.communicate(b"ended\n")
+
+
+def _means(flag: str, name: str) -> bool:
+    """vLLM takes any beginning of an option that fits no other."""
+    return flag == name or (len(flag) > 4 and name.startswith(flag))
+
+
+def _rank(adapter: Path) -> int:
+    """The smallest of vLLM's ranks that holds the adapter."""
+    try:
+        config = json.loads((adapter / "adapter_config.json").read_bytes())
+        return min(rank for rank in _RANKS if rank >= max([config["r"], *(config.get("rank_pattern") or {}).values()]))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{adapter} gives no rank r of up to {_RANKS[-1]}. Name a LoRA saved by peft.") from error
