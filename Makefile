@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+MICROMAMBA ?= micromamba
+SERVERS := build/servers
 
-.PHONY: demo first-look test lint models install
+.PHONY: demo first-look test test-servers lint models install
 
 demo: $(READY)
 	$(BIN)/python -m environments.password_game --rounds 500
@@ -13,7 +15,20 @@ first-look: $(READY)
 
 # Two workers share the cores, so a thread that waits must not spin.
 test: lint
-	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --ignore tests/servers
+
+test-servers: $(READY) $(SERVERS)/llama/bin/llama-server $(SERVERS)/vllm/.ready
+	$(BIN)/python -m pytest tests/servers
+
+$(SERVERS)/llama/bin/llama-server:
+	@command -v $(MICROMAMBA) >/dev/null || { echo "llama-server comes from conda-forge. Install micromamba, or name conda: make test-servers MICROMAMBA=conda"; exit 2; }
+	$(MICROMAMBA) create --yes --quiet --prefix $(abspath $(SERVERS)/llama) --override-channels --channel conda-forge 'llama.cpp=9222=cpu*'
+
+# vLLM's wheel is only read. Its grammar engine runs without a GPU.
+$(SERVERS)/vllm/.ready: constraints.txt | $(READY)
+	$(BIN)/python -m pip download --quiet --no-deps --constraint constraints.txt --dest $(@D) vllm
+	$(BIN)/python -m pip install --quiet --no-deps --constraint constraints.txt --upgrade --target $(@D) xgrammar apache-tvm-ffi
+	touch $@
 
 lint: $(READY)
 	$(BIN)/ruff check .

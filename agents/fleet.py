@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from agents.batching import BatchedModel
 from agents.catalog import ModelSpec
 from agents.endpoint import Endpoint
-from agents.hosts import Host
+from agents.hosts import Host, RayHost
 from agents.model_files import ModelFiles
 from agents.remote.access import Access, limit_for
 from agents.remote.cache import ResponseCache
@@ -127,7 +127,12 @@ class Roster:
         # These come first, since a GPU of which a share is taken can no longer be reserved whole.
         remote = {
             model: host.spawn(
-                RemoteEndpoint, labels[model], spec, purse, gpu_share=spec.launch.gpus if spec.launch else 0
+                RemoteEndpoint,
+                labels[model],
+                spec,
+                purse,
+                isinstance(host, RayHost),
+                gpu_share=spec.launch.gpus if spec.launch else 0,
             )
             for model, spec in self.remote.items()
         }

@@ -20,5 +20,9 @@ def split_reasoning(completion: Completion, opened: bool) -> Completion:
     text, _, unfinished = text.partition(OPEN)
     if text == completion.text:
         return completion
-    reasoning = "\n".join(part.strip() for part in (thought.replace(OPEN, ""), unfinished) if part.strip())
+    reasoning = "\n".join(
+        part.strip()
+        for part in (thought.replace(OPEN, "").replace(CLOSE, ""), unfinished.replace(OPEN, ""))
+        if part.strip()
+    )
     return replace(completion, text=text.strip(), reasoning=reasoning, reasoning_kind="raw", token_ends=None)

@@ -53,8 +53,8 @@ async def metered(
 
 
 def usage_rows(accounts: Sequence[Account]) -> Iterator[Metric]:
-    """Calls, tokens and cost, by role and model."""
-    for account in accounts:
+    """Calls, tokens and cost of remote models. Without local ones, resuming a local run changes no summary."""
+    for account in (each for each in accounts if not each.model.startswith("hf/")):
         by, n = {"role": account.role, "model": account.model}, account.calls + account.cached_calls
         yield from (exact(name, by, getattr(account, name), n) for name in COUNTS)
         cost = account.cost_usd

@@ -107,8 +107,10 @@ class Runner(Generic[CaseT, CastT]):
                 held += [each.episode for each in played]
                 worked = max((place + 1 for place, each in enumerate(held) if each.outcome != "failed"), default=0)
                 at_end = len(held) == self.unplayed
-                hopeless = not worked and not self._recorded and len(held) >= _FAILURES_TO_GIVE_UP
-                ready = len(held) if at_end and not hopeless else worked
+                outage = len(held) - worked >= (
+                    _FAILURES_IN_A_ROW if worked or self._recorded else _FAILURES_TO_GIVE_UP
+                )
+                ready = len(held) if at_end and not outage else worked
                 if ready:
                     self._record(held[:ready])
                     self._evaluated, held = self._evaluated + ready, held[ready:]

@@ -2,11 +2,12 @@
 
 import asyncio
 import itertools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from agents.batching import Batcher
-from agents.hosts import Host
+from agents.hosts import Host, RayHost
 from environments.runner import play_case
 from protocols.games import Batch, Case, Game, Played
 
@@ -23,8 +24,10 @@ class EvalActor:
     def __init__(self, build: _Build) -> None:
         self._build = build
 
-    async def start(self) -> None:
+    async def start(self, yielding: bool) -> None:
         """Build here and not in the constructor, whose errors Ray reports only as a dead actor."""
+        if yielding and os.name == "posix":
+            os.nice(10)  # Scoring can wait, and an endpoint with a request to send cannot.
         self._game, self._cast = self._build()
 
     async def play(self, cases: Sequence[Case]) -> list[Played]:
@@ -39,11 +42,12 @@ class Pool(Batcher[Case, Played]):
         """With `overlap`, as for a Batcher, each batch goes whole to the next actor."""
         super().__init__(self._hand if overlap else self._deal, overlap)
         self._actors = [host.spawn(EvalActor, f"eval:{number}", build) for number in range(size)]
+        self._yielding = bool(overlap) and isinstance(host, RayHost)
         self._turns = itertools.cycle(self._actors)
 
     async def start(self) -> None:
         """Wait until every actor is ready."""
-        await asyncio.gather(*(actor.start() for actor in self._actors))
+        await asyncio.gather(*(actor.start(self._yielding) for actor in self._actors))
 
     async def _hand(self, cases: Sequence[Case]) -> list[Played]:
         return await next(self._turns).play(cases)

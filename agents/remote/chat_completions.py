@@ -83,9 +83,7 @@ class ChatCompletions:
         sampling = {"temperature": options.temperature, "seed": options.seed % 2**31}
         body = {
             "model": self._model.model,
-            "messages": [
-                {"role": each.speaker, "content": _MARKER.sub("\\g<0>\u200b", each.text)} for each in messages
-            ],
+            "messages": [{"role": each.speaker, "content": _defused(each.text)} for each in messages],
             "max_completion_tokens" if "max_tokens" in refused else "max_tokens": options.max_tokens + room,
             **{name: value for name, value in sampling.items() if name not in refused},
             **controls,
@@ -180,6 +178,10 @@ class ChatCompletions:
         return content
 
 
+def _defused(text: str) -> str:
+    return _MARKER.sub("\\g<0>\u200b", text) if "<" in text or "[" in text else text
+
+
 def _read(response: Json, opened: bool) -> Reply:
     choice, usage = response["choices"][0], response.get("usage") or {}
     message = choice["message"]
@@ -193,7 +195,7 @@ def _read(response: Json, opened: bool) -> Reply:
     details = " ".join(str(each.get("type")) for each in message.get("reasoning_details") or ())
     kind: Any = "summary" if "summary" in details else "raw"
     if not reasoning:
-        kind = "hidden" if thinking_tokens or "encrypted" in details else inline.reasoning_kind
+        kind = "hidden" if thinking_tokens or "encrypted" in details else "none"
     return Reply(
         text=(inline.text or message.get("refusal") or "").strip(),
         reasoning=reasoning,

@@ -1,6 +1,7 @@
 """The endpoint of a remote model: its cache, its accounts and its share of the run's money, around the link."""
 
 import asyncio
+import gc
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from agents.remote.cache import ResponseCache, request_key
 from agents.remote.link import Limits, Link
 from agents.remote.names import Key, RemoteModel
 from agents.remote.prices import Price, Purse
-from agents.remote.provider import Reply
+from agents.remote.provider import Reply, Request
 from agents.remote.replies import completion_of, settled
 from agents.remote.vllm_server import Launch, VllmServer
 from protocols.accounts import Account, Ledger
@@ -22,6 +23,7 @@ __all__ = ["RemoteEndpoint", "RemoteSpec"]
 
 _PROBE = (Message(speaker="user", text="What is 2 + 2? Reply with the number alone."),)
 _PROBE_TOKENS = 256
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,13 @@ class RemoteSpec:
 class RemoteEndpoint:
     """Call `start` first and `stop` last. A request that fails for good is a completion with that stop reason."""
 
-    def __init__(self, spec: RemoteSpec, purse: Purse | None = None) -> None:
+    def __init__(self, spec: RemoteSpec, purse: Purse | None, own_process: bool) -> None:
+        self._own_process = own_process
         self._spec, self._ledger = spec, Ledger(spec.model.name)
         self._payments = Batcher(purse.pay) if purse and spec.price else None
         self._slots = asyncio.Semaphore(spec.limits.concurrency)
         self._under_way: dict[bytes, asyncio.Task[Reply]] = {}
+        self._answered: set[bytes] = set()
         self._probes: dict[int | None, asyncio.Task[Reply]] = {}
         self._fatal: Exception | None = None
         self._proven = False
@@ -62,6 +66,10 @@ class RemoteEndpoint:
             await self._server.wait_until_healthy()
         self._key, self._link = key, Link(model, key, self._spec.limits)
         self._identity = (model.provider, model.revision, launch and launch.arguments, await self._link.check())
+        if self._own_process:
+            # A full collection walks the SDK's thousands of classes, and holds up every request while it does.
+            gc.freeze()
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
         return model.host
 
     async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
@@ -76,8 +84,9 @@ class RemoteEndpoint:
         """At the cost limit, requests in flight are waited for, since they are paid for. Otherwise they are dropped."""
         self._fatal = self._fatal or RunError("The run has stopped.")
         spent = self._payments and self._under_way and not await self._payments.submit(0.0)
-        for task in () if spent else self._under_way.values():
-            task.cancel()
+        for key, task in self._under_way.items():
+            if not spent and key not in self._answered:
+                task.cancel()
         await asyncio.gather(*self._under_way.values(), return_exceptions=True)
         if self._link:
             await self._link.provider.close()
@@ -105,20 +114,21 @@ class RemoteEndpoint:
     async def _reply(self, prompt: Prompt) -> Reply:
         assert self._link
         # As first worded, before any feature was refused, so that a later run finds it without asking.
-        key = request_key(self._identity, self._link.provider.request(prompt, set()).body, prompt.options.seed)
+        request = self._link.provider.request(prompt, set())
+        key = request_key(self._identity, request.body, prompt.options.seed)
         if key in self._under_way:
             reply = await asyncio.shield(self._under_way[key])
         elif cached := self._cache and self._cache.get(key):
             reply, self._proven = cached, True
         else:
-            self._under_way[key] = task = asyncio.create_task(self._call(prompt, key))
-            task.add_done_callback(lambda _: self._under_way.pop(key))
+            self._under_way[key] = task = asyncio.create_task(self._call(prompt, request, key))
+            task.add_done_callback(lambda _: (self._under_way.pop(key), self._answered.discard(key)))
             return await asyncio.shield(task)
         free = 0.0 if self._spec.price else None
         self._ledger.enter(prompt.options.role, completion_of(reply, prompt.options), free, cached=True)
         return reply
 
-    async def _call(self, prompt: Prompt, key: bytes) -> Reply:
+    async def _call(self, prompt: Prompt, request: Request, key: bytes) -> Reply:
         """A request keeps its slot while it waits to be retried, and until it is paid for."""
         assert self._link
         role, price = prompt.options.role, self._spec.price
@@ -126,11 +136,12 @@ class RemoteEndpoint:
             try:
                 self._require_running()
                 request, reply = await self._link.ask(
-                    prompt, self._permit, lambda why: self._ledger.retry(role, why), self._proven
+                    prompt, request, self._permit, lambda why: self._ledger.retry(role, why), self._proven
                 )
             except (InputError, RunError) as error:
                 self._fatal = self._fatal or error
                 raise
+            self._answered.add(key)
             reply = settled(reply, request, prompt, self._key)
             read, written = reply.input_tokens or 0, reply.output_tokens or 0
             cost = price.cost(read, min(read, reply.cached_input_tokens), written) if price else None
@@ -139,11 +150,11 @@ class RemoteEndpoint:
                 completion = replace(completion, applied={})
             else:
                 self._proven = True
-                if self._cache:
-                    self._cache.put(key, reply)
             self._ledger.enter(role, completion, cost)
             if self._payments and cost:
                 await self._payments.submit(cost)
+        if self._cache and reply.stop_reason != "failure":
+            await self._cache.put(key, reply)
         return reply
 
     def _require_running(self) -> None:

@@ -60,10 +60,17 @@ class Link:
             raise self._fatal(failure) from None
 
     async def ask(
-        self, prompt: Prompt, before: Callable[[], Awaitable[None]], on_retry: Callable[[str], None], proven: bool
+        self,
+        prompt: Prompt,
+        request: Request,
+        before: Callable[[], Awaitable[None]],
+        on_retry: Callable[[str], None],
+        proven: bool,
     ) -> tuple[Request, Reply]:
-        """`before` runs ahead of each attempt, and may raise. `proven` says that the model has answered before."""
-        request = self.provider.request(prompt, self._refused)
+        """Send the prompt's `request`, reworded for whatever the model refuses.
+
+        `before` runs ahead of each attempt, and may raise. `proven` says that the model has answered before.
+        """
 
         async def attempt() -> Reply:
             nonlocal request
@@ -72,7 +79,8 @@ class Link:
                 if self._rate:
                     await self._rate.acquire()
                 await before()
-                request = self.provider.request(prompt, self._refused)
+                if self._refused:
+                    request = self.provider.request(prompt, self._refused)
                 try:
                     return await _within(self._limits.timeout, self.provider.send(request))
                 except Failure as failure:
@@ -163,7 +171,15 @@ async def _retrying(attempt: Callable[[], Awaitable[T]], retries: int, on_retry:
     def transient(error: BaseException) -> bool:
         return isinstance(error, Failure) and error.kind == "transient" and (error.wait or 0) <= _LONGEST_WAIT
 
+    # Setting tenacity up takes a tenth of a request's processor time, so it comes in only after a failure.
+    try:
+        return await attempt()
+    except Failure as error:
+        first = [error]
+
     async def once() -> T:
+        if first:
+            raise first.pop()
         return await attempt()
 
     return await tenacity.AsyncRetrying(

@@ -8,40 +8,20 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
 
 from protocols.run_folder import RunFolder
+from tests.processes import alive, fetch, wait_for
 from training.checkpoints import load_checkpoint
 
 COMMAND = [sys.executable, "-m", "environments.password_game"]
 SMALL = "--rounds 30 --batch-size 2 --max-words 6 --study-episodes 10 --test-episodes 4 --judged-episodes 1"
-
-
-def wait_for(condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.2)
-    return value
-
-
-def fetch(url, token=None):
-    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as response:
-        return response.read().decode()
-
-
-def alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @contextmanager

@@ -62,7 +62,7 @@ def llama_server(program, model, *options):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [program, "--model", model, "--alias", "smollm2", "--host", "127.0.0.1", "--port", str(port), "--offline"]
-    command += ["--parallel", "4", "--ctx-size", "4096", "--threads", "1", "--cache-ram", "0", *options]
+    command += ["--parallel", "4", "--ctx-size", "4096", "--threads", "1", "--poll", "0", "--cache-ram", "0", *options]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             while not _healthy(port):

@@ -1,0 +1,78 @@
+"""The runner with a window of cases under way."""
+
+import asyncio
+import threading
+
+import pytest
+
+from agents.hosts import InProcess
+from environments.progress import Monitor
+from environments.runner import Runner
+from protocols.errors import RunError
+from protocols.games import Batch, Case, Played
+from protocols.records import Episode
+from protocols.run_folder import Manifest, RunFolder
+
+
+class Counting:
+    """200 cases in batches of 10. `act` is awaited with each one's number."""
+
+    def __init__(self, act):
+        self.act, self.started = act, []
+
+    def batches(self):
+        return (Batch([Case(id=str(first + place)) for place in range(10)]) for first in range(0, 200, 10))
+
+    async def play(self, case, cast):
+        self.started.append(int(case.id))
+        await self.act(int(case.id))
+        return Played(Episode(id=case.id, case={}))
+
+
+def play(path, act, stop=None):
+    folder, game = RunFolder(path), Counting(act)
+    with folder.writing(Manifest(command="counting", seed=0, config={})):
+        runner = Runner(game, folder, Monitor({}, quiet=True), window=8)
+        asyncio.run(runner.play(None, {}, InProcess(), stop or threading.Event()))
+    return game.started
+
+
+def recorded(path):
+    return [(int(episode.id), episode.outcome) for episode in RunFolder(path).episodes()]
+
+
+async def fine(_):
+    await asyncio.sleep(0)
+
+
+def test_one_slow_case_holds_up_no_other_and_the_record_keeps_its_order(tmp_path):
+    last = asyncio.Event()
+
+    async def act(number):
+        await asyncio.wait_for(last.wait(), 30) if number == 0 else number == 199 and last.set()
+
+    play(tmp_path, act)
+    assert recorded(tmp_path) == [(number, "scored") for number in range(200)]
+
+
+def test_a_stop_records_all_that_was_started_and_resumes_inside_a_batch(tmp_path):
+    stop = threading.Event()
+
+    async def act(number):
+        number == 20 and stop.set()
+
+    started = play(tmp_path, act, stop)
+    assert len(started) == len(recorded(tmp_path)) == 24
+    assert play(tmp_path, fine) == list(range(24, 200))
+
+
+@pytest.mark.parametrize("error", [RunError("no quota"), ValueError("down")])
+def test_an_outage_is_not_recorded_and_a_lone_failure_is(tmp_path, error):
+    async def act(number):
+        if number == 3 or number >= 45:
+            raise ValueError("odd") if number == 3 else error
+
+    with pytest.raises(RunError, match=str(error)):
+        play(tmp_path, act)
+    assert play(tmp_path, fine) == list(range(45, 200))
+    assert recorded(tmp_path) == [(number, "failed" if number == 3 else "scored") for number in range(200)]
