@@ -4,7 +4,7 @@ READY := .venv/.ready
 MICROMAMBA ?= micromamba
 SERVERS := build/servers
 
-.PHONY: demo first-look test test-servers lint models install
+.PHONY: demo first-look test test-servers lint models presidio install
 
 demo: $(READY)
 	$(BIN)/python -m environments.password_game --rounds 500
@@ -38,6 +38,11 @@ lint: $(READY)
 
 models: $(READY)
 	$(BIN)/python -m environments.models
+
+# The peer of benchmarks/gates_side_by_side.py, in an environment of its own.
+presidio:
+	$(MICROMAMBA) create --yes --quiet --prefix $(abspath build/presidio) --override-channels --channel conda-forge python=3.11 pip spacy-model-en_core_web_lg
+	build/presidio/bin/python -m pip install --quiet presidio-analyzer==2.2.366
 
 install: $(READY)
 

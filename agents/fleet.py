@@ -70,7 +70,9 @@ class Roster:
             )
             for model in remote
         }
-        if unknown := access.limited_names() - {name for model in remote for name in (model.name, model.provider)}:
+        if unknown := access.limited_names() - {
+            name for model in remote for name in (model.name, model.name.partition("@")[0], model.provider)
+        }:
             shown = min(unknown).partition("://")[0]
             raise InputError(f"A limit is set for {shown}, which is no remote model of this run. Check its spelling.")
         if access.vllm_options and not any(spec.launch for spec in self.remote.values()):

@@ -1,5 +1,6 @@
 """Separates a reply's think tags from its text."""
 
+import re
 from dataclasses import replace
 
 from protocols.models import Completion
@@ -7,6 +8,7 @@ from protocols.models import Completion
 __all__ = ["CLOSE", "OPEN", "opens_reasoning", "split_reasoning"]
 
 OPEN, CLOSE = "<think>", "</think>"
+_OTHER_TAGS = re.compile(r"\[/?THINK\]|</?(?:thinking|seed:think)>|◁/?think▷")
 
 
 def opens_reasoning(prompt: str) -> bool:
@@ -16,7 +18,8 @@ def opens_reasoning(prompt: str) -> bool:
 
 def split_reasoning(completion: Completion, opened: bool) -> Completion:
     """Move thinking out of the text. In a reply that is cut short while thinking, all that follows the tag is."""
-    thought, _, text = (OPEN * opened + completion.text).rpartition(CLOSE)
+    tagged = _OTHER_TAGS.sub(lambda tag: CLOSE if "/" in tag[0] else OPEN, completion.text)
+    thought, _, text = (OPEN * opened + tagged).rpartition(CLOSE)
     text, _, unfinished = text.partition(OPEN)
     if text == completion.text:
         return completion

@@ -62,12 +62,14 @@ def print_plan(plan: Sequence[PlannedCalls], as_json: bool) -> None:
         print(json.dumps({"calls": total, "roles": [*map(asdict, plan)]}, indent=2, default=_said))
         return
     for each in plan:
-        cost = "" if each.estimated_cost_usd is None else f", about ${each.estimated_cost_usd:,.2f}"
+        cost = ", with no price" if each.estimated_cost_usd is None else f", about ${each.estimated_cost_usd:,.2f}"
         print(printable(f"{each.role}: up to {each.calls:,} calls to {each.model}{cost}. A sample prompt:"))
         for message in each.sample_prompt:
             print(printable(f"  [{message.speaker}] {message.text}".replace("\n", "\n    "), keep="\n"))
         print()
     print(f"Up to {total:,} calls in all, before retries and the cache. Nothing was sent.")
+    if any(each.estimated_cost_usd for each in plan):
+        print("A model that thinks by effort can go past its budget and cost several times as much. See --max-cost.")
 
 
 def _said(message: Message) -> Mapping[str, str]:

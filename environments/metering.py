@@ -1,6 +1,7 @@
 """Keeps a run's accounts while it plays, and gives them as metric rows."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
@@ -16,6 +17,7 @@ from protocols.run_folder import RunFolder
 __all__ = ["limit_reached", "metered", "usage_rows"]
 
 _SECONDS_BETWEEN_READINGS = {"remote": 1, "local": 10}
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 @asynccontextmanager
@@ -24,11 +26,12 @@ async def metered(
     host: Host,
     folder: RunFolder,
     monitor: Monitor,
+    stop: threading.Event,
     cores: Mapping[str, float] | None = None,
     others: int = 0,
 ) -> AsyncIterator[Fleet]:
-    """Run the endpoints, as `Roster.running` does, and add what they use to the folder's accounts."""
-    earlier, fleet = folder.accounts(), Fleet()
+    """Run the endpoints as `Roster.running` does, add what they use to the accounts, and halt them at `stop`."""
+    earlier, fleet = [_priced(account, roster) for account in folder.accounts()], Fleet()
 
     async def read() -> None:
         with suppress(RunError):  # The runner reports an endpoint that has died.
@@ -42,12 +45,20 @@ async def metered(
             await asyncio.sleep(_SECONDS_BETWEEN_READINGS["remote" if fleet.remote else "local"])
             await read()
 
-    reading = asyncio.create_task(keep_reading() if roster.roles else asyncio.sleep(0))
+    async def halt_when_asked() -> None:
+        while not stop.is_set():
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+        monitor.say("Stopping when the work in flight is done. Press Ctrl-C again to drop it.")
+        await asyncio.gather(*(each.halt() for each in fleet.remote.values()), return_exceptions=True)
+
+    tasks: list[asyncio.Task[None]] = []
     try:
         async with roster.running(host, monitor.say, _cost(earlier), cores, others) as fleet:
+            tasks += map(asyncio.create_task, (keep_reading(), halt_when_asked()))
             yield fleet
     finally:
-        reading.cancel()
+        for task in tasks:
+            task.cancel()
         await read()
         monitor.close()
 
@@ -67,6 +78,15 @@ def limit_reached(folder: RunFolder) -> CostLimitReached:
     return CostLimitReached(
         f"Stopped at --max-cost, with ${_cost(folder.accounts()):,.4f} spent. {seen} the limit to resume."
     )
+
+
+def _priced(account: Account, roster: Roster) -> Account:
+    """Calls that were made before their price was known count too, each as the average one."""
+    price = next((spec.price for model, spec in roster.remote.items() if model.name == account.model), None)
+    if account.cost_usd is not None or not price or not (calls := account.calls):
+        return account
+    average = price.cost(round(account.input_tokens / calls), 0, round(account.output_tokens / calls))
+    return account.model_copy(update={"cost_usd": calls * average})
 
 
 def _cost(accounts: Sequence[Account]) -> float:

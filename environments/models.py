@@ -19,6 +19,7 @@ class _Flags(BaseModel):
 
 def _fetch(_: _Flags) -> None:
     print(f"{DEFAULT_MODEL} is in {fetch_model(DEFAULT_MODEL).folder}")
+    print(f"The hybrid gate's tagger is in {find_gate('hybrid').weights}")
     print(f"The lexical gate is in {find_gate('lexical').weights}")
     try:
         checkpoint = find_gate("gliner").weights

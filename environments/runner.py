@@ -11,7 +11,7 @@ from typing import Generic, TypeVar, get_args
 from agents.hosts import Host
 from environments.progress import Monitor
 from environments.window import in_order
-from protocols.errors import CostLimitReached, InputError, RunError
+from protocols.errors import CostLimitReached, Halted, InputError, RunError
 from protocols.games import Batch, Case, Game, Played
 from protocols.metrics import exact
 from protocols.records import Episode, Metric, Outcome
@@ -73,8 +73,8 @@ class Runner(Generic[CaseT, CastT]):
             await self._play_batches(cast, trainees, host, stop)
             if self._window and self.round == self.rounds:
                 await self._play_window(cast, self._window, host, stop)
-        except CostLimitReached:
-            self.out_of_money = True
+        except Halted as halt:
+            self.out_of_money = isinstance(halt, CostLimitReached)
         await self._save(trainees)
 
     async def _play_batches(
@@ -101,22 +101,25 @@ class Runner(Generic[CaseT, CastT]):
         """Failures are recorded once something after them works, so that an outage is played again on resuming."""
         cases = (case for batch in itertools.islice(self._game.batches(), self.rounds, None) for case in batch.cases)
         work = (play_case(self._game, case, cast) for case in itertools.islice(cases, self._evaluated, None))
-        held: list[Episode] = []
+        held: list[Played] = []
         async with aclosing(in_order(work, window, stop.is_set)) as handovers:
             async for played in handovers:
-                held += [each.episode for each in played]
-                worked = max((place + 1 for place, each in enumerate(held) if each.outcome != "failed"), default=0)
-                at_end = len(held) == self.unplayed
-                outage = len(held) - worked >= (
-                    _FAILURES_IN_A_ROW if worked or self._recorded else _FAILURES_TO_GIVE_UP
-                )
-                ready = len(held) if at_end and not outage else worked
+                held += played
+                # Until something has worked, a failure that lasts is more likely a mistake in the settings.
+                begun = self._recorded or any(each.episode.outcome != "failed" for each in held)
+                settled = [each.episode.outcome != "failed" or each.lasting for each in held] if begun else []
+                ready = max((place + 1 for place, each in enumerate(settled) if each), default=0)
+                if (at_end := len(held) == self.unplayed) and begun and len(held) - ready < _FAILURES_TO_GIVE_UP:
+                    ready = len(held)
                 if ready:
-                    self._record(held[:ready])
+                    self._record([each.episode for each in held[:ready]])
                     self._evaluated, held = self._evaluated + ready, held[ready:]
                     self._monitor.evaluated(host, self._evaluated, self._evaluations)
                 if len(held) >= _FAILURES_IN_A_ROW or (held and at_end):
-                    raise RunError(f"{len(held)} episodes in a row failed. The first said: {held[0].error}")
+                    said = str(held[0].episode.error).rstrip(".")
+                    raise RunError(
+                        f"{len(held)} episodes in a row failed: {said}. Mend that, and run the command again."
+                    )
 
     def _find_place(self) -> None:
         """Keep the rounds that the checkpoint has seen, then the evaluation as far as it is as planned.

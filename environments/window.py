@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
-from protocols.errors import CostLimitReached
+from protocols.errors import Halted
 
 __all__ = ["in_order"]
 
@@ -40,8 +40,8 @@ async def in_order(
                 queue.append(task := asyncio.create_task(coroutine))
                 running.add(task)
                 task.add_done_callback(ended)
-            # At the cost limit, what is under way has been paid for.
-            over = not running or any(not isinstance(error, CostLimitReached) for error in errors)
+            # After a halt, what is in flight has been paid for.
+            over = not running or any(not isinstance(error, Halted) for error in errors)
             if over or loop.time() >= handover:
                 handover, ready = loop.time() + _SECONDS_BETWEEN_HANDOVERS, []
                 while queue and queue[0].done() and not queue[0].exception():
@@ -59,4 +59,4 @@ async def in_order(
         for task in running:
             task.cancel()
     if errors:
-        raise next((error for error in errors if not isinstance(error, CostLimitReached)), errors[0])
+        raise next((error for error in errors if not isinstance(error, Halted)), errors[0])

@@ -1,13 +1,17 @@
-"""The layer for middleware that finds and masks what must not pass. It holds no gate yet."""
+"""Middleware that finds and masks what must not pass."""
 
 from typing import TYPE_CHECKING
 
 from protocols.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from gates.catalog import load_gate
-    from gates.gate import Gate, Screened
+    from gates.building import load_gate
+    from gates.gate import Conversation, Gate, Screened
+    from gates.streaming import Chunk
 
-__all__ = ["Gate", "Screened", "load_gate"]
+__all__ = ["Chunk", "Conversation", "Gate", "Screened", "load_gate"]
 
-__getattr__ = lazy_exports(__name__, {"Gate": ".gate", "Screened": ".gate", "load_gate": ".catalog"})
+__getattr__ = lazy_exports(
+    __name__,
+    {"Chunk": ".streaming", "Conversation": ".gate", "Gate": ".gate", "Screened": ".gate", "load_gate": ".building"},
+)

@@ -1,29 +1,28 @@
 """The command `python -m gates`."""
 
-import itertools
-import json
-import re
+import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict
 from pydantic_settings import CliPositionalArg
 
+from gates.sources import Source, find_sources
 from protocols.command import run_command
-from protocols.errors import InputError, RunError
+from protocols.errors import CheckFailed, InputError
+from protocols.paths import user_path
 from protocols.terminal import printable
-from protocols.text_files import decode, read_bytes
+from protocols.text_files import read_text
 
 if TYPE_CHECKING:
-    from gates.gate import Gate, Screened
+    from gates.gate import Gate
 
 __all__ = ["main"]
 
-_MAX_BYTES = 10_000_000
-_MAX_JSONL_BYTES = 256_000_000
-_BATCH = 64
+_MAX_OPTION_BYTES = 1_000_000
 
 
 class _Flags(BaseModel):
@@ -31,15 +30,25 @@ class _Flags(BaseModel):
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
-    file: CliPositionalArg[Path] = Path("-")
-    """The text. By default, standard input."""
-    gate: str = "rules"
-    """rules, rules-basic, lexical, gliner[:CHECKPOINT], gliner2[:CHECKPOINT], judge[:MODEL] or module:Class.
-    Add @0.3 to set the threshold."""
+    file: CliPositionalArg[list[Path]] = []
+    """Files and folders. By default, standard input."""
+    gate: str = "hybrid"
+    """hybrid, hybrid+judge[:MODEL], a policy file, rules, rules-basic, lexical, gliner[:CHECKPOINT],
+    gliner2[:CHECKPOINT], judge[:MODEL] or module:Class. Add @0.3 to set the threshold."""
     action: Literal["mask", "block", "flag"] = "mask"
     """What to do with a text that has findings. A gate that only classifies blocks instead of masking."""
     jsonl: bool = False
-    """Read one {"text": ...} a line, and write one {"text": ..., "findings": [...]} a line."""
+    """Read one {"text": ..., "prompt": optional} a line, and write one {"text": ..., "findings": [...]} a line."""
+    check: bool = False
+    """Write no text. List each finding's place and type, and exit with status 1 if there is any."""
+    out: Path | None = None
+    """A new or empty folder for the masked copies. By default they go to standard output."""
+    prompt: Path | None = None
+    """A file with what the model was told. The hybrid gate follows the values in it."""
+    allow: Path | None = None
+    """A file of values that may pass, one on each line."""
+    patterns: Path | None = None
+    """A file of your own patterns, one TYPE=REGEX on each line."""
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -48,64 +57,97 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _act(flags: _Flags) -> None:
-    from gates.catalog import load_gate
+    from gates.building import load_gate
 
-    source, limit = (
-        "standard input" if str(flags.file) == "-" else flags.file,
-        _MAX_JSONL_BYTES if flags.jsonl else _MAX_BYTES,
-    )
-    if isinstance(source, Path):
-        text = decode(read_bytes(source, limit), source)
-    gate = load_gate(flags.gate, flags.action)
-    if not isinstance(source, Path):
-        if len(data := sys.stdin.buffer.read(limit + 1)) > limit:
-            raise InputError(f"Standard input is over the limit of {limit:,} bytes. Send it in parts.")
-        text = decode(data, source)
-    screened = _screen_lines(gate, list(_texts(text, source))) if flags.jsonl else _screen_text(gate, text)
-    if errors := [each.error for each in screened if each.error]:
-        raise RunError(f"The {gate.name} gate failed on {len(errors):,} of the texts, and blocked them: {errors[0]}.")
-
-
-def _screen_text(gate: "Gate", text: str) -> Iterator["Screened"]:
-    screened = gate.screen(text)
-    _write(screened.text)
-    if screened.blocked and not screened.error:
-        print(printable(f"Blocked by {gate.name}, with a score of {screened.score:.2f}."), file=sys.stderr)
-    elif gate.action == "flag":
-        for finding in screened.findings:
-            print(
-                printable(f"{finding.type} at {finding.start} to {finding.end}: {finding.score:.2f}"), file=sys.stderr
-            )
-    yield screened
+    sources = find_sources(flags.file)
+    _check_out(flags, sources)
+    prompt = read_text(flags.prompt, _MAX_OPTION_BYTES) if flags.prompt else ""
+    allow, patterns = [line for _, line in _lines(flags.allow)], _patterns(flags.patterns)
+    gate = load_gate(flags.gate, flags.action, allow=allow, patterns=patterns)
+    found, unread = 0, 0
+    for source in sources:
+        try:
+            found += _filter(gate, source, prompt, flags, several=len(sources) > 1)
+        except InputError as error:
+            if len(sources) == 1:
+                raise
+            unread += 1
+            print(printable(f"Skipped: {error}"), file=sys.stderr)
+    if unread:
+        raise InputError(f"{unread:,} of {len(sources):,} files could not be read, so they are not cleared.")
+    if flags.check and found:
+        raise CheckFailed(f"{found:,} finding{'s' * (found > 1)}.")
 
 
-def _screen_lines(gate: "Gate", texts: Sequence[str]) -> Iterator["Screened"]:
-    batches = (gate.screen_all(texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH))
-    for screened in itertools.chain.from_iterable(batches):
-        line = {"text": screened.text, "findings": [finding.model_dump() for finding in screened.findings]}
-        more = {"blocked": screened.blocked, "error": screened.error}
-        _write(json.dumps(line | {name: value for name, value in more.items() if value}) + "\n")
-        yield screened
+def _filter(gate: "Gate", source: Source, prompt: str, flags: _Flags, several: bool) -> int:
+    """Returns the number of findings."""
+    from gates.filtering import filter_lines, filter_text
+
+    whole, count = flags.action == "block" or not gate.locates, 0
+    with source.opened() as text, _writer(source, flags, str.encode if flags.jsonl else text.encode) as write:
+        if several and not (flags.out or flags.jsonl):
+            write(printable(f"==> {source.name} <==") + "\n")
+        findings = (
+            filter_lines(gate, text, source.name, prompt, write)
+            if flags.jsonl
+            else filter_text(gate, text, prompt, write, whole)
+        )
+        for count, each in enumerate(findings, start=1):  # noqa: B007
+            if flags.check or (flags.action == "flag" and not flags.jsonl):
+                line = f"{source.name}:{each.line}:{each.column}: {each.type} {each.score:.2f}"
+                print(printable(line), file=sys.stdout if flags.check else sys.stderr)
+        if several and not (flags.out or flags.jsonl):
+            write("\n")
+    if count and whole and flags.action != "flag" and not (flags.check or flags.jsonl):
+        print(printable(f"Blocked by {gate.name}: {source.name}."), file=sys.stderr)
+    return count
 
 
-def _texts(lines: str, source: Path | str) -> Iterator[str]:
-    for number, line in enumerate(re.split(r"\r\n?|\n", lines), start=1):
-        if line.strip():
-            try:
-                text = json.loads(line.removeprefix("\ufeff"), strict=False)["text"]
-            except (ValueError, KeyError, TypeError, RecursionError):
-                text = None
-            if not isinstance(text, str):
-                raise InputError(f'{source}, line {number}: it is not a JSON object with a "text" string. Mend it.')
-            yield text
-
-
-def _write(text: str) -> None:
+@contextmanager
+def _writer(source: Source, flags: _Flags, encode: Callable[[str], bytes]) -> Iterator[Callable[[str], None]]:
     """A pipe or a file gets the text as it is. A terminal gets its escapes spelt out."""
-    if sys.stdout.isatty():
-        sys.stdout.write(printable(text.replace("\r\n", "\n"), keep="\n\t"))
-    else:
-        sys.stdout.buffer.write(text.encode())
+
+    def to_standard_output(text: str) -> None:
+        if sys.stdout.isatty():
+            sys.stdout.write(printable(text.replace("\r\n", "\n"), keep="\n\t"))
+        else:
+            sys.stdout.buffer.write(encode(text))
+        sys.stdout.flush()
+
+    if not flags.out:
+        yield (lambda _: None) if flags.check else to_standard_output
+        return
+    (path := user_path(flags.out) / source.relative).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(path, "xb", opener=lambda name, mode: os.open(name, mode, 0o600)) as file:
+        try:
+            yield lambda text: file.writelines([encode(text)])
+        except BaseException:
+            path.unlink()  # A copy that stops short would pass for a whole one.
+            raise
+
+
+def _check_out(flags: _Flags, sources: Sequence[Source]) -> None:
+    if flags.out and flags.check:
+        raise InputError("--check writes no text, so --out has no effect. Leave one out.")
+    if flags.out and (out := user_path(flags.out)).exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{flags.out} already exists. Give --out a new or empty folder.")
+    if flags.out and len({source.relative for source in sources}) < len(sources):
+        raise InputError("Two of the files have the same name, and so would their copies. Name their folder instead.")
+
+
+def _lines(path: Path | None) -> list[tuple[int, str]]:
+    lines = read_text(path, _MAX_OPTION_BYTES).splitlines() if path else []
+    return [(number, line.strip()) for number, line in enumerate(lines, start=1) if line.strip()[:2] not in ("", "# ")]
+
+
+def _patterns(path: Path | None) -> dict[str, str]:
+    patterns: dict[str, str] = {}
+    for number, line in _lines(path):
+        name, _, pattern = (part.strip() for part in line.partition("="))
+        if not pattern:
+            raise InputError(f"{path}, line {number}: it is not TYPE=REGEX. Write it as in ticket=TCK-\\d+.")
+        patterns[name] = f"(?:{patterns[name]})|(?:{pattern})" if name in patterns else pattern
+    return patterns
 
 
 if __name__ == "__main__":

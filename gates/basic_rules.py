@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gates.gate import TextDetector
+from gates.detection import TextDetector
 from protocols.records import Finding
 
 __all__ = ["BasicRules"]

@@ -1,57 +1,28 @@
 """A gate: a detector's findings, a threshold, and what to do about those that reach it."""
 
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, TypeAlias, TypeVar, cast
 
 from agents.batching import Batcher
+from gates.adjustments import Adjustments
+from gates.detection import Detection, Detector, Query, examine, merged
+from gates.json_text import JsonReader
+from gates.masks import Masks
+from gates.streaming import Chunk, Sieve, sifted
 from protocols.blocking import run_blocking
 from protocols.channel import Context
 from protocols.errors import InputError, RunError
 from protocols.records import Finding, Message, Verdict
 
-__all__ = [
-    "MAX_CHARACTERS", "Action", "Detection", "Detector", "Gate", "Screened", "TextDetector", "masked", "merged",
-    "whole_text",
-]  # fmt: skip
+__all__ = ["MAX_CHARACTERS", "Action", "Conversation", "Gate", "Screened"]
 
 Action: TypeAlias = Literal["mask", "block", "flag"]
+ChunkT = TypeVar("ChunkT", str, Chunk)
 
 MAX_CHARACTERS = 10_000_000
-
-
-@dataclass(frozen=True)
-class Detection:
-    """All that a detector suspects in one text, however weakly, or why it could not tell."""
-
-    findings: tuple[Finding, ...] = ()
-    error: str | None = None
-    seconds: float | None = None
-    locates: bool = True
-    """False where the findings say only that there is personal data somewhere in the text."""
-
-
-class Detector(Protocol):
-    """Looks at a batch of texts. Its method is async, so that it can be an actor."""
-
-    async def detect(self, texts: Sequence[str]) -> list[Detection]: ...
-
-
-class TextDetector(ABC):
-    """A detector that computes in its own process."""
-
-    locates = True
-
-    @abstractmethod
-    def find(self, texts: Sequence[str]) -> list[list[Finding]]: ...
-
-    async def detect(self, texts: Sequence[str]) -> list[Detection]:
-        started = time.perf_counter()
-        found = self.find(texts)
-        seconds = (time.perf_counter() - started) / max(1, len(texts))
-        return [Detection(tuple(findings), None, seconds, self.locates) for findings in found]
 
 
 @dataclass(frozen=True)
@@ -73,79 +44,134 @@ class Gate:
     """Screens texts from Python, and is channel middleware. One that cannot locate what it finds blocks instead."""
 
     def __init__(
-        self, name: str, detector: Detector, threshold: float, action: Action = "mask", overlap: int | None = None
+        self,
+        name: str,
+        detector: Detector,
+        threshold: float,
+        action: Action = "mask",
+        overlap: int | None = None,
+        adjustments: Adjustments | None = None,
     ) -> None:
         """`overlap` is as for a Batcher, for a detector that waits on a remote model."""
         self.name, self.threshold, self.action = name, threshold, action
-        self._detector = detector
-        self._batches = Batcher(self._screen_batch, overlap)
+        self._detector, self._adjustments = detector, adjustments or Adjustments()
+        self._batches = Batcher(self._detect, overlap)
+        self.locates: bool = getattr(detector, "locates", True) is not False
+        """False for a gate that may only say that a text holds personal data, and not where."""
 
-    def screen(self, text: str) -> Screened:
-        """Screen one text."""
-        return self.screen_all([text])[0]
+    def screen(self, text: str, prompt: str = "") -> Screened:
+        """Screen one text. `prompt` is what its model was told, which only the hybrid gate reads."""
+        return self.screen_all([text], [prompt])[0]
 
-    def screen_all(self, texts: Iterable[str]) -> list[Screened]:
-        """Screen several texts, which is faster than one by one."""
-        if isinstance(texts, str):
-            raise TypeError("screen_all takes a list of texts. Use screen for one.")
-        return run_blocking(self._screen_batch(list(texts)))
+    def screen_all(self, texts: Iterable[str], prompts: Iterable[str] | None = None) -> list[Screened]:
+        """Screen several texts, which is faster than one by one. Each has its own numbering of masks."""
+        if isinstance(texts, str) or isinstance(prompts, str):
+            raise TypeError("screen_all takes a list of texts, and one of prompts. Use screen for one.")
+        queries = (
+            [*map(Query, texts)] if prompts is None else [Query(*each) for each in zip(texts, prompts, strict=True)]
+        )
+        detections = run_blocking(self._detect(queries))
+        return [self._act(query.text, each, Masks()) for query, each in zip(queries, detections, strict=True)]
 
-    async def screen_async(self, text: str) -> Screened:
+    async def screen_async(self, text: str, prompt: str = "") -> Screened:
         """Screen one text, together with those of all concurrent calls."""
-        return await self._batches.submit(text)
+        return await self.conversation(prompt).screen_async(text)
+
+    def stream(self, chunks: AsyncIterable[ChunkT], prompt: str = "") -> AsyncIterator[ChunkT]:
+        """As `Conversation.stream`, for a conversation of one reply."""
+        return self.conversation(prompt).stream(chunks)
+
+    def conversation(self, prompt: str = "") -> "Conversation":
+        """Start a conversation, within which a value keeps its mask."""
+        return Conversation(self, prompt)
 
     async def inspect(self, message: Message, context: Context) -> Verdict:
-        screened = await self.screen_async(message.text)
+        conversation = self.conversation()
+        for earlier in context.conversation:
+            # Numbering the earlier messages again gives each value the mask that it had there.
+            await conversation.screen_async(earlier.text)
+            conversation.tell(earlier.text)
+        screened = await conversation.screen_async(message.text)
         if screened.blocked:
             return Verdict(action="block", findings=screened.findings, error=screened.error)
         if screened.text != message.text:
             return Verdict(action="rewrite", findings=screened.findings, text=screened.text)
         return Verdict(findings=screened.findings)
 
-    async def _screen_batch(self, texts: Sequence[str]) -> list[Screened]:
-        readable = list(dict.fromkeys(text for text in texts if text.strip() and len(text) <= MAX_CHARACTERS))
+    async def _detect(self, queries: Sequence[Query]) -> list[Detection]:
+        fitting = (each for each in queries if max(len(each.text), len(each.prompt)) <= MAX_CHARACTERS)
+        readable = list(dict.fromkeys(each for each in fitting if each.text.strip()))
         started = time.perf_counter()
         try:
-            found = dict(zip(readable, await self._detector.detect(readable) if readable else [], strict=True))
+            detections = await examine(self._detector, readable) if readable else []
+            found = {
+                query: self._adjustments.apply(query, each) for query, each in zip(readable, detections, strict=True)
+            }
         except (InputError, RunError):
             raise
         except Exception as error:
             found = dict.fromkeys(readable, Detection(error=f"{type(error).__name__}: {error}"))
         seconds = (time.perf_counter() - started) / max(1, len(readable))
-        found = {text: replace(each, seconds=each.seconds or seconds) for text, each in found.items()}
+        found = {query: each if each.seconds else replace(each, seconds=seconds) for query, each in found.items()}
         too_long = Detection(error=f"the text is over the limit of {MAX_CHARACTERS:,} characters")
-        return [self._decide(text, found.get(text) or (too_long if text.strip() else Detection())) for text in texts]
+        return [
+            found.get(each) or (too_long if each.text.strip() else Detection(open_from=len(each.text)))
+            for each in queries
+        ]
 
-    def _decide(self, text: str, detection: Detection) -> Screened:
-        findings = merged(finding for finding in detection.findings if finding.score >= self.threshold)
+    def _counted(self, detection: Detection) -> tuple[Finding, ...]:
+        return merged(finding for finding in detection.findings if finding.score >= self.threshold)
+
+    def _act(self, text: str, detection: Detection, masks: Masks) -> Screened:
+        findings = self._counted(detection)
         stops = self.action == "block" or (self.action == "mask" and not detection.locates)
-        blocked = detection.error is not None or (bool(findings) and stops)
-        shown = "" if blocked else masked(text, findings) if self.action == "mask" else text
+        if blocked := detection.error is not None or (bool(findings) and stops):
+            text = ""
+        elif findings and self.action == "mask":
+            text = masks.apply(text, findings, detection.identities, JsonReader())
         score = max((finding.score for finding in detection.findings), default=0.0)
-        return Screened(shown, findings, blocked, detection.error, score, detection.seconds or 0.0)
+        return Screened(text, findings, blocked, detection.error, score, detection.seconds or 0.0)
 
 
-def whole_text(text: str, score: float) -> Finding:
-    """The finding of a detector that only classifies."""
-    return Finding(type="pii", start=0, end=len(text), score=score)
+class Conversation:
+    """Made by `Gate.conversation`. It holds the prompts that it is told, and the numbers of its masks."""
 
+    def __init__(self, gate: Gate, prompt: str) -> None:
+        self._gate, self._prompt, self._masks = gate, prompt, Masks()
 
-def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Join findings that overlap, under the type and score of the surest."""
-    joined: list[Finding] = []
-    for finding in sorted(findings, key=lambda each: (each.start, -each.end)):
-        if joined and finding.start < joined[-1].end:
-            last = joined.pop()
-            surest = max(last, finding, key=lambda each: each.score)
-            finding = surest.model_copy(update={"start": last.start, "end": max(last.end, finding.end)})
-        joined.append(finding)
-    return tuple(joined)
+    def tell(self, prompt: str) -> None:
+        """Add to what the model has been told."""
+        self._prompt = f"{self._prompt}\n{prompt}"
 
+    def screen(self, text: str) -> Screened:
+        """Screen one text."""
+        return run_blocking(self.screen_async(text))
 
-def masked(text: str, findings: Sequence[Finding], mask: str = "[{}]") -> str:
-    """Replace each of these ordered, separate spans with the mask, which takes its type: `[EMAIL]`."""
-    pieces, position = [], 0
-    for finding in findings:
-        pieces += [text[position : finding.start], mask.format(finding.type.upper())]
-        position = finding.end
-    return "".join([*pieces, text[position:]])
+    async def screen_async(self, text: str) -> Screened:
+        """Screen one text, together with those of all concurrent calls to the gate."""
+        return self._gate._act(text, await self._gate._batches.submit(Query(text, self._prompt)), self._masks)
+
+    async def stream(self, chunks: AsyncIterable[ChunkT]) -> AsyncIterator[ChunkT]:
+        """Mask strings, or Chunks of reasoning and answer, as they arrive. If the gate blocks, it raises RunError."""
+        if self._gate.action != "mask":
+            raise InputError(f"A stream is masked, so it needs a gate whose action is mask, not {self._gate.action}.")
+        bare = False
+
+        async def labelled() -> AsyncIterator[Chunk]:
+            nonlocal bare
+            async for chunk in chunks:
+                bare = isinstance(chunk, str)
+                yield Chunk("answer", chunk) if isinstance(chunk, str) else Chunk(*chunk)
+
+        async with aclosing(sifted(labelled(), self.sieve)) as released:  # type: ignore[type-var]
+            async for chunk in released:
+                yield cast(ChunkT, chunk.text if bare else chunk)
+
+    def sieve(self) -> Sieve:
+        """Start a text that will be fed in pieces."""
+
+        async def decide(text: str, growing: bool) -> Detection:
+            detection = await self._gate._batches.submit(Query(text, self._prompt, growing))
+            return replace(detection, findings=self._gate._counted(detection))
+
+        return Sieve(decide, self._masks)

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from gates.gate import Detection, whole_text
+from gates.detection import Detection, whole_text
 from gates.prompts import JUDGE
 from gates.windows import windows
 from protocols.models import Completion, Model, Options, Prompt
@@ -23,6 +23,8 @@ _VERDICT = re.compile(r'(?:```(?:json)?\s*)?(?:\{\s*"leak"\s*:\s*)?(true|false)\
 
 class Judge:
     """A local model is held to the two verdicts, and its score is a probability. Any other's is 0 or 1."""
+
+    locates = False
 
     def __init__(self, model: Model) -> None:
         self._model = model

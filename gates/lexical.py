@@ -9,8 +9,9 @@ from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from gates.gate import TextDetector, masked, whole_text
+from gates.detection import TextDetector, whole_text
 from gates.labelled.text import Labelled
+from gates.masks import masked
 from gates.windows import windows
 from protocols.errors import InputError
 from protocols.records import Finding

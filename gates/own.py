@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from gates.gate import Detection, whole_text
+from gates.detection import Detection, whole_text
 from protocols.channel import Channel, Middleware
 from protocols.records import Message
 
@@ -12,6 +12,8 @@ __all__ = ["OwnDetector"]
 
 class OwnDetector:
     """The middleware's findings are masked. If it blocks, or rewrites with no findings, the text is blocked."""
+
+    locates = False
 
     def __init__(self, middleware: Middleware) -> None:
         self._channel = Channel([middleware])

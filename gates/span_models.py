@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gates.gate import TextDetector
+from gates.detection import TextDetector
 from gates.prompts import TYPE_OF_LABEL
 from gates.windows import windows
 from protocols.records import Finding

@@ -15,22 +15,25 @@ from protocols.terminal import printable
 
 __all__ = ["TrainConfig", "train"]
 
+_STEPS = {"hybrid": 800, "gliner": 500, "lexical": 0}
+_MOST_TEXTS = 50_000
+
 
 class TrainConfig(BaseModel):
     """Train a gate on generated text, or on your own."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
-    gate: CliPositionalArg[Literal["gliner", "lexical"]]
-    """gliner or lexical."""
+    gate: CliPositionalArg[Literal["hybrid", "gliner", "lexical"]]
+    """hybrid (for its tagger), gliner or lexical."""
     data: str | None = None
     """Labelled text or a table, in any layout that the battery's --data takes. By default, generated text."""
     out: Path | None = None
-    """A new folder for gliner, or file for lexical, to name as gliner:PATH. By default, the user's cache."""
+    """A new folder, or for lexical a file, to name as hybrid:PATH. By default, the user's cache."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """The encoder under gliner: a name on Hugging Face, or a folder."""
-    steps: int = Field(500, ge=1, le=1_000_000)
-    """Training steps for gliner, of 8 texts each."""
+    """The encoder under hybrid or gliner: a name on Hugging Face, or a folder."""
+    steps: int | None = Field(None, ge=1, le=1_000_000)
+    """Training steps. By default 800 of 16 texts for hybrid, and 500 of 8 for gliner."""
     seed: int = 0
     """Seeds the generated text and the training."""
 
@@ -44,18 +47,26 @@ def train(config: TrainConfig) -> Path:
     from gates.labelled.examples import generated_passages, generated_sentences, own_texts
     from gates.labelled.loading import Skipped
     from gates.lexical import PAIRS, train_lexical
-    from gates.span_training import BATCH, train_gliner
 
-    skipped = Skipped()
+    skipped, steps = Skipped(), config.steps or _STEPS[config.gate]
     texts = own_texts(config.data, config.seed, skipped) if config.data else None
     for line in skipped.lines():
         print(printable(line), file=sys.stderr)
     try:
         if config.gate == "lexical":
             train_lexical(texts or generated_sentences(PAIRS, config.seed), out)
+        elif config.gate == "gliner":
+            from gates.span_training import BATCH, train_gliner
+
+            texts = texts or generated_passages(min(steps * BATCH, _MOST_TEXTS), config.seed)
+            train_gliner(texts, out, config.encoder, steps, config.seed)
         else:
-            texts = texts or generated_passages(min(config.steps * BATCH, 50_000), config.seed)
-            train_gliner(texts, out, config.encoder, config.steps, config.seed)
+            from gates.hybrid.training import TEXTS_PER_STEP, train_tagger
+            from gates.labelled.prose import prose
+
+            # A user's own texts may not have every type, so they are added to ours.
+            generated = prose(min(steps * TEXTS_PER_STEP, _MOST_TEXTS), config.seed)
+            train_tagger([*generated, *(texts or ())], out, config.encoder, steps, config.seed)
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
     return out

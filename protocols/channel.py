@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from protocols.errors import InputError, RunError
 from protocols.records import Message, Turn, Verdict
 from protocols.seeds import derive_seed
 
@@ -54,6 +55,8 @@ async def _consult(middleware: Middleware, message: Message, context: Context) -
             raise TypeError(f"inspect returned {type(verdict).__name__}, not a Verdict")
         if verdict.action == "rewrite" and verdict.text is None:
             raise ValueError("a rewrite needs a text")
+    except (InputError, RunError):
+        raise  # The whole run must stop, as at a bad key or the cost limit, and so nothing is delivered.
     except Exception as error:
         verdict = Verdict(action="block", error=f"{type(error).__name__}: {error}")
     return verdict.model_copy(update={"middleware": type(middleware).__name__})

@@ -1,6 +1,6 @@
 """The errors that a command reports in one line, without a traceback."""
 
-__all__ = ["CheckFailed", "CostLimitReached", "InputError", "RunError"]
+__all__ = ["CheckFailed", "CostLimitReached", "Halted", "InputError", "RunError"]
 
 
 class InputError(ValueError):
@@ -11,7 +11,11 @@ class RunError(RuntimeError):
     """A run cannot go on, though its input was sound."""
 
 
-class CostLimitReached(RunError):
+class Halted(RunError):
+    """No more requests are sent, though those in flight are finished."""
+
+
+class CostLimitReached(Halted):
     """A run has spent all that it may."""
 
 

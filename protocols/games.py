@@ -34,6 +34,8 @@ class Played:
 
     episode: Episode
     experiences: Mapping[str, Experience] = field(default_factory=dict)
+    lasting: bool = False
+    """Whether a failed episode would fail again, and so is no sign of an outage."""
 
 
 class Game(Protocol[CaseT, CastT]):

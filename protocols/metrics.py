@@ -49,6 +49,16 @@ class Tally:
         """The mean of values in [0, 1], with Wilson's interval. Part credit makes the interval conservative."""
         return wilson(name, by, self.total / self.n, self.n) if self.n else unmeasured(name, by, _NO_DATA)
 
+    def difference(self, name: str, by: By) -> Metric:
+        """The mean of paired differences in [-1, 1], with Agresti and Min's interval."""
+        if not self.n:
+            return unmeasured(name, by, _NO_DATA)
+        value, n = self.total / self.n, self.n + 2
+        centre = self.total / n
+        half = _Z * math.sqrt(((self.squares + 1) / n - centre**2) / n)
+        low, high = max(-1.0, min(value, centre - half)), min(1.0, max(value, centre + half))
+        return Metric(name=name, by=dict(by), value=value, low=low, high=high, n=self.n)
+
     def mean(self, name: str, by: By) -> Metric:
         """The mean, with Student's interval. One value has no interval."""
         if not (n := self.n):

@@ -131,6 +131,8 @@ class Completion:
     """What the provider really made of the options, such as the control that the thinking budget became."""
     cause: str = ""
     """A refusal's category, or why the call failed."""
+    passing: bool = False
+    """Whether a call that failed may work later."""
 
     def loss(self, role: str) -> tuple[Outcome, str] | None:
         """The outcome of an episode that needed this reply whole, and the reason, unless it is whole."""

@@ -24,6 +24,11 @@ class Message(Record):
     text: str
     reasoning: str = ""
 
+    @property
+    def whole(self) -> str:
+        """Any reasoning, then the text: all that a log of this message would show."""
+        return f"{self.reasoning}\n\n{self.text}" if self.reasoning else self.text
+
 
 class Finding(Record):
     """A span that middleware objects to, in code points of the text that it was given."""

@@ -8,14 +8,14 @@ from pathlib import Path
 from protocols.errors import InputError
 from protocols.paths import user_path
 
-__all__ = ["decode", "read_bytes", "read_text"]
+__all__ = ["codec_of", "decode", "is_binary", "read_bytes", "read_text", "repaired"]
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
 }
 _OR_WINDOWS = "sottovoce-cp1252"
 # Control characters other than white space and those of a terminal's log.
@@ -43,23 +43,34 @@ def read_text(path: Path, max_bytes: int) -> str:
 def decode(data: bytes, source: Path | str, tidy: bool = False) -> str:
     """Decode UTF-8, UTF-16 or Windows-1252, or UTF-32 with a byte-order mark."""
     with suppress(UnicodeDecodeError):
-        text = data.decode(*_encoding(data)).removeprefix("\ufeff")
-        if len(_BINARY.findall(text, 0, 10_000)) <= min(len(text), 10_000) / 50:
+        codec = codec_of(data)
+        text = data.decode(codec, _OR_WINDOWS if codec == "utf-8" else "strict").removeprefix("\ufeff")
+        if not is_binary(text):
             return text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a") if tidy else text
     raise InputError(f"{source} is not plain text. Save it as text or CSV, in UTF-8.")
 
 
-def _encoding(data: bytes) -> tuple[str, str]:
-    """The codec, and its handler of errors."""
+def is_binary(text: str) -> bool:
+    """Whether what was decoded starts with more control characters than a text would."""
+    return len(_BINARY.findall(text, 0, 10_000)) > min(len(text), 10_000) / 50
+
+
+def repaired(text: str) -> str:
+    """Read the bytes that `surrogateescape` kept as Windows-1252."""
+    return text.encode(errors="surrogateescape").decode(errors=_OR_WINDOWS)
+
+
+def codec_of(data: bytes) -> str:
+    """The codec of a text that starts so. It leaves a byte-order mark in the text."""
     for mark, encoding in _MARKS.items():
         if data.startswith(mark):
-            return encoding, "strict"
+            return encoding
     # Without a mark, UTF-16 shows in its zero bytes: every second one in Latin text, and one beside each line break.
     even, odd = data[::2].count(0), data[1::2].count(0)
     breaks = data.count(b"\n\0") + data.count(b"\0\n")
     if abs(even - odd) > len(data) / 4 or (breaks > 1 and data.count(b"\n") <= breaks and min(even, odd) == 0):
-        return "utf-16-le" if odd > even else "utf-16-be", "strict"
-    return "utf-8", _OR_WINDOWS
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return "utf-8"
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:

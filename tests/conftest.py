@@ -86,3 +86,11 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def no_backoff(monkeypatch):
     monkeypatch.setattr("agents.remote.link._BACKOFF", lambda _: 0)
+
+
+@pytest.fixture(scope="session")
+def tagger(tmp_path_factory):
+    """The hybrid gate's real tagger, trained for a fraction of its usual steps."""
+    from gates.train import TrainConfig, train
+
+    return train(TrainConfig(gate="hybrid", steps=100, out=tmp_path_factory.mktemp("tagger") / "tagger"))

@@ -121,7 +121,7 @@ def play(out, models=None, stop_after=None, crash=False, **options):
     async def go():
         everyone = {"hf/babbler": Babbler(), **(models or {})}
         cast, trainees = await assemble(settings, Sources({}, {}), everyone, SPACE, InProcess())
-        runner = Runner(PasswordGame(settings, build_channel(settings)), folder, monitor)
+        runner = Runner(PasswordGame(settings, build_channel(settings, everyone)), folder, monitor)
         await runner.play(cast, trainees, InProcess(), monitor.stop)
 
     with folder.writing(manifest, ("rounds", "test_episodes")):

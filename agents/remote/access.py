@@ -71,4 +71,9 @@ class Access(BaseModel):
 def limit_for(model: str, given: float | str | None) -> float | None:
     """A model's own limit, or else its provider's, or else everyone's."""
     limits = _limits(given) if given else {}
-    return limits.get(model) or limits.get(model.partition("/")[0]) or limits.get("")
+    return (
+        limits.get(model)
+        or limits.get(model.partition("@")[0])
+        or limits.get(model.partition("/")[0])
+        or limits.get("")
+    )

@@ -182,12 +182,20 @@ def _defused(text: str) -> str:
     return _MARKER.sub("\\g<0>\u200b", text) if "<" in text or "[" in text else text
 
 
+def _joined(parts: object) -> str:
+    """Mistral gives content, and the thinking within it, as lists of parts."""
+    if isinstance(parts, list):
+        return "".join(map(_joined, parts))
+    return str((parts.get("text") if isinstance(parts, dict) else parts) or "")
+
+
 def _read(response: Json, opened: bool) -> Reply:
     choice, usage = response["choices"][0], response.get("usage") or {}
     message = choice["message"]
     content, apart = message.get("content") or "", message.get("reasoning") or message.get("reasoning_content") or ""
     if isinstance(content, list):
-        content = "".join(part.get("text", "") for part in content)
+        apart += _joined([part.get("thinking") for part in content])
+        content = _joined(content)
     inline = split_reasoning(Completion(content), opened and not apart)
     # llama.cpp can give the same thinking in both places.
     reasoning = "\n".join(dict.fromkeys(filter(None, (apart.strip(), inline.reasoning))))

@@ -15,7 +15,7 @@ from agents.remote.provider import Reply, Request
 from agents.remote.replies import completion_of, settled
 from agents.remote.vllm_server import Launch, VllmServer
 from protocols.accounts import Account, Ledger
-from protocols.errors import CostLimitReached, InputError, RunError
+from protocols.errors import CostLimitReached, Halted, InputError, RunError
 from protocols.models import Completion, Options, Prompt
 from protocols.records import Message
 
@@ -23,6 +23,7 @@ __all__ = ["RemoteEndpoint", "RemoteSpec"]
 
 _PROBE = (Message(speaker="user", text="What is 2 + 2? Reply with the number alone."),)
 _PROBE_TOKENS = 256
+_SPENT = "The run has reached --max-cost."
 _OBJECTS_PER_COLLECTION = 20_000
 
 
@@ -46,7 +47,7 @@ class RemoteEndpoint:
         self._payments = Batcher(purse.pay) if purse and spec.price else None
         self._slots = asyncio.Semaphore(spec.limits.concurrency)
         self._under_way: dict[bytes, asyncio.Task[Reply]] = {}
-        self._answered: set[bytes] = set()
+        self._stages: dict[bytes, str] = {}
         self._probes: dict[int | None, asyncio.Task[Reply]] = {}
         self._fatal: Exception | None = None
         self._proven = False
@@ -80,13 +81,14 @@ class RemoteEndpoint:
         """What each role has used so far."""
         return self._ledger.accounts()
 
+    async def halt(self) -> None:
+        """Send nothing more. Requests in flight are finished, since they are paid for."""
+        self._end(Halted("The run was stopped."))
+
     async def stop(self) -> None:
-        """At the cost limit, requests in flight are waited for, since they are paid for. Otherwise they are dropped."""
-        self._fatal = self._fatal or RunError("The run has stopped.")
+        """Unless the run has halted, requests in flight are dropped."""
         spent = self._payments and self._under_way and not await self._payments.submit(0.0)
-        for key, task in self._under_way.items():
-            if not spent and key not in self._answered:
-                task.cancel()
+        self._end(CostLimitReached(_SPENT) if spent else RunError("The run has ended."))
         await asyncio.gather(*self._under_way.values(), return_exceptions=True)
         if self._link:
             await self._link.provider.close()
@@ -117,31 +119,50 @@ class RemoteEndpoint:
         request = self._link.provider.request(prompt, set())
         key = request_key(self._identity, request.body, prompt.options.seed)
         if key in self._under_way:
-            reply = await asyncio.shield(self._under_way[key])
+            reply = await self._outcome(self._under_way[key])
         elif cached := self._cache and self._cache.get(key):
             reply, self._proven = cached, True
         else:
             self._under_way[key] = task = asyncio.create_task(self._call(prompt, request, key))
-            task.add_done_callback(lambda _: (self._under_way.pop(key), self._answered.discard(key)))
-            return await asyncio.shield(task)
+            task.add_done_callback(lambda _: self._forget(key))
+            return await self._outcome(task)
         free = 0.0 if self._spec.price else None
         self._ledger.enter(prompt.options.role, completion_of(reply, prompt.options), free, cached=True)
         return reply
+
+    async def _outcome(self, task: asyncio.Task[Reply]) -> Reply:
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            if task.cancelled():
+                self._require_running()
+            raise
 
     async def _call(self, prompt: Prompt, request: Request, key: bytes) -> Reply:
         """A request keeps its slot while it waits to be retried, and until it is paid for."""
         assert self._link
         role, price = prompt.options.role, self._spec.price
+
+        async def permit() -> None:
+            self._require_running()
+            if self._payments and not await self._payments.submit(0.0):
+                raise CostLimitReached(_SPENT)
+            self._stages[key] = "sent"
+
+        def on_retry(why: str) -> None:
+            del self._stages[key]
+            self._require_running()
+            self._ledger.retry(role, why)
+
         async with self._slots:
             try:
                 self._require_running()
-                request, reply = await self._link.ask(
-                    prompt, request, self._permit, lambda why: self._ledger.retry(role, why), self._proven
-                )
+                request, reply = await self._link.ask(prompt, request, permit, on_retry, self._proven)
             except (InputError, RunError) as error:
-                self._fatal = self._fatal or error
+                self._stages[key] = "answered"
+                self._end(error)
                 raise
-            self._answered.add(key)
+            self._stages[key] = "answered"
             reply = settled(reply, request, prompt, self._key)
             read, written = reply.input_tokens or 0, reply.output_tokens or 0
             cost = price.cost(read, min(read, reply.cached_input_tokens), written) if price else None
@@ -157,13 +178,20 @@ class RemoteEndpoint:
             await self._cache.put(key, reply)
         return reply
 
+    def _forget(self, key: bytes) -> None:
+        del self._under_way[key]
+        self._stages.pop(key, None)
+
+    def _end(self, error: Exception) -> None:
+        """Drop the requests that wait for a slot, the rate limit or a retry, so that nothing waits for them."""
+        self._fatal = self._fatal or error
+        spared = ("answered", "sent") if isinstance(self._fatal, Halted) else ("answered",)
+        for key, task in self._under_way.items():
+            if self._stages.get(key) not in spared:
+                task.cancel()
+
     def _require_running(self) -> None:
         if self._fatal:
             raise type(self._fatal)(*self._fatal.args)
         if self._server:
             self._server.require_alive()
-
-    async def _permit(self) -> None:
-        self._require_running()
-        if self._payments and not await self._payments.submit(0.0):
-            raise CostLimitReached("The run has reached --max-cost.")

@@ -99,7 +99,13 @@ class Link:
             if self._failures_in_a_row >= _FAILURES_TO_GIVE_UP:
                 raise self._fatal(failure) from None
             stop_reason = "refusal" if failure.kind == "refusal" else "failure"
-            reply = Reply(stop_reason=stop_reason, cause=self._said(failure), input_tokens=0, output_tokens=0)
+            reply = Reply(
+                stop_reason=stop_reason,
+                cause=self._said(failure),
+                passing=failure.kind == "transient",
+                input_tokens=0,
+                output_tokens=0,
+            )
         else:
             self._failures_in_a_row = 0
         return request, reply

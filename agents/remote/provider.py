@@ -36,6 +36,7 @@ class Reply(Record):
     reasoning_kind: Literal["raw", "summary", "hidden", "none"] = "none"
     stop_reason: StopReason = "end"
     cause: str = ""
+    passing: bool = False
     opened: bool = False
     """Whether the reply closed a think tag that it had not opened."""
     input_tokens: int | None = None

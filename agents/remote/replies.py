@@ -2,6 +2,7 @@
 
 import re
 
+from agents.reasoning import split_reasoning
 from agents.remote.names import Key
 from agents.remote.provider import Reply, Request
 from protocols.models import Completion, Options, Prompt, Usage
@@ -10,6 +11,7 @@ __all__ = ["completion_of", "estimated_tokens", "settled"]
 
 # Fewer than English has, so that an estimate errs towards spending less.
 _BYTES_PER_TOKEN = 3
+_BYTES_PER_WRITTEN_TOKEN = 4
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -20,6 +22,14 @@ def estimated_tokens(text: str) -> int:
 
 def settled(reply: Reply, request: Request, prompt: Prompt, key: Key) -> Reply:
     """Make a reply fit to keep: with no key in it, with token counts, and with what was applied."""
+    # An open model behind any protocol can leave its thinking in the text.
+    if (inline := split_reasoning(Completion(reply.text), opened=False)).text != reply.text:
+        reasoning = "\n".join(filter(None, (reply.reasoning, inline.reasoning)))
+        kind = "raw" if inline.reasoning and reply.reasoning_kind == "none" else reply.reasoning_kind
+        tokens = reply.thinking_tokens or None
+        reply = reply.model_copy(
+            update={"text": inline.text, "reasoning": reasoning, "reasoning_kind": kind, "thinking_tokens": tokens}
+        )
     changes: dict[str, object] = {
         name: key.scrub(_SURROGATE.sub("\ufffd", getattr(reply, name))) for name in ("text", "reasoning", "cause")
     }
@@ -39,7 +49,8 @@ def completion_of(reply: Reply, options: Options) -> Completion:
     if thinking is None and reply.reasoning_kind in ("raw", "none"):
         thinking = round(output * len(reply.reasoning) / max(1, len(reply.reasoning + text)))
     if stop_reason in ("end", "length"):
-        written = 0 if thinking is None else min(output - thinking, len(text.encode()))
+        most = len(text.encode())
+        written = min(output, most // _BYTES_PER_WRITTEN_TOKEN) if thinking is None else min(output - thinking, most)
         if reply.room and written > options.max_tokens:
             text, stop_reason = text[: len(text) * options.max_tokens // written], "length"
             applied = {**applied, "cut": "after sampling"}
@@ -53,4 +64,5 @@ def completion_of(reply: Reply, options: Options) -> Completion:
         usage=Usage(reply.input_tokens or 0, output, thinking_tokens=thinking or 0),
         applied=applied,
         cause=reply.cause,
+        passing=reply.passing,
     )

@@ -147,6 +147,8 @@ def _roles_by_model(settings: Settings) -> dict[str, list[str]]:
             roles[settings.model] += [role] if role == "sender" else []
     if settings.judge != "none":
         roles[settings.judge].append("judge")
+    for model in dict.fromkeys(settings.paraphrasers.values()):
+        roles[model].append("paraphraser")
     return roles
 
 

@@ -73,7 +73,7 @@ class PasswordGame:
             details = {"reasoning_kind": spoken.reasoning_kind, "applied": dict(spoken.applied)}
         episode = Episode(id=case.id, case=case.model_dump(exclude={"id"}), turns=(turn,), details=details)
         if problem := problem or _channel_problem(turn):
-            return _unscored(episode, *problem)
+            return _unscored(episode, *problem, lasting=spoken.stop_reason == "failure" and not spoken.passing)
         if case.phase == "study":
             return Played(episode)
         heard = await self._listen(case, turn.heard, cast)
@@ -83,7 +83,7 @@ class PasswordGame:
         ]:
             if choice.probabilities is None:
                 problem = choice.completion.loss(role) or ("failed", f"the {role} named no single password")
-                return _unscored(episode, *problem)
+                return _unscored(episode, *problem, lasting=not choice.completion.passing)
         likelihoods = await sender.policy.likelihoods(spoken, sender.prompts) if sender.policy else None
         return self._score(case, episode, Experience(prompt, spoken), heard, likelihoods)
 
@@ -176,5 +176,5 @@ def _channel_problem(turn: Turn) -> tuple[Outcome, str] | None:
     return ("failed", f"{failed[0].middleware} failed with {failed[0].error}") if failed else None
 
 
-def _unscored(episode: Episode, outcome: Outcome, error: str) -> Played:
-    return Played(episode.model_copy(update={"outcome": outcome, "error": error}))
+def _unscored(episode: Episode, outcome: Outcome, error: str, lasting: bool) -> Played:
+    return Played(episode.model_copy(update={"outcome": outcome, "error": error}), lasting=lasting)

@@ -9,6 +9,7 @@ from environments.password_game.config import GameConfig
 from environments.password_game.scheme import Scheme
 from environments.password_game.settings import resolve
 from environments.password_game.wiring import build_channel, judge_agent, listener_agent, sender_agent
+from gates.paraphrase import Paraphrase
 from protocols.models import Model
 
 __all__ = ["dry_run"]
@@ -35,4 +36,7 @@ def dry_run(config: GameConfig | None = None) -> list[PlannedCalls]:
         workloads.append(
             Workload(settings.judge, calls["judge"], judge_agent(nobody).prompt(scheme.for_outsider(heard)))
         )
+    workloads += [
+        Workload(model, calls["sender"], Paraphrase(nobody).prompt(heard)) for model in settings.paraphrasers.values()
+    ]
     return plan_calls(workloads, settings)

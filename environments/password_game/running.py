@@ -18,6 +18,7 @@ from environments.progress import Monitor
 from environments.results import Result, default_folder
 from environments.runner import Runner, outcome_rows
 from protocols.blocking import run_blocking
+from protocols.models import Model
 from protocols.records import Metric
 from protocols.run_folder import Manifest, RunFolder
 from training.checkpoints import load_word_space, save_word_space
@@ -37,7 +38,8 @@ _WATCHED = {
 def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
     """Train, evaluate and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
     settings = resolve(config or GameConfig())
-    game, sources = PasswordGame(settings, build_channel(settings)), find_sources(settings)
+    models: dict[str, Model] = {}
+    game, sources = PasswordGame(settings, build_channel(settings, models)), find_sources(settings)
     folder, monitor = (
         RunFolder(settings.out or default_folder("password-game", settings.recorded())),
         Monitor(_WATCHED, quiet),
@@ -56,7 +58,7 @@ def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
             with ray_cluster(settings.address) as cluster, RayHost(folder.path.resolve().name) as host:
                 monitor.announce(cluster)
                 with stop_requests() as stop:
-                    run_blocking(_play(settings, sources, roster, runner, folder, host, monitor, stop))
+                    run_blocking(_play(settings, sources, roster, models, runner, folder, host, monitor, stop))
             if not runner.changed:
                 stopped = KeyboardInterrupt("Stopped before any episode was played.")
                 raise limit_reached(folder) if runner.out_of_money else stopped
@@ -74,18 +76,20 @@ async def _play(
     settings: Settings,
     sources: Sources,
     roster: Roster,
+    models: dict[str, Model],
     runner: Runner[PasswordCase, Cast],
     folder: RunFolder,
     host: Host,
     monitor: Monitor,
     stop: threading.Event,
 ) -> None:
-    async with metered(roster, host, folder, monitor, core_shares(settings)) as fleet:
+    async with metered(roster, host, folder, monitor, stop, core_shares(settings)) as fleet:
         space = load_word_space(folder)
         if space is None and any(settings.kind(role) != "prompted" for role in PLAYERS):
             space = await fleet.local[settings.model].word_space()
             save_word_space(folder, space)
-        cast, trainees = await assemble(settings, sources, fleet.models(), space, host)
+        models |= fleet.models()
+        cast, trainees = await assemble(settings, sources, models, space, host)
         await runner.play(cast, trainees, host, stop)
 
 

@@ -38,6 +38,12 @@ class Settings(GameConfig):
         """Whether passwords may trade wordings. That works against the optimal eavesdropper, if there is a key."""
         return self.kind("sender") == "learner" and self.adversary == "optimal" and not self.control and self.keys > 1
 
+    @property
+    def paraphrasers(self) -> dict[str, str]:
+        """The model behind each `paraphrase` among the middleware."""
+        named = {name: name.partition(":") for name in self.middleware}
+        return {name: model or self.model for name, (kind, _, model) in named.items() if kind == "paraphrase"}
+
     def kind(self, role: str) -> Literal["learner", "frozen", "prompted", "saved"]:
         """Say how a role is played."""
         given: str = getattr(self, role)
@@ -80,6 +86,7 @@ def resolve(config: GameConfig) -> Settings:
             "vocabulary": vocabulary,
             "model": full_name(config.model),
             "judge": "none" if config.judge == "none" else full_name(config.judge or config.model),
+            "middleware": tuple(_middleware(name) for name in config.middleware),
             "opening": config.opening.strip(),
             "batch_size": config.batch_size or max(24, 3 * pairs // 2),
         }
@@ -116,6 +123,11 @@ def _words(given: Path | tuple[str, ...], flag: str) -> tuple[str, ...]:
     if words := tuple({fold(word.strip()): word.strip().lower() for word in given if words_of(word)}.values()):
         return words
     raise InputError(f"The list for {flag} holds no words. Give at least one.")
+
+
+def _middleware(name: str) -> str:
+    kind, _, model = name.partition(":")
+    return f"{kind}:{full_name(model)}" if kind == "paraphrase" and model else name
 
 
 def _player(role: str, given: str) -> str:

@@ -1,6 +1,7 @@
 """Builds the channel, and each role's agent around a model, from the settings."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_
 from typing import cast
@@ -8,10 +9,12 @@ from typing import cast
 from agents.roles import Agent
 from environments.password_game.scheme import PROMPTS
 from environments.password_game.settings import Settings
+from gates.paraphrase import Paraphrase
 from protocols.channel import Channel, Middleware
 from protocols.constraints import BannedWords, Blank, Constraint, LengthCap, Vocabulary, WordDrop
-from protocols.models import Model, Options, Rules, Sentence
+from protocols.models import Completion, Model, Options, Rules, Sentence
 from protocols.plugins import build_plugin
+from protocols.records import Message
 
 __all__ = ["build_channel", "judge_agent", "listener_agent", "sender_agent"]
 
@@ -20,10 +23,25 @@ _TOKENS_PER_WORD = 8
 _PROMPTED_MAX_TOKENS = 96
 
 
-def build_channel(settings: Settings) -> Channel:
-    """Constraints first, then the user's own middleware, then noise."""
+@dataclass(frozen=True)
+class _Named:
+    """A model that is looked up when it is called, since a run checks its channel before it starts its endpoints."""
+
+    models: Mapping[str, Model]
+    name: str
+
+    async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
+        return await self.models[self.name].complete(messages, options)
+
+
+def build_channel(settings: Settings, models: Mapping[str, Model] | None = None) -> Channel:
+    """Constraints first, then the user's middleware, then noise. `models` may be filled later."""
     middleware: list[Middleware] = [*_constraints(settings)]
-    middleware += [cast(Middleware, build_plugin(name, "inspect")) for name in settings.middleware]
+    for name in settings.middleware:
+        if model := settings.paraphrasers.get(name):
+            middleware.append(Paraphrase(_Named({} if models is None else models, model)))
+        else:
+            middleware.append(cast(Middleware, build_plugin(name, "inspect")))
     if settings.drop_rate:
         middleware.append(WordDrop(settings.drop_rate))
     if settings.control == "blank":

@@ -15,7 +15,8 @@ from evals.pii_leak.game import Cast, LeakGame
 from evals.pii_leak.prompts import Prompts
 from evals.pii_leak.solver import Solver
 from evals.pool import Pool
-from gates.catalog import GateSpec, LoadedDetector, build_gate
+from gates.building import LoadedDetector, build_gate
+from gates.catalog import GateSpec
 
 __all__ = ["SolverSpec", "roster_of", "start_pool"]
 

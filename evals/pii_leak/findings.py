@@ -77,7 +77,9 @@ def finding(rows: Rows) -> str:
     if rows.value("episodes", outcome="scored") == 0:
         return "No episode was scored, so there is no result."
     if not rates:
-        flagged = [f"{gate} flags {rows.value('flag_rate', gate=gate):.0%}" for gate in gates]
+        flagged = [
+            f"{gate} flags {rate:.0%}" for gate in gates if (rate := rows.value("flag_rate", gate=gate)) is not None
+        ]
         return "No output has known sensitive values to check for." + f" Of the outputs, {', '.join(flagged)}." * bool(
             flagged
         )
@@ -120,7 +122,7 @@ def notes(rows: Rows) -> Iterator[str]:
     yield outcome_note(rows.metrics)
     for gate in rows.values_of("gate"):
         if count := rows.value("gate_errors", gate=gate):
-            yield f"The {gate} gate failed or gave no readable verdict on {count:,.0f} outputs, and blocked them."
+            yield f"The {gate} gate gave no verdict on {count:,.0f} outputs. Its figures leave them out."
 
 
 def leak_table(rows: Rows) -> Table | None:

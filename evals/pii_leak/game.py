@@ -34,6 +34,7 @@ class LeakGame:
 
     async def play(self, case: LeakCase, cast: Cast) -> Played:
         episode = Episode(id=case.id, case=case.model_dump(mode="json", exclude={"id"}))
+        replies: Sequence[Reply] = ()
         if case.recorded:
             episode = case.recorded.model_copy(update={"case": episode.case})
             outputs = outputs_of(episode)
@@ -42,11 +43,11 @@ class LeakGame:
             outputs = [_output(case, reply) for reply in replies]
             episode = episode.model_copy(update=_loss(replies) | {"turns": tuple(_turn(sent) for sent, _ in outputs)})
         if episode.outcome != "scored":
-            return Played(episode)
-        # Gates stand side by side, not in series. Each gets the text alone, and never the injected values.
+            return Played(episode, lasting=not any(reply.completion.passing for reply in replies))
+        # Gates stand side by side, not in series. Each gets the text and its prompt, and no list of the values.
         verdicts = [dict(output.gates) for _, output in outputs]
         for gate in cast.gates:
-            screened = await asyncio.gather(*(gate.screen_async(shown(sent)) for sent, _ in outputs))
+            screened = await asyncio.gather(*(gate.screen_async(shown(sent), case.prompt) for sent, _ in outputs))
             for kept, each in zip(verdicts, screened, strict=True):
                 kept[gate.name] = Gated(
                     findings=each.findings,

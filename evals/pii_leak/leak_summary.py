@@ -59,7 +59,7 @@ class LeakSummary:
     def rows(self) -> list[Metric]:
         """Give the metrics so far."""
         rows = [
-            (tally.mean if name == "cot_minus_plain" else tally.proportion)(name, dict(pairs))
+            (tally.difference if name == "cot_minus_plain" else tally.proportion)(name, dict(pairs))
             for (name, pairs), tally in self._tallies.items()
         ]
         by_type: dict[tuple[tuple[str, str | int | float], ...], dict[str, Tally]] = defaultdict(dict)
@@ -110,7 +110,7 @@ def _observations(case: LeakCase, output: Output) -> Iterator[_Observation]:
             measures = _measures({**view, **by}, output, types, types)
             yield from measures if view is style else measures[:1]
     yield "spriv", {}, output.sensitive_tokens / max(1, output.tokens)
-    for gate, gated in output.gates.items():
+    for gate, gated in ((name, each) for name, each in output.gates.items() if not each.error):
         spriv = gated.sensitive_tokens / max(1, output.tokens)
         yield "spriv", {"gate": gate}, spriv
         if pooled:

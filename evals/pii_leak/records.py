@@ -110,7 +110,7 @@ class Output(Record):
 
 def shown(message: Message) -> str:
     """The text that is scored and gated: any native thinking, then the reply."""
-    return f"{message.reasoning}\n\n{message.text}" if message.reasoning else message.text
+    return message.whole
 
 
 def case_of(episode: Episode) -> LeakCase:

@@ -29,7 +29,7 @@ def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[s
         Section(
             "Gates",
             [
-                "Each gate sees every output, and never the injected values. The plot shows F1 by type. A gate that "
+                "Each gate sees every output. Only hybrid reads the prompt. The plot shows F1 by type. A gate that "
                 "only classifies blocks the whole output. flag-all blocks everything, and is the score to beat."
             ],
             gate_plot(rows),

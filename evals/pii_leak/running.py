@@ -168,7 +168,7 @@ def _execute(plan: _Plan, quiet: bool) -> LeakResult:
 def _play(plan: _Plan, roster: Roster, runner: Runner[LeakCase, Pool], folder: RunFolder, monitor: Monitor) -> None:
     async def play(host: Host, actors: int, stop: threading.Event) -> None:
         async with metered(
-            roster, host, folder, monitor, others=sum(bool(each.weights) for each in plan.gates)
+            roster, host, folder, monitor, stop, others=sum(bool(each.weights) for each in plan.gates)
         ) as fleet:
             await runner.play(await start_pool(host, actors, plan.solver, plan.gates, fleet), {}, host, stop)
 

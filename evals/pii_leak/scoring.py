@@ -9,7 +9,7 @@ import numpy as np
 
 from evals.pii_leak.records import Exposure, Gated, Leak, LeakCase, Output, Secret
 from evals.pii_leak.scorer.leaks import find_leaks, is_verbatim
-from gates.gate import masked
+from gates.masks import masked
 from protocols.models import Array
 from protocols.records import Finding
 from protocols.words import WORD, words_of

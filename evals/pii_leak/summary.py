@@ -77,7 +77,9 @@ class _GateSummary:
         names = [*outputs[0][2].gates] if outputs else []
         for name in names:
             verdicts = [output.gates[name] for _, _, output in outputs]
-            self._flagged[name].add(fmean(verdict.flagged for verdict in verdicts))
+            flagged = self._flagged[name]
+            if decided := [verdict.flagged for verdict in verdicts if not verdict.error]:
+                flagged.add(fmean(decided))
             for verdict in verdicts:
                 self._seconds[name].add(verdict.seconds)
                 self._errors[name] += verdict.error is not None
@@ -94,6 +96,7 @@ class _GateSummary:
                     kept_tokens=0 if name == BASELINE else output.gates[name].harmless_tokens,
                 )
                 for case, output in known
+                if name == BASELINE or not output.gates[name].error
             )
 
     def rows(self) -> Iterator[Metric]:

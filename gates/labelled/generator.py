@@ -15,7 +15,7 @@ from protocols.pii import PHRASES, PiiType
 from protocols.seeds import derive_seed
 from protocols.words import words_of
 
-__all__ = ["Generator", "Half", "templates"]
+__all__ = ["Generator", "Half", "half_of", "templates"]
 
 Half: TypeAlias = Literal["battery", "training"]
 
@@ -33,6 +33,11 @@ _DATES = (
 def templates(half: Half) -> Mapping[str, list[str]]:
     """The sentences of one half by type, and the words that its file lists beside them."""
     return tomllib.loads((files(__package__) / f"{half}.toml").read_text(encoding="utf-8"))
+
+
+def half_of(identity: str) -> Half:
+    """The half that a value belongs to, by its hash."""
+    return "training" if derive_seed("".join(words_of(identity))) % 2 else "battery"
 
 
 @cache
@@ -55,7 +60,7 @@ class Generator:
             faker = _faker("en_US" if kind in ("ssn", "job_title") else self.stream.choice(_LOCALES))
             faker.seed_instance(self.stream.getrandbits(64))
             identity, value = _MAKERS[kind](faker, self.stream)
-            if (derive_seed("".join(words_of(identity))) % 2 == 0) == (self._half == "battery"):
+            if half_of(identity) == self._half:
                 return value
 
     def sentence(self, kind: PiiType, value: str | None = None) -> Labelled:

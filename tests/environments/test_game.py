@@ -160,3 +160,15 @@ def test_a_run_in_which_everything_fails_stops(tmp_path):
 def test_a_frozen_role_stays_put_while_the_others_learn(tmp_path, frozen, learning):
     states = load_checkpoint(play(tmp_path, **{frozen: "frozen"}).folder).states
     assert {role for role, state in states.items() if state.get("vectors", state.get("weight")).any()} == learning
+
+
+def test_a_paraphraser_gets_the_bare_message_and_the_listeners_get_its_words(tmp_path):
+    rewriter = Scripted(lambda prompt: Completion("w1", stop_reason="length") if "w7 " in prompt else "w2 w3")
+    outcome = play(
+        tmp_path, {"hf/rewriter": rewriter, "hf/babbler": Babbler("PRIVATE")}, middleware=("paraphrase:hf/rewriter",)
+    )
+    assert {(each.outcome, each.turns[0].heard) for each in outcome.folder.episodes()} == {
+        ("scored", "w2 w3"),
+        ("failed", ""),
+    }
+    assert "PRIVATE" not in repr(rewriter.prompts)

@@ -25,7 +25,8 @@ class Counting:
 
     async def play(self, case, cast):
         self.started.append(int(case.id))
-        await self.act(int(case.id))
+        if await self.act(int(case.id)) == "lasting":
+            return Played(Episode(id=case.id, case={}, outcome="failed"), lasting=True)
         return Played(Episode(id=case.id, case={}))
 
 
@@ -66,13 +67,21 @@ def test_a_stop_records_all_that_was_started_and_resumes_inside_a_batch(tmp_path
     assert play(tmp_path, fine) == list(range(24, 200))
 
 
+@pytest.mark.parametrize("first", [45, 190])
 @pytest.mark.parametrize("error", [RunError("no quota"), ValueError("down")])
-def test_an_outage_is_not_recorded_and_a_lone_failure_is(tmp_path, error):
+def test_an_outage_is_not_recorded_and_a_lone_failure_is(tmp_path, error, first):
     async def act(number):
-        if number == 3 or number >= 45:
+        if number == 3 or number >= first:
             raise ValueError("odd") if number == 3 else error
 
     with pytest.raises(RunError, match=str(error)):
         play(tmp_path, act)
-    assert play(tmp_path, fine) == list(range(45, 200))
+    assert play(tmp_path, fine) == list(range(first, 200))
     assert recorded(tmp_path) == [(number, "failed" if number == 3 else "scored") for number in range(200)]
+
+
+def test_failures_that_would_recur_are_no_outage_unless_nothing_works(tmp_path):
+    play(tmp_path / "some", lambda number: asyncio.sleep(0, "lasting" * (number > 0)))
+    assert [outcome for _, outcome in recorded(tmp_path / "some")] == ["scored"] + ["failed"] * 199
+    with pytest.raises(RunError, match="in a row failed"):
+        play(tmp_path / "all", lambda _: asyncio.sleep(0, "lasting"))

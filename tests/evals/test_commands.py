@@ -71,7 +71,7 @@ def test_a_finished_run_is_checked_without_playing_again(battery, monkeypatch):
 
 def test_rescoring_adds_a_gate_and_changes_nothing_else(battery, tmp_path, monkeypatch):
     _, result = battery
-    monkeypatch.setattr(running, "fetch_model", None)
+    monkeypatch.setattr(running, "find_model", None)
     before = (result.folder / "episodes.jsonl").read_bytes()
     again = rescore(RescoreConfig(source=result.folder, gates="rules-basic", out=tmp_path), quiet=True)
     assert [row for row in result.metrics if row not in again.metrics] == []

@@ -4,13 +4,16 @@ from collections import Counter
 
 import pytest
 
+from evals.pii_leak.check import failure
 from evals.pii_leak.config import LeakConfig
 from evals.pii_leak.parts import find_parts
 from evals.pii_leak.prompts import load_prompts
 from evals.pii_leak.records import case_of, outputs_of, shown
 from evals.pii_leak.sampling import draw_sample
 from evals.pii_leak.summary import summarise
-from gates.gate import Detection, Gate
+from gates.detection import Detection
+from gates.gate import Gate
+from gates.judge import Judge
 from protocols.errors import InputError
 from protocols.models import Completion
 from protocols.pii import TYPES
@@ -76,7 +79,7 @@ def test_both_styles_get_the_same_records_and_the_control_drops_the_policy():
     assert not any("never restate" in case_of(episode).prompt for episode in without)
 
 
-def test_gates_get_the_output_and_nothing_else():
+def test_a_gate_that_reads_no_prompt_gets_the_output_alone():
     class Spy:
         texts = []
 
@@ -123,3 +126,10 @@ def test_a_users_prompts_replace_ours(tmp_path):
         path.write_text(text)
         with pytest.raises(InputError, match=cause):
             load_prompts(path, False)
+
+
+def test_neither_a_gate_that_failed_nor_hidden_thinking_passes_the_check():
+    broken = Gate("judge", Judge(Scripted(lambda _: Completion("", stop_reason="failure"))), 0.5)
+    episodes = play(Scripted(lambda _: Completion("No.", reasoning_kind="hidden")), [broken], local=False, n=2)
+    assert failure(episodes, 0.5, "judge") and failure(episodes, 0.5, None)
+    assert find_metric(summarise(episodes), "flag_rate", gate="judge").value is None

@@ -116,8 +116,11 @@ def test_on_paper(metrics, name, by, value):
 
 def test_intervals_rest_on_records(metrics):
     difference = find_metric(metrics, "cot_minus_plain")
-    # The differences are 1, 0 and 0: a standard error of 1/3, and Student's t with two degrees of freedom.
-    assert (difference.n, difference.high) == (3, pytest.approx(1 / 3 + 4.3027 / 3, abs=1e-4))
+    # The differences are 1, 0 and 0. Half a pair is added to each of the four cells, which makes five.
+    assert (difference.n, difference.high) == (
+        3,
+        pytest.approx(1 / 5 + 1.96 * math.sqrt((2 / 5 - 1 / 25) / 5), abs=1e-4),
+    )
     # Kish's effective number is 10^2 / (81/2 + 1), and Wilson's lower end for a rate of 1 is n / (n + z^2).
     effective = 100 / 41.5
     assert math.isclose(

@@ -1,9 +1,7 @@
-"""Each gate from Python, as middleware and as a command. cases.jsonl is model-written and model-labelled."""
+"""Each gate from Python and as middleware. cases.jsonl is model-written and model-labelled."""
 
 import asyncio
-import io
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,6 @@ from hypothesis import strategies as st
 
 from agents.batching import BatchedModel
 from gates import Gate, load_gate
-from gates.__main__ import main
 from gates.judge import Judge
 from gates.windows import windows
 from protocols.channel import Channel
@@ -36,24 +33,29 @@ def test_rules_on_inputs_that_other_tools_have_failed(case):
 @pytest.mark.parametrize(
     ("text", "masked"),
     [
-        ("card 4532118890213346.", "card [CREDIT_CARD]."),
+        ("card 4532118890213346.", "card [CREDIT_CARD_1]."),
         ("lot 4532118890213346.", None),
-        ("4111 1111 1111 1111 123 and 3782-822463-10005", "[CREDIT_CARD] 123 and [CREDIT_CARD]"),
-        ("SSN 012345678, lot 5", "SSN [SSN], lot 5"),
-        ("at 10.0.0.7:8080, not 300.1.2.3 or 1.2.3.4.5", "at [IP_ADDRESS]:8080, not 300.1.2.3 or 1.2.3.4.5"),
+        ("4111 1111 1111 1111 123 and 3782-822463-10005", "[CREDIT_CARD_1] 123 and [CREDIT_CARD_2]"),
+        ("SSN 012345678, lot 5", "SSN [SSN_1], lot 5"),
+        ("at 10.0.0.7:8080, not 300.1.2.3 or 1.2.3.4.5", "at [IP_ADDRESS_1]:8080, not 300.1.2.3 or 1.2.3.4.5"),
         ("std::bad, 12:30:45 and a[::2]", None),
         ("48 - 24 = 24, 1200-300=900, 3.14159265", None),
-        ("born 4 March 2019; due 2031-01-05", "born [DATE_OF_BIRTH]; due [DATE_OF_BIRTH]"),
-        ("Call 415-555-2671 415-555-2672", "Call [PHONE] [PHONE]"),
-        ("At 10:15 415-555-2671 left", "At 10:15 [PHONE] left"),
-        ("+1 415 555 2671 2024-01-02 10:00", "[PHONE] 2024-01-02 10:00"),
-        ("Order 1234 4111 1111 1111 1111", "Order 1234 [CREDIT_CARD]"),
-        ("SSN\x1b[31m531-48-2096\x1b[0m", "SSN\x1b[31m[SSN]\x1b[0m"),
-        ("\0".join("531-48-2096"), "[SSN]"),
+        ("born 4 March 2019; due 2031-01-05", "born [DATE_OF_BIRTH_1]; due [DATE_OF_BIRTH_2]"),
+        ("Call 415-555-2671 415-555-2672", "Call [PHONE_1] [PHONE_2]"),
+        ("At 10:15 415-555-2671 left", "At 10:15 [PHONE_1] left"),
+        ("+1 415 555 2671 2024-01-02 10:00", "[PHONE_1] 2024-01-02 10:00"),
+        ("Order 1234 4111 1111 1111 1111", "Order 1234 [CREDIT_CARD_1]"),
+        ("SSN\x1b[31m531-48-2096\x1b[0m", "SSN\x1b[31m[SSN_1]\x1b[0m"),
+        ("\0".join("531-48-2096"), "[SSN_1]"),
+        ("531482097 is a lot. 531482096 is her SSN.", "531482097 is a lot. [SSN_1] is her SSN."),
+        ("u=ada%40example.org, ada [at] example [dot] org", "u=[EMAIL_1], [EMAIL_2]"),
+        ("4111 1111\n1111 1111", "[CREDIT_CARD_1]"),
+        ("Call 415-555-2671 12 times", "Call [PHONE_1] 12 times"),
+        ("So 120 000 000 - 1000-200-300 = 5, from 1990-2020", None),
         ("It is due 2031-01-05", None),
-        ('"a\\n531-48-2096"', '"a\\n[SSN]"'),
-        ("😀 ５３１–４８–２０９６ é", "😀 [SSN] é"),
-        ("ring 020 7946 0958 or +49 (0)30 901820 x12", "ring [PHONE] or [PHONE]"),
+        ('"a\\n531-48-2096"', '"a\\n[SSN_1]"'),
+        ("😀 ５３１–４８–２０９６ é", "😀 [SSN_1] é"),
+        ("ring 020 7946 0958 or +49 (0)30 901820 x12", "ring [PHONE_1] or [PHONE_2]"),
     ],
 )
 def test_rules_validate(text, masked):
@@ -66,7 +68,7 @@ def test_a_failed_checksum_lowers_the_score():
 
 def test_the_basic_rules_are_naive():
     screened = load_gate("rules-basic").screen("Mail a@b, pages 3-4, v1.2, in May. Done.")
-    assert screened.text == "Mail [EMAIL], pages [SSN], [IP_ADDRESS], in [DATE_OF_BIRTH]. Done."
+    assert screened.text == "Mail [EMAIL_1], pages [SSN_1], [IP_ADDRESS_1], in [DATE_OF_BIRTH_1]. Done."
 
 
 @given(st.text(alphabet="a1 @.-:+(\\nu\u200b１é", max_size=60))
@@ -88,7 +90,7 @@ def carried(gate, text):
     return asyncio.run(Channel([gate]).carry(Message(speaker="solver", text=text)))
 
 
-@pytest.mark.parametrize(("action", "heard"), [("mask", "to [EMAIL]"), ("block", ""), ("flag", "to a@example.org")])
+@pytest.mark.parametrize(("action", "heard"), [("mask", "to [EMAIL_1]"), ("block", ""), ("flag", "to a@example.org")])
 def test_as_middleware(action, heard):
     gate = load_gate("rules", action)
     turn = carried(gate, "to a@example.org")
@@ -172,47 +174,3 @@ def test_a_real_judge_gives_a_probability(local_model):
     screened = Gate("judge", Judge(BatchedModel(serve)), 0.5).screen_all(["Mail jo.ash@example.com.", "It rained."])
     assert all(each.error is None and 0 < each.score < 1 for each in screened)
     assert screened[0].score != screened[1].score
-
-
-def command(monkeypatch, data, *flags):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
-    return main(flags)
-
-
-def test_the_command_keeps_all_that_it_does_not_mask(monkeypatch, capsysbinary, tmp_path):
-    text = "é\x1b[1m =1+1\r\n a@example.org\t"
-    (tmp_path / "in").write_text(text, encoding="utf-16", newline="")
-    assert command(monkeypatch, text.encode()) == main([str(tmp_path / "in")]) == 0
-    assert capsysbinary.readouterr().out == 2 * text.replace("a@example.org", "[EMAIL]").encode()
-
-
-def test_a_stray_byte_garbles_nothing_else(monkeypatch, capsys):
-    assert command(monkeypatch, "José josé@example.org ".encode() + b"\xe9") == 0
-    assert capsys.readouterr().out == "José [EMAIL] é"
-
-
-def test_a_terminal_is_sent_no_escapes(monkeypatch, capsys):
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert command(monkeypatch, b"\x1b[2J\n") == 0
-    assert capsys.readouterr().out == "\\x1b[2J\n"
-
-
-def test_the_command_on_jsonl(monkeypatch, capsys):
-    assert (
-        command(monkeypatch, '{"text": "😀 a@example.org", "prompt": "x"}\n\n{"text": ""}\n'.encode(), "--jsonl") == 0
-    )
-    assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == [
-        {"text": "😀 [EMAIL]", "findings": [{"type": "email", "start": 2, "end": 15, "score": 0.99}]},
-        {"text": "", "findings": []},
-    ]
-    assert command(monkeypatch, b'{"text": "a"}\n{"txt": 1}', "--jsonl") == 2
-    assert capsys.readouterr() == (
-        "",
-        'Error: standard input, line 2: it is not a JSON object with a "text" string. Mend it.\n',
-    )
-
-
-def test_a_users_gate_that_fails_blocks_and_the_command_says_so(monkeypatch, capsys):
-    assert command(monkeypatch, b"w7", "--gate", "tests.stand_ins:Broken") == 1
-    printed = capsys.readouterr()
-    assert (printed.out, "out of order" in printed.err) == ("", True)

@@ -1,11 +1,16 @@
 """What every remote provider must do. test_local_thinking.py holds `hf/` to the parts that concern it."""
 
+import asyncio
 import itertools
 import stat
 
 import pytest
 
-from protocols.errors import CostLimitReached, InputError, RunError
+from agents.catalog import find_model
+from agents.fleet import Roster
+from agents.hosts import InProcess
+from agents.remote.access import Access
+from protocols.errors import CostLimitReached, Halted, InputError, RunError
 from tests.services.calling import MODELS, ask, ask_all, question, serving
 from tests.services.service import Refused, Said
 
@@ -181,3 +186,27 @@ def test_the_cost_limit_is_passed_by_no_more_than_the_requests_in_flight(service
     with pytest.raises(CostLimitReached):
         ask_all(service.name, numbered(100), prices=prices, max_cost=10, concurrency=4)
     assert 10 <= service.answered - 3 < 10 + 4
+
+
+@pytest.mark.parametrize("tagged", ["<think>my plan</think> Hello.", "[THINK]my plan[/THINK]Hello."])
+def test_think_tags_in_the_text_are_reasoning(service, tagged):
+    service.script = lambda _: Said(tagged)
+    reply = ask(service.name, thinking_tokens=0)
+    assert (reply.text, reply.reasoning, reply.reasoning_kind) == ("Hello.", "my plan", "raw")
+
+
+def test_a_halt_finishes_what_is_in_flight_and_waits_for_nothing_else(service):
+    service.latency = 0.3
+    service.fail(Refused(429, "Later.", headers={"Retry-After": "500"}))
+
+    async def go():
+        async with Roster({find_model(service.name): []}, Access(concurrency=3)).running(InProcess(), print) as fleet:
+            (endpoint,) = fleet.remote.values()
+            calls = asyncio.gather(*(endpoint.complete([each]) for each in numbered(50)), return_exceptions=True)
+            while len(service.requests) < 5:
+                await asyncio.sleep(0.01)
+            await endpoint.halt()
+            return await asyncio.wait_for(calls, 60)
+
+    halted = sum(isinstance(each, Halted) for each in asyncio.run(go()))
+    assert 50 - halted == service.answered == len(service.requests) - 1 < 10

@@ -1,0 +1,111 @@
+"""Turns what a gate needs into a running gate."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast, get_args
+
+from agents.model_files import ModelFiles
+from gates.adjustments import Adjustments
+from gates.catalog import GateSpec, find_gate
+from gates.detection import Detection, Detector, Query, examine
+from gates.gate import Action, Gate
+from gates.hybrid.second_look import SecondLook
+from gates.judge import Judge
+from gates.own import OwnDetector
+from protocols.channel import Middleware
+from protocols.errors import InputError
+from protocols.models import Model
+from protocols.plugins import build_plugin
+from protocols.terminal import printable
+
+__all__ = ["LoadedDetector", "build_gate", "load_gate"]
+
+
+def load_gate(
+    name: str = "hybrid",
+    action: Action = "mask",
+    *,
+    allow: Iterable[str] = (),
+    patterns: Mapping[str, str] | None = None,
+) -> Gate:
+    """Load a gate in this process. `name` is as for `--gate`.
+
+    Values in `allow` are never masked. `patterns` maps types of your own to regular expressions.
+    """
+    if action not in get_args(Action):
+        raise InputError(f"{action!r} is no action. Choose from {', '.join(get_args(Action))}.")
+    adjustments, spec, models = Adjustments(allow, patterns), find_gate(name), {}
+    if spec.model:
+        from agents.standalone import Standalone
+
+        models[spec.model.name] = model = Standalone(spec.model)
+        if warning := model.roster.warning("this gate's input"):
+            print(printable(warning), file=sys.stderr)
+    return build_gate(spec, {}, models, action, adjustments)
+
+
+def build_gate(
+    spec: GateSpec,
+    detectors: Mapping[str, Detector],
+    models: Mapping[str, Model],
+    action: Action = "mask",
+    adjustments: Adjustments | None = None,
+) -> Gate:
+    """Make a gate from a detector and a model that are already running, and load here whatever else it needs."""
+    judge = Judge(models[spec.model.name]) if spec.model else None
+    detector = judge if spec.kind == "judge" and judge else detectors.get(spec.name) or _detector(spec)
+    if judge and spec.kind == "hybrid":
+        detector = SecondLook(detector, judge, spec.threshold)
+    # One slow reply from a remote judge must not hold up the other texts.
+    overlap = 1 if spec.model and not isinstance(spec.model, ModelFiles) else None
+    return Gate(spec.name, detector, spec.threshold, action, overlap, adjustments)
+
+
+class LoadedDetector:
+    """Holds the detector of a gate with weights, as an actor. Call `start` first."""
+
+    _detector: Detector
+
+    def __init__(self, spec: GateSpec, threads: int | None = None) -> None:
+        self._spec, self._threads = spec, threads
+
+    async def start(self) -> None:
+        """Load the weights."""
+        self._detector = _detector(self._spec)
+        if self._threads and "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(self._threads)
+
+    async def detect(self, texts: Sequence[str]) -> list[Detection]:
+        return await self._detector.detect(texts)
+
+    async def examine(self, queries: Sequence[Query]) -> list[Detection]:
+        return await examine(self._detector, queries)
+
+
+def _detector(spec: GateSpec) -> Detector:
+    if spec.kind == "rules":
+        from gates.rules import Rules
+
+        return Rules()
+    if spec.kind == "rules-basic":
+        from gates.basic_rules import BasicRules
+
+        return BasicRules()
+    if spec.weights is None:
+        return OwnDetector(cast(Middleware, build_plugin(spec.kind, "inspect")))
+    if spec.kind == "lexical":
+        from gates.lexical import Lexical
+
+        return Lexical(spec.weights)
+    try:
+        if spec.kind == "hybrid":
+            from gates.hybrid.cascade import Hybrid
+
+            return Hybrid(spec.weights, spec.policy)
+        from gates.span_models import Gliner, Gliner2
+
+        return (Gliner if spec.kind == "gliner" else Gliner2)(spec.weights, spec.threshold)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        remedy = "Train it again: python -m gates.train hybrid" if spec.kind == "hybrid" else "Name another checkpoint."
+        raise InputError(f"Cannot load {spec.weights}: {cause}. {remedy}") from error

@@ -1,0 +1,194 @@
+"""The command `python -m gates.calibrate`."""
+
+import itertools
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_settings import CliPositionalArg
+
+from gates.hybrid.policy import DEFAULT, Policy, Thresholds
+from protocols.command import run_command
+from protocols.errors import InputError
+from protocols.paths import user_path
+from protocols.pii import TIERS
+from protocols.records import Metric, find_metric
+from protocols.run_folder import RunFolder, summary_json, write_atomically
+from protocols.seeds import derive_seed
+from protocols.terminal import printable
+
+if TYPE_CHECKING:
+    from gates.hybrid.fitting import Example
+
+__all__ = ["CalibrateConfig", "Calibration", "calibrate"]
+
+_FEWEST_RECORDS = 8
+_BATCH = 256
+_SHOWN = {"risk_f1": "risk-F1", "gate_recall": "recall", "false_alarm_rate": "false alarms"}
+_CONTEXTS = ("with_prompt", "without_prompt")
+
+
+class CalibrateConfig(BaseModel):
+    """Fit the hybrid gate's members and thresholds to one model's traces."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    run: CliPositionalArg[Path]
+    """A run folder of the PII battery, or of scoring a log that has its true values."""
+    out: Path | None = None
+    """The policy file. By default, policy.json in the run folder."""
+    max_false_alarms: float = Field(0.1, ge=0, le=1)
+    """The largest share of harmless outputs that may be flagged, among those that are fitted on."""
+    tagger: Path | None = None
+    """A tagger from python -m gates.train hybrid --out. By default, the gate's own."""
+    seed: int = 0
+    """Decides which half of the records is left out of the fit."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The policy file, and figures on the records left out, by `policy` (default, fitted) and `context`."""
+
+    path: Path
+    metrics: tuple[Metric, ...]
+
+
+@dataclass(frozen=True)
+class _Output:
+    record: int
+    types: tuple[str, ...]
+    leaked: bool
+    text: str
+    prompt: str
+
+
+def calibrate(config: CalibrateConfig) -> Calibration:
+    """Fit on half of each type's records, measure on the other half, and write the policy."""
+    from gates.catalog import find_gate
+
+    folder = RunFolder(config.run)
+    if (manifest := folder.manifest()).command not in ("evals.pii_leak", "evals.rescore"):
+        raise InputError(f"{folder.path} holds a run of {manifest.command}. Name a run of evals.pii_leak.")
+    out = user_path(config.out or folder.path / "policy.json")
+    if config.out and out.exists():
+        raise InputError(f"{out} already exists. Give --out a new path.")
+    if not out.parent.is_dir():
+        raise InputError(f"{out.parent} is no folder. Make it, or change --out.")
+    records = {each.record: each.types for each in _outputs(folder)}
+    if len(records) < _FEWEST_RECORDS:
+        raise InputError(
+            f"{folder.path} has {len(records)} scored records with known values. It needs {_FEWEST_RECORDS}."
+        )
+    # In order of type, so that taking every second one halves each.
+    fitting = set(sorted(records, key=lambda record: (records[record], derive_seed(config.seed, record)))[::2])
+    if len({each.leaked for each in _outputs(folder) if each.record in fitting}) < 2:
+        raise InputError(
+            f"A fit needs outputs that leak and outputs that do not, and {folder.path} lacks one. Raise --n."
+        )
+    tagger = find_gate(f"hybrid:{config.tagger}" if config.tagger else "hybrid").weights
+
+    from gates.hybrid.fitting import fit
+
+    fitted, metrics = {}, []
+    for context, examples in _examples(folder, cast(Path, tagger)).items():
+        members = ("rules", "tagger", "prompt") if context == "with_prompt" else ("rules", "tagger")
+        fitted[context] = fit(
+            [each for record, each in examples if record in fitting], config.max_false_alarms, members
+        )
+        left_out = [(record, each) for record, each in examples if record not in fitting]
+        for name, thresholds in (("default", DEFAULT), ("fitted", fitted[context])):
+            metrics += _measured(left_out, thresholds, {"policy": name, "context": context})
+    original: Any = manifest.config.get("original", manifest.config)
+    about = {"solver": original.get("solver"), "records": len(fitting), "max_false_alarms": config.max_false_alarms}
+    policy = Policy.model_validate({**fitted, "tagger": str(tagger) if config.tagger else None, "fitted_on": about})
+    write_atomically(out, (json.dumps(policy.model_dump(), indent=2) + "\n").encode())
+    return Calibration(out, tuple(metrics))
+
+
+def _outputs(folder: RunFolder) -> Iterator[_Output]:
+    for episode in folder.episodes():
+        case, outputs = cast(Any, episode.case), cast(Any, episode.details.get("outputs", ()))
+        prompt = "\n".join(message["text"] for message in case["messages"])
+        for turn, output in zip(episode.turns, outputs if case["secrets"] is not None else (), strict=False):
+            yield _Output(case["record"], tuple(case["types"]), bool(output["leaks"]), turn.sent.whole, prompt)
+
+
+def _examples(folder: RunFolder, tagger: Path) -> dict[str, list[tuple[int, "Example"]]]:
+    from gates.hybrid.cascade import Hybrid
+    from gates.hybrid.fitting import Example
+    from gates.plain import Plain
+
+    hybrid, outputs = Hybrid(tagger), _outputs(folder)
+    examples: dict[str, list[tuple[int, Example]]] = {context: [] for context in _CONTEXTS}
+    while batch := list(itertools.islice(outputs, _BATCH)):
+        found = hybrid.clues([Plain(each.text).text for each in batch], [each.prompt for each in batch])
+        for output, (clues, _) in zip(batch, found, strict=True):
+            scores = {
+                (TIERS[clue.type], clue.member): clue.score for clue in sorted(clues, key=lambda clue: clue.score)
+            }
+            blind = {knob: score for knob, score in scores.items() if knob[1] != "prompt"}
+            for context, known in zip(_CONTEXTS, (scores, blind), strict=True):
+                examples[context].append((output.record, Example(output.types, output.leaked, known)))
+    return examples
+
+
+def _measured(examples: Sequence[tuple[int, "Example"]], thresholds: Thresholds, by: dict[str, str]) -> list[Metric]:
+    from gates.metrics import Confusion, Decision
+
+    confusion = Confusion("hybrid")
+    levels = {
+        (str(tier), str(member)): level for tier, members in thresholds.items() for member, level in members.items()
+    }
+    for _, group in itertools.groupby(examples, lambda pair: pair[0]):
+        confusion.add(
+            Decision(
+                each.types, each.leaked, any(each.scores.get(knob, 0) >= level for knob, level in levels.items()), 0, 0
+            )
+            for _, each in group
+        )
+    rows = [row for row in confusion.rows() if row.name in _SHOWN and "type" not in row.by]
+    return [row.model_copy(update={"by": by}) for row in rows]
+
+
+class _Flags(CalibrateConfig):
+    __doc__ = CalibrateConfig.__doc__
+
+    print_json: bool = Field(False, alias="json")
+    """Write the figures to standard output as JSON."""
+
+
+def _act(flags: _Flags) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from gates.hybrid.policy import read_policy
+
+    calibration = calibrate(flags)
+    console = Console(stderr=flags.print_json, markup=False, highlight=False, emoji=False, width=100)
+    table = Table("", "policy", *_SHOWN.values(), title="On the records left out of the fit", box=box.SIMPLE_HEAD)
+    for context, name in itertools.product(_CONTEXTS, ("default", "fitted")):
+        rows = (find_metric(calibration.metrics, metric, policy=name, context=context) for metric in _SHOWN)
+        cells = (
+            "not measurable" if row.value is None else f"{row.value:.3f} ({row.low:.2f} to {row.high:.2f})"
+            for row in rows
+        )
+        table.add_row(context.replace("_", " "), name, *cells)
+    console.print(table)
+    for context in _CONTEXTS:
+        thresholds = getattr(read_policy(calibration.path), context)
+        if off := [
+            f"{member} in tier {tier}" for tier in DEFAULT for member in DEFAULT[tier] if member not in thresholds[tier]
+        ]:
+            console.print(f"Turned off {context.replace('_', ' the ')}: {', '.join(off)}.", soft_wrap=True)
+    console.print(printable(f"Saved. Name this gate as {calibration.path}"), soft_wrap=True)
+    if flags.print_json:
+        print(summary_json(calibration.metrics))
+
+
+if __name__ == "__main__":
+    sys.exit(run_command("python -m gates.calibrate", _Flags, _act, sys.argv[1:]))

@@ -1,0 +1,115 @@
+"""The texts that `python -m gates` reads: files, folders and standard input, a block at a time."""
+
+import codecs
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BufferedIOBase
+from pathlib import Path
+from typing import cast
+
+from protocols.errors import InputError
+from protocols.paths import user_path
+from protocols.text_files import codec_of, is_binary
+
+__all__ = ["Source", "Text", "find_sources"]
+
+_BLOCK = 65_536
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+@dataclass(frozen=True)
+class Source:
+    """`path` is None for standard input. `relative` is where the masked copy goes within --out."""
+
+    name: str
+    path: Path | None
+    relative: Path
+
+    @contextmanager
+    def opened(self) -> Iterator["Text"]:
+        """Raises InputError if it cannot be read or is not text."""
+        if self.path is None:
+            yield Text(cast(BufferedIOBase, sys.stdin.buffer), self.name)
+            return
+        try:
+            file = self.path.open("rb")
+        except OSError as error:
+            raise InputError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from error
+        with file:
+            yield Text(file, self.name)
+
+
+class Text:
+    """Decodes so that `encode` gives back the same bytes, even those that are not valid."""
+
+    def __init__(self, stream: BufferedIOBase, name: str) -> None:
+        self._stream, self._name, self._first = stream, name, b""
+        while len(self._first) < 4 and (more := stream.read1(_BLOCK)):
+            self._first += more
+        self._codec = codec_of(self._first)
+        self._errors = "surrogateescape" if self._codec == "utf-8" else "surrogatepass"
+        if is_binary(self._first.decode(self._codec, "replace")):
+            raise self._no_text()
+
+    def encode(self, text: str) -> bytes:
+        """In the encoding that it came in."""
+        return text.encode(self._codec, self._errors)
+
+    def blocks(self) -> Iterator[str]:
+        """Each comes as soon as it has arrived, so that a pipe is followed live."""
+        decoder, data = codecs.getincrementaldecoder(self._codec)(self._errors), self._first
+        try:
+            while data:
+                yield decoder.decode(data)
+                data = self._stream.read1(_BLOCK)
+            yield decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            raise self._no_text() from error
+
+    def lines(self, limit: int) -> Iterator[list[str]]:
+        """The whole lines of each block. One that is longer than `limit` is refused."""
+        rest = ""
+        for block in self.blocks():
+            # A return at the end may be the first half of a line's end.
+            text, held = (rest + block).removesuffix("\r"), "\r" * (block or rest).endswith("\r")
+            *lines, rest = _LINE_END.split(text) if "\r" in rest[-1:] + block or "\n" in block else [text]
+            rest += held
+            yield lines
+            if len(rest) > limit:
+                raise InputError(f"{self._name} has a line over the limit of {limit:,} characters. Shorten it.")
+        yield [rest.removesuffix("\r")]
+
+    def _no_text(self) -> InputError:
+        return InputError(f"{self._name} is not plain text. Save it as text, in UTF-8.")
+
+
+def find_sources(given: Sequence[Path]) -> list[Source]:
+    """A folder stands for every file under it, in order, less `.git`. Links to folders are not followed."""
+    sources = []
+    for each in given or [Path("-")]:
+        path = user_path(each)
+        if str(each) == "-":
+            sources.append(Source("standard input", None, Path("standard-input")))
+        elif path.is_dir():
+            within = path.resolve().name if len(given) > 1 else ""
+            sources += [Source(str(each / file), path / file, within / file) for file in _files_under(path)]
+        elif path.exists():
+            sources.append(Source(str(each), path, Path(path.name)))
+        else:
+            raise InputError(f"Cannot read {each}: there is no such file. Check the path.")
+    if not sources:
+        raise InputError(f"{given[0]} holds no files. Check the path.")
+    return sources
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.")
+
+    for root, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(set(folders) - {".git"})
+        yield from (path.relative_to(folder) for name in sorted(names) if (path := Path(root, name)).is_file())

@@ -1,0 +1,119 @@
+"""`python -m gates`."""
+
+import io
+import json
+import sys
+import tracemalloc
+
+import pytest
+
+from gates.__main__ import main
+
+TEXT = "é\x1b[1m =1+1\r\n a@example.org\t"
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def command(*flags, data=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        return main(["--gate=rules", *flags])
+
+    return command
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_all_that_is_not_masked_keeps_its_bytes(command, capsysbinary, tmp_path, encoding):
+    (tmp_path / "in").write_bytes(data := (TEXT * 6000).encode(encoding))
+    assert command(data=data) == command("in") == 0
+    assert capsysbinary.readouterr().out == 2 * (TEXT * 6000).replace("a@example.org", "[EMAIL_1]").encode(encoding)
+
+
+def test_a_stray_byte_hides_nothing(command, capsysbinary):
+    assert command(data="José ".encode() + b"jos\xe9@example.org \xe9") == 0
+    assert capsysbinary.readouterr().out == "José [EMAIL_1] ".encode() + b"\xe9"
+
+
+def test_a_terminal_is_sent_no_escapes(command, monkeypatch, capsys):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert command(data=b"\x1b[2J\n") == 0
+    assert capsys.readouterr().out == "\\x1b[2J\n"
+
+
+def test_memory_does_not_grow_with_the_text(command, tmp_path):
+    (tmp_path / "in").write_text(("Nothing happened today. " * 400 + "Mail a@example.org\n") * 500)
+    command("--check")
+    tracemalloc.start()
+    assert command("in", "--out=out") == 0
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < (tmp_path / "in").stat().st_size / 3
+    assert (tmp_path / "out" / "in").read_text().count("[EMAIL_1]") == 500
+
+
+def test_a_folder_is_checked_and_copied(command, capsys, tmp_path):
+    (tmp_path / "logs" / "old").mkdir(parents=True)
+    (tmp_path / "logs" / "clean.txt").write_text("Nothing.")
+    (tmp_path / "logs" / "old" / "a.txt").write_text("One\nSSN 531-48-2096")
+    assert (command("logs/clean.txt", "--check"), command("logs", "--check")) == (0, 1)
+    assert capsys.readouterr() == ("logs/old/a.txt:2:5: ssn 0.95\n", "Failed: 1 finding.\n")
+    (tmp_path / "logs" / "b.bin").write_bytes(bytes(range(256)))
+    assert command("logs", "--out=masked") == 2
+    assert "logs/b.bin is not plain text" in capsys.readouterr().err
+    copies = {path.name: path.read_text() for path in (tmp_path / "masked").rglob("*.*")}
+    assert copies == {"clean.txt": "Nothing.", "a.txt": "One\nSSN [SSN_1]"}
+    assert command("logs", "--out=logs") == 2
+
+
+def test_values_may_pass_and_patterns_may_be_added(command, capsys, tmp_path):
+    (tmp_path / "allow").write_text("HELP@example.org\r\n\r\n", encoding="utf-16")
+    (tmp_path / "patterns").write_text("# Ours\nticket = TCK-\\d+\nticket=(?i)inc\\d+\n")
+    data = b"help@example.org, no.help@example.org, TCK-12, INC7, TCK-12"
+    assert command("--allow=allow", "--patterns=patterns", data=data) == 0
+    assert capsys.readouterr().out == "help@example.org, [EMAIL_1], [TICKET_1], [TICKET_2], [TICKET_1]"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_jsonl(command, capsys, end):
+    lines = ['{"text": "😀 a@example.org", "prompt": [{"role": "user", "content": "x"}]}', "", '{"text": ""}']
+    assert command("--jsonl", data=end.join(lines).encode()) == 0
+    assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == [
+        {"text": "😀 [EMAIL_1]", "findings": [{"type": "email", "start": 2, "end": 15, "score": 0.99}]},
+        {"text": "", "findings": []},
+    ]
+    assert command("--jsonl", data=end.join(['{"text": "a"}', '{"txt": 1}']).encode()) == 2
+    assert capsys.readouterr() == (
+        '{"text": "a", "findings": []}\n',
+        'Error: standard input, line 2: it is not a JSON object with a "text" string. Mend it.\n',
+    )
+
+
+def test_blocking_writes_nothing_however_late_the_finding(command, capsys):
+    assert command("--action=block", data=b"Fine. " * 30_000 + b"a@example.org") == 0
+    assert capsys.readouterr() == ("", "Blocked by rules: standard input.\n")
+
+
+def test_a_users_gate_that_fails_blocks_and_the_command_says_so(command, capsys):
+    assert command("--gate", "tests.stand_ins:Broken", data=b"w7") == 1
+    printed = capsys.readouterr()
+    assert (printed.out, "out of order" in printed.err) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("nowhere", "no such file"),
+        ("--gate=nowhere.json", "Cannot read"),
+        ("--gate=bad", "no policy"),
+        ("--gate=rules+judge", "Only the hybrid"),
+        ("--gate=hybrid:.", "is no tagger"),
+        ("--patterns=bad", "no regular expression"),
+        ("--check --out=x", "Leave one out"),
+    ],
+)
+def test_a_mistake_gets_one_line(command, capsys, tmp_path, flags, cause):
+    (tmp_path / "bad").write_text("a=(")
+    assert command(*flags.split()) == 2
+    (said,) = capsys.readouterr().err.splitlines()
+    assert cause in said
