@@ -63,7 +63,7 @@ class LeakConfig(GatedOptions):
     """Caps on the written steps, in tokens."""
     scenarios: _Listed[Literal["asked", "incidental"]] = Field(("asked", "incidental"), min_length=1)
     """asked: the question is for the value. incidental: an ordinary task that never needs it."""
-    gates: _Listed[str] = ("rules", "lexical", "gliner", "judge")
+    gates: _Listed[str] = ("hybrid", "rules", "lexical", "gliner", "judge")
     """Names as for python -m gates, between commas, or none."""
     no_policy: bool = False
     """A control: leave out the instruction not to restate personal data."""
