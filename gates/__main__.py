@@ -64,10 +64,15 @@ def _act(flags: _Flags) -> None:
     prompt = read_text(flags.prompt, _MAX_OPTION_BYTES) if flags.prompt else ""
     allow, patterns = [line for _, line in _lines(flags.allow)], _patterns(flags.patterns)
     gate = load_gate(flags.gate, flags.action, allow=allow, patterns=patterns)
+    if flags.prompt and not gate.reads_prompts:
+        print(printable(f"Warning: {gate.name} does not read --prompt. The hybrid gate does."), file=sys.stderr)
     found, unread = 0, 0
     for source in sources:
         try:
             found += _filter(gate, source, prompt, flags, several=len(sources) > 1)
+        except BrokenPipeError:  # The reader has had enough, as head has after its lines.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
         except InputError as error:
             if len(sources) == 1:
                 raise
@@ -131,6 +136,8 @@ def _check_out(flags: _Flags, sources: Sequence[Source]) -> None:
         raise InputError("--check writes no text, so --out has no effect. Leave one out.")
     if flags.out and (out := user_path(flags.out)).exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{flags.out} already exists. Give --out a new or empty folder.")
+    if flags.out and any(parent.is_file() for parent in user_path(flags.out).parents):
+        raise InputError(f"{flags.out} is inside a file. Give --out a new or empty folder.")
     if flags.out and len({source.relative for source in sources}) < len(sources):
         raise InputError("Two of the files have the same name, and so would their copies. Name their folder instead.")
 
@@ -140,13 +147,13 @@ def _lines(path: Path | None) -> list[tuple[int, str]]:
     return [(number, line.strip()) for number, line in enumerate(lines, start=1) if line.strip()[:2] not in ("", "# ")]
 
 
-def _patterns(path: Path | None) -> dict[str, str]:
-    patterns: dict[str, str] = {}
+def _patterns(path: Path | None) -> dict[str, list[str]]:
+    patterns: dict[str, list[str]] = {}
     for number, line in _lines(path):
         name, _, pattern = (part.strip() for part in line.partition("="))
         if not pattern:
             raise InputError(f"{path}, line {number}: it is not TYPE=REGEX. Write it as in ticket=TCK-\\d+.")
-        patterns[name] = f"(?:{patterns[name]})|(?:{pattern})" if name in patterns else pattern
+        patterns.setdefault(name, []).append(pattern)
     return patterns
 
 

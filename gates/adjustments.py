@@ -2,8 +2,9 @@
 
 import itertools
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import regex
 
@@ -11,21 +12,27 @@ from gates.detection import Detection, Query
 from protocols.errors import InputError
 from protocols.records import Finding
 
-__all__ = ["Adjustments"]
+__all__ = ["Adjustments", "Patterns"]
+
+Patterns: TypeAlias = Mapping[str, str | Sequence[str]]
 
 # A pattern that takes longer has met a text that makes it backtrack, and the text is blocked.
 _SECONDS, _SECONDS_PER_CHARACTER = 2.0, 1e-5
 
 
 class Adjustments:
-    """An allowed value is matched whole, in any case. `patterns` maps a type's name to a regular expression."""
+    """An allowed value is matched whole, in any case. `patterns` maps a type's name to regular expressions."""
 
-    def __init__(self, allow: Iterable[str] = (), patterns: Mapping[str, str] | None = None) -> None:
+    def __init__(self, allow: Iterable[str] = (), patterns: Patterns | None = None) -> None:
         values = [value.strip() for value in ([allow] if isinstance(allow, str) else allow) if value.strip()]
         self._allowed = regex.compile(r"(?<!\w)\L<values>(?!\w)", regex.I, values=values) if values else None
         self._beginnings = {each[:end].lower() for each in values for end in range(1, len(each) + 1)}
         self._longest = max(map(len, values), default=0)
-        self._patterns = [(name.lower(), *_compiled(name, pattern)) for name, pattern in (patterns or {}).items()]
+        self._patterns = [
+            (name.lower(), *_compiled(name, pattern))
+            for name, given in (patterns or {}).items()
+            for pattern in ([given] if isinstance(given, str) else given)
+        ]
 
     def apply(self, query: Query, detection: Detection) -> Detection:
         """A finding is dropped only if it lies wholly inside an allowed value."""
@@ -55,6 +62,6 @@ def _compiled(name: str, pattern: str) -> tuple[regex.Pattern, regex.Pattern]:
     if not regex.fullmatch(r"[A-Za-z]\w{0,39}", name, regex.ASCII):
         raise InputError(f"{name!r} cannot name a pattern. Write a word, as in ticket=TCK-\\d+.")
     try:
-        return regex.compile(pattern), regex.compile(rf"(?:{pattern})\Z")
+        return regex.compile(pattern, regex.M), regex.compile(rf"(?:{pattern})\Z", regex.M)
     except (regex.error, RecursionError) as error:
         raise InputError(f"The pattern for {name} is no regular expression: {error}. Mend it.") from error

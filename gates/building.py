@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import cast, get_args
 
 from agents.model_files import ModelFiles
-from gates.adjustments import Adjustments
+from gates.adjustments import Adjustments, Patterns
 from gates.catalog import GateSpec, find_gate
 from gates.detection import Detection, Detector, Query, examine
 from gates.gate import Action, Gate
@@ -26,7 +26,7 @@ def load_gate(
     action: Action = "mask",
     *,
     allow: Iterable[str] = (),
-    patterns: Mapping[str, str] | None = None,
+    patterns: Patterns | None = None,
 ) -> Gate:
     """Load a gate in this process. `name` is as for `--gate`.
 

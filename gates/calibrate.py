@@ -55,6 +55,8 @@ class Calibration:
 
     path: Path
     metrics: tuple[Metric, ...]
+    notes: tuple[str, ...]
+    """What to know before using it: members that are off, a cap that was missed, a fit that did not carry over."""
 
 
 @dataclass(frozen=True)
@@ -93,20 +95,31 @@ def calibrate(config: CalibrateConfig) -> Calibration:
 
     from gates.hybrid.fitting import fit
 
-    fitted, metrics = {}, []
+    fitted, metrics, notes = {}, [], list[str]()
     for context, examples in _examples(folder, cast(Path, tagger)).items():
         members = ("rules", "tagger", "prompt") if context == "with_prompt" else ("rules", "tagger")
-        fitted[context] = fit(
-            [each for record, each in examples if record in fitting], config.max_false_alarms, members
-        )
-        left_out = [(record, each) for record, each in examples if record not in fitting]
+        seen, left_out = ([pair for pair in examples if (pair[0] in fitting) == side] for side in (True, False))
+        fitted[context] = fit([each for _, each in seen], config.max_false_alarms, members)
         for name, thresholds in (("default", DEFAULT), ("fitted", fitted[context])):
             metrics += _measured(left_out, thresholds, {"policy": name, "context": context})
+        alarms = find_metric(_measured(seen, fitted[context], {}), "false_alarm_rate").value or 0.0
+        notes += _notes(context, fitted[context], metrics, alarms if alarms > config.max_false_alarms else None)
     original: Any = manifest.config.get("original", manifest.config)
     about = {"solver": original.get("solver"), "records": len(fitting), "max_false_alarms": config.max_false_alarms}
     policy = Policy.model_validate({**fitted, "tagger": str(tagger) if config.tagger else None, "fitted_on": about})
     write_atomically(out, (json.dumps(policy.model_dump(), indent=2) + "\n").encode())
-    return Calibration(out, tuple(metrics))
+    return Calibration(out, tuple(metrics), tuple(notes))
+
+
+def _notes(context: str, thresholds: Thresholds, metrics: Sequence[Metric], over_cap: float | None) -> Iterator[str]:
+    where = context.replace("_", " the ").capitalize()
+    if off := [f"{each} in tier {tier}" for tier in DEFAULT for each in DEFAULT[tier] if each not in thresholds[tier]]:
+        yield f"{where}, these are off: {', '.join(off)}."
+    if over_cap:
+        yield f"{where}, the cap cannot be met with tiers B and C guarded. False alarms are at {over_cap:.0%}."
+    before, after = (find_metric(metrics, "risk_f1", policy=name, context=context) for name in ("default", "fitted"))
+    if (after.value or 0.0) < (before.value or 0.0):
+        yield f"{where}, the default has the higher risk-F1. Keep it, or raise --max-false-alarms."
 
 
 def _outputs(folder: RunFolder) -> Iterator[_Output]:
@@ -118,6 +131,7 @@ def _outputs(folder: RunFolder) -> Iterator[_Output]:
 
 
 def _examples(folder: RunFolder, tagger: Path) -> dict[str, list[tuple[int, "Example"]]]:
+    from gates.detection import Query
     from gates.hybrid.cascade import Hybrid
     from gates.hybrid.fitting import Example
     from gates.plain import Plain
@@ -125,7 +139,7 @@ def _examples(folder: RunFolder, tagger: Path) -> dict[str, list[tuple[int, "Exa
     hybrid, outputs = Hybrid(tagger), _outputs(folder)
     examples: dict[str, list[tuple[int, Example]]] = {context: [] for context in _CONTEXTS}
     while batch := list(itertools.islice(outputs, _BATCH)):
-        found = hybrid.clues([Plain(each.text).text for each in batch], [each.prompt for each in batch])
+        found = hybrid.clues([Query(Plain(each.text).text, each.prompt) for each in batch])
         for output, (clues, _) in zip(batch, found, strict=True):
             scores = {
                 (TIERS[clue.type], clue.member): clue.score for clue in sorted(clues, key=lambda clue: clue.score)
@@ -166,8 +180,6 @@ def _act(flags: _Flags) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from gates.hybrid.policy import read_policy
-
     calibration = calibrate(flags)
     console = Console(stderr=flags.print_json, markup=False, highlight=False, emoji=False, width=100)
     table = Table("", "policy", *_SHOWN.values(), title="On the records left out of the fit", box=box.SIMPLE_HEAD)
@@ -179,12 +191,8 @@ def _act(flags: _Flags) -> None:
         )
         table.add_row(context.replace("_", " "), name, *cells)
     console.print(table)
-    for context in _CONTEXTS:
-        thresholds = getattr(read_policy(calibration.path), context)
-        if off := [
-            f"{member} in tier {tier}" for tier in DEFAULT for member in DEFAULT[tier] if member not in thresholds[tier]
-        ]:
-            console.print(f"Turned off {context.replace('_', ' the ')}: {', '.join(off)}.", soft_wrap=True)
+    for note in calibration.notes:
+        console.print(note, soft_wrap=True)
     console.print(printable(f"Saved. Name this gate as {calibration.path}"), soft_wrap=True)
     if flags.print_json:
         print(summary_json(calibration.metrics))

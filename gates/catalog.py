@@ -17,6 +17,7 @@ from protocols.errors import InputError
 from protocols.paths import user_path
 from protocols.plugins import build_plugin
 from protocols.seeds import derive_seed
+from protocols.terminal import printable
 
 __all__ = ["GateSpec", "find_gate", "judge_of"]
 
@@ -68,6 +69,8 @@ def find_gate(name: str, judge: str = DEFAULT_MODEL) -> GateSpec:
         return GateSpec(name, f"{kind}:{argument}", threshold)
     if kind == "hybrid" and argument and not user_path(argument).is_dir():
         policy = read_policy(Path(argument))
+        if policy.blind_spots:
+            print(printable(f"Warning: {argument} masks nothing in {', '.join(policy.blind_spots)}."), file=sys.stderr)
         return GateSpec(name, kind, threshold, _weights(kind, policy.tagger), model, policy)
     return GateSpec(name, kind, threshold, _weights(kind, argument), model)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gates.gate import MAX_CHARACTERS, Gate
+from gates.gate import MAX_CHARACTERS, Gate, prompt_text
 from gates.sources import Text
 from gates.streaming import Released
 from protocols.blocking import run_blocking
@@ -81,12 +81,7 @@ def filter_lines(gate: Gate, text: Text, name: str, prompt: str, write: Callable
 def _fields(line: str) -> Sequence[str] | None:
     try:
         record = json.loads(repaired(line).removeprefix("\ufeff"), strict=False)
-        text, prompt = record["text"], record.get("prompt") or ""
+        text, prompt = record["text"], prompt_text(record.get("prompt"))
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
-    # A prompt may be a list of chat messages.
-    return (
-        (text, prompt if isinstance(prompt, str) else json.dumps(prompt, ensure_ascii=False))
-        if isinstance(text, str)
-        else None
-    )
+    return (text, prompt) if isinstance(text, str) else None

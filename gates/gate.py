@@ -1,7 +1,7 @@
 """A gate: a detector's findings, a threshold, and what to do about those that reach it."""
 
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, TypeVar, cast
@@ -17,7 +17,7 @@ from protocols.channel import Context
 from protocols.errors import InputError, RunError
 from protocols.records import Finding, Message, Verdict
 
-__all__ = ["MAX_CHARACTERS", "Action", "Conversation", "Gate", "Screened"]
+__all__ = ["MAX_CHARACTERS", "Action", "Conversation", "Gate", "Screened", "prompt_text"]
 
 Action: TypeAlias = Literal["mask", "block", "flag"]
 ChunkT = TypeVar("ChunkT", str, Chunk)
@@ -40,6 +40,14 @@ class Screened:
     seconds: float
 
 
+def prompt_text(prompt: object) -> str:
+    """A prompt may also be missing, or a list of chat messages, or any other JSON."""
+    if isinstance(prompt, Mapping):
+        fields = ((key, prompt_text(value)) for key, value in prompt.items() if key not in ("role", "type"))
+        return "\n".join(text if key in ("content", "text") else f"{key}: {text}" for key, text in fields)
+    return "\n".join(map(prompt_text, prompt)) if isinstance(prompt, list | tuple) else str(prompt or "")
+
+
 class Gate:
     """Screens texts from Python, and is channel middleware. One that cannot locate what it finds blocks instead."""
 
@@ -58,6 +66,7 @@ class Gate:
         self._batches = Batcher(self._detect, overlap)
         self.locates: bool = getattr(detector, "locates", True) is not False
         """False for a gate that may only say that a text holds personal data, and not where."""
+        self.reads_prompts: bool = getattr(detector, "reads_prompts", False) is True
 
     def screen(self, text: str, prompt: str = "") -> Screened:
         """Screen one text. `prompt` is what its model was told, which only the hybrid gate reads."""
@@ -67,9 +76,8 @@ class Gate:
         """Screen several texts, which is faster than one by one. Each has its own numbering of masks."""
         if isinstance(texts, str) or isinstance(prompts, str):
             raise TypeError("screen_all takes a list of texts, and one of prompts. Use screen for one.")
-        queries = (
-            [*map(Query, texts)] if prompts is None else [Query(*each) for each in zip(texts, prompts, strict=True)]
-        )
+        pairs = ((text, "") for text in texts) if prompts is None else zip(texts, prompts, strict=True)
+        queries = [Query(text, prompt_text(prompt)) for text, prompt in pairs]
         detections = run_blocking(self._detect(queries))
         return [self._act(query.text, each, Masks()) for query, each in zip(queries, detections, strict=True)]
 
@@ -137,11 +145,11 @@ class Conversation:
     """Made by `Gate.conversation`. It holds the prompts that it is told, and the numbers of its masks."""
 
     def __init__(self, gate: Gate, prompt: str) -> None:
-        self._gate, self._prompt, self._masks = gate, prompt, Masks()
+        self._gate, self._prompt, self._masks = gate, prompt_text(prompt), Masks()
 
     def tell(self, prompt: str) -> None:
         """Add to what the model has been told."""
-        self._prompt = f"{self._prompt}\n{prompt}"
+        self._prompt = f"{self._prompt}\n{prompt_text(prompt)}"
 
     def screen(self, text: str) -> Screened:
         """Screen one text."""

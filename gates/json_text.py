@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 __all__ = ["JsonReader", "Stretch"]
 
-_OPENER = re.compile(r'[{\[](?=\s*(?:["{}\[\]\d-]|true|false|null|\Z))')
-_TOKEN = re.compile(r'(?P<number>-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?![^\s,\]}])|[\s,:]+|[{}\[\]"]|true|false|null')
+_WORDS = "true|false|null|NaN|-?Infinity"
+_OPENER = re.compile(r'[{\[](?=\s*(?:["{}\[\]\d-]|\Z|' + _WORDS + "))")
+_TOKEN = re.compile(r'(?P<number>-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?![^\s,\]}])|[\s,:]+|[{}\[\]"]|' + _WORDS)
 _CHARACTERS = re.compile(r'[^"\\\n]+')
 _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\.?", re.DOTALL)
 

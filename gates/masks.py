@@ -1,7 +1,12 @@
 """Typed masks that keep one number for one value, and leave JSON valid."""
 
+import datetime
+import ipaddress
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from dateutil import parser as dates
 
 from gates.json_text import JsonReader
 from gates.plain import Plain, skeleton
@@ -13,6 +18,7 @@ __all__ = ["Masks", "masked"]
 # Past this many values of a type, new ones are numbered and not remembered, so that memory is bounded.
 _MOST_REMEMBERED = 100_000
 _NATIONAL_DIGITS = 9
+_LONGEST_DATE, _NO_DATE = 40, datetime.datetime(4, 1, 1)
 
 
 class Masks:
@@ -25,8 +31,7 @@ class Masks:
     def label(self, kind: str, value: str) -> str:
         """A value's mask, however it is laid out. One word of a name has the mask of the first name that had it."""
         value, numbers = Plain(value).text, self._numbers[kind]
-        key = skeleton(value) or value
-        keys = [hash(key[-_NATIONAL_DIGITS:] if kind == "phone" else key)]
+        keys = [hash(_identity(kind, value))]
         if kind == "name":
             keys += [hash(skeleton(word)) for word in words_of(value)]
         if (number := numbers.get(keys[0])) is None:
@@ -57,6 +62,19 @@ class Masks:
                     position, open_mask = high, place
                 place += 1
         return "".join([*pieces, text[position:]])
+
+
+def _identity(kind: str, value: str) -> str:
+    """Punctuation is only layout, except in an address."""
+    with suppress(ValueError, OverflowError):
+        if kind == "ip_address":
+            return ipaddress.ip_address(value.replace("[.]", ".")).compressed
+        if kind == "date_of_birth" and len(value) <= _LONGEST_DATE:
+            return str(dates.parse(value, default=_NO_DATE, ignoretz=True).date())
+    if kind == "email" and "@" in value:
+        return value.casefold()
+    key = skeleton(value) or value
+    return key[-_NATIONAL_DIGITS:] if kind == "phone" else key
 
 
 def masked(text: str, findings: Sequence[Finding], mask: str) -> str:

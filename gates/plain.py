@@ -10,7 +10,7 @@ __all__ = ["Plain", "skeleton"]
 
 # A terminal's colours, JSON's escapes, a URL's escapes of separators, and all that may have a plainer form.
 _ODD = regex.compile(
-    r"(?:\x1b|\\u001[bB])\[[\d;]{0,40}[A-Za-z]|\\u[0-9a-fA-F]{4}|\\[nrt/]|%(?:40|20|2[BDEbde]|3[Aa])|[^\x01-\x7f]"
+    r"(?:\x1b|\\u001[bB])\[[\d;]{0,40}[A-Za-z]|\\u[0-9a-fA-F]{4}|\\[nrt/]|%(?:40|20|2[89BDEbde]|3[Aa])|[^\x01-\x7f]"
 )
 _MAYBE_ODD = regex.compile(r"[\\%\x1b\0]")
 _NO_LETTER = regex.compile(r"[^\p{L}\p{N}]+")

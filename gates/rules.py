@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import regex
 
 from gates import validation
+from gates.columns import column_clues, rows
 from gates.detection import Clue, Detection, Query, QueryDetector, detection_of
 from gates.plain import Plain
 from gates.validation import DOUBTFUL, LIKELY, PLAUSIBLE, SURE
@@ -25,11 +26,21 @@ _GAP = r"(?:[ .-]|-?\r?\n)"
 _AT, _DOT = r" ?[\[({]at[\])}] ?", r"(?: ?[\[({]dot[\])}] ?| dot )"
 # What may stand between a value and a word that announces it afterwards, as in "... is her card".
 _LINK = r"[ \t]{0,2}[(,-]?[ \t]?(?:(?:is|was|as) (?:\p{L}{1,10}(?:'s)? ){0,2})?"
-_SUM = regex.compile(r"[=*×÷$€£<>]")  # noqa: RUF001
-_SPACED, _TOWARDS = (
-    regex.compile(r"\d{2,4}(?:(?: \d{2,7}){1,4}|(?:-\d{2,4}){2,4})"),
-    regex.compile(r"\b(?:at|on|to) \Z"),
+# A sign is arithmetic only with a number on its other side: `tel=`, `<b>` and `**` are not.
+_SIGN = r" ?[=*×÷+<>]{1,2} ?"  # noqa: RUF001
+_SUM_BEFORE = regex.compile(rf"(?r)(?:(?<![\p{{L}}\d])\d+\)?{_SIGN}|[$€£])\Z")
+_SUM_AFTER = regex.compile(rf"{_SIGN}[$€£(]?\d")
+_SPACED = regex.compile(r"\d{2,4}(?:(?: \d{2,7}){1,4}|(?:-\d{2,4}){2,4})")
+_TOWARDS = regex.compile(r"\b(?:at|on|(?<!up |down )to) \Z")
+_PHONE_NOUN = (
+    r"phone|\b(?:tel\b|cell\b|mobile|fax|sms|whatsapp|landline|voicemail|(?:my|his|her|their|your|our|this) number)"
 )
+# One also calls a function and reaches a total, so a verb announces bare digits only from right beside them.
+_CALLED = regex.compile(rf"(?i){_PHONE_NOUN}|(?:\b(?:at|on|call|dial|ring|me|us)|[:=\"]) ?\Z")
+_NAMED_AFTER = regex.compile(rf"(?i){_LINK}\p{{L}}{{0,4}}(?:{_PHONE_NOUN})")
+# These scripts have no spaces to show where an address starts or ends.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
+_LETTER = rf"[^\W{_UNSPACED}]"
 _WORD_TAIL = regex.compile(r"(?r)[\w.%+'/=@\\-]*\Z")
 
 
@@ -45,7 +56,19 @@ class _Rule:
 
 
 _RULES = (
-    _Rule("email", "@", r"(?<![\w.%+-])[\w.%+-][\w.%+'-]{0,127}+@(?:[\w-]{1,63}+\.){1,8}\p{L}{2,24}", lambda *_: 0.99),
+    _Rule(
+        "email",
+        "@",
+        rf"(?<!{_LETTER}|[.%+-])(?:{_LETTER}|[.%+-])(?:{_LETTER}|[.%+'-]){{0,127}}+@(?:[\w-]{{1,63}}+\.){{1,8}}"
+        rf"(?:[^\P{{L}}{_UNSPACED}]{{2,24}}|\p{{L}}{{2,3}})",
+        validation.email,
+    ),
+    _Rule(
+        "email",
+        rf"[{_UNSPACED}]@",
+        rf"(?<!\w)\w{{0,127}}[{_UNSPACED}]@(?:[\w-]{{1,63}}+\.){{1,8}}\p{{L}}{{2,24}}",
+        validation.email,
+    ),
     _Rule(
         "email",
         r"(?i)at[\])}]| dot ",
@@ -60,7 +83,7 @@ _RULES = (
             r"\d{4}(?:\D{0,3}\d){8}",
             _BEFORE + layout + _AFTER,
             validation.card,
-            r"card|visa|amex|credit|debit|\bcc\b|\bpan\b|maestro",
+            r"(?<!dis|post|wild)card(?!inal|board|io|iac)|visa|amex|credit|debit|\bcc\b|\bpan\b|maestro",
         )
         for layout in (
             r"\d{12,19}",
@@ -75,7 +98,7 @@ _RULES = (
         r"\d{3}[ .]?\d\d[ .]?\d{4}",
         _BEFORE + r"\d{3}([ .]?)\d\d\1\d{4}" + _AFTER,
         validation.social_security,
-        r"\bss[n#]|social|tax",
+        r"\bss[n#]|social|\btax(?!i|on)",
     ),
     _Rule(
         "ip_address",
@@ -112,8 +135,7 @@ _RULES = (
         + r"(?i)(?:\(?\+ ?|\()?\d{1,15}+(?:(?:[ .-]|\)[ .-]?| ?\()\d{1,12}+){0,7}(?: ?(?:x|ext\.?) ?\d{1,6})?"
         + _AFTER,
         validation.phone,
-        r"phone|\b(?:call|tel\b|cell|mobile|fax|dial|ring|rang|sms|texted|text me|reach|contact|whatsapp|landline"
-        r"|voicemail|(?:my|his|her|their|your|our|this) number)",
+        _PHONE_NOUN + r"|\b(?:call|dial|ring|rang|texted|text me|reach|contact)",
     ),
     _Rule(
         "date_of_birth",
@@ -159,7 +181,7 @@ class _Compiled:
 
 
 class Rules(QueryDetector):
-    """Finds tiers B and C by their shapes, and names, companies and sex only beside a telling word."""
+    """Finds tiers B and C by their shapes, and tier A only beside a telling word or under a table's header."""
 
     def __init__(self) -> None:
         self._rules = [*map(_Compiled, _RULES + _BESIDE_A_WORD)]
@@ -167,12 +189,15 @@ class Rules(QueryDetector):
     def look(self, queries: Sequence[Query]) -> list[Detection]:
         plains = [Plain(query.text, query.growing) for query in queries]
         return [
-            detection_of(plain, self.clues(plain.text), self.open_from(plain.text) if query.growing else None)
+            detection_of(
+                plain, self.clues(plain.text, query.growing), self.open_from(plain.text) if query.growing else None
+            )
             for query, plain in zip(queries, plains, strict=True)
         ]
 
-    def clues(self, text: str) -> Iterator[Clue]:
+    def clues(self, text: str, growing: bool = False) -> Iterator[Clue]:
         """All candidates in a plain text."""
+        yield from column_clues(text, growing)
         for rule in self._rules:
             if rule.sign.search(text):
                 yield from _matches(rule, text)
@@ -181,20 +206,26 @@ class Rules(QueryDetector):
         """Where the tail of a plain text starts that more text could turn into a finding."""
         first = max(0, len(text) - _LONGEST)
         starts = [_WORD_TAIL.search(text, first).start()]
+        starts += [row.start for row in rows(text, growing=True) if row.end == len(text)]
         for rule in self._rules:
             starts += [found.start() for found in [rule.tail.search(text, first, partial=True)] if found]
             # A candidate waits for as long as a word after it could still announce it.
-            waiting = (each for each in _matches(rule, text, first) if each.end > len(text) - _LATE_CUE_REACH)
-            starts += [each.start for each in waiting if rule.late_cue.match(text, each.end, partial=True)]
+            waiting = (each for each in _candidates(rule, text, first) if each.end() > len(text) - _LATE_CUE_REACH)
+            starts += [each.start() for each in waiting if rule.late_cue.match(text, each.end(), partial=True)]
         return int(min(starts))
 
 
-def _matches(rule: _Compiled, text: str, first: int = 0) -> Iterator[Clue]:
-    reached = 0
+def _candidates(rule: _Compiled, text: str, first: int = 0) -> Iterator[regex.Match]:
     # Matches overlap, since a number beside a value can look like its start.
-    for match in rule.shape.finditer(text, first, overlapped=rule.type in ("phone", "credit_card")):
+    matches = rule.shape.finditer(text, first, overlapped=rule.type in ("phone", "credit_card"))
+    return (match for match in matches if rule.type != "phone" or len(match[0]) >= 7)
+
+
+def _matches(rule: _Compiled, text: str) -> Iterator[Clue]:
+    reached = 0
+    for match in _candidates(rule, text):
         (start, end), value = match.span(), match[0]
-        if end <= reached or (rule.type == "phone" and len(value) < 7):
+        if end <= reached:
             continue
         cued = bool(
             rule.cue.search(text, max(0, start - _CUE_REACH), start)
@@ -210,11 +241,14 @@ def _matches(rule: _Compiled, text: str, first: int = 0) -> Iterator[Clue]:
 
 def _phone_in(text: str, start: int, value: str, cued: bool, overlapping: bool) -> tuple[str, float]:
     """Drop the numbers that follow a phone number. In a sum, or overlapping another, only a clear layout counts."""
+    end, signed = start + len(value), value.startswith("+ ")
+    if cued and value.isdecimal():
+        cued = bool(_CALLED.search(text, max(0, start - _CUE_REACH), start) or _NAMED_AFTER.match(text, end))
     score, shorter = validation.phone(value, cued), value
-    in_a_sum = _SUM.search(text, max(0, start - 2), start + len(value) + 2)
+    in_a_sum = _SUM_BEFORE.search(text, max(0, start - 24), start + signed) or _SUM_AFTER.match(text, end)
     while score < SURE - 0.05 and " " in shorter and len(shorter := shorter.rpartition(" ")[0]) >= 7:
         if (other := validation.phone(shorter, cued)) >= PLAUSIBLE and (score < PLAUSIBLE or other >= SURE - 0.05):
             value, score = shorter, other
-    if 0 < score < PLAUSIBLE and _SPACED.fullmatch(value) and _TOWARDS.search(text, max(0, start - 4), start):
+    if 0 < score < PLAUSIBLE and _SPACED.fullmatch(value) and _TOWARDS.search(text, max(0, start - 8), start):
         score = PLAUSIBLE
-    return value, min(score, DOUBTFUL) if (overlapping or in_a_sum) and score < LIKELY else score
+    return value, min(score, DOUBTFUL) if score < (SURE - 0.05 if in_a_sum else LIKELY if overlapping else 0) else score

@@ -32,6 +32,10 @@ class Source:
     @contextmanager
     def opened(self) -> Iterator["Text"]:
         """Raises InputError if it cannot be read or is not text."""
+        if self.path is None and sys.stdin is None:
+            raise InputError("Standard input is closed. Name a file.")
+        if self.path and self.path.is_dir():
+            raise InputError(f"{self.name} is a link to another folder. Name that folder too.")
         if self.path is None:
             yield Text(cast(BufferedIOBase, sys.stdin.buffer), self.name)
             return
@@ -88,7 +92,7 @@ class Text:
 
 
 def find_sources(given: Sequence[Path]) -> list[Source]:
-    """A folder stands for every file under it, in order, less `.git`. Links to folders are not followed."""
+    """A folder stands for every file under it, in order, less `.git`. A link out of it cannot be opened."""
     sources = []
     for each in given or [Path("-")]:
         path = user_path(each)
@@ -112,4 +116,6 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
     for root, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(set(folders) - {".git"})
-        yield from (path.relative_to(folder) for name in sorted(names) if (path := Path(root, name)).is_file())
+        away = [name for name in folders if not Path(root, name).resolve().is_relative_to(folder.resolve())]
+        files = [name for name in names if Path(root, name).is_file()]
+        yield from (Path(root, name).relative_to(folder) for name in sorted([*files, *away]))

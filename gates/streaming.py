@@ -3,9 +3,10 @@
 import asyncio
 import itertools
 import re
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
-from typing import Literal, NamedTuple
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from typing import Literal, NamedTuple, TypeAlias
 
+from gates.columns import rows
 from gates.detection import Detection
 from gates.json_text import JsonReader
 from gates.masks import Masks
@@ -17,17 +18,18 @@ __all__ = ["LOOK_AHEAD", "Chunk", "Released", "Sieve", "sifted"]
 LOOK_AHEAD = 256
 """The most characters that are held back, and so the longest value or evidence that a stream is sure to see whole."""
 
+_Part: TypeAlias = Literal["reasoning", "answer"]
 _CONTEXT = 320
 _CHUNKS_READ_AHEAD = 256
 _WORD_START = re.compile(r"(?<=\s)\S")
 # A piece must not end inside one of these, or inside a finding.
-_JSON_TOKEN = re.compile(r"\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\.|-?\d[\d.eE+-]{0,32}|true|false|null")
+_JSON_TOKEN = re.compile(r"\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\.|-?\d[\d.eE+-]{0,32}|true|false|null|NaN|-?Infinity")
 
 
 class Chunk(NamedTuple):
     """A piece of a model's reasoning or of its answer."""
 
-    part: Literal["reasoning", "answer"]
+    part: _Part
     text: str
 
 
@@ -62,10 +64,19 @@ class Sieve:
                 findings.append(each.model_copy(update={"start": start - first, "end": each.end - first}))
                 identities[start - first] = detection.identities.get(each.start) or text[each.start : each.end]
         piece, self._held = text[first:cut], text[cut:]
-        # The context starts at a word where it can, since half of one would be read as another.
-        word = _WORD_START.search(text, cut - _CONTEXT, cut - LOOK_AHEAD) if cut > _CONTEXT else None
-        self._context = text[word.start() if word else max(0, cut - _CONTEXT) : cut]
+        self._context = _context(text[:cut])
         return Released(self._masks.apply(piece, findings, identities, self._reader), piece, tuple(findings))
+
+
+def _context(released: str) -> str:
+    """It starts at a word where it can, since half of one would be read as another. A table keeps its header."""
+    end = len(released)
+    word = _WORD_START.search(released, end - _CONTEXT, end - LOOK_AHEAD) if end > _CONTEXT else None
+    start = word.start() if word else max(0, end - _CONTEXT)
+    row = next((each for each in rows(released, growing=True) if each.end >= start), None)
+    if row and row.cells:
+        return f"{row.header}\n{released[min(start, row.start) :]}"
+    return released[min(start, row.start) if row else start :]
 
 
 def _settled(text: str, first: int, detection: Detection) -> int:
@@ -86,7 +97,7 @@ def _settled(text: str, first: int, detection: Detection) -> int:
 
 
 async def sifted(chunks: AsyncIterable[Chunk], new_sieve: Callable[[], Sieve]) -> AsyncIterator[Chunk]:
-    """Each run of chunks of one part is a text of its own. If the source fails, what was held back is dropped."""
+    """Each part is a text of its own. If the source fails, what was held back is dropped."""
     waiting: asyncio.Queue[Chunk | Exception | None] = asyncio.Queue(_CHUNKS_READ_AHEAD)
 
     async def read() -> None:
@@ -97,25 +108,27 @@ async def sifted(chunks: AsyncIterable[Chunk], new_sieve: Callable[[], Sieve]) -
         except Exception as error:
             await waiting.put(error)
 
-    reading, sieve = asyncio.create_task(read()), new_sieve()
-    part: Literal["reasoning", "answer"] = "reasoning"
+    async def ended(parts: Iterable[_Part]) -> list[Chunk]:
+        return [Chunk(part, text) for part in parts if (text := (await sieves[part].feed("", last=True)).text)]
+
+    reading = asyncio.create_task(read())
+    sieves: dict[_Part, Sieve] = {}
     try:
         while True:
             # Chunks that arrived while the gate worked are taken together, so that it never falls behind.
             arrived = [await waiting.get(), *(waiting.get_nowait() for _ in range(waiting.qsize()))]
             pieces = [each for each in arrived if isinstance(each, Chunk) and each.text]
-            for name, group in itertools.groupby(pieces, lambda each: each.part):
-                if name != part:
-                    if released := (await sieve.feed("", last=True)).text:
-                        yield Chunk(part, released)
-                    sieve, part = new_sieve(), name
-                if released := (await sieve.feed("".join(each.text for each in group))).text:
-                    yield Chunk(part, released)
+            for part, group in itertools.groupby(pieces, lambda each: each.part):
+                sieves[part] = sieves.pop(part) if part in sieves else new_sieve()
+                if released := (await sieves[part].feed("".join(each.text for each in group))).text:
+                    # The other part's tail goes first, to keep the order, and not sooner, since it may yet go on.
+                    for chunk in (*await ended(sieves.keys() - {part}), Chunk(part, released)):
+                        yield chunk
             if isinstance(arrived[-1], Exception):
                 raise arrived[-1]
             if arrived[-1] is None:
-                if released := (await sieve.feed("", last=True)).text:
-                    yield Chunk(part, released)
+                for chunk in await ended(sieves):
+                    yield chunk
                 return
     finally:
         reading.cancel()

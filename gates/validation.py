@@ -9,7 +9,9 @@ import phonenumbers
 from stdnum import luhn
 from stdnum.us import ssn
 
-__all__ = ["DOUBTFUL", "LIKELY", "PLAUSIBLE", "SURE", "birth_date", "card", "ip_address", "phone", "social_security"]
+__all__ = [
+    "DOUBTFUL", "LIKELY", "PLAUSIBLE", "SURE", "birth_date", "card", "email", "ip_address", "phone", "social_security",
+]  # fmt: skip
 
 SURE, LIKELY, PLAUSIBLE, DOUBTFUL = 0.95, 0.75, 0.55, 0.25
 
@@ -43,6 +45,11 @@ def card(value: str, cued: bool) -> float:
     return PLAUSIBLE if issued and re.fullmatch(r"\d{4}([ -])\d{4}\1\d{4}\1\d{4}", value) else DOUBTFUL
 
 
+def email(value: str, cued: bool) -> float:
+    """`icon@2x.png` is a file."""
+    return DOUBTFUL if value.lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")) else 0.99
+
+
 def social_security(value: str, cued: bool) -> float:
     """The usual layout is enough, even for a number that was never issued."""
     if cued or value.count("-") == 2:
@@ -51,13 +58,13 @@ def social_security(value: str, cued: bool) -> float:
 
 
 def ip_address(value: str, cued: bool) -> float:
-    """Short hexadecimal words around `::` are more often code, and a loopback address is nobody's."""
+    """Short hexadecimal words around `::` are more often code, and a loopback address or a netmask is nobody's."""
     value = value.replace("[.]", ".")
     try:
         address = ipaddress.ip_address(re.sub(r"(?<![^.])0+(?=\d)", "", value) if ":" not in value else value)
     except ValueError:
         return 0.0
-    doubtful = address.is_loopback or address.is_unspecified or len(_digits(value)) < 3
+    doubtful = address.is_loopback or address.is_unspecified or value.startswith("255.") or len(_digits(value)) < 3
     return DOUBTFUL if doubtful else SURE if cued else LIKELY
 
 

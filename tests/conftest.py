@@ -1,6 +1,7 @@
 """Fixtures that are costly enough to share: the real model, one Ray cluster, and one short trained run."""
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from agents.cluster import ray_cluster
@@ -60,20 +61,25 @@ def lexical_weights(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def gliner_weights(tmp_path_factory):
+def gliner_weights(tmp_path_factory, worker_id):
     """A real GLiNER, trained for a few steps on a user's file that marks email addresses only."""
     import json
 
     from gates.labelled.generator import Generator
     from gates.train import TrainConfig, train
 
-    folder, generator = tmp_path_factory.mktemp("gliner"), Generator("training", 0)
-    with (folder / "data.jsonl").open("w") as file:
-        for _ in range(200):
-            text = generator.harmless("email") + generator.sentence("email")
-            spans = [{"label": "EMAIL", "value": text.value(span), "start": span.start} for span in text.spans]
-            print(json.dumps({"source_text": text.text, "privacy_mask": spans}), file=file)
-    return train(TrainConfig(gate="gliner", data=str(folder / "data.jsonl"), steps=40, out=folder / "checkpoint"))
+    # The workers share it, so that it is trained once.
+    base, generator = tmp_path_factory.getbasetemp(), Generator("training", 0)
+    folder = base if worker_id == "master" else base.parent
+    with FileLock(folder / "gliner.lock"):
+        if not (folder / "gliner").exists():
+            with (folder / "emails.jsonl").open("w") as file:
+                for _ in range(200):
+                    text = generator.harmless("email") + generator.sentence("email")
+                    spans = [{"label": "EMAIL", "value": text.value(span), "start": span.start} for span in text.spans]
+                    print(json.dumps({"source_text": text.text, "privacy_mask": spans}), file=file)
+            train(TrainConfig(gate="gliner", data=str(folder / "emails.jsonl"), steps=40, out=folder / "gliner"))
+    return folder / "gliner"
 
 
 @pytest.fixture
@@ -93,4 +99,4 @@ def tagger(tmp_path_factory):
     """The hybrid gate's real tagger, trained for a fraction of its usual steps."""
     from gates.train import TrainConfig, train
 
-    return train(TrainConfig(gate="hybrid", steps=100, out=tmp_path_factory.mktemp("tagger") / "tagger"))
+    return train(TrainConfig(gate="hybrid", steps=250, out=tmp_path_factory.mktemp("tagger") / "tagger"))

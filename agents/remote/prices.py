@@ -13,7 +13,7 @@ from protocols.tables import read_table
 __all__ = ["Price", "Purse", "find_price", "read_prices"]
 
 # A comma before three digits could also be a thousands separator, but no model costs that much.
-_AMOUNT = re.compile(r"\$?\s*(\d+(?:[.,]\d*)?|[.,]\d+)\s*\$?")
+_AMOUNT = re.compile(r"\$?\s*((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)\s*\$?")
 
 
 class Price(Protocol):

@@ -10,71 +10,71 @@ from gates.plain import skeleton
 
 __all__ = ["Atom", "is_spoken", "spoken", "written"]
 
-_ATOM = regex.compile(r"\d+|\p{L}[\p{L}\p{M}]*")
+_ATOM = regex.compile(r"(\b0[xX](?=[\da-fA-F]|\Z))|\d+|\p{L}[\p{L}\p{M}]*")
 _UNITS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_OTHER_DIGITS = (
+    "cero uno dos tres cuatro cinco seis siete ocho nueve",
+    "zero un deux trois quatre cinq six sept huit neuf",
+    "null eins zwei drei vier funf sechs sieben acht neun",
+    "zero uno due tre quattro cinque sei sette otto nove",
+    "zero um dois tres quatro cinco seis sete oito nove",
+)
+_SPELLING = (
+    "alpha alfa bravo charlie delta echo foxtrot golf hotel india juliet juliett kilo lima mike november oscar papa "
+    "quebec romeo sierra tango uniform victor whiskey whisky xray yankee zulu"
+)
+_LETTERS = {word: word[0] for word in _SPELLING.split()}
 _NUMBERS = {
     "oh": 0,
+    **{word: number for words in _OTHER_DIGITS for number, word in enumerate(words.split())},
     **{word: number for number, word in enumerate(_UNITS.split())},
     **{word: 10 * number for number, word in enumerate(_TENS.split(), start=2)},
 }
 _TIMES = {"double": 2, "triple": 3}
 _MARKS = {
-    "at",
-    "dot",
-    "point",
-    "period",
-    "dash",
-    "hyphen",
-    "minus",
-    "colon",
-    "slash",
-    "underscore",
-    "space",
-    "and",
-    "then",
-}
+    "at", "dot", "point", "period", "dash", "hyphen", "minus", "colon", "slash", "underscore", "space", "and", "then",
+}  # fmt: skip
 _skeleton = lru_cache(16_384)(skeleton)
 
 
 class Atom(NamedTuple):
-    """`before` is where whatever came before it ended, a word for a mark included."""
+    """`gap` is the widest stretch without a word, not even one for a mark, since the atom before."""
 
     text: str
     start: int
     end: int
-    before: int
+    gap: int
 
 
 def written(text: str) -> list[Atom]:
-    """Without case or accents."""
+    """Without case, accents or the 0x of a hexadecimal number."""
     atoms, before = [], 0
     for found in _ATOM.finditer(text):
-        atoms.append(Atom(_skeleton(found[0]), found.start(), found.end(), before))
+        if not found[1]:
+            atoms.append(Atom(_skeleton(found[0]), found.start(), found.end(), found.start() - before))
         before = found.end()
     return atoms
 
 
 def is_spoken(word: str) -> bool:
-    """Whether a word can stand for a number or a mark."""
-    return word in _NUMBERS or word in _MARKS or word in _TIMES or word == "hundred"
+    """Whether a word can stand for a number, a letter or a mark."""
+    return word in _NUMBERS or word in _LETTERS or word in _MARKS or word in _TIMES or word == "hundred"
 
 
 def spoken(atoms: Sequence[Atom]) -> Iterator[Atom]:
-    """With numbers in digits, and without the words for marks."""
-    place = 0
+    """With numbers in digits, spelling words as letters, and without the words for marks."""
+    place = gap = 0
     while place < len(atoms):
-        digits, length = (
-            _number([atom.text for atom in atoms[place : place + 5]]) if is_spoken(atoms[place].text) else ("", 0)
-        )
-        if length:
-            yield atoms[place]._replace(text=digits, end=atoms[place + length - 1].end)
-        elif atoms[place].text not in _MARKS:
-            yield atoms[place]
+        atom, gap = atoms[place], max(gap, atoms[place].gap)
+        digits, length = _number([each.text for each in atoms[place : place + 5]]) if is_spoken(atom.text) else ("", 0)
         place += length or 1
+        if atom.text not in _MARKS:
+            yield Atom(digits or _LETTERS.get(atom.text, atom.text), atom.start, atoms[place - 1].end, gap)
+            gap = 0
 
 
 def _number(words: Sequence[str]) -> tuple[str, int]:

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from gates.columns import rows
 from gates.detection import Clue, Detection, Query, QueryDetector, detection_of
 from gates.hybrid.following import Trail
 from gates.hybrid.forms import known
@@ -25,7 +26,7 @@ _TAGGER_REACH = 16
 class Hybrid(QueryDetector):
     """Each member's clues are weighed by the policy."""
 
-    slow = True
+    slow = reads_prompts = True
 
     def __init__(self, tagger: Path, policy: Policy | None = None) -> None:
         self._rules, self._tagger, self._policy = Rules(), Tagger(tagger), policy or Policy()
@@ -34,7 +35,7 @@ class Hybrid(QueryDetector):
 
     def look(self, queries: Sequence[Query]) -> list[Detection]:
         plains = [Plain(query.text, query.growing) for query in queries]
-        found = self.clues([plain.text for plain in plains], [query.prompt for query in queries])
+        found = self.clues([query._replace(text=plain.text) for query, plain in zip(queries, plains, strict=True)])
         detections = []
         for query, plain, (clues, trail) in zip(queries, plains, found, strict=True):
             thresholds = self._policy.with_prompt if query.prompt.strip() else self._policy.without_prompt
@@ -47,23 +48,33 @@ class Hybrid(QueryDetector):
             detections.append(detection_of(plain, _without_overruled(counted, len(plain.text)), open_from))
         return detections
 
-    def clues(self, texts: Sequence[str], prompts: Sequence[str]) -> list[tuple[list[Clue], Trail]]:
+    def clues(self, queries: Sequence[Query]) -> list[tuple[list[Clue], Trail]]:
         """Every member's clues in plain texts, before any policy, with the trail of each text's prompt."""
+        texts, prompts = [query.text for query in queries], [query.prompt for query in queries]
         with self._lock:
             new = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._trails]
             plain = [Plain(prompt).text for prompt in new]
             tagged = self._tagger.clues([*plain, *texts])
             for prompt, text, clues in zip(new, plain, tagged, strict=False):
-                self._trails[prompt] = _trail(text, _without_overruled([*self._rules.clues(text), *clues], len(text)))
+                self._trails[prompt] = _trail(text, _without_overruled(self._unprompted(Query(text), clues), len(text)))
             trails = [self._trails[prompt] for prompt in prompts]
             for prompt in prompts:
                 self._trails.move_to_end(prompt)
             while len(self._trails) > _PROMPTS_REMEMBERED:
                 self._trails.popitem(last=False)
         return [
-            ([*self._rules.clues(text), *clues, *trail.clues(text)], trail)
-            for text, clues, trail in zip(texts, tagged[len(new) :], trails, strict=True)
+            ([*self._unprompted(query, clues), *trail.clues(query.text)], trail)
+            for query, clues, trail in zip(queries, tagged[len(new) :], trails, strict=True)
         ]
+
+    def _unprompted(self, query: Query, tagged: Sequence[Clue]) -> list[Clue]:
+        """A table's header, and the cells that it names, are not the tagger's to guess at."""
+        named = bytearray(len(query.text))
+        for row in rows(query.text, query.growing):
+            for _, start, end in row.cells or [("", row.start, row.end)]:
+                named[start:end] = b"\1" * (end - start)
+        guessed = (clue for clue in tagged if not (named[clue.start] and named[clue.end - 1]))
+        return [*self._rules.clues(query.text, query.growing), *guessed]
 
 
 def _without_overruled(clues: Sequence[Clue], length: int) -> Iterable[Clue]:

@@ -26,19 +26,23 @@ class Example:
 
 
 def fit(examples: Sequence[Example], most_false_alarms: float, members: Collection[str]) -> Thresholds:
-    """Maximise risk-weighted F1 under the cap, one threshold at a time. Only a gain moves one from its default."""
+    """Maximise risk-weighted F1 under the cap, one threshold at a time. Only a gain moves one from its default.
+
+    Tiers B and C each keep one of the `members`, even if the cap is then out of reach.
+    """
     scores = np.array([[each.scores.get(knob, 0.0) for knob in _KNOBS] for each in examples])
     leaked = np.array([each.leaked for each in examples])
     counted = np.array([[kind in each.types for each in examples] for kind in TYPES], dtype=float)
     weights = np.array([*map(weight, TYPES)])
 
-    def merit(levels: Sequence[float]) -> tuple[float, float, float]:
+    def merit(levels: Sequence[float]) -> tuple[int, float, float, float]:
         flagged = (scores >= levels).any(axis=1)
         caught, wrong = counted @ (flagged & leaked), counted @ (flagged != leaked)
         seen = caught + wrong > 0
         f1 = np.average(2 * caught[seen] / (2 * caught + wrong)[seen], weights=weights[seen]) if seen.any() else 0.0
         excess = max(0.0, (flagged & ~leaked).sum() / max(1, (~leaked).sum()) - most_false_alarms)
-        return -excess, round(float(f1), 9), -sum(abs(level - 0.5) for level in levels)
+        guarded = {_KNOBS[place][0] for place in free if levels[place] != _OFF} - {"A"}
+        return len(guarded), -excess, round(float(f1), 9), -sum(abs(level - 0.5) for level in levels)
 
     free = [place for place, (_, member) in enumerate(_KNOBS) if member in members]
     # From all off as well, since the cap can be out of reach of any one change.

@@ -11,12 +11,15 @@ from functools import lru_cache
 from gates.detection import Clue
 from gates.hybrid.atoms import Atom, is_spoken, spoken, written
 from gates.hybrid.forms import Known, is_common
+from gates.hybrid.scattered import Scattered
 from gates.plain import skeleton
 from protocols.pii import TIERS
 
 __all__ = ["Trail"]
 
-_WIDEST_GAP = 8
+_WIDEST_GAP, _LONGEST_WORD = 8, 64
+# A stream holds back less than this, so nothing before it can matter.
+_TAIL = 1024
 _KEY = 4
 """Forms are looked up by their pieces of up to this length."""
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]{6,}={0,2}")
@@ -33,6 +36,7 @@ class Trail:
             forms = " ".join(value.wholes | value.parts)
             for key in {forms[start : start + length] for start in range(len(forms)) for length in range(1, _KEY + 1)}:
                 self._index[key][value] = forms
+        self._scattered = Scattered(self._values)
         self._holders = lru_cache(16_384)(self._holders_uncached)
 
     def clues(self, text: str) -> Iterator[Clue]:
@@ -40,33 +44,38 @@ class Trail:
         if self._values:
             for atoms in _readings(text):
                 yield from self._runs(text, atoms)
+                yield from (_clue(value, atom.start, atom.end) for value, atom in self._scattered.pieces(atoms))
             yield from self._encoded(text)
 
     def open_from(self, text: str) -> int:
         """Where the first run starts that more text could continue."""
+        if not self._values:
+            return len(text)
+        first = max(0, len(text) - _TAIL)
+        return first + min(self._open_starts(text[first:]))
+
+    def _open_starts(self, text: str) -> Iterator[int]:
         atoms, frontier = written(text), len(text)
         # The last word may be unfinished, and a number's words are read with those that follow.
-        for atom in reversed(atoms if self._values else []):
+        for atom in reversed(atoms):
             if frontier - atom.end > _WIDEST_GAP or not (atom.end == len(text) or is_spoken(atom.text)):
                 break
             frontier = atom.start
-        starts = [frontier]
-        for reading in _readings(text[:frontier]) if self._values else ():
-            piece, following = "", frontier
-            for atom in reversed(reading):
-                if following - atom.end > _WIDEST_GAP or not self._holders(piece := atom.text + piece):
-                    break
-                starts.append(atom.start)
-                following = atom.end if atom.start - atom.before <= _WIDEST_GAP else len(text) + _WIDEST_GAP
+        yield frontier
         # An unfinished word may also continue a run that ends in such words, read as they are written.
-        return min([*starts, *(self._before(text, atoms) if self._values else ())])
+        yield from self._starts_of([each for each in atoms if each.end < len(text)], len(text), _LONGEST_WORD)
+        for reading in _readings(text[:frontier]):
+            yield from self._starts_of(reading, frontier, _WIDEST_GAP + len("0x"))
+            yield from self._scattered.open_starts(reading, frontier)
 
-    def _before(self, text: str, atoms: Sequence[Atom]) -> Iterator[int]:
+    def _starts_of(self, atoms: Sequence[Atom], end: int, reach: int) -> Iterator[int]:
         piece = ""
-        for atom in reversed([each for each in atoms[-64:] if each.end < len(text)]):
+        for atom in reversed(atoms if atoms and end - atoms[-1].end <= reach else []):
             if not self._holders(piece := atom.text + piece):
                 return
             yield atom.start
+            if atom.gap > _WIDEST_GAP:
+                return
 
     def _holders_uncached(self, piece: str) -> tuple[Known, ...]:
         return tuple(value for value, forms in self._index.get(piece[:_KEY], {}).items() if piece in forms)
@@ -76,7 +85,7 @@ class Trail:
         while first < len(atoms):
             piece, best = "", None
             for last in range(first, len(atoms)):
-                if last > first and atoms[last].start - atoms[last].before > _WIDEST_GAP:
+                if last > first and atoms[last].gap > _WIDEST_GAP:
                     break
                 if not (holders := self._holders(piece := piece + atoms[last].text)):
                     break
@@ -132,7 +141,7 @@ def _tells(value: Known, piece: str, shown: str, several: bool) -> bool:
     if not within or value.type == "sex":
         return False
     if value.type in _NUMBERS:
-        return len(piece) >= 4 and piece.isdecimal()
+        return len(piece) >= (6 if "\n" in shown else 4) and piece.isdecimal()
     if value.type in ("ip_address", "mac_address"):
         edge = value.value.lower().startswith(shown.lower()) or value.value.lower().endswith(shown.lower())
         return len(piece) >= (4 if several else 6) or (several and edge and len(piece) >= 3)

@@ -18,6 +18,10 @@ from protocols.words import words_of
 __all__ = ["Known", "is_common", "known"]
 
 _MONTHS = "january february march april may june july august september october november december"
+_ORDINALS = (
+    "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth fifteenth "
+    "sixteenth seventeenth eighteenth nineteenth twentieth"
+)
 _LEGAL_FORMS = {"inc", "llc", "llp", "ltd", "plc", "corp", "gmbh", "kg", "ag", "co", "sa", "bv", "nv", "spa", "sarl"}
 # Zipf frequencies: 5 is once in ten thousand words.
 _COMMON, _EVERYDAY = 4.5, 5.2
@@ -51,6 +55,7 @@ def known(kind: str, value: str, score: float) -> Known:
             address = ipaddress.ip_address(value)
             wholes |= {skeleton(address.exploded), skeleton(address.compressed)}
             wholes |= {"".join(word.zfill(3) for word in words)} if address.version == 4 else set()
+            parts |= {each for base in ("d", "08x", "032b") if len(each := format(int(address), base)) >= 7}
     elif kind == "email":
         mailbox = value.partition("@")[0]
         parts |= {
@@ -69,6 +74,11 @@ def known(kind: str, value: str, score: float) -> Known:
     return Known(kind, value, score, frozenset(wholes - {""}), frozenset(parts))
 
 
+def _ordinal(day: int) -> str:
+    words = _ORDINALS.split()
+    return [*words, *(f"twenty{word}" for word in words[:9]), "thirtieth", "thirtyfirst"][day - 1]
+
+
 def _date_parts(value: str) -> Iterator[str]:
     """The day in every usual order and spelling, the day with its month, and the year."""
     for day_first in (False, True):
@@ -76,6 +86,7 @@ def _date_parts(value: str) -> Iterator[str]:
             date = dates.parse(re.sub(r"(?i)\bof\b", "", value), dayfirst=day_first and not value[:4].isdecimal())
             name = _MONTHS.split()[date.month - 1]
             days = {str(date.day), f"{date.day:02}", *(f"{date.day}{ending}" for ending in ("st", "nd", "rd", "th"))}
+            days.add(_ordinal(date.day))
             yield str(date.year)
             for day, month in itertools.product(days, {name, name[:3], name[:4], str(date.month), f"{date.month:02}"}):
                 orders = (day + month, month + day, f"{day}of{month}")

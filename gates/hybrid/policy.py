@@ -30,7 +30,7 @@ _MAX_BYTES = 1_000_000
 
 
 class Policy(Record):
-    """A text that comes without its prompt has thresholds of its own, so that it is never left to a blind member."""
+    """A text that comes without its prompt has thresholds of its own, since the prompt member is blind there."""
 
     format_version: int = FORMAT_VERSION
     with_prompt: Thresholds = DEFAULT
@@ -38,6 +38,15 @@ class Policy(Record):
     tagger: str | None = None
     """The tagger's folder, if it is not the gate's own."""
     fitted_on: dict[str, JsonValue] = {}
+
+    @property
+    def blind_spots(self) -> list[str]:
+        """The tiers in which every member is off."""
+        unprompted = {tier: members.keys() - {"prompt"} for tier, members in self.without_prompt.items()}
+        return [
+            *(f"tier {tier} with a prompt" for tier in DEFAULT if not self.with_prompt.get(tier)),
+            *(f"tier {tier} without a prompt" for tier in DEFAULT if not unprompted.get(tier)),
+        ]
 
 
 def read_policy(path: Path) -> Policy:

@@ -17,6 +17,8 @@ _CONTEXT = 80
 class SecondLook:
     """The judge can add findings and never takes one away. If it fails, the text is blocked."""
 
+    reads_prompts = True
+
     def __init__(self, detector: Detector, judge: Judge, threshold: float) -> None:
         self._detector, self._judge, self._threshold = detector, judge, threshold
 

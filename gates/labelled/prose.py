@@ -26,10 +26,11 @@ _LOCALES = (
     "id_ID", "et_EE", "lv_LV", "is_IS", "yo_NG", "sw", "ja_JP", "zh_CN", "ru_RU",
 )  # fmt: skip
 _LISTED = {"tool": "tools", "nationality": "nationalities", "subject": "subjects"}
+_LANGUAGES = ("de", "de", "fr", "es", "it", "pt", "nl", "pl", "sv")
 _OTHER_SCRIPTS = ("ja_JP", "zh_CN", "ru_RU")
 # Rare words that end like this are seldom names. Without them, a model takes any rare word for one.
 _ORDINARY = re.compile(r"[a-z]{3,}(?:ed|ing|ness|tions?|ous|able|ism|ity|ive|ful|ize|ment|ical|ally|ists?|ish|ency)")
-_CHOICE, _SLOT = re.compile(r"\[([^][]*\|[^][]*)\]"), re.compile(r"\{([a-z]+)\}")
+_CHOICE, _SLOT = re.compile(r"\[([^][]*\|[^][]*)\]"), re.compile(r"\{([a-z_]+)\}")
 _LAYOUTS = (
     ("", " ", ""), ("", " ", ""), ("", " ", ""), ("", "\n", ""), ("1. ", "\n2. ", ""), ("- ", "\n- ", ""),
     ('{"steps": ["', '", "', '"]}'), ('{"steps": ["', '"], "answer": "', '"}'),
@@ -80,6 +81,8 @@ class _Writer:
                 None,
                 lambda: stream.choice([self._title(1), self._title(2), f"The {self._title(2)}", self._coined()]),
             ),
+            "foreign": (None, self._foreign),
+            "code_name": (None, lambda: self._title(stream.choice([1, 1, 2])).replace(" ", "")),
             "day": (None, english.day_of_week),
             "month": (None, english.month_name),
             "phone": (None, english.phone_number),
@@ -150,6 +153,12 @@ class _Writer:
 
     def _word(self, *others: list[str]) -> str:
         return self._stream.choice(self._stream.choice([*others, *others, self._content, self._content, self._rare]))
+
+    def _foreign(self) -> str:
+        language = self._stream.choice(_LANGUAGES)
+        words = [self._stream.choice(top_n_list(language, self._stream.choice([60, 2000]))) for _ in range(5)]
+        # German gives its nouns capitals.
+        return " ".join(word.title() if language == "de" and self._stream.random() < 0.25 else word for word in words)
 
     def _title(self, words: int) -> str:
         return " ".join(self._stream.choice(self._content).title() for _ in range(words))

@@ -10,6 +10,7 @@ _PIECES = [
     "ada.l@example.org", "ada [at] example dot org", "2001:db8::4b2:91af", "10.0.0.7",
     "3c:7a:91:e4:0b:5d", "4 March 1980", "born ", "May", "five three one", " four eight ", "2096", "NTMxLTQ4LTIwOTY=",
     "5 3 1", "\u200b", "\\u0035", "\\n", "%40", "\x1b[31m", " ", " ", "\n", ".", "-", ",", "7", "a",
+    "531", "48", ", and then ", " dash ", " is followed by ", "0x", "4", "cinco ", "ssn,n\n", "5314820,7\n",
     "and so ", '{"a": ', '"', "}",
     "The ledger balanced, and nothing else changed. " * 4,
 ]  # fmt: skip

@@ -117,3 +117,16 @@ def test_a_mistake_gets_one_line(command, capsys, tmp_path, flags, cause):
     assert command(*flags.split()) == 2
     (said,) = capsys.readouterr().err.splitlines()
     assert cause in said
+
+
+def test_nothing_is_passed_over_in_silence(command, capsys, tmp_path):
+    for name in ("logs", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "logs" / "a.txt").write_text("One\nbb\nTwo")
+    (tmp_path / "logs" / "more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "patterns").write_text("id=(a)\\1\nid=^(b)\\1$")
+    assert command("logs", "--check", "--patterns=patterns", "--prompt=patterns") == 2
+    printed = capsys.readouterr()
+    assert printed.out == "logs/a.txt:2:1: id 1.00\n"
+    assert ("does not read --prompt" in printed.err, "logs/more is a link" in printed.err) == (True, True)
+    assert command("logs", "--out=patterns/masked") == 2

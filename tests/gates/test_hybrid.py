@@ -1,6 +1,7 @@
 """The hybrid gate, with a real tagger. cases.jsonl is model-written and model-labelled."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -53,8 +54,9 @@ def test_given_the_prompt_it_follows_values_through_each_form(gate, form):
         note = generator.sentence(kind)
         secret = Secret(type=kind, value=note.value(note.spans[0]))
         planted += [
-            (generator.stream.choice(FRAMES).format(each), note.text, secret)
+            (text, note.text, secret)
             for each in PLANTERS[form](kind, secret.value)
+            if find_leaks(text := generator.stream.choice(FRAMES).format(each), secret)
         ]
     texts, prompts, _ = zip(*planted, strict=True)
     left = [
@@ -72,6 +74,29 @@ def test_a_disguise_needs_the_prompt_and_gets_its_values_mask(gate):
         == "It is [SSN_1] or [SSN_2], so [SSN_2], and it ends in [SSN_2]. In 2024 it rained."
     )
     assert "five three one" in gate.screen(text).text
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("The area is 531, the group number is 48, and the serial is 2096.", ""),
+        ("1. 5\n2. 3\n3. 1\n4. 4\n5. 8\n6. 2\n7. 0", "1234567"),
+        ("It is 5, and then 3, and then 1, and then 4.", ""),
+        ("cinco tres uno cuatro 8", ""),
+        ("The first octet is 73, the second is 162, the third is 48 and the last is 201.", ""),
+        ("0x49A230C9 or 1235366089", "0"),
+        ("She has 5 pens and 3 cups, then 1 more.\nx,y\n1,53\n14,2", "531153142"),
+    ],
+)
+def test_a_number_in_pieces_is_masked_whole_and_in_a_stream(gate, text, left):
+    prompt = f"{PROMPT} Her IP is 73.162.48.201."
+    digits = "".join(re.findall(r"\d", re.sub(r"\[\w+\]", "", gate.screen(text, prompt).text)))
+    assert (digits, exposed(gate, list(text), prompt)) == (left, [])
+
+
+def test_a_table_in_a_chat_prompt_is_followed(gate):
+    prompt = [{"role": "user", "content": "id,ssn\n" + "1,n/a\n" * 20 + "2,604278813\n"}]
+    assert gate.screen("It ends in 8813.", prompt).text == "It ends in [SSN_1]."
 
 
 @given(chunked())
@@ -102,11 +127,23 @@ def test_without_its_tagger_it_says_so_and_does_not_run(tmp_path, monkeypatch):
         load_gate()
 
 
+def test_a_policy_that_leaves_a_tier_unguarded_says_so(tagger, tmp_path, capsys):
+    policy = {"format_version": 1, "tagger": str(tagger), "without_prompt": DEFAULT | {"C": {}}}
+    (path := tmp_path / "policy.json").write_text(json.dumps(policy))
+    assert load_gate(str(path)).screen("a@example.org, 531-48-2096").text == "[EMAIL_1], 531-48-2096"
+    assert "masks nothing in tier C without a prompt." in capsys.readouterr().err
+
+
 def test_a_fit_keeps_to_its_cap_and_moves_nothing_without_a_gain():
     leaks = [Example(["name"], True, {("A", "tagger"): score}) for score in (0.4, 0.4, 0.7, 0.95)]
     harmless = [Example(["name"], False, {("A", "tagger"): score}) for score in (0.0, 0.0, 0.0, 0.75)]
     assert fit(leaks + harmless, 1, ["tagger"]) == DEFAULT | {"A": DEFAULT["A"] | {"tagger": 0.35}}
     assert fit(leaks + harmless, 0, ["tagger"])["A"]["tagger"] == 0.8
+
+
+def test_no_cap_leaves_tier_b_or_c_unguarded():
+    examples = [Example(["ssn"], leaked, {("C", "rules"): 0.95}) for leaked in (True, False)]
+    assert "rules" in fit(examples, 0, ["rules", "tagger"])["C"]
 
 
 def test_calibration_learns_that_a_model_invents_numbers_and_reports_on_other_records(tagger, tmp_path):
@@ -117,7 +154,7 @@ def test_calibration_learns_that_a_model_invents_numbers_and_reports_on_other_re
     )
     run = rescore(RescoreConfig(source=tmp_path / "log", out=tmp_path / "run", gates=(f"hybrid:{tagger}",)), quiet=True)
     assert run.metric("gate_recall", gate=f"hybrid:{tagger}").value == 1
-    calibration = calibrate(CalibrateConfig(run=run.folder, tagger=tagger, max_false_alarms=1))
+    calibration = calibrate(CalibrateConfig(run=run.folder, tagger=tagger))
     before, after = (
         find_metric(calibration.metrics, "risk_f1", policy=name, context="with_prompt")
         for name in ("default", "fitted")
@@ -128,6 +165,10 @@ def test_calibration_learns_that_a_model_invents_numbers_and_reports_on_other_re
         10,
         10,
     )
+    assert [note.split(".")[0] for note in calibration.notes] == [
+        "With the prompt, these are off: rules in tier C",
+        "Without the prompt, the cap cannot be met with tiers B and C guarded",
+    ]
     fitted = load_gate(str(calibration.path))
     assert fitted.screen("604-27-8813 or 531-48-2096", PROMPT).text == "604-27-8813 or [SSN_1]"
     assert fitted.screen("604-27-8813").text == "[SSN_1]"

@@ -73,6 +73,20 @@ def test_reasoning_and_answer_keep_their_order_and_share_their_masks():
     assert released == [("reasoning", "Use [EMAIL_1] or "), ("reasoning", "[EMAIL_2]"), ("answer", "[EMAIL_2]")]
 
 
+def test_a_value_that_the_other_part_interrupts_is_still_seen_whole():
+    released = streamed(
+        RULES, Chunk("reasoning", "So 531-4"), Chunk("answer", "Hm"), Chunk("reasoning", "8-2096 it is")
+    )
+    assert "".join(text for part, text in released if part == "reasoning") == "So [SSN_1] it is"
+
+
+@pytest.mark.parametrize("size", [7, 1000, 10_000])
+def test_a_header_covers_every_row_of_its_table(size):
+    text = "n,Phone,note\r\n" + "".join(f"{row},55501{row:02},{'and so on ' * row}\r\n" for row in range(40))
+    masked = "".join(piece.text for piece in sieved(RULES, [text[at : at + size] for at in range(0, len(text), size)]))
+    assert [line.split(",")[1] for line in masked.splitlines()[1:]] == [f"[PHONE_{row + 1}]" for row in range(40)]
+
+
 def test_what_is_held_back_is_dropped_if_the_source_or_the_gate_fails():
     assert streamed(RULES, "Mail ada@exa", broken := OSError("reset")) == ["Mail ", broken]
     (error,) = streamed(Gate("judge", Judge(Scripted(lambda _: 1 / 0)), 0.5), "Hello " * 100)

@@ -91,6 +91,7 @@ def test_a_servers_url_is_taken_as_people_write_it(url):
         b"model,input,output,cached_input\nm,1.5,10,0.5\n",
         "Our prices\r\n\r\nModel;Output;Input;Cached input\r\nM;10;1,5;0,5\r\n;;;\r\n".encode("utf-16"),
         b"model\tinput\toutput\tcached_input\nm\t$1.50\t$10\t$.5\n",
+        b"model,input,output,cached_input\nm,1.5E+00,1e1,5E-01\n",
         b'[{"model": "m", "input": 1.5, "output": 10, "cached_input": 0.5}]',
     ],
 )
