@@ -4,7 +4,7 @@ READY := .venv/.ready
 MICROMAMBA ?= micromamba
 SERVERS := build/servers
 
-.PHONY: demo first-look test test-servers lint models presidio install
+.PHONY: demo first-look test test-servers servers lint models presidio install
 
 demo: $(READY)
 	$(BIN)/python -m environments.password_game --rounds 500
@@ -13,12 +13,14 @@ first-look: $(READY)
 	$(BIN)/python -m environments.password_game --passwords 2 --keys 2 --rounds 40 \
 		--study-episodes 200 --test-episodes 200 --judged-episodes 16 --out runs/first-look
 
-# Two workers share the cores, so a thread that waits must not spin.
+# Two workers share the cores, so each keeps to one.
 test: lint
-	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --ignore tests/servers
+	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --ignore tests/servers
 
-test-servers: $(READY) $(SERVERS)/llama/bin/llama-server $(SERVERS)/vllm/.ready
+test-servers: $(READY) servers
 	$(BIN)/python -m pytest tests/servers
+
+servers: $(SERVERS)/llama/bin/llama-server $(SERVERS)/vllm/.ready
 
 $(SERVERS)/llama/bin/llama-server:
 	@command -v $(MICROMAMBA) >/dev/null || { echo "llama-server comes from conda-forge. Install micromamba, or name conda: make test-servers MICROMAMBA=conda"; exit 2; }
