@@ -27,7 +27,7 @@ _THRESHOLDS = {
 _NAME = re.compile(r"(?P<gate>.*?)(?P<judged>\+judge(?::(?P<judge>.+?))?)?(?:@(?P<threshold>[-+.\d]+))?", re.DOTALL)
 _FIRST_USE = {
     "lexical": "Training the lexical gate, once",
-    "hybrid": "Training the hybrid gate's tagger, once, for about three minutes",
+    "hybrid": "Training the hybrid gate's tagger, once, for about five minutes",
 }
 
 

@@ -96,7 +96,16 @@ def no_backoff(monkeypatch):
 
 @pytest.fixture(scope="session")
 def tagger(tmp_path_factory):
-    """The hybrid gate's real tagger, trained for a fraction of its usual steps."""
+    """The hybrid gate's real tagger, with fewer layers, trained faster for a fraction of its usual steps."""
     from gates.train import TrainConfig, train
 
-    return train(TrainConfig(gate="hybrid", steps=250, out=tmp_path_factory.mktemp("tagger") / "tagger"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gates.hybrid.training._LAYERS", 4)
+        patch.setattr("gates.hybrid.training._ENCODER_RATE", 2e-4)
+        return train(TrainConfig(gate="hybrid", steps=250, out=tmp_path_factory.mktemp("tagger") / "tagger"))
+
+
+def pytest_collection_modifyitems(items):
+    """The file that trains a tagger goes first, so that no worker is left with it at the end."""
+    slow = {item.path for item in items if "tagger" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow)

@@ -24,8 +24,8 @@ __all__ = ["TEXTS_PER_STEP", "train_tagger"]
 
 TEXTS_PER_STEP = 16
 
-_ENCODER_RATE, _NEW_RATE = 2e-4, 2e-3
-_LAYERS = 4
+_ENCODER_RATE, _NEW_RATE = 1e-4, 2e-3
+_LAYERS = 6
 _BATCHES_PER_SORT = 24
 _UNLABELLED = -100
 
@@ -72,7 +72,7 @@ def _untrained(encoder: str) -> Network:
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     try:
-        # The top layers of a sentence encoder add little for single words, and leaving them out is that much faster.
+        # A deeper encoder is cut to this depth, to keep the gate's speed.
         layers = min(_LAYERS, AutoConfig.from_pretrained(encoder).num_hidden_layers)
         model = AutoModel.from_pretrained(encoder, num_hidden_layers=layers)
         return Network(model, AutoTokenizer.from_pretrained(encoder).backend_tokenizer)
