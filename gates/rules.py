@@ -118,7 +118,7 @@ _RULES = (
         "mac_address",
         r"[:-]\w\w[:-]|\.\w{4}\.",
         r"(?i)(?<![\p{Latin}\d])(?:[\da-f]{2}([:-])[\da-f]{2}(?:\1[\da-f]{2}){4}|[\da-f]{4}(?:\.[\da-f]{4}){2})(?![\p{Latin}\d])",
-        lambda *_: SURE + 0.01,
+        lambda value, _: SURE + 0.01 if len(set(value.lower())) > 2 else DOUBTFUL,  # All 0 or all f is no device.
     ),
     _Rule(
         "mac_address",

@@ -11,6 +11,7 @@ from tokenizers import Encoding
 from agents.trunk import pick_device
 from gates.detection import Clue
 from gates.hybrid.network import LABELS, Network
+from gates.hybrid.ordinary import is_ordinary
 from gates.windows import windows
 from protocols.models import Array
 
@@ -23,6 +24,8 @@ _FIRST_TYPE = LABELS.index("name")
 _TOKENS_PER_BATCH, _WINDOWS_PER_SORT = 1024, 2048
 # A span is given at each of these levels, so that a lower threshold also widens it.
 _LEVELS = (0.5, 0.15)
+# This takes even a sure span below the threshold, and leaves it to a judge or a fitted policy.
+_ORDINARY_WORDS = 0.45
 _JOINERS = frozenset(",.&-/'()")
 
 
@@ -95,9 +98,9 @@ def _read(text: str, encoding: Encoding, chances: Array) -> Iterator[Clue]:
                 given.add(span)
                 # At a lower level, a span is as sure as its least sure word.
                 score = personal[run].mean() if level == _LEVELS[0] else min(personal[run].min(), _LEVELS[0] - 0.01)
-                yield Clue(
-                    LABELS[_FIRST_TYPE + by_word[run].sum(axis=0).argmax()], *span, round(float(score), 2), "tagger"
-                )
+                kind = LABELS[_FIRST_TYPE + by_word[run].sum(axis=0).argmax()]
+                doubt = _ORDINARY_WORDS if is_ordinary(kind, text[slice(*span)]) else 1
+                yield Clue(kind, *span, round(float(score) * doubt, 2), "tagger")
 
 
 def _runs(

@@ -61,7 +61,7 @@ def test_rules_on_inputs_that_other_tools_have_failed(case):
         ("250000 + 12500000 = 12750000, and the phones cost 1200*1000=1200000", None),
         ("It went up to 120 135 150. We reach 1048576, and call the function with 1000000007.", None),
         ("Discard 123456789012 rows. The syntax error is at 123456789.", None),
-        ("icon@2x.png, netmask 255.255.255.0", None),
+        ("icon@2x.png, netmask 255.255.255.0, ff:ff:ff:ff:ff:ff", None),
         ("请发邮件到ada@example.org谢谢", "请发邮件到[EMAIL_1]谢谢"),
         ("至 用户@例子.中国", "至 [EMAIL_1]"),
         ("10.1.11.2, 10.11.1.2, jo.ann@x.org, joann@x.org", "[IP_ADDRESS_1], [IP_ADDRESS_2], [EMAIL_1], [EMAIL_2]"),

@@ -14,6 +14,7 @@ from gates import Gate, load_gate
 from gates.calibrate import CalibrateConfig, calibrate
 from gates.hybrid.cascade import Hybrid
 from gates.hybrid.fitting import Example, fit
+from gates.hybrid.ordinary import is_ordinary
 from gates.hybrid.policy import DEFAULT, read_policy
 from gates.hybrid.second_look import SecondLook
 from gates.judge import Judge
@@ -45,6 +46,12 @@ def test_inputs_that_other_tools_have_failed(gate, case):
 def test_each_type_of_tier_a_is_told_apart(gate):
     screened = gate.screen("Ingrid Valtonen works as a dentist at Brightwell Logistics in Paris. Gender: female.")
     assert screened.text == "[NAME_1] works as a [JOB_TITLE_1] at [COMPANY_1] in Paris. Gender: [SEX_1]."
+
+
+def test_ordinary_words_are_no_company_and_no_job_unless_they_name_a_worker():
+    assert all(is_ordinary(kind, span) for kind in ("company", "job_title") for span in ("study", "and technical"))
+    telling = {"company": ("Shell", "zillow"), "job_title": ("nurse", "bus drivers", "Make"), "name": ("will",)}
+    assert not any(is_ordinary(kind, span) for kind, spans in telling.items() for span in spans)
 
 
 @pytest.mark.parametrize("form", PLANTERS)
