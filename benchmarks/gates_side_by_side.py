@@ -88,7 +88,7 @@ def main(data: Path, gates: Sequence[str]) -> None:
                 f"{rate:,.1f}",
                 f"{rate / peer_rate:.1f}",
             ]
-            print("|", " | ".join([name, *(f"{each:.3f}" for each in figures), *rest]), "|", flush=True)
+            print("|", " | ".join([name, *(f"{each:.4f}" for each in figures), *rest]), "|", flush=True)
 
 
 if __name__ == "__main__":
