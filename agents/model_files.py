@@ -48,10 +48,11 @@ def _from_hub(name: str, repository: str, revision: str | None) -> Path:
         cached = try_to_load_from_cache(repository, "config.json", revision=revision)
         if isinstance(cached, str) and not _missing(Path(cached).parent):
             return Path(cached).parent
-        # One small file first, so that a wrong name fails before any progress bar is drawn.
-        hf_hub_download(repository, "config.json", revision=revision)
+        # One small file first, so that a wrong name fails before any progress bar is drawn. The rest comes from the
+        # same commit, since a mirror's index can name one that it does not hold.
+        commit = Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
         print(f"Downloading {repository}", file=sys.stderr)
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=_PATTERNS, ignore_patterns="*/*"))
+        return Path(snapshot_download(repository, revision=commit, allow_patterns=_PATTERNS, ignore_patterns="*/*"))
     except HFValidationError as error:
         raise InputError(f"{name} is neither a folder nor a model on Hugging Face. Check the spelling.") from error
     except GatedRepoError as error:

@@ -41,8 +41,8 @@ def _from_hub(kind: str, name: str) -> Path:
             return cached
     try:
         # One small file first, so that a wrong name fails before any progress bar is drawn.
-        hf_hub_download(name, _CONFIGS[kind])
-        return Path(snapshot_download(name, ignore_patterns=["onnx/*", "*.onnx"]))
+        commit = Path(hf_hub_download(name, _CONFIGS[kind])).parent.name
+        return Path(snapshot_download(name, revision=commit, ignore_patterns=["onnx/*", "*.onnx"]))
     except Exception as error:
         raise InputError(
             f"Cannot find the {kind} checkpoint {name} in a folder, in the cache or on Hugging Face "
