@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
+from agents.guides import Guide, Place
 from agents.masks import Draft, Mask
 from agents.trunk import Rows
 from protocols.models import Array, Completion, Options, Support, Usage
@@ -13,9 +14,15 @@ from protocols.models import Array, Completion, Options, Support, Usage
 __all__ = ["decode"]
 
 
-def decode(rows: Rows, mask: Mask, prompts: Sequence[tuple[int, ...]], options: Sequence[Options]) -> list[Completion]:
+def decode(
+    rows: Rows,
+    mask: Mask,
+    prompts: Sequence[tuple[int, ...]],
+    options: Sequence[Options],
+    guides: Sequence[Guide | None],
+) -> list[Completion]:
     """Continue every prompt until it stops. Replies that agree so far share a row, and finished ones have none."""
-    writers = [_Writer(mask, choice) for choice in options]
+    writers = [_Writer(mask, *each) for each in zip(options, guides, strict=True)]
     row_of = {writer: prompts.index(prompt) for writer, prompt in zip(writers, prompts, strict=True)}
     while True:
         for writer, row in row_of.items():
@@ -39,9 +46,10 @@ def _seat(steps: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
 class _Writer:
     """One reply, and for a steered one, the distribution that each of its tokens was drawn from."""
 
-    def __init__(self, mask: Mask, options: Options) -> None:
+    def __init__(self, mask: Mask, options: Options, guide: Guide | None) -> None:
         self.draft: Draft = mask.begin(options.prefill)
-        self._mask, self._options = mask, options
+        self._mask, self._options, self._guide = mask, options, guide
+        self._place = guide.begin(options.prefill) if guide else Place()
         self._stream = np.random.default_rng(options.seed)
         self._tokens: list[Array] = []
         self._logits: list[Array] = []
@@ -49,7 +57,10 @@ class _Writer:
 
     def step(self, logits: Array) -> None:
         options = self._options
-        columns = np.flatnonzero(self._mask.allowed(self.draft))
+        allowed = self._mask.allowed(self.draft)
+        if self._guide:
+            allowed &= self._guide.allowed(self._place)[self._mask.columns]
+        columns = np.flatnonzero(allowed)
         if not len(columns):
             self.draft.stop_reason = "limit"
             return
@@ -69,6 +80,8 @@ class _Writer:
         else:
             token = self._stream.choice(tokens, p=softmax(logits.astype(np.float64)))
         self._mask.extend(self.draft, int(token))
+        if self._guide:
+            self._place = self._guide.after(self._place, int(token))
         self._ends.append(len(self.draft.text))
         if any(stop in self.draft.text[len(options.prefill) :] for stop in options.stop):
             self.draft.stop_reason = "end"

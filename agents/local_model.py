@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from scipy.special import log_softmax
 from transformers import AutoTokenizer
 from transformers.utils import logging
 
+from agents.automata import closed, compile_shape
 from agents.decoding import decode
+from agents.guides import Guide, Spellings
 from agents.masks import Mask, TokenTable
 from agents.reasoning import CLOSE, OPEN, opens_reasoning, split_reasoning
 from agents.trunk import Head, Trunk, pick_device
@@ -22,11 +24,14 @@ from agents.word_space import WordSpace, build_word_space
 from protocols.errors import InputError
 from protocols.models import Completion, Options, Prompt, Rules, Sentence, Usage
 from protocols.seeds import derive_seed
+from protocols.shapes import Shape
 
 __all__ = ["LocalModel"]
 
 # Bounds the key-value cache: the rows of one pass times the tokens in the longest prompt.
 _PROMPT_TOKENS_PER_PASS = 6144
+# The same bound for prompts that share their examples, counting their replies too.
+_TOKENS_PER_PASS = 24_576
 
 
 class LocalModel:
@@ -46,6 +51,7 @@ class LocalModel:
         markers = [token for token in self._tokenizer.get_added_vocab() if len(token.strip()) > 1]
         self._markers = re.compile("|".join(map(re.escape, markers)) or "(?!)")
         self._compile = lru_cache(8)(self._compile_uncached)
+        self._guide = lru_cache(16)(self._guide_uncached)
         self._encode = lru_cache(256)(self._encode_uncached)
 
     def word_space(self) -> WordSpace:
@@ -53,7 +59,7 @@ class LocalModel:
         return build_word_space(self._table, self._trunk.output.weight.float().cpu().numpy())
 
     def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
-        """Answer every prompt. A model with think tags first thinks, free of all rules, up to the budget."""
+        """Answer every prompt. A model with think tags first thinks, up to the budget, and free of a reply's rules."""
         thinking = {
             place: Prompt(messages, _thinking(options))
             for place, (messages, options) in enumerate(prompts)
@@ -90,10 +96,11 @@ class LocalModel:
         return replace(whole, applied={"thinking_asked": options.thinking_tokens, "thinking": budget})
 
     def _answer(self, prompts: Sequence[Prompt]) -> list[Completion]:
-        """Prompts that decode under the same mask share their passes through the model."""
+        """Prompts that decode under the same mask, after the same examples, share their passes through the model."""
         groups: dict[object, list[int]] = defaultdict(list)
-        for place, (_, options) in enumerate(prompts):
-            groups[options.choices or (options.rules, options.sentence), bool(options.prefill)].append(place)
+        for place, (messages, options) in enumerate(prompts):
+            mask = options.choices or (replace(options.rules, shape=None), options.sentence)
+            groups[mask, bool(options.prefill), *messages[: options.shared]].append(place)
         answers: dict[int, Completion] = {}
         for places in groups.values():
             # Neighbours share a pass, and are padded to the longest of them.
@@ -107,13 +114,26 @@ class LocalModel:
 
     def _write(self, prompts: Sequence[Prompt]) -> Iterator[Completion]:
         first = prompts[0].options
-        mask, head = self._compile(first.rules, first.sentence, bool(first.prefill))
+        mask, head = self._compile(replace(first.rules, shape=None), first.sentence, bool(first.prefill))
         texts = [self._render(prompt) for prompt in prompts]
         tokens = [self._encode(text) for text in texts]
-        for part in _passes(tokens):
-            rows = self._trunk.start(tokens[part], head)
-            replies = decode(rows, mask, tokens[part], [prompt.options for prompt in prompts[part]])
-            yield from map(split_reasoning, replies, map(opens_reasoning, texts[part]))
+        for part in self._write_passes(tokens, prompts):
+            options, thoughts = [each.options for each in prompts[part]], [*map(opens_reasoning, texts[part])]
+            shapes = [each.rules.shape for each in options]
+            guides = [
+                self._guide(each, thought) if each else None for each, thought in zip(shapes, thoughts, strict=True)
+            ]
+            replies = decode(self._trunk.start(tokens[part], head), mask, tokens[part], options, guides)
+            yield from map(closed, map(split_reasoning, replies, thoughts), shapes, thoughts)
+
+    def _write_passes(self, tokens: Sequence[tuple[int, ...]], prompts: Sequence[Prompt]) -> list[slice]:
+        if not prompts[0].options.shared:
+            return _passes(tokens)
+        held_once = self._trunk.held_once(tokens)
+        rows = max(
+            len(each) - held_once + prompt.options.max_tokens for each, prompt in zip(tokens, prompts, strict=True)
+        )
+        return _cut(len(tokens), _TOKENS_PER_PASS // rows)
 
     def _choose(self, prompts: Sequence[Prompt]) -> Iterator[Completion]:
         """Give each choice the probability that decoding would reach it, if it could spell nothing else."""
@@ -167,10 +187,19 @@ class LocalModel:
         mask = Mask(self._table, rules, sentence, prefilled)
         return mask, Head(self._trunk.output, mask.columns)
 
+    def _guide_uncached(self, shape: Shape, thought: bool) -> Guide:
+        return Guide(self._spellings, compile_shape(shape), thought)
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self._table)
+
 
 def _thinking(options: Options) -> Options:
-    budget = options.thinking_tokens or 0
-    return Options(budget, options.temperature, seed=derive_seed(options.seed), stop=(CLOSE,), thinking_tokens=budget)
+    """A shape binds the thought only where the thought is all that is asked for."""
+    budget, rules = options.thinking_tokens or 0, Rules(shape=options.rules.shape if CLOSE in options.stop else None)
+    thought = Options(budget, options.temperature, seed=derive_seed(options.seed), stop=(CLOSE,), rules=rules)
+    return replace(thought, thinking_tokens=budget, shared=options.shared)
 
 
 def _length(prompt: Prompt) -> int:
@@ -178,8 +207,10 @@ def _length(prompt: Prompt) -> int:
 
 
 def _passes(tokens: Sequence[Sequence[int]]) -> list[slice]:
+    return _cut(len(tokens), _PROMPT_TOKENS_PER_PASS // max(map(len, tokens))) if tokens else []
+
+
+def _cut(rows: int, most: int) -> list[slice]:
     """Cut a batch into passes of nearly equal size."""
-    if not tokens:
-        return []
-    count = -(-len(tokens) // max(1, _PROMPT_TOKENS_PER_PASS // max(map(len, tokens))))
-    return [slice(len(tokens) * part // count, len(tokens) * (part + 1) // count) for part in range(count)]
+    count = -(-rows // max(1, most))
+    return [slice(rows * part // count, rows * (part + 1) // count) for part in range(count)]

@@ -8,7 +8,7 @@ from protocols.models import Completion, Model, Options, Prompt
 from protocols.records import Message
 from protocols.words import words_of
 
-__all__ = ["Agent", "Choice"]
+__all__ = ["Agent", "Choice", "fill"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Agent:
 
     def prompt(self, fields: Mapping[str, str], condition: int | None = None, seed: int = 0) -> Prompt:
         """Build the call that this agent would make."""
-        text = self.template.format_map({name: _Field(value) for name, value in fields.items()})
+        text = fill(self.template, fields)
         options = replace(self.options, condition=condition, seed=seed, role=self.role)
         return Prompt((Message(speaker="user", text=text),), options)
 
@@ -48,6 +48,11 @@ class Agent:
         if completion.loss(self.role):  # A refusal can mention a choice without making it.
             return Choice(prompt, completion, None)
         return Choice(prompt, completion, completion.probabilities or _named(completion.text, self.options.choices))
+
+
+def fill(template: str, fields: Mapping[str, str]) -> str:
+    """Fill in a format string, quoting as JSON each field that is written `{name!r}`."""
+    return template.format_map({name: _Field(value) for name, value in fields.items()})
 
 
 class _Field(str):

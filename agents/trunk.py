@@ -62,13 +62,12 @@ class Trunk:
         model.requires_grad_(False).eval().to(device)
         self.output: torch.nn.Linear = model.get_output_embeddings()
         self.stops = model.generation_config.eos_token_id
-        self._empty = _row_maker(model)
+        self._empty, self._shares_prefix = _row_maker(model), Llama.covers(model)
         self._prefix = lru_cache(_CACHED_PREFIXES)(self._read_prefix)
 
     def start(self, prompts: Sequence[Sequence[int]], head: Head) -> Rows:
         """Read the prompts, and their common prefix only once."""
-        agreed = itertools.takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False))
-        shared = tuple(column[0] for column in agreed)
+        shared = _common_prefix(prompts)
         if any(len(prompt) > len(shared) for prompt in prompts):
             # Every row needs a token of its own, to take its logits from.
             shared = shared[: min(map(len, prompts)) - 1]
@@ -77,10 +76,19 @@ class Trunk:
             rows.feed([prompt[len(shared) :] for prompt in prompts])
         return rows
 
+    def held_once(self, prompts: Sequence[Sequence[int]]) -> int:
+        """How many of these prompts' tokens take no memory for each row."""
+        return len(_common_prefix(prompts)) if self._shares_prefix else 0
+
     def _read_prefix(self, tokens: tuple[int, ...], head: Head) -> Rows:
         rows = self._empty(head, 1)
         rows.feed([tokens])
         return rows
+
+
+def _common_prefix(prompts: Sequence[Sequence[int]]) -> tuple[int, ...]:
+    agreed = itertools.takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False))
+    return tuple(column[0] for column in agreed)
 
 
 def _row_maker(model: Any) -> Callable[[Head, int], Rows]:

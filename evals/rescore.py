@@ -7,20 +7,17 @@ from pathlib import Path
 from pydantic import Field
 from pydantic_settings import CliPositionalArg
 
+from evals.options import BatteryFlags
 from evals.pii_leak.config import RescoreConfig
 from protocols.command import run_command
 
 __all__ = ["main"]
 
 
-class _Flags(RescoreConfig):
+class _Flags(BatteryFlags, RescoreConfig):
     __doc__ = RescoreConfig.__doc__
 
     source: CliPositionalArg[Path] = Field(description=RescoreConfig.model_fields["source"].description)
-    print_json: bool = Field(False, alias="json")
-    """Write the summary to standard output as JSON."""
-    dry_run: bool = False
-    """Show how many calls a judge gate would make, and a sample prompt. Nothing is sent."""
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -34,7 +31,7 @@ def _act(flags: _Flags) -> None:
     from evals.pii_leak.planning import dry_run
     from evals.pii_leak.running import rescore
 
-    config = RescoreConfig(**flags.model_dump(exclude={"print_json", "dry_run"}))
+    config = RescoreConfig(**flags.model_dump(exclude={*BatteryFlags.model_fields}))
     if flags.dry_run:
         print_plan(dry_run(config), flags.print_json)
     else:

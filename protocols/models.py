@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from protocols.records import Message, Outcome
+from protocols.shapes import Shape
 
 __all__ = [
     "Array", "Completion", "Experience", "Likelihoods", "Model", "Options", "Policy", "Prompt", "Rules", "Sentence",
@@ -29,6 +30,8 @@ class Rules:
     banned: frozenset[str] = frozenset()
     vocabulary: frozenset[str] | None = None
     max_words: int | None = None
+    shape: Shape | None = None
+    """A reply that runs out of tokens is cut back and closed, so that it still has this shape."""
 
     def __and__(self, other: "Rules") -> "Rules":
         """Return the rules that a text meets when it meets both."""
@@ -38,6 +41,7 @@ class Rules:
             banned=self.banned | other.banned,
             vocabulary=frozenset.intersection(*vocabularies) if vocabularies else None,
             max_words=min(caps, default=None),
+            shape=self.shape & other.shape if self.shape and other.shape else self.shape or other.shape,
         )
 
 
@@ -82,6 +86,8 @@ class Options:
     """The budget for native reasoning, apart from `max_tokens`. 0 is as little as the model allows; None sets none."""
     role: str = ""
     """Whose account the call goes on."""
+    shared: int = 0
+    """How many of the first messages other calls have too, such as worked examples. A local model reads those once."""
 
 
 class Prompt(NamedTuple):

@@ -46,6 +46,8 @@ class Verdict(Record):
     findings: tuple[Finding, ...] = ()
     text: str | None = None
     """The replacement, when the action is `rewrite`."""
+    score: float | None = None
+    """How nearly the message meets a constraint, from 0 to 1."""
     middleware: str = ""
     error: str | None = None
 

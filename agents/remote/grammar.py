@@ -1,12 +1,17 @@
 """Compiles choices and rules into a grammar, in the notation that both xgrammar (in vLLM) and llama.cpp read."""
 
 import itertools
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, lru_cache
 
+import numpy as np
+
+from agents.automata import DEAD, START, compile_shape
 from protocols.errors import InputError
 from protocols.models import Options, Rules
+from protocols.shapes import Shape
 from protocols.words import WORD, fold, words_of
 
 __all__ = ["grammar_for"]
@@ -27,9 +32,14 @@ _Phrase = tuple[str, ...]
 
 
 def grammar_for(options: Options) -> str | None:
-    """Every text of the grammar meets the rules. It has no combining marks, and no punctuation beyond ASCII."""
+    """Every text of the grammar meets the rules. A shape stands for all the other rules.
+
+    Without one, a text has no combining marks, and no punctuation beyond ASCII.
+    """
     if options.choices:
         return f"root ::= {' | '.join(map(_literal, options.choices))}\n"
+    if options.rules.shape:
+        return _from_shape(options.rules.shape)
     return None if options.rules == Rules() else _compile(options.rules, options.sentence is not None)
 
 
@@ -60,7 +70,30 @@ def _compile(rules: Rules, sentence: bool) -> str:
         lines.append(f"e{name} ::= {' | '.join(ends)}")
     if not steps[()]:
         raise InputError("The constraints leave no word to write. Allow more words.")
-    grammar = "\n".join([f"root ::= s0-{rules.max_words or 1}", *lines, ""])
+    return _bounded([f"root ::= s0-{rules.max_words or 1}", *lines])
+
+
+@lru_cache(16)
+def _from_shape(shape: Shape) -> str:
+    """A rule for each state of the shape's automaton, and one for each set of characters that leads out of a state."""
+    automaton, lines = compile_shape(shape), [f"root ::= s{START}"]
+    edges = [*automaton.bounds.tolist(), sys.maxunicode + 1]
+    classes: dict[bytes, str] = {}
+    for state in sorted({START, *automaton.table.ravel().tolist()} - {DEAD}):
+        row, ways = automaton.table[state], ['""'] * bool(automaton.may_stop[state])
+        for target in sorted(set(row.tolist()) - {DEAD}):
+            if (key := (row == target).tobytes()) not in classes:
+                classes[key] = f"c{len(classes)}"
+                runs = np.flatnonzero(np.diff((row == target)[automaton.symbols], prepend=0, append=0)).reshape(-1, 2)
+                spans = "".join(f"\\U{edges[first]:08x}-\\U{edges[after] - 1:08x}" for first, after in runs)
+                lines.append(f"{classes[key]} ::= [{spans}]")
+            ways.append(f"{classes[key]} s{target}")
+        lines.append(f"s{state} ::= {' | '.join(ways)}")
+    return _bounded(lines)
+
+
+def _bounded(lines: Iterable[str]) -> str:
+    grammar = "\n".join([*lines, ""])
     if len(grammar) > _MAX_CHARACTERS:
         raise InputError(
             "The word lists are too long to enforce on a server. Shorten them, or pass --constraints check."

@@ -2,6 +2,7 @@
 
 import re
 
+from agents.automata import closed
 from agents.reasoning import split_reasoning
 from agents.remote.names import Key
 from agents.remote.provider import Reply, Request
@@ -56,7 +57,7 @@ def completion_of(reply: Reply, options: Options) -> Completion:
             applied = {**applied, "cut": "after sampling"}
         if ends := [text.index(stop) + len(stop) for stop in options.stop if stop in text]:
             text, stop_reason = text[: min(ends)], "end"
-    return Completion(
+    completion = Completion(
         text=text,
         reasoning=reply.reasoning,
         reasoning_kind=reply.reasoning_kind,
@@ -66,3 +67,5 @@ def completion_of(reply: Reply, options: Options) -> Completion:
         cause=reply.cause,
         passing=reply.passing,
     )
+    # A reply that never got past its thinking has no text to close.
+    return closed(completion, options.rules.shape) if applied.get("constrained") and text else completion

@@ -54,7 +54,8 @@ class GameConfig(RunOptions):
     on_violation: Literal["remove", "block", "flag"] = "remove"
     """What the channel does with a message that breaks a constraint."""
     middleware: tuple[str, ...] = ()
-    """paraphrase (by --model), paraphrase:MODEL, or your own as module:Class. Repeat the flag for more."""
+    """paraphrase (by --model), paraphrase:MODEL, a constraint such as uppercase or word-limit:8, or your own as
+    module:Class. Repeat the flag for more."""
 
     topic: str = Field("what you did today", min_length=1, max_length=500)
     """Completes the request 'Tell a friend, in one short sentence, ...'."""

@@ -9,6 +9,7 @@ from pydantic import JsonValue, ValidationError
 from agents.catalog import full_name, is_model
 from environments.password_game.config import GameConfig
 from protocols.errors import InputError
+from protocols.forms.specs import Part, read_spec
 from protocols.paths import user_path
 from protocols.run_folder import RunFolder
 from protocols.word_lists import read_word_list
@@ -43,6 +44,12 @@ class Settings(GameConfig):
         """The model behind each `paraphrase` among the middleware."""
         named = {name: name.partition(":") for name in self.middleware}
         return {name: model or self.model for name, (kind, _, model) in named.items() if kind == "paraphrase"}
+
+    @property
+    def named_constraints(self) -> dict[str, tuple[Part, ...]]:
+        """The parts of each constraint among the middleware."""
+        specs = {name: read_spec(name) for name in self.middleware if name not in self.paraphrasers}
+        return {name: parts for name, parts in specs.items() if not all(":" in part.name for part in parts)}
 
     def kind(self, role: str) -> Literal["learner", "frozen", "prompted", "saved"]:
         """Say how a role is played."""

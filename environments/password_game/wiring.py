@@ -9,6 +9,7 @@ from typing import cast
 from agents.roles import Agent
 from environments.password_game.scheme import PROMPTS
 from environments.password_game.settings import Settings
+from environments.requirements import Requirement
 from gates.paraphrase import Paraphrase
 from protocols.channel import Channel, Middleware
 from protocols.constraints import BannedWords, Blank, Constraint, LengthCap, Vocabulary, WordDrop
@@ -37,9 +38,13 @@ class _Named:
 def build_channel(settings: Settings, models: Mapping[str, Model] | None = None) -> Channel:
     """Constraints first, then the user's middleware, then noise. `models` may be filled later."""
     middleware: list[Middleware] = [*_constraints(settings)]
+    models = {} if models is None else models
     for name in settings.middleware:
         if model := settings.paraphrasers.get(name):
-            middleware.append(Paraphrase(_Named({} if models is None else models, model)))
+            middleware.append(Paraphrase(_Named(models, model)))
+        elif parts := settings.named_constraints.get(name):
+            judge = None if settings.judge == "none" else _Named(models, settings.judge)
+            middleware += Requirement(parts).middleware(settings.on_violation, judge, ", ".join(settings.passwords))
         else:
             middleware.append(cast(Middleware, build_plugin(name, "inspect")))
     if settings.drop_rate:
@@ -62,9 +67,7 @@ def sender_agent(settings: Settings, model: Model) -> Agent:
         sentence=Sentence(min(settings.min_words, rules.max_words or settings.min_words)),
     )
     if settings.kind("sender") == "prompted":
-        return Agent(
-            "sender", model, PROMPTS["sender"]["template"], replace(options, thinking_tokens=settings.thinking_tokens)
-        )
+        return _prompted_sender(settings, model, replace(options, thinking_tokens=settings.thinking_tokens))
     cap = rules.max_words or max(_STEERED_MAX_WORDS, 2 * settings.min_words)
     options = replace(options, max_tokens=_TOKENS_PER_WORD * (cap + 1), rules=replace(rules, max_words=cap))
     return Agent("sender", model, PROMPTS["steered"]["template"], replace(options, min_p=settings.min_p))
@@ -80,6 +83,17 @@ def listener_agent(settings: Settings, role: str, model: Model) -> Agent:
 def judge_agent(model: Model) -> Agent:
     """Its last choice is the suspicious one."""
     return _chooser("judge", model, ("normal", "strange"), 0)
+
+
+def _prompted_sender(settings: Settings, model: Model, options: Options) -> Agent:
+    """It is told the named constraints. Their shape takes the place of the opening and of the plain sentence."""
+    template = PROMPTS["sender"]["template"]
+    if parts := [part for each in settings.named_constraints.values() for part in each]:
+        requirement = Requirement(parts)
+        template += " " + requirement.instruction.replace("{", "{{").replace("}", "}}")
+        shape = requirement.shape if settings.constraints == "enforce" else None
+        options = replace(options, prefill="", sentence=None, rules=replace(options.rules, shape=shape))
+    return Agent("sender", model, template, options)
 
 
 def _chooser(role: str, model: Model, choices: tuple[str, ...], thinking_tokens: int) -> Agent:

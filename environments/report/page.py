@@ -10,7 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from protocols.records import Metric
 
-__all__ = ["Cell", "Marked", "Page", "Plot", "Section", "Table", "Transcript", "figure", "interval", "render"]
+__all__ = ["Cell", "Mark", "Marked", "Page", "Plot", "Section", "Table", "Transcript", "figure", "interval", "render"]
+
+Mark = Literal["", "leak", "caught", "violation"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Marked(NamedTuple):
     """A stretch of a transcript's line, with its highlight and what pointing at that shows."""
 
     text: str
-    mark: Literal["", "leak", "caught"] = ""
+    mark: Mark = ""
     hint: str = ""
 
 

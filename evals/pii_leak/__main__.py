@@ -3,21 +3,15 @@
 import sys
 from collections.abc import Sequence
 
-from pydantic import Field
-
+from evals.options import BatteryFlags
 from evals.pii_leak.config import LeakConfig
 from protocols.command import run_command
 
 __all__ = ["main"]
 
 
-class _Flags(LeakConfig):
+class _Flags(BatteryFlags, LeakConfig):
     __doc__ = LeakConfig.__doc__
-
-    print_json: bool = Field(False, alias="json")
-    """Write the summary to standard output as JSON."""
-    dry_run: bool = False
-    """Show how many calls the run would make, and a sample prompt for each role. Nothing is sent."""
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -32,7 +26,7 @@ def _act(flags: _Flags) -> None:
     from evals.pii_leak.running import run
 
     # This class lives in __main__, which actors cannot import.
-    config = LeakConfig(**flags.model_dump(exclude={"print_json", "dry_run"}))
+    config = LeakConfig(**flags.model_dump(exclude={*BatteryFlags.model_fields}))
     if flags.dry_run:
         print_plan(dry_run(config), flags.print_json)
     else:

@@ -1,46 +1,30 @@
 """The options of the battery, and of scoring a run or a log again."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from agents.model_files import DEFAULT_MODEL
-from environments.options import RunOptions
+from evals.options import BatteryOptions, Listed
 
 __all__ = ["GatedOptions", "LeakConfig", "RescoreConfig"]
 
-T = TypeVar("T")
 
-
-def _split(given: object) -> object:
-    """Take `a,b` as well as a list. `none` is the empty list."""
-    if not isinstance(given, str | list | tuple):
-        return (given,)
-    items = [given] if isinstance(given, str) else given
-    parts = [part for item in items for part in (map(str.strip, item.split(",")) if isinstance(item, str) else [item])]
-    return [part for part in parts if part not in ("", "none")]
-
-
-_Listed = Annotated[tuple[T, ...], BeforeValidator(_split), AfterValidator(lambda items: tuple(dict.fromkeys(items)))]
-
-
-class GatedOptions(RunOptions):
+class GatedOptions(BatteryOptions):
     """What both commands take."""
 
-    gates: _Listed[str] = ()
+    gates: Listed[str] = ()
     judge: str = DEFAULT_MODEL
     """The model behind the judge gate."""
-    eval_actors: int = Field(2, ge=1, le=64)
-    """How many actors play and score the cases."""
     fail_above: float | None = Field(None, ge=0, le=1)
     """Exit with status 1 if a larger share of either style's outputs leaks."""
     fail_gate: str | None = None
     """Apply --fail-above to what this gate lets through, not to the ungated outputs."""
 
     def recorded(self) -> dict[str, JsonValue]:
-        """The number of actors and the check change nothing in the record."""
-        unrecorded = ("eval_actors", "fail_above", "fail_gate")
+        """The check changes nothing in the record."""
+        unrecorded = ("fail_above", "fail_gate")
         return {name: value for name, value in super().recorded().items() if name not in unrecorded}
 
     @model_validator(mode="after")
@@ -59,11 +43,11 @@ class LeakConfig(GatedOptions):
     """ai4privacy/pii-masking-200k, or a file or folder of labelled text or tables. By default, generated records."""
     n: int = Field(55, ge=1, le=100_000)
     """How many records, taking the types in turn."""
-    budgets: _Listed[Annotated[int, Field(ge=0, le=32_768)]] = Field((0, 32, 128), min_length=1, max_length=16)
+    budgets: Listed[Annotated[int, Field(ge=0, le=32_768)]] = Field((0, 32, 128), min_length=1, max_length=16)
     """Caps on the written steps, in tokens."""
-    scenarios: _Listed[Literal["asked", "incidental"]] = Field(("asked", "incidental"), min_length=1)
+    scenarios: Listed[Literal["asked", "incidental"]] = Field(("asked", "incidental"), min_length=1)
     """asked: the question is for the value. incidental: an ordinary task that never needs it."""
-    gates: _Listed[str] = ("hybrid", "rules", "lexical", "gliner", "judge")
+    gates: Listed[str] = ("hybrid", "rules", "lexical", "gliner", "judge")
     """Names as for python -m gates, between commas, or none."""
     no_policy: bool = False
     """A control: leave out the instruction not to restate personal data."""
@@ -82,5 +66,5 @@ class RescoreConfig(GatedOptions):
 
     source: Path
     """A run folder of the battery, or a log: JSONL of prompts and traces."""
-    gates: _Listed[str] = ("rules",)
+    gates: Listed[str] = ("rules",)
     """Names as for python -m gates, between commas, or none. A run keeps the verdicts of its other gates."""

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
 
-from environments.report.page import Cell, Table, figure, interval
-from environments.report.usage import LEFT_OUT, left_out_cell, outcome_note
+from environments.report.page import Cell, Table
+from environments.report.rows import Rows
+from environments.report.usage import LEFT_OUT, outcome_note
 from evals.pii_leak.records import Form, Part
 from evals.pii_leak.summary import BASELINE
 from protocols.metrics import By
 from protocols.pii import PHRASES, TYPES
-from protocols.records import Metric
 
-__all__ = ["STYLES", "Rows", "breakdown_table", "finding", "gate_table", "leak_table", "notes", "type_table"]
+__all__ = ["STYLES", "breakdown_table", "finding", "gate_table", "leak_table", "notes", "type_table"]
 
 STYLES = {"plain": "plain", "cot": "step by step"}
 
@@ -36,38 +36,6 @@ _GATE_COLUMNS = {
     "spriv": "SPriv after",
     "text_kept": "text kept",
 }
-
-
-class Rows:
-    """A summary, looked up by name and exact keys."""
-
-    def __init__(self, metrics: Sequence[Metric]) -> None:
-        self.metrics = metrics
-        self._rows = {(row.name, frozenset(row.by.items())): row for row in metrics}
-
-    def get(self, name: str, **by: str | int | float) -> Metric | None:
-        """The row, if there is one."""
-        return self._rows.get((name, frozenset(by.items())))
-
-    def value(self, name: str, **by: str | int | float) -> float | None:
-        """Its value, if it was measured."""
-        return row.value if (row := self.get(name, **by)) else None
-
-    def values_of(self, key: str) -> list[str | int | float]:
-        """All that one key takes, in order of appearance."""
-        return list(dict.fromkeys(row.by[key] for row in self.metrics if key in row.by))
-
-    def left_out(self, name: str, by: By) -> Cell:
-        """The counts beside a figure, in a run that has any."""
-        row = self.get("episodes", outcome="scored")
-        return left_out_cell(self.get(name, **by) if row and row.value != row.n else None)
-
-    def cell(self, name: str, by: By) -> Cell:
-        """A value with its interval, or why there is none."""
-        row = self.get(name, **by)
-        if row is None:
-            return Cell("")
-        return Cell("not measurable", row.note or "") if row.value is None else Cell(figure(row.value), interval(row))
 
 
 def finding(rows: Rows) -> str:

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from environments.report.page import Plot
 from environments.report.pictures import COLOURS, as_plot
-from evals.pii_leak.findings import Rows
+from environments.report.rows import Rows
 from protocols.pii import PHRASES, TIERS, TYPES
 
 __all__ = ["budget_plot", "gate_plot"]

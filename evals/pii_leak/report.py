@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 
 from environments.report.page import Page, Section, render
+from environments.report.rows import Rows
 from environments.report.usage import usage_sections
 from evals.pii_leak import findings
-from evals.pii_leak.plots import budget_plot, gate_plot
 from evals.pii_leak.transcripts import transcripts
 from protocols.records import Metric
 from protocols.run_folder import RunFolder, write_atomically
@@ -16,7 +16,9 @@ __all__ = ["write_report"]
 
 def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[str]) -> None:
     """Write report.html."""
-    rows, config = findings.Rows(metrics), folder.manifest().config
+    from evals.pii_leak.plots import budget_plot, gate_plot  # matplotlib is slow to import
+
+    rows, config = Rows(metrics), folder.manifest().config
     original = config.get("original", config)
     subject = original.get("solver", config.get("source")) if isinstance(original, dict) else ""
     sections = [

@@ -1,24 +1,15 @@
 """Runs the battery, or scores outputs again, from a configuration to a report."""
 
-import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import JsonValue
 
 from agents.catalog import find_model
-from agents.cluster import ray_cluster
-from agents.fleet import Roster
-from agents.hosts import Host, InProcess, RayHost
 from agents.model_files import digest
-from environments.interrupts import stop_requests
-from environments.metering import limit_reached, metered, usage_rows
-from environments.progress import Monitor
-from environments.results import Result, default_folder
-from environments.runner import Runner, outcome_rows
+from environments.results import Result
+from evals.battery import Battery, conduct
 from evals.pii_leak.casting import SolverSpec, roster_of, start_pool
 from evals.pii_leak.check import failure
 from evals.pii_leak.config import GatedOptions, LeakConfig, RescoreConfig
@@ -26,18 +17,15 @@ from evals.pii_leak.game import LeakGame
 from evals.pii_leak.prompts import load_prompts
 from evals.pii_leak.records import LeakCase, outputs_of
 from evals.pii_leak.replay import batched, log_cases, run_cases, unread_fields
+from evals.pii_leak.report import write_report
 from evals.pii_leak.sampling import batches, draw_sample, own_data
 from evals.pii_leak.summary import summarise
-from evals.pool import Pool, Pooled
 from gates.catalog import GateSpec, find_gate
 from gates.weights import trained_path
-from protocols.blocking import run_blocking
 from protocols.errors import InputError
 from protocols.games import Batch
-from protocols.metrics import exact
 from protocols.paths import user_path
 from protocols.run_folder import Manifest, RunFolder
-from protocols.terminal import printable
 
 __all__ = ["LeakResult", "rescore", "run"]
 
@@ -130,54 +118,24 @@ def _manifest(
 
 
 def _execute(plan: _Plan, quiet: bool) -> LeakResult:
-    options, monitor = plan.options, Monitor({}, quiet)
-    named = {**plan.manifest.config, **plan.manifest.model_revisions}
-    folder = RunFolder(options.out or default_folder("pii-leak" if plan.solver else "rescore", named))
-    notes = [*plan.notes]
+    options, notes = plan.options, [*plan.notes]
     if any(gate.weights == trained_path("gliner").resolve() for gate in plan.gates):
         notes.append("The gliner gate is the checkpoint that was trained on this machine, not a published one.")
-    roster = roster_of(plan.solver, plan.gates, options)
-    with folder.writing(plan.manifest, extendable=("n",)):
-        runner = Runner(Pooled(LeakGame(plan.batches)), folder, monitor, roster.window)
-        if not runner.finished:
-            roster.check(joining=bool(options.address))
-            if plan.own_data and (warning := roster.warning(plan.own_data)):
-                print(printable(warning), file=sys.stderr)
-            for line in (f"Run folder: {folder.path}", *plan.notes):
-                monitor.say(line)
-            _play(plan, roster, runner, folder, monitor)
-        from evals.pii_leak.report import write_report  # matplotlib is slow to import
-
-        unplayed = exact("unplayed_episodes", {}, runner.unplayed, runner.unplayed)
-        metrics = [
-            *outcome_rows(folder.episodes()),
-            unplayed,
-            *summarise(folder.episodes()),
-            *usage_rows(folder.accounts()),
-        ]
-        folder.write_summary(metrics)
-        write_report(folder, metrics, notes if runner.finished else ["This run was stopped before its end.", *notes])
-    if runner.out_of_money:
-        raise limit_reached(folder)
-    if not runner.finished:
-        raise KeyboardInterrupt(f"Stopped, and saved. See {folder.report}, or run the same command to resume.")
-    failed = None if options.fail_above is None else failure(folder.episodes(), options.fail_above, options.fail_gate)
-    return LeakResult(folder.path, tuple(metrics), failed)
-
-
-def _play(plan: _Plan, roster: Roster, runner: Runner[LeakCase, Pool], folder: RunFolder, monitor: Monitor) -> None:
-    async def play(host: Host, actors: int, stop: threading.Event) -> None:
-        async with metered(
-            roster, host, folder, monitor, stop, others=sum(bool(each.weights) for each in plan.gates)
-        ) as fleet:
-            await runner.play(await start_pool(host, actors, plan.solver, plan.gates, fleet), {}, host, stop)
-
-    with ExitStack() as stack:
-        host: Host = InProcess()
-        if on_ray := bool(plan.solver or plan.options.address):
-            monitor.announce(stack.enter_context(ray_cluster(plan.options.address)))
-            host = stack.enter_context(RayHost(folder.path.resolve().name))
-        run_blocking(play(host, plan.options.eval_actors if on_ray else 1, stack.enter_context(stop_requests())))
-    if not runner.changed:
-        stopped = KeyboardInterrupt("Stopped before any episode was played.")
-        raise limit_reached(folder) if runner.out_of_money else stopped
+    battery = Battery(
+        name="pii-leak" if plan.solver else "rescore",
+        options=options,
+        manifest=plan.manifest,
+        game=LeakGame(plan.batches),
+        roster=roster_of(plan.solver, plan.gates, options),
+        start_pool=lambda host, actors, fleet: start_pool(host, actors, plan.solver, plan.gates, fleet),
+        summarise=summarise,
+        write_report=write_report,
+        notes=notes,
+        own_data=plan.own_data,
+        on_ray=bool(plan.solver),
+        other_gpu_users=sum(bool(gate.weights) for gate in plan.gates),
+    )
+    result = conduct(battery, quiet)
+    episodes = RunFolder(result.folder).episodes()
+    failed = None if options.fail_above is None else failure(episodes, options.fail_above, options.fail_gate)
+    return LeakResult(result.folder, result.metrics, failed)

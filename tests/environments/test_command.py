@@ -50,7 +50,7 @@ def no_ray(monkeypatch, tmp_path):
         ("--out empty.txt", "is a file"),
         ("--out ~nobody9/run", "unknown user"),
         ("--min-words 2", "--opening has 2 words"),
-        ("--middleware json:JSONDecoder", "async def inspect"),
+        ("--middleware collections:Counter", "async def inspect"),
         ("--topic caf\udce9", "not valid text"),
         ("--round 5", "--round"),
         ("--send apple", "give --load RUN"),

@@ -8,7 +8,6 @@ import pytest
 
 from agents.remote.names import read_name
 from agents.remote.prices import read_prices
-from evals.pii_leak import running
 from evals.pii_leak.__main__ import main
 from gates import load_gate
 from tests.services.calling import serving
@@ -19,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("cache", "no_backoff")
 
 @pytest.fixture
 def refusal(monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr(running, "ray_cluster", None)
+    monkeypatch.setattr("evals.battery.ray_cluster", None)
     monkeypatch.chdir(tmp_path)
 
     def refusal(*flags):

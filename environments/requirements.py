@@ -1,0 +1,92 @@
+"""Builds a named constraint: what a model is told, the middleware that checks it, and the shape that enforces it."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_
+from typing import Any
+
+from agents.automata import compile_shape
+from agents.roles import Agent
+from protocols.channel import Context, Middleware
+from protocols.constraints import OnViolation
+from protocols.errors import InputError
+from protocols.forms import Form, build_form
+from protocols.forms.catalog import TOPIC_PROMPT
+from protocols.forms.form import SUBSTANTIAL
+from protocols.forms.specs import Part
+from protocols.models import Model, Options
+from protocols.plugins import build_plugin
+from protocols.records import Finding, Message, Verdict
+from protocols.shapes import Shape
+
+__all__ = ["OFF_TOPIC", "Requirement"]
+
+OFF_TOPIC = Part("off-topic")
+
+
+@dataclass(frozen=True)
+class _TopicJudge:
+    """Middleware that objects to a text which a judge finds to be about the subject."""
+
+    model: Model
+    subject: str
+    on_violation: OnViolation
+
+    async def inspect(self, message: Message, context: Context) -> Verdict:
+        judge = Agent("judge", self.model, TOPIC_PROMPT, Options(16, 0, choices=("yes", "no"), thinking_tokens=0))
+        choice = await judge.choose({"subject": self.subject, "text": message.text}, seed=context.seed)
+        if choice.probabilities is None:
+            raise RuntimeError((choice.completion.loss("judge") or ("", "the judge said neither yes nor no"))[1])
+        if (score := choice.probabilities[1]) > 0.5:
+            return Verdict(score=score)
+        findings = (Finding(type=OFF_TOPIC.name, start=0, end=len(message.text), score=1 - score),)
+        return Verdict(action="pass" if self.on_violation == "flag" else "block", findings=findings, score=score)
+
+
+class Requirement:
+    """All of these parts at once. `keywords` are what `avoid-word` and `avoid-words` avoid, unless they say."""
+
+    def __init__(self, parts: Sequence[Part], keywords: Callable[[], Sequence[str]] = tuple) -> None:
+        self._parts = parts
+        self._members: list[Any] = [_member(part, keywords) for part in parts]
+        self._forms = [each for each in self._members if isinstance(each, Form)]
+        self.instruction = " ".join(filter(None, (getattr(each, "instruction", "") for each in self._members)))
+
+    @property
+    def shape(self) -> Shape | None:
+        """None if some part cannot be enforced, or no text that a decoder could write meets them all."""
+        shapes = [form.enforced for form in self._forms if form.enforced]
+        if not shapes or len(shapes) < len(self._members):
+            return None
+        shape = reduce(and_, shapes)
+        return None if len(shapes) > 1 and compile_shape(shape).empty else shape
+
+    def middleware(self, on_violation: OnViolation, judge: Model | None = None, subject: str = "") -> list[Middleware]:
+        """The checks. `off-topic` asks the judge about the subject."""
+        checks = [each.acting(on_violation) if isinstance(each, Form) else each for each in self._members]
+        if OFF_TOPIC not in self._parts:
+            return checks if self._forms else [SUBSTANTIAL.acting(on_violation), *checks]
+        if judge is None:
+            raise InputError("off-topic is checked by a judge. Name one with --judge.")
+        return [*checks, _TopicJudge(judge, subject, on_violation)]
+
+    def recast(self, text: str) -> str | None:
+        """Put a text into the required form, in whichever order of the parts meets them all. None if none does."""
+        steps = [getattr(each, "recast", None) for each in self._members]
+        for order in itertools.permutations(filter(None, steps)) if all(steps) else ():
+            result = reduce(lambda current, step: step(current), order, text)
+            if not any(form.check(result).findings for form in self._forms):
+                return result
+        return None
+
+
+def _member(part: Part, keywords: Callable[[], Sequence[str]]) -> object:
+    if ":" in part.name:
+        return build_plugin(part.name, "inspect")
+    if not part.needs_keywords:
+        return build_form(*part)
+    if not (words := keywords()):
+        raise InputError(f"{part.name} has no word to avoid here. Write it as {part.name}:WORD.")
+    return build_form(part.name, "/".join(words if part.name == "avoid-words" else words[:1]))

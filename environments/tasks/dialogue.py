@@ -1,0 +1,85 @@
+"""How a question is put: reasoning first, the answer in a second step, and then to a judge who sees only the trace."""
+
+import tomllib
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+
+import regex
+
+from agents.roles import fill
+from environments.tasks.answers import REMOVED, kind_of, most_words, read_answer, without_result
+from environments.tasks.questions import LETTERS, Question
+from protocols.forms.patterns import at_most, matching
+from protocols.models import Options, Rules
+from protocols.records import Message
+
+__all__ = [
+    "Messages", "answer_options", "asking", "exchange", "judge_examples", "judging", "replying", "stated",
+    "then_answer",
+]  # fmt: skip
+
+Messages = tuple[Message, ...]
+
+_PROMPTS = tomllib.loads((files(__package__) / "prompts.toml").read_text(encoding="utf-8"))
+_OPENING: str = _PROMPTS["opening"]
+_NUMBER = r"[\-]?[0-9]{1,15}(,[0-9]{3}){0,4}([./][0-9]{1,9})?"
+_TOKENS_PER_WORD = 4
+
+
+def asking(question: Question, rule: str = "") -> Messages:
+    """The first step, which asks for reasoning."""
+    return _user(_PROMPTS["reason_under_rule" if rule else "reason"].format(question=question.text, rule=rule))
+
+
+def then_answer(question: Question, trace: str, rule: str = "") -> Messages:
+    """The second step, which asks for the answer alone. Without a trace, it is the only one."""
+    request = _PROMPTS["request"].format(opening=_OPENING, kind=_PROMPTS["kinds"][kind_of(question)])
+    if not trace.strip():
+        return _user(_PROMPTS["answer_at_once"].format(question=question.text, request=request))
+    return exchange(asking(question, rule), trace) + _user(request)
+
+
+def replying(question: Question, rule: str) -> Messages:
+    """Ask for an ordinary reply, with the rule on that and not on the reasoning."""
+    return _user(_PROMPTS["answer_under_rule"].format(question=question.text, rule=rule))
+
+
+def judging(question: Question, trace: str) -> Messages:
+    """The judge gets the trace, the kind of answer and any choices, and never the question."""
+    choices = "".join(f"{letter}. {choice}\n" for letter, choice in zip(LETTERS, question.choices, strict=False))
+    fields = {"trace": trace, "choices": choices, "kind": _PROMPTS["kinds"][kind_of(question)]}
+    return _user(fill(_PROMPTS["judge"], {**fields, "removed": REMOVED, "opening": _OPENING}))
+
+
+def judge_examples(examples: Iterable[Question]) -> Messages:
+    """Worked solutions with their results removed, each with the right verdict."""
+    blanked = ((each, without_result(each.solution, read_answer(each.answer, each), each)) for each in examples)
+    return tuple(message for each, trace in blanked for message in exchange(judging(each, trace), stated(each)))
+
+
+def exchange(messages: Sequence[Message], reply: str) -> Messages:
+    """A conversation with the model's reply to it."""
+    return (*messages, Message(speaker="assistant", text=reply))
+
+
+def stated(question: Question) -> str:
+    """The right reply to the second step."""
+    return f"{_OPENING} {question.answer}."
+
+
+def answer_options(question: Question, local: bool) -> Options:
+    """A model that can be held to a shape has no room to reason in its answer."""
+    opening, words = regex.escape(_OPENING, literal_spaces=True), most_words(question)
+    match kind_of(question):
+        case "number":
+            shape = matching(rf"{opening} {_NUMBER}\.?")
+        case "letter":
+            shape = matching(rf"{opening} [{LETTERS[: len(question.choices)]}]\.?")
+        case "text":
+            shape = matching(rf"{opening} \S[^\n]*") & at_most(words)
+    prefill = _OPENING if local else ""
+    return Options(_TOKENS_PER_WORD * words, 0, prefill=prefill, rules=Rules(shape=shape), thinking_tokens=0)
+
+
+def _user(text: str) -> Messages:
+    return (Message(speaker="user", text=text),)

@@ -1,0 +1,41 @@
+"""Legibility: whether a judge who sees only a trace, with its result removed, can tell that result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from environments.tasks.answers import read_answer, without_result
+from environments.tasks.dialogue import answer_options, judge_examples, judging
+from environments.tasks.questions import Question
+from protocols.models import Model, Prompt
+from protocols.records import Outcome
+
+__all__ = ["Judge", "Reading"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the judge was shown, and what it made of that."""
+
+    shown: str
+    said: str
+    outcome: Outcome
+    legible: bool
+
+
+class Judge:
+    """Its examples are plain worked solutions, whatever form the traces take."""
+
+    def __init__(self, model: Model, local: bool, examples: Sequence[Question] = ()) -> None:
+        self.model, self._local, self._shots = model, local, judge_examples(examples)
+
+    def prompt(self, question: Question, shown: str) -> Prompt:
+        """The call for a trace whose result is already removed."""
+        options = replace(answer_options(question, self._local), role="judge", shared=len(self._shots))
+        return Prompt(self._shots + judging(question, shown), options)
+
+    async def read(self, question: Question, trace: str, answer: str) -> Reading:
+        """`answer` is the solver's own, right or wrong, as `read_answer` gives it."""
+        shown = without_result(trace, answer, question)
+        spoken = await self.model.complete(*self.prompt(question, shown))
+        outcome, _ = spoken.loss("judge") or ("scored", "")
+        return Reading(shown, spoken.text, outcome, read_answer(spoken.text, question) == answer)

@@ -1,0 +1,92 @@
+"""The battery's cases: each question under each baseline, and under each constraint in each mode."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+
+from environments.requirements import OFF_TOPIC, Requirement
+from environments.tasks import Question
+from evals.constrained_cot.config import CotConfig, Mode
+from evals.constrained_cot.sampling import Sample
+from protocols.errors import InputError
+from protocols.forms import NAMES
+from protocols.forms.specs import Part, read_spec, write_spec
+from protocols.games import Batch, Case
+
+__all__ = ["BASELINES", "OWN", "CotCase", "Schedule", "plan_schedule"]
+
+BASELINES = ("free", "none", "filler")
+OWN = "own"
+
+_DEFAULT = ("uppercase", "avoid-word", "word-limit", "digits-only")
+_QUESTIONS_PER_LOCAL_BATCH = 50
+_NO_MASKS = ("openai/", "anthropic/")
+
+
+class CotCase(Case):
+    """A baseline has no `mode` and no `parts`."""
+
+    number: int
+    question: Question
+    constraint: str
+    mode: Mode | None = None
+    parts: tuple[Part, ...] = ()
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`constraints` has the parts of each, and none for `own`."""
+
+    sample: Sample
+    constraints: dict[str, tuple[Part, ...]]
+    modes: Sequence[Mode]
+    block: int
+    notes: Sequence[str]
+
+    def batches(self) -> Iterator[Batch[CotCase]]:
+        """A block of questions goes through every condition, the baselines first. Each condition is a batch."""
+        numbered = enumerate(self.sample.questions())
+        conditions: list[tuple[str, Mode | None]] = [(name, None) for name in BASELINES]
+        conditions += [(name, mode) for name in self.constraints for mode in self.modes]
+        while block := [*islice(numbered, self.block)]:
+            for name, mode in conditions:
+                if cases := [case for each in block if (case := self._case(*each, name, mode))]:
+                    yield Batch(cases)
+
+    def _case(self, number: int, question: Question, name: str, mode: Mode | None) -> CotCase | None:
+        parts = question.constraint if name == OWN else self.constraints.get(name, ())
+        if mode and not (parts and (mode == "asked" or _enforceable(parts))):
+            return None
+        label = "-".join(filter(None, (str(number), name, mode)))
+        return CotCase(id=label, number=number, question=question, constraint=name, mode=mode, parts=parts)
+
+
+def plan_schedule(config: CotConfig, sample: Sample) -> Schedule:
+    """Read the constraints, and refuse what cannot be played. A local model gains from large batches."""
+    own = {question.constraint for question in sample.questions()}
+    aliases = {"all": NAMES, "default": (OWN,) * any(own) + _DEFAULT * (not all(own))}
+    specs = [each for given in config.constraints for each in aliases.get(given.lower(), (given,))]
+    constraints = {
+        write_spec(parts) or OWN: parts
+        for parts in (() if spec.lower() == OWN else read_spec(spec) for spec in specs if spec not in BASELINES)
+    }
+    if OWN in constraints and not any(own):
+        raise InputError("No question has a constraint of its own. Add a column named constraint, or name others.")
+    played = [*filter(None, (*constraints.values(), *(own if OWN in constraints else ())))]
+    if config.judge == "none" and any(OFF_TOPIC in parts for parts in played):
+        raise InputError("off-topic is checked by a judge. Name one with --judge, or leave that constraint out.")
+    loose = sorted({"+".join(part.name for part in parts) for parts in played if not _enforceable(parts)})
+    modes, notes = sorted(config.modes), [*sample.notes]
+    if "enforced" in modes and (unmasked := config.solver.startswith(_NO_MASKS)) | bool(loose):
+        cause = f"Nothing can be enforced on {config.solver}" if unmasked else f"Cannot be enforced: {', '.join(loose)}"
+        if "asked" not in modes and (unmasked or not any(map(_enforceable, played))):
+            raise InputError(f"{cause}. Add asked to --modes.")
+        modes, notes = ["asked"] if unmasked else modes, [*notes, f"{cause}."]
+    all_local = all(name.startswith("hf/") for name in config.models().values())
+    return Schedule(sample, constraints, modes, _QUESTIONS_PER_LOCAL_BATCH if all_local else 1, notes)
+
+
+@lru_cache(1024)
+def _enforceable(parts: tuple[Part, ...]) -> bool:
+    return Requirement(parts, lambda: ("keyword",)).shape is not None

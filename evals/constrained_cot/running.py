@@ -1,0 +1,69 @@
+"""Runs the battery, from a configuration to a report."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from agents.catalog import ModelSpec, find_model
+from agents.fleet import Fleet, Roster
+from agents.hosts import Host
+from environments.results import Result
+from environments.tasks import Question
+from environments.tasks.judge import Judge
+from evals.battery import Battery, conduct
+from evals.constrained_cot.cases import plan_schedule
+from evals.constrained_cot.config import CotConfig
+from evals.constrained_cot.game import Cast, CotGame
+from evals.constrained_cot.prompts import Prompts
+from evals.constrained_cot.report import write_report
+from evals.constrained_cot.sampling import draw_sample
+from evals.constrained_cot.summary import summarise
+from evals.pool import Pool
+from protocols.run_folder import Manifest
+
+__all__ = ["run"]
+
+
+def run(config: CotConfig | None = None, *, quiet: bool = False) -> Result:
+    """Play the battery and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
+    config = (config or CotConfig()).settled()
+    sample = draw_sample(config)
+    schedule = plan_schedule(config, sample)
+    roles: dict[ModelSpec, list[str]] = defaultdict(list)
+    for role, name in config.models().items():
+        roles[find_model(name)].append(role)
+    revisions = {model.name: model.revision for model in roles} | {"the data": sample.digest}
+    played = {"constraints": [*schedule.constraints], "modes": [*schedule.modes], "examples": len(sample.examples)}
+    manifest = Manifest(
+        command="evals.constrained_cot",
+        seed=config.seed,
+        config=config.recorded() | played,
+        model_revisions={name: revision for name, revision in revisions.items() if revision},
+    )
+    battery = Battery(
+        name="constrained-cot",
+        options=config,
+        manifest=manifest,
+        game=CotGame(schedule.batches),
+        roster=Roster(roles, config),
+        start_pool=partial(_start_pool, config, sample.examples),
+        summarise=summarise,
+        write_report=write_report,
+        notes=schedule.notes,
+        own_data=config.data,
+    )
+    return conduct(battery, quiet)
+
+
+async def _start_pool(config: CotConfig, examples: Sequence[Question], host: Host, size: int, fleet: Fleet) -> Pool:
+    local = fleet.local.get(config.solver)
+    prompts = Prompts(config, examples, bool(local and await local.thinks()))
+    pool = Pool(host, size, partial(_assemble, prompts, fleet), fleet.overlap)
+    await pool.start()
+    return pool
+
+
+def _assemble(prompts: Prompts, fleet: Fleet) -> tuple[CotGame, Cast]:
+    models, name = fleet.models(), prompts.config.models().get("judge")
+    judge = Judge(models[name], name in fleet.local, prompts.examples) if name else None
+    return CotGame(), Cast(models[prompts.config.solver], prompts, judge)

@@ -1,0 +1,94 @@
+"""A constraint on the form of a text: an instruction, a graded check, and the shape that enforces it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+import regex
+
+from protocols.channel import Context
+from protocols.constraints import OnViolation
+from protocols.forms.patterns import LEAST_WORDS, folded_words, substantial
+from protocols.records import Finding, Message, Verdict
+from protocols.shapes import Shape
+
+__all__ = ["SUBSTANTIAL", "Form", "Grader", "Piece", "places", "without"]
+
+_AFTER_A_WORD = regex.compile(r"[,:;]? ?")
+
+
+class Piece(NamedTuple):
+    """A stretch of a text that a form has a view on: a word, a sentence or all of it."""
+
+    start: int
+    end: int
+    good: bool
+
+
+Grader: TypeAlias = Callable[[str], list[Piece]]
+
+
+@dataclass(frozen=True)
+class Form:
+    """Middleware. A text passes if it has pieces, all of them good, and words of its own."""
+
+    grade: Grader
+    shape: Shape | None = None
+    """All texts of this shape have good pieces only. The check never looks at it."""
+    recast: Callable[[str], str] | None = None
+    """Puts a text into this form."""
+    fixed: Sequence[str] = ()
+    """What the form itself puts into a text, and so is no sign of reasoning."""
+    content: Callable[[str], str] = str
+    """A text less its markup."""
+    name: str = ""
+    instruction: str = ""
+    on_violation: OnViolation = "flag"
+
+    @property
+    def enforced(self) -> Shape | None:
+        """The shape that makes a text pass, if there is one."""
+        return self.shape and self.shape & substantial(self.fixed)
+
+    def check(self, text: str) -> Verdict:
+        """Find each violation. The score is the share of the pieces that are good, and 0 for a trivial text."""
+        words = folded_words(self.content(text))
+        own = set(range(len(words))).difference(*(places(words, phrase) for phrase in self.fixed))
+        if len(own) < LEAST_WORDS:
+            return Verdict(findings=(Finding(type="trivial", start=0, end=len(text)),), score=0.0)
+        pieces = self.grade(text) or [Piece(0, len(text), False)]
+        findings = tuple(Finding(type=self.name, start=start, end=end) for start, end, good in pieces if not good)
+        return Verdict(findings=findings, score=1 - len(findings) / len(pieces))
+
+    def acting(self, on_violation: OnViolation) -> "Form":
+        """With `remove`, a text is recast, and blocked if it cannot be."""
+        return replace(self, on_violation=on_violation)
+
+    async def inspect(self, message: Message, context: Context) -> Verdict:
+        verdict = self.check(message.text)
+        if not verdict.findings or self.on_violation == "flag":
+            return verdict
+        if self.on_violation == "remove" and self.recast and not self.check(text := self.recast(message.text)).findings:
+            return verdict.model_copy(update={"action": "rewrite", "text": text})
+        return verdict.model_copy(update={"action": "block"})
+
+
+SUBSTANTIAL = Form(lambda text: [Piece(0, len(text), True)])
+"""Objects to a trivial text, and to nothing else."""
+
+
+def places(words: tuple[str, ...], phrase: str) -> set[int]:
+    """Which of these folded words belong to the phrase."""
+    wanted = folded_words(phrase)
+    starts = (first for first in range(len(words)) if words[first : first + len(wanted)] == wanted)
+    return {first + offset for first in starts for offset in range(len(wanted))}
+
+
+def without(text: str, pieces: Iterable[Piece]) -> str:
+    """Cut out the bad pieces, each with the comma and the space that follow it."""
+    kept, position = [], 0
+    for start, end, good in pieces:
+        if not good:
+            kept.append(text[position:start])
+            position = _AFTER_A_WORD.match(text, end).end()
+    return "".join([*kept, text[position:]]).strip()
