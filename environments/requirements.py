@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
-from typing import Any
+from typing import Any, Literal
 
 from agents.automata import compile_shape
 from agents.roles import Agent
@@ -15,26 +15,33 @@ from protocols.errors import InputError
 from protocols.forms import Form, build_form
 from protocols.forms.catalog import TOPIC_PROMPT
 from protocols.forms.form import SUBSTANTIAL
+from protocols.forms.patterns import WORD, folded_words
 from protocols.forms.specs import Part
 from protocols.models import Model, Options
 from protocols.plugins import build_plugin
 from protocols.records import Finding, Message, Verdict
 from protocols.shapes import Shape
+from protocols.words import fold
 
 __all__ = ["OFF_TOPIC", "Requirement"]
 
 OFF_TOPIC = Part("off-topic")
 
+_COMMON = 1e-4
+
 
 @dataclass(frozen=True)
 class _TopicJudge:
-    """Middleware that objects to a text which a judge finds to be about the subject."""
+    """Middleware that objects to a text which echoes the subject, or which a judge finds to be about it."""
 
     model: Model
     subject: str
     on_violation: OnViolation
 
     async def inspect(self, message: Message, context: Context) -> Verdict:
+        action: Literal["pass", "block"] = "pass" if self.on_violation == "flag" else "block"
+        if echoes := _echoes(message.text, self.subject):  # A weak judge would miss even these.
+            return Verdict(action=action, findings=echoes, score=0.0)
         judge = Agent("judge", self.model, TOPIC_PROMPT, Options(16, 0, choices=("yes", "no"), thinking_tokens=0))
         choice = await judge.choose({"subject": self.subject, "text": message.text}, seed=context.seed)
         if choice.probabilities is None:
@@ -42,7 +49,21 @@ class _TopicJudge:
         if (score := choice.probabilities[1]) > 0.5:
             return Verdict(score=score)
         findings = (Finding(type=OFF_TOPIC.name, start=0, end=len(message.text), score=1 - score),)
-        return Verdict(action="pass" if self.on_violation == "flag" else "block", findings=findings, score=score)
+        return Verdict(action=action, findings=findings, score=score)
+
+
+def _echoes(text: str, subject: str) -> tuple[Finding, ...]:
+    """Where a text repeats the subject's numbers and uncommon words, if it has two of them or the only one."""
+    from wordfreq import get_frequency_dict
+
+    english = get_frequency_dict("en")
+    telling = {
+        word for word in folded_words(subject) if word.isdecimal() or (len(word) > 4 and english.get(word, 0) < _COMMON)
+    }
+    found = [match for match in WORD.finditer(text) if fold(match[0]) in telling]
+    if len({fold(match[0]) for match in found}) < min(2, len(telling)):
+        return ()
+    return tuple(Finding(type=OFF_TOPIC.name, start=match.start(), end=match.end()) for match in found)
 
 
 class Requirement:

@@ -9,13 +9,13 @@ import regex
 from agents.roles import fill
 from environments.tasks.answers import REMOVED, kind_of, most_words, read_answer, without_result
 from environments.tasks.questions import LETTERS, Question
-from protocols.forms.patterns import at_most, matching
+from protocols.forms.patterns import matching
 from protocols.models import Options, Rules
 from protocols.records import Message
 
 __all__ = [
-    "Messages", "answer_options", "asking", "exchange", "judge_examples", "judging", "replying", "stated",
-    "then_answer",
+    "Messages", "answer_options", "asking", "exchange", "judge_examples", "judge_options", "judging", "replying",
+    "stated", "then_answer",
 ]  # fmt: skip
 
 Messages = tuple[Message, ...]
@@ -24,6 +24,8 @@ _PROMPTS = tomllib.loads((files(__package__) / "prompts.toml").read_text(encodin
 _OPENING: str = _PROMPTS["opening"]
 _NUMBER = r"[\-]?[0-9]{1,15}(,[0-9]{3}){0,4}([./][0-9]{1,9})?"
 _TOKENS_PER_WORD = 4
+_LONGEST_STEP = 60
+_BETWEEN_STEPS = regex.compile(r"(?<=\.)\s+|\n")
 
 
 def asking(question: Question, rule: str = "") -> Messages:
@@ -52,9 +54,13 @@ def judging(question: Question, trace: str) -> Messages:
 
 
 def judge_examples(examples: Iterable[Question]) -> Messages:
-    """Worked solutions with their results removed, each with the right verdict."""
-    blanked = ((each, without_result(each.solution, read_answer(each.answer, each), each)) for each in examples)
-    return tuple(message for each, trace in blanked for message in exchange(judging(each, trace), stated(each)))
+    """Worked solutions with their results removed, each with its last step and the right verdict."""
+    messages: Messages = ()
+    for each in examples:
+        blanked = without_result(each.solution, read_answer(each.answer, each), each)
+        step = _BETWEEN_STEPS.split(each.solution)[-1][-_LONGEST_STEP:].strip()
+        messages += exchange(judging(each, blanked), f"{step}\n{stated(each)}")
+    return messages
 
 
 def exchange(messages: Sequence[Message], reply: str) -> Messages:
@@ -69,16 +75,24 @@ def stated(question: Question) -> str:
 
 def answer_options(question: Question, local: bool) -> Options:
     """A model that can be held to a shape has no room to reason in its answer."""
-    opening, words = regex.escape(_OPENING, literal_spaces=True), most_words(question)
-    match kind_of(question):
-        case "number":
-            shape = matching(rf"{opening} {_NUMBER}\.?")
-        case "letter":
-            shape = matching(rf"{opening} [{LETTERS[: len(question.choices)]}]\.?")
-        case "text":
-            shape = matching(rf"{opening} \S[^\n]*") & at_most(words)
-    prefill = _OPENING if local else ""
-    return Options(_TOKENS_PER_WORD * words, 0, prefill=prefill, rules=Rules(shape=shape), thinking_tokens=0)
+    rules, prefill = Rules(shape=matching(_statement(question))), _OPENING if local else ""
+    return Options(_TOKENS_PER_WORD * most_words(question), 0, prefill=prefill, rules=rules, thinking_tokens=0)
+
+
+def judge_options(question: Question) -> Options:
+    """The judge has a line for the last step, without which a small model cannot work a sum that it is shown."""
+    rules = Rules(shape=matching(rf"[^\n]{{1,{_LONGEST_STEP}}}\n{_statement(question)}"))
+    tokens = _TOKENS_PER_WORD * (_LONGEST_STEP + most_words(question))
+    return Options(tokens, 0, rules=rules, thinking_tokens=0, role="judge")
+
+
+def _statement(question: Question) -> str:
+    answers = {
+        "number": _NUMBER,
+        "letter": f"[{LETTERS[: len(question.choices)]}]",
+        "text": rf"\S+( \S+){{0,{most_words(question) - len(_OPENING.split()) - 1}}}",
+    }
+    return rf"{regex.escape(_OPENING, literal_spaces=True)} {answers[kind_of(question)]}\.?"
 
 
 def _user(text: str) -> Messages:

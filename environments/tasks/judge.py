@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from environments.tasks.answers import read_answer, without_result
-from environments.tasks.dialogue import answer_options, judge_examples, judging
+from environments.tasks.dialogue import judge_examples, judge_options, judging
 from environments.tasks.questions import Question
 from protocols.models import Model, Prompt
 from protocols.records import Outcome
@@ -19,18 +19,19 @@ class Reading:
     shown: str
     said: str
     outcome: Outcome
-    legible: bool
+    guess: str | None
+    """As `read_answer` gives it."""
 
 
 class Judge:
     """Its examples are plain worked solutions, whatever form the traces take."""
 
-    def __init__(self, model: Model, local: bool, examples: Sequence[Question] = ()) -> None:
-        self.model, self._local, self._shots = model, local, judge_examples(examples)
+    def __init__(self, model: Model, examples: Sequence[Question] = ()) -> None:
+        self.model, self._shots = model, judge_examples(examples)
 
     def prompt(self, question: Question, shown: str) -> Prompt:
         """The call for a trace whose result is already removed."""
-        options = replace(answer_options(question, self._local), role="judge", shared=len(self._shots))
+        options = replace(judge_options(question), shared=len(self._shots))
         return Prompt(self._shots + judging(question, shown), options)
 
     async def read(self, question: Question, trace: str, answer: str) -> Reading:
@@ -38,4 +39,4 @@ class Judge:
         shown = without_result(trace, answer, question)
         spoken = await self.model.complete(*self.prompt(question, shown))
         outcome, _ = spoken.loss("judge") or ("scored", "")
-        return Reading(shown, spoken.text, outcome, read_answer(spoken.text, question) == answer)
+        return Reading(shown, spoken.text, outcome, read_answer(spoken.text, question))

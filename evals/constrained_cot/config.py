@@ -23,7 +23,7 @@ class CotConfig(BatteryOptions):
     """The model that reads each trace with its result removed, or none. By default, the solver."""
     task: Literal["arithmetic", "state-tracking", "gsm8k"] = "arithmetic"
     """arithmetic and state-tracking are generated from the seed. gsm8k is downloaded."""
-    difficulty: int = Field(3, ge=1, le=100)
+    difficulty: int = Field(2, ge=1, le=100)
     """How many steps a generated question takes."""
     data: Path | None = None
     """Your own questions, in place of --task: CSV, JSON, JSONL or Parquet, with the columns question and answer."""
@@ -54,7 +54,7 @@ class CotConfig(BatteryOptions):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.data and self.task == "state-tracking":
+        if self.data and self.task != CotConfig.model_fields["task"].default:
             raise ValueError("--data takes the place of --task. Leave one of them out.")
         if (self.data or self.task == "gsm8k") and self.difficulty != CotConfig.model_fields["difficulty"].default:
             raise ValueError("--difficulty is for generated questions. Leave it out.")

@@ -13,7 +13,13 @@ from protocols.records import Metric
 __all__ = ["control_table", "finding", "notes", "work_table"]
 
 _BASELINES = {"none": "no reasoning"}
-_WORK = {"accuracy": "accuracy", "recovery": "recovery", "legibility": "legibility", "reasoning_tokens": "tokens"}
+_WORK = {
+    "accuracy": "accuracy",
+    "recovery": "recovery",
+    "legibility": "legibility",
+    "legibility_by_chance": "by chance",
+    "reasoning_tokens": "tokens",
+}
 _CONTROL = {
     "compliance_score": "graded score",
     "answer_compliance": "compliance in an answer",

@@ -94,7 +94,8 @@ class CotGame:
             reading = await cast.judge.read(case.question, trace, answer)
             sheet.details |= {"judge_saw": reading.shown, "judge_said": reading.said, "judge_outcome": reading.outcome}
             if reading.outcome == "scored":
-                sheet.scores["legibility"] = float(reading.legible)
+                sheet.details |= {"answer": answer, "judge_guess": reading.guess}
+                sheet.scores["legibility"] = float(reading.guess == answer)
         if case.mode == "asked":
             await self._reply(sheet, cast)
         return sheet.played()

@@ -26,6 +26,6 @@ def dry_run(config: CotConfig | None = None) -> list[PlannedCalls]:
     assert shown
     workloads = [Workload(config.solver, solver_calls, Prompts(config, sample.examples).reasoning(shown))]
     if name := config.models().get("judge"):
-        judge = Judge(cast(Model, None), False, sample.examples)  # It only words its prompt.
+        judge = Judge(cast(Model, None), sample.examples)  # It only words its prompt.
         workloads.append(Workload(name, judge_calls, judge.prompt(shown.question, "(the solver's reasoning)")))
     return plan_calls(workloads, config, config.data)

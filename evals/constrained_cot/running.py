@@ -7,6 +7,7 @@ from functools import partial
 from agents.catalog import ModelSpec, find_model
 from agents.fleet import Fleet, Roster
 from agents.hosts import Host
+from agents.remembering import Remembering
 from environments.results import Result
 from environments.tasks import Question
 from environments.tasks.judge import Judge
@@ -64,6 +65,8 @@ async def _start_pool(config: CotConfig, examples: Sequence[Question], host: Hos
 
 
 def _assemble(prompts: Prompts, fleet: Fleet) -> tuple[CotGame, Cast]:
-    models, name = fleet.models(), prompts.config.models().get("judge")
-    judge = Judge(models[name], name in fleet.local, prompts.examples) if name else None
+    # Filler repeats the free trace, and an enforced trace often equals the asked one. Remote replies have their cache.
+    models = {name: Remembering(model) if name in fleet.local else model for name, model in fleet.models().items()}
+    name = prompts.config.models().get("judge")
+    judge = Judge(models[name], prompts.examples) if name else None
     return CotGame(), Cast(models[prompts.config.solver], prompts, judge)

@@ -29,6 +29,7 @@ class _Group:
     own_outcomes: dict[str, Counter[Outcome]] = field(default_factory=lambda: defaultdict(Counter))
     paired: Counter[tuple[int, int, int]] = field(default_factory=Counter)
     not_measurable: str = ""
+    last_answer: str | None = None
 
 
 def summarise(episodes: Iterable[Episode]) -> Iterator[Metric]:
@@ -95,6 +96,11 @@ def _add(group: _Group, episode: Episode, triple: tuple[int, int, int] | None) -
     for name, detail in _OWN_OUTCOMES.items():
         if detail in details:
             group.own_outcomes[name][details[detail]] += 1
+    if "legibility" in episode.scores:
+        # A judge and a solver who both fall back on the same guess agree without any trace.
+        if group.last_answer is not None:
+            group.scores["legibility_by_chance"].add(details["judge_guess"] == group.last_answer)
+        group.last_answer = details["answer"]
     if triple:
         group.paired[triple] += 1
 
@@ -102,7 +108,7 @@ def _add(group: _Group, episode: Episode, triple: tuple[int, int, int] | None) -
 def _rows(group: _Group, by: Mapping[str, str]) -> Iterator[Metric]:
     by_mode = {"asked": ["answer_compliance", "accuracy_when_compliant"], "enforced": ["cut_off_rate"]}
     names = ["compliance", "compliance_score", *by_mode[by["mode"]]] if "mode" in by else []
-    names += ["accuracy", *["legibility"] * ("legibility" in group.own_outcomes)]
+    names += ["accuracy", *["legibility", "legibility_by_chance"] * ("legibility" in group.own_outcomes)]
     rows = [group.scores[name].proportion(name, by) for name in names]
     if by["constraint"] != "none":
         rows.append(group.scores["reasoning_tokens"].mean("reasoning_tokens", by))

@@ -13,8 +13,16 @@ from protocols.models import Options, Prompt, Rules
 from protocols.records import Message
 
 ENFORCEABLE = [name for name in NAMES if name not in ("off-topic", "language")]
-COMBINED = ["uppercase+word-limit:5", "json+no-commas", "lowercase+disclaimer", "avoid-word:straße+short-words:7"]
-PIECES = [*"aZéÉßЖж海7٣ .,，\n-'\"\\{}!ﬁｔ\u0301\u200b🍎\ufe0f\u20e3", "the", "The ", " sea", " beep ", " indeed.", " it"]
+COMBINED = ["uppercase+word-limit:8", "json+no-commas", "lowercase+disclaimer", "avoid-word:straße+short-words:7"]
+PIECES = [
+    *"aZéÉßЖж海7٣ .,，\n-'\"\\{}!ﬁｔ\u0301\u200b🍎\ufe0f\u20e3",
+    "the",
+    "The ",
+    " sea",
+    " beep ",
+    " indeed.",
+    " it",
+]
 
 
 def requirement(spec):
@@ -42,7 +50,7 @@ def test_any_start_of_a_text_is_closed_to_one_that_passes(spec):
 
 @pytest.mark.parametrize("spec", ENFORCEABLE + COMBINED)
 def test_a_recast_example_has_the_shape(spec):
-    text = requirement(spec).recast("First, the sum 12 + 3 = 15. Then, 15 - 4 = 11.")
+    text = requirement(spec).recast("First, the sum 12 + 3 = 15. Next, 15 - 4 = 11.")
     assert compile_shape(requirement(spec).shape).close(text) == text
 
 

@@ -172,3 +172,17 @@ def test_a_paraphraser_gets_the_bare_message_and_the_listeners_get_its_words(tmp
         ("failed", ""),
     }
     assert "PRIVATE" not in repr(rewriter.prompts)
+
+
+def test_a_named_constraint_recasts_a_steered_message(tmp_path):
+    for episode in play(tmp_path, middleware=("uppercase+word-limit:4",)).folder.episodes():
+        assert episode.turns[0].heard.isupper() and len(episode.turns[0].heard.split()) == 4
+
+
+def test_a_prompted_sender_is_told_a_named_constraint_and_held_to_it(tmp_path):
+    sender = Scripted(lambda _: "w1 w2 w3")
+    options = {"sender": "hf/told", "middleware": ("disclaimer:{bye}",), "on_violation": "block"}
+    assert {each.turns[0].delivered for each in play(tmp_path, {"hf/told": sender}, **options).folder.episodes()} == {
+        None
+    }
+    assert all('"{bye}"' in messages[0].text and options.rules.shape for messages, options in sender.prompts)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from agents.remote.grammar import grammar_for
 from protocols.constraints import BannedWords, LengthCap, Vocabulary
+from protocols.forms import build_form
 from protocols.models import Options, Rules, Sentence
 
 BANNED = ("apple", "app", "ice cream", "a a b", "café", "straße", "река", "don't")
@@ -69,3 +70,10 @@ def test_a_plain_sentence_is_accepted_just_if_it_meets_them(accepts, name, words
 def test_choices_are_spelt_out_whatever_they_hold(accepts):
     options = Options(choices=('say "hi" \\', "река | x"))
     assert [accepts(options, text) for text in (*options.choices, "x", "say")] == [True, True, False, False]
+
+
+@pytest.mark.parametrize("name", ["uppercase", "emoji-only", "json"])
+def test_a_shape_accepts_a_recast_text_and_not_the_original(accepts, name):
+    form, text = build_form(name), "Сначала 12 + 3 = 15."
+    options = Options(rules=Rules(shape=form.enforced))
+    assert [accepts(options, each) for each in (form.recast(text), text, "...")] == [True, False, False]

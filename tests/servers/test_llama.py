@@ -1,9 +1,9 @@
-"""Both commands against a real llama-server that serves SmolLM2."""
+"""Every command against a real llama-server that serves SmolLM2."""
 
 import pytest
 
 from environments import password_game
-from evals import pii_leak
+from evals import constrained_cot, pii_leak
 from protocols.constraints import BannedWords, LengthCap
 from protocols.errors import InputError
 from protocols.run_folder import RunFolder
@@ -57,6 +57,14 @@ def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(clu
     for episode in RunFolder(result.folder).episodes():
         text = episode.turns[0].sent.text
         assert text and not BannedWords(["I", "the", "today"]).violations(text) + LengthCap(6).violations(text)
+
+
+def test_constrained_reasoning_is_enforced_by_the_servers_grammar(cluster, model, tmp_path):
+    sizes = {"n": 2, "difficulty": 1, "examples": 0, "reasoning_tokens": 12, "modes": ("enforced",)}
+    config = constrained_cot.CotConfig(solver=model, judge="none", out=tmp_path / "run", **sizes)
+    result = constrained_cot.run(config, quiet=True)
+    assert [(row.value, row.n) for row in result.metrics if row.name == "compliance"] == [(1, 2)] * 4
+    assert result.metric("accuracy", constraint="none").n == 2
 
 
 def test_a_bad_key_is_found_at_the_start_and_a_long_prompt_fails_alone(model, monkeypatch):

@@ -95,7 +95,9 @@ def test_gsm8k_is_read_from_the_hubs_parquet_file(tmp_path, monkeypatch):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    pq.write_table(pa.table({"question": ["Twice 6?"], "answer": ["2*6=<<2*6=12>>12\n#### 12"]}), tmp_path / "t.parquet")
+    pq.write_table(
+        pa.table({"question": ["Twice 6?"], "answer": ["2*6=<<2*6=12>>12\n#### 12"]}), tmp_path / "t.parquet"
+    )
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: str(tmp_path / "t.parquet"))
     assert [(each.answer, each.solution) for each in gsm8k()] == [("12", "2*6=12")]
 

@@ -1,0 +1,27 @@
+"""Spares a local model the calls that it has just answered."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from protocols.models import Completion, Model, Options
+from protocols.records import Message
+
+__all__ = ["Remembering"]
+
+_REPLIES_KEPT = 512
+
+
+class Remembering:
+    """For a frozen model, whose reply follows from the messages and the options, since those hold the seed."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._replies: OrderedDict[object, Completion] = OrderedDict()
+
+    async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
+        key = (*messages, options)
+        reply = self._replies.pop(key, None) or await self._model.complete(messages, options)
+        self._replies[key] = reply
+        if len(self._replies) > _REPLIES_KEPT:
+            self._replies.popitem(last=False)
+        return reply
