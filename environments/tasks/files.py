@@ -26,6 +26,7 @@ _SOLUTION = ("solution", "reasoning", "rationale")
 _LONGEST = {"question": 20_000, "answer": 200, "solution": 20_000}
 _CALCULATOR = re.compile(r"<<[^<>]*>>")
 _OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-J])[.):]\s+")
+_AS_TYPED = str.maketrans({"\u00a0": " ", "\0": None})
 _NO_VALUE = ("", "#N/A", "#DIV/0!", "#VALUE!", "#REF!")
 
 
@@ -96,7 +97,8 @@ def _cell(cells: Mapping[str, Any], names: Sequence[str]) -> str:
     for name in names:
         if isinstance(value := cells.get(name), dict | list):
             raise _BadRow(f"its {name} is not text")
-        if value is not None and (text := "\n".join(line.rstrip() for line in str(value).strip().splitlines())):
+        lines = ("" if value is None else str(value)).translate(_AS_TYPED).strip().splitlines()
+        if text := "\n".join(line.rstrip() for line in lines):
             return text
     return ""
 

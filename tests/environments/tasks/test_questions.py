@@ -61,6 +61,7 @@ def test_a_clean_file(tmp_path):
         ("semicolons.csv", table(delimiter=";")),
         ("tabs.txt", table(delimiter="\t").encode("utf-16")),
         ("windows.csv", table().replace("\n", "\r\n").encode("cp1252")),
+        ("pasted.csv", table().replace(" ", "\u00a0")),
         ("marked.csv", table(quoting=csv.QUOTE_ALL).encode("utf-8-sig")),
         ("titled.csv", table([["My questions"], [], [" Question ", "ANSWER", "Choices", "Constraint"], *ROWS[1:]])),
         ("gaps.csv", table([ROWS[0], [""] * 4, ROWS[1], [], ROWS[2], [""] * 4])),

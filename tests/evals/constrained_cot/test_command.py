@@ -13,7 +13,8 @@ from tests.services.service import Said
 
 
 def test_the_real_model_is_held_to_a_constraint_and_a_finished_run_is_not_played_again(cluster, tmp_path, monkeypatch):
-    config = CotConfig(out=tmp_path, n=3, difficulty=1, examples=2, constraints="uppercase", modes="enforced")
+    sizes = {"n": 3, "difficulty": 1, "examples": 1, "eval_actors": 1}
+    config = CotConfig(out=tmp_path, constraints="uppercase", modes="enforced", **sizes)
     result = run(config, quiet=True)
     assert result.metric("episodes", outcome="scored").value == 3 * 4
     assert (result.metric("compliance").value, result.metric("legibility", constraint="free").n) == (1, 3)
