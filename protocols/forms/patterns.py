@@ -46,9 +46,9 @@ def any_case(text: str) -> str:
 
 
 def at_most(words: int) -> Shape:
-    """Texts of up to this many words."""
+    """Texts of up to this many words. Little may follow the last, or a model with more to say would draw dashes."""
     word = f"({_INNER}+{_BETWEEN}|{_SIGN}){_BETWEEN}*"
-    return matching(f"{_BETWEEN}*({word}){{0,{words - 1}}}(({_INNER}+|{_SIGN}){_BETWEEN}*)?")
+    return matching(f"{_BETWEEN}*({word}){{0,{words - 1}}}(({_INNER}+|{_SIGN}){_BETWEEN}{{0,3}})?")
 
 
 def avoiding(phrases: Sequence[str]) -> Shape:

@@ -72,3 +72,7 @@ def test_the_real_model_keeps_to_every_shape_however_it_samples(local_model):
 def test_what_cannot_be_enforced_has_no_shape(spec):
     assert requirement(spec).shape is None
     assert build_form("uppercase").enforced
+
+
+def test_a_text_ends_soon_after_its_last_allowed_word():
+    assert compile_shape(requirement("word-limit:3").shape).close("2 + 3 = 5 = ------") == "2 + 3 = 5 = "
