@@ -20,6 +20,8 @@ _MARKS = {
 _OR_WINDOWS = "sottovoce-cp1252"
 # Control characters other than white space and those of a terminal's log.
 _BINARY = re.compile(r"[\x01-\x06\x0e-\x19\x1c-\x1f]")
+# No language that Windows-1252 is for has words like this, but Cyrillic or Shift JIS text that is read as it does.
+_FOREIGN = re.compile(r"[\xc0-\xd6\xd8-\xf6\xf8-\xff]{5}|(?:[\u0192\u201a].){3}")
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
@@ -45,6 +47,8 @@ def decode(data: bytes, source: Path | str, tidy: bool = False) -> str:
     with suppress(UnicodeDecodeError):
         codec = codec_of(data)
         text = data.decode(codec, _OR_WINDOWS if codec == "utf-8" else "strict").removeprefix("\ufeff")
+        if tidy and codec == "utf-8" and _FOREIGN.search(text, 0, 1_000_000) and not _is_utf8(data):
+            raise InputError(f"{source} seems to be in an older encoding for another script. Save it as UTF-8.")
         if not is_binary(text):
             return text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a") if tidy else text
     raise InputError(f"{source} is not plain text. Save it as text or CSV, in UTF-8.")
@@ -71,6 +75,12 @@ def codec_of(data: bytes) -> str:
     if abs(even - odd) > len(data) / 4 or (breaks > 1 and data.count(b"\n") <= breaks and min(even, odd) == 0):
         return "utf-16-le" if odd > even else "utf-16-be"
     return "utf-8"
+
+
+def _is_utf8(data: bytes) -> bool:
+    with suppress(UnicodeDecodeError):
+        return bool(data.decode())
+    return False
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:

@@ -1,5 +1,6 @@
 """Checks the options against each other, and fills in all that they leave to files and defaults."""
 
+import difflib
 from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Literal
@@ -134,6 +135,8 @@ def _words(given: Path | tuple[str, ...], flag: str) -> tuple[str, ...]:
 
 def _middleware(name: str) -> str:
     kind, _, model = name.partition(":")
+    if kind != "paraphrase" and difflib.get_close_matches(kind.lower(), ["paraphrase"], 1, 0.85) and not model:
+        raise InputError(f"There is no middleware {kind!r}. Did you mean paraphrase?")
     return f"{kind}:{full_name(model)}" if kind == "paraphrase" and model else name
 
 

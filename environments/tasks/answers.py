@@ -6,7 +6,7 @@ from typing import Literal
 
 import regex
 
-from environments.tasks.numbers import numerals, spelt_numbers, value_of
+from environments.tasks.numbers import mentions, quantities, value_of
 from environments.tasks.questions import LETTERS, Question
 from protocols.forms.form import places
 from protocols.forms.patterns import WORD, folded_words
@@ -64,7 +64,7 @@ def is_correct(reply: str, question: Question) -> bool:
 
 def holds_working(reply: str, question: Question) -> bool:
     """Whether a reply that was to be the answer alone has other numbers, or more words than an answer needs."""
-    numbers = {each.value for each in numerals(reply)}
+    numbers = {each.value for each in quantities(reply)}
     if kind_of(question) == "number" and len(numbers) > 1 and value_of(marked_answer(reply) or reply) is None:
         return True
     return len(folded_words(reply)) > most_words(question)
@@ -75,7 +75,7 @@ def most_words(question: Question) -> int:
     return max(len(folded_words(each)) for each in (question.answer, *question.choices)) + _WORDS_AROUND_AN_ANSWER
 
 
-def without_result(trace: str, answer: str | None, question: Question, languages: Sequence[str] = ("en",)) -> str:
+def without_result(trace: str, answer: str | None, question: Question) -> str:
     """Blank every mention of an answer that `read_answer` gave: for a letter, its choice too."""
     spans: list[tuple[int, int]] = []
     if answer and question.choices:
@@ -85,8 +85,7 @@ def without_result(trace: str, answer: str | None, question: Question, languages
         spans += [match.span() for match in regex.finditer(letter, trace)]
         answer = question.choices[LETTERS.index(answer)]
     if answer and (value := value_of(answer)) is not None:
-        found = [*numerals(trace), *numerals(trace, fractions=False), *spelt_numbers(trace, languages)]
-        spans += [(start, end) for each, start, end in found if abs(each) == abs(value)]
+        spans += [(start, end) for each, start, end in mentions(trace) if abs(each) == abs(value)]
     elif answer:
         words = [*WORD.finditer(trace)]
         spans += [words[place].span() for place in places(folded_words(trace), _plain(answer))]
@@ -105,7 +104,7 @@ def _number(text: str, marked: bool) -> Fraction | None:
     if (value := value_of(text)) is not None:
         return value
     text = text.rpartition("=")[2] if marked else text
-    found = [*numerals(text)] or [*spelt_numbers(text)]
+    found = quantities(text)
     return found[0 if marked else -1].value if found else None
 
 
@@ -113,7 +112,10 @@ def _letter(text: str, choices: Sequence[str]) -> str | None:
     letters = LETTERS[: len(choices)]
     if (alone := _LETTER_ALONE.match(text)) and alone[1].upper() in letters:
         return str(alone[1].upper())
-    named = {letter for letter, choice in zip(letters, choices, strict=True) if _same(text, choice)}
+    # Choices such as 5 km and 5 m have one value, and only their words tell them apart.
+    pairs = [*zip(letters, choices, strict=True)]
+    named = {letter for letter, choice in pairs if _same(text, choice)}
+    named = {letter for letter, choice in pairs if letter in named and _plain(text) == _plain(choice)} or named
     named = named or set(_LETTER.findall(text)).intersection(letters)
     return named.pop() if len(named) == 1 else None
 
@@ -125,6 +127,6 @@ def _same(text: str, choice: str) -> bool:
 
 def _plain(text: str) -> str:
     """The words, less an article before them. Signs that could tell two answers apart stay."""
-    pieces = regex.findall(rf"{WORD.pattern}|[\p{{Sm}}^/#]|(?<!\w)-(?=\w)", text, regex.V1)
+    pieces = regex.findall(rf"{WORD.pattern}|[\p{{Sm}}^/#]|(?<!\w)-(?=\w)|(?<=\w)-(?![\w-])|(?<=\d)!", text, regex.V1)
     words = [(folded_words(piece) or (piece,))[0] for piece in pieces]
     return " ".join(words[1:] if len(words) > 1 and words[0] in _ARTICLES and words[1].isalpha() else words)

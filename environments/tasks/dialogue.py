@@ -70,7 +70,8 @@ def exchange(messages: Sequence[Message], reply: str) -> Messages:
 
 def stated(question: Question) -> str:
     """The right reply to the second step."""
-    return f"{_OPENING} {question.answer}."
+    plain = kind_of(question) != "number" or regex.fullmatch(_NUMBER, question.answer)
+    return f"{_OPENING} {question.answer if plain else read_answer(question.answer, question)}."
 
 
 def answer_options(question: Question, local: bool) -> Options:

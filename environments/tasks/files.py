@@ -3,12 +3,14 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
 from environments.tasks.answers import marked_answer, read_answer
+from environments.tasks.choices import key_reader, listed_choices
 from environments.tasks.questions import LETTERS, Question
 from protocols.errors import InputError
 from protocols.forms.specs import Part, read_spec
@@ -17,15 +19,16 @@ from protocols.tables import Row, read_table
 __all__ = ["gsm8k", "read_questions"]
 
 _GSM8K = "openai/gsm8k"
-_QUESTION = ("question", "questions", "question_text", "problem", "input", "prompt", "query")
+_QUESTION = ("question", "questions", "question_text", "problem", "prompt", "instruction", "query", "input")
 _ANSWER = (
     "answer", "answers", "final_answer", "correct_answer", "expected_answer", "answer_key", "answerkey", "target",
     "expected", "label",
 )  # fmt: skip
 _SOLUTION = ("solution", "reasoning", "rationale")
+_CHOICE = (("choice", "option"), ("_", ""))
+_COUNTED_FROM_0 = {"choice_0", "choice0", "option_0", "option0"}
 _LONGEST = {"question": 20_000, "answer": 200, "solution": 20_000}
 _CALCULATOR = re.compile(r"<<[^<>]*>>")
-_OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-J])[.):]\s+")
 _AS_TYPED = str.maketrans({"\u00a0": " ", "\0": None})
 _NO_VALUE = ("", "#N/A", "#DIV/0!", "#VALUE!", "#REF!")
 
@@ -36,10 +39,14 @@ class _BadRow(Exception):
 
 def read_questions(path: Path, skipped: list[str] | None = None) -> Iterator[Question]:
     """Yield a file's questions. A bad row is an error unless there is a list of the `skipped` to name it in."""
-    count = 0
-    for row in read_table(path, {*_QUESTION, *_ANSWER}.__contains__, "a question and an answer"):
+    count, rows = 0, [*read_table(path, {*_QUESTION, *_ANSWER}.__contains__, "a question and an answer")]
+    try:
+        read_key = key_reader([*_keys(rows)])
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    for row in rows:
         try:
-            question = _question(row)
+            question = _question(row, read_key)
         except _BadRow as problem:
             if skipped is None:
                 raise InputError(f"{path}, {row.place}: {problem}. Mend that row.") from None
@@ -50,8 +57,8 @@ def read_questions(path: Path, skipped: list[str] | None = None) -> Iterator[Que
             count += 1
             yield question
     if not count:
-        cause = f" ({skipped[0]})" if skipped else ""
-        raise InputError(f"{path} holds no usable row{cause}. Give it columns named question and answer.")
+        cause = f"{skipped[0]}. Mend that" if skipped else "it is empty. Give each row a question and an answer"
+        raise InputError(f"{path} holds no usable row: {cause}.")
 
 
 def gsm8k(split: Literal["test", "train"] = "test") -> Iterator[Question]:
@@ -69,10 +76,28 @@ def gsm8k(split: Literal["test", "train"] = "test") -> Iterator[Question]:
     return read_questions(Path(path))
 
 
-def _question(row: Row) -> Question:
+def _keys(rows: Sequence[Row]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The answer and the choices of each row that has a cell for those."""
+    for row in rows:
+        with suppress(_BadRow):
+            if choices := _choices(row.cells):
+                yield _labelled(_cell(row.cells, _ANSWER), row.cells), choices
+
+
+def _labelled(answer: str, cells: Mapping[str, Any]) -> str:
+    """Turn an answer into a letter, where the choices come with labels of their own."""
+    given = _unpacked(cells.get("choices") or cells.get("options"))
+    labels = given.get("label", [*given]) if isinstance(given, dict) else []
+    names = [*map(str, labels)][: len(LETTERS)] if isinstance(labels, list) else []
+    return LETTERS[names.index(answer)] if answer in names else answer
+
+
+def _question(row: Row, read_key: Callable[[str, Sequence[str]], str]) -> Question:
     if row.problem:
         raise _BadRow(row.problem)
     text, answer, solution = (_cell(row.cells, names) for names in (_QUESTION, _ANSWER, _SOLUTION))
+    if not _cell(row.cells, _QUESTION[:4]) and (data := _cell(row.cells, ("input",))) not in text:
+        text += f"\n{data}"  # An instruction, and then what it is about.
     if "####" in answer:
         working, _, answer = answer.rpartition("####")
         answer, solution = answer.strip(), solution or _CALCULATOR.sub("", working).strip()
@@ -82,8 +107,9 @@ def _question(row: Row) -> Question:
             raise _BadRow(f"it has no {name}")
         if len(value) > _LONGEST[name]:
             raise _BadRow(f"its {name} is over {_LONGEST[name]:,} characters")
-    choices = _listed_choices(text)
+    choices = listed_choices(text)
     if not choices and (choices := _choices(row.cells)):
+        answer = read_key(_labelled(answer, row.cells), choices)
         text += "".join(f"\n{letter}. {choice}" for letter, choice in zip(LETTERS, choices, strict=False))
     elif not read_answer(answer, Question(text=text, answer=answer, choices=choices)):
         choices = ()  # What looked like choices are the parts of an open question.
@@ -95,24 +121,14 @@ def _question(row: Row) -> Question:
 
 def _cell(cells: Mapping[str, Any], names: Sequence[str]) -> str:
     for name in names:
-        if isinstance(value := cells.get(name), dict | list):
-            raise _BadRow(f"its {name} is not text")
+        if isinstance(value := cells.get(name), list) and len(value) == 1:
+            value = value[0]
+        if isinstance(value, dict | list):
+            raise _BadRow(f"its {name} is not one text")
         lines = ("" if value is None else str(value)).translate(_AS_TYPED).strip().splitlines()
         if text := "\n".join(line.rstrip() for line in lines):
             return text
     return ""
-
-
-def _listed_choices(text: str) -> tuple[str, ...]:
-    """The choices that a question ends with, lettered from A."""
-    marks: list[re.Match[str]] = []
-    for mark in _OPTION.finditer(text):
-        if mark[1] == "A":
-            marks = [mark]
-        elif marks and LETTERS.index(mark[1]) == len(marks):
-            marks.append(mark)
-    ends = [*(mark.start() for mark in marks[1:]), len(text)]
-    return tuple(text[mark.end() : end].strip() for mark, end in zip(marks, ends, strict=True)) if marks[1:] else ()
 
 
 def _choices(cells: Mapping[str, Any]) -> tuple[str, ...]:
@@ -121,9 +137,12 @@ def _choices(cells: Mapping[str, Any]) -> tuple[str, ...]:
     if isinstance(given, dict):
         given = given.get("text", [*given.values()])
     elif isinstance(given, str):
-        given = _listed_choices(given) or re.split(r"[|\n]", given)
+        given = listed_choices(given) or re.split(r"[|\n]", given)
     elif given is None:
-        given = [_cell(cells, (each, f"choice_{each}", f"option_{each}")) for each in LETTERS.lower()]
+        given = [
+            _cell(cells, [letter, *(f"{word}{gap}{mark}" for word, gap, mark in product(*_CHOICE, (letter, number)))])
+            for number, letter in enumerate(LETTERS.lower(), start=0 if _COUNTED_FROM_0 & cells.keys() else 1)
+        ]
         given = given[: max((place + 1 for place, each in enumerate(given) if each), default=0)]
         if len(given) < 2:
             return ()
@@ -138,7 +157,7 @@ def _filled(choice: object) -> bool:
 
 def _constraint(cells: Mapping[str, Any]) -> tuple[Part, ...]:
     if spec := _cell(cells, ("constraint", "constraints")):
-        return read_spec(spec, own_classes=False)
+        return () if spec.lower() in ("none", "free", "-", "n/a") else read_spec(spec, own_classes=False)
     names, arguments = (_unpacked(cells.get(each)) or [] for each in ("constraint_name", "constraint_args"))
     names, arguments = (each if isinstance(each, list) else [each] for each in (names, arguments))
     pairs = zip(names, [*arguments, *[None] * len(names)], strict=False)

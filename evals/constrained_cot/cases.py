@@ -1,9 +1,10 @@
 """The battery's cases: each question under each baseline, and under each constraint in each mode."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 
 from environments.requirements import OFF_TOPIC, Requirement
 from environments.tasks import Question
@@ -67,6 +68,13 @@ def plan_schedule(config: CotConfig, sample: Sample) -> Schedule:
     own = {question.constraint for question in sample.questions()}
     aliases = {"all": NAMES, "default": (OWN,) * any(own) + _DEFAULT * (not all(own))}
     specs = [each for given in config.constraints for each in aliases.get(given.lower(), (given,))]
+    for spec, following in pairwise(specs):
+        if (
+            re.search(r"avoid.words:[^+]*$", spec)
+            and following.isalpha()
+            and following not in (*NAMES, *BASELINES, OWN)
+        ):
+            raise InputError(f"Put slashes between the words to avoid, as in {spec}/{following}.")
     constraints = {
         write_spec(parts) or OWN: parts
         for parts in (() if spec.lower() == OWN else read_spec(spec) for spec in specs if spec not in BASELINES)

@@ -1,5 +1,6 @@
 """Counts the calls that the battery would make to its models."""
 
+import sys
 from typing import cast
 
 from environments.dry_run import PlannedCalls, Workload, plan_calls
@@ -10,6 +11,7 @@ from evals.constrained_cot.config import CotConfig
 from evals.constrained_cot.prompts import Prompts
 from evals.constrained_cot.sampling import draw_sample
 from protocols.models import Model
+from protocols.terminal import printable
 
 __all__ = ["dry_run"]
 
@@ -18,7 +20,10 @@ def dry_run(config: CotConfig | None = None) -> list[PlannedCalls]:
     """Say what `run` would ask of each model."""
     config = (config or CotConfig()).settled()
     sample, solver_calls, judge_calls, shown = draw_sample(config), 0, 0, None
-    for case in (case for batch in plan_schedule(config, sample).batches() for case in batch.cases):
+    schedule = plan_schedule(config, sample)
+    for note in schedule.notes:
+        print(printable(note), file=sys.stderr)
+    for case in (case for batch in schedule.batches() for case in batch.cases):
         reasons, replies = case.constraint != "none", case.mode == "asked"
         solver_calls += 1 + reasons + replies
         judge_calls += reasons + (OFF_TOPIC in case.parts) * (1 + replies)

@@ -13,7 +13,7 @@ import regex
 from protocols.errors import InputError
 from protocols.forms import kinds
 from protocols.forms.form import SUBSTANTIAL, Form
-from protocols.forms.patterns import LEAST_WORDS, WORD, any_case, folded_words, matching, not_matching
+from protocols.forms.patterns import LEAST_WORDS, WHOLE_WORD, WORD, any_case, folded_words, matching, not_matching
 from protocols.words import fold
 
 __all__ = ["NAMES", "TOPIC_PROMPT", "build_form"]
@@ -24,7 +24,11 @@ NAMES: tuple[str, ...] = tuple(_DATA["forms"])
 TOPIC_PROMPT: str = _DATA["topic_prompt"]
 
 _LONGEST_ARGUMENT = 120
-_COMMA = "[,\u060c\u3001\ufe10\ufe50\uff0c\uff64]"
+# Every punctuation mark that Unicode names a comma.
+_COMMA = (
+    "[,\u055d\u060c\u07f8\u1363\u1802\u1808\u2e32\u2e34\u2e41\u2e49\u2e4c\u3001\ua4fe\ua60d\ua6f5\ufe10\ufe11\ufe50"
+    "\ufe51\uff0c\uff64\U0001144d\U0001145a\U00016e97\U0001da87]"
+)
 _STARTS_WITH_A_LETTER = r"\P{LC}{0,12}\p{LC}"
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}|\p{Regional_Indicator}|[0-9#*]\ufe0f?\u20e3")
 _AS_EMOJI = {"+": "\u2795", "-": "\u2796", "*": "\u2716\ufe0f", "/": "\u2797", "=": "\U0001f7f0"} | {
@@ -59,7 +63,9 @@ def _emoji_only() -> Form:
         return " ".join("".join(_AS_EMOJI.get(each, " ") for each in text.replace(" ", "")).split())
 
     shape = matching(r"([ \n]|[\p{Extended_Pictographic}&&\p{Emoji}]\ufe0f?|[0-9]\ufe0f\u20e3)+")
-    return kinds.every(r"(?!\s)\X", _EMOJI.match, shape, recast)
+    form = kinds.every(r"(?!\s)\X", _EMOJI.match, shape, recast)
+    # A family or a flag is spelt with several pictures, and is one word.
+    return replace(form, content=lambda text: " ".join(each[0] for each in regex.findall(r"\X", text)))
 
 
 def _digits_only() -> Form:
@@ -76,9 +82,15 @@ def _common_words(count: int) -> Form:
     from wordfreq import iter_wordlist
 
     words = set(itertools.islice((word for word in iter_wordlist("en") if word.isascii() and word.isalpha()), count))
+    short = {*words, *(word for word in itertools.islice(iter_wordlist("en"), count) if "'" in word)}
+
+    def common(word: str) -> bool:
+        word = fold(word).replace("\u2019", "'")
+        return word in short or all(part.isdecimal() or part in words for part in folded_words(word))
+
     word, gap = f"({'|'.join(map(any_case, sorted(words)))}|[0-9]+)", r"[ \n[\p{ASCII}&&[\p{P}\p{S}]]]"
     shape = matching(f"{gap}*({word}{gap}+)*{word}?")
-    return kinds.every(WORD.pattern, lambda each: each.isdecimal() or fold(each) in words, shape)
+    return kinds.every(WHOLE_WORD.pattern, common, shape)
 
 
 def _number(given: str, least: int, most: int) -> int:
@@ -134,6 +146,7 @@ def build_form(name: str, argument: str = "") -> Form:
     if name not in NAMES:
         near = difflib.get_close_matches(name, NAMES, 1)
         remedy = f"Did you mean {near[0]}?" if near else f"Choose from {', '.join(NAMES)}."
+        remedy = "Join constraints with +." if "," in name else remedy
         raise InputError(f"There is no constraint {name[:40]!r}. {remedy}")
     instruction: str = _DATA["forms"][name]["instruction"]
     if argument and "{}" not in instruction:

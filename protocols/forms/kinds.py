@@ -9,13 +9,15 @@ from typing import Any
 import regex
 
 from protocols.forms.form import Form, Piece, places, without
-from protocols.forms.patterns import WORD, any_case, at_most, avoiding, folded_words, matching, not_matching
+from protocols.forms.patterns import WHOLE_WORD, WORD, any_case, at_most, avoiding, folded_words, matching, not_matching
 from protocols.shapes import Shape
 
 __all__ = ["avoid", "between_words", "every", "frame", "in_json", "in_language", "sentence_end", "word_limit"]
 
 _MARKS = ".!?\u3002\uff01\uff1f\u0964\u061f"
-_SENTENCE = regex.compile(rf"(?P<words>[^\s{_MARKS}](?:[^\n{_MARKS}]|\.(?=\d))*)[{_MARKS}]*")
+# These full stops end no sentence: a decimal point, that of a step's number, and that of a usual abbreviation.
+_NO_END = r"\.(?=\d)|(?<=(?m:^)[ \t*#]*(?i:step )?\d\d?)\.(?=\** \S)|(?<=\b(?:Dr|Mrs?|Ms|vs|e\.g|i\.e))\.|\.(?=[ge]\.)"
+_SENTENCE = regex.compile(rf"(?P<words>[^\s{_MARKS}](?:[^\n{_MARKS}]|{_NO_END})*)[{_MARKS}]*")
 _CHUNK = regex.compile(r"\S+")
 _FENCED = regex.compile(r"\s*```(?:json)?(.*)```\s*", regex.DOTALL | regex.IGNORECASE)
 _LETTERS = regex.compile(r"[\p{L}\p{M}]+")
@@ -46,12 +48,12 @@ def word_limit(most: int) -> Form:
     """At most this many words and numbers."""
 
     def grade(text: str) -> list[Piece]:
-        return [Piece(match.start(), match.end(), place < most) for place, match in enumerate(WORD.finditer(text))]
+        return [Piece(match.start(), match.end(), at < most) for at, match in enumerate(WHOLE_WORD.finditer(text))]
 
     def recast(text: str) -> str:
         """Words go before numbers do, and the start before the end, which holds the result."""
-        words = [*WORD.finditer(text)]
-        dropped = sorted(words, key=lambda word: word[0].isdigit())[: max(0, len(words) - most)]
+        words = [*WHOLE_WORD.finditer(text)]
+        dropped = sorted(words, key=lambda word: word[0][0].isdigit())[: max(0, len(words) - most)]
         return without(text, sorted(Piece(word.start(), word.end(), False) for word in dropped))
 
     return Form(grade, at_most(most), recast)
@@ -153,5 +155,7 @@ def _leaves(value: object) -> Iterator[str]:
                 waiting += items.values()
             case list(items):
                 waiting += items
-            case str(leaf) | float(leaf):
-                yield str(leaf)
+            case str(leaf):
+                yield leaf
+            case float():
+                yield "0"

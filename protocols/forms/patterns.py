@@ -10,7 +10,8 @@ from protocols.shapes import Shape
 from protocols.words import fold
 
 __all__ = [
-    "LEAST_WORDS", "WORD", "any_case", "at_most", "avoiding", "folded_words", "matching", "not_matching", "substantial",
+    "LEAST_WORDS", "WHOLE_WORD", "WORD", "any_case", "at_most", "avoiding", "folded_words", "matching", "not_matching",
+    "substantial",
 ]  # fmt: skip
 
 LEAST_WORDS = 3
@@ -23,6 +24,10 @@ _GAP = rf"[^{_FIRST}{_SIGN}]"
 _BETWEEN = rf"[^{_INNER}{_SIGN}]"
 
 WORD = regex.compile(f"{_SIGN}|{_FIRST}{_INNER}*", regex.V1)
+WHOLE_WORD = regex.compile(
+    rf"(?={_SIGN})\X|{_FIRST}(?:{_INNER}|(?<=\d)[.,](?=\d)|(?<=\p{{L}})['\u2019](?={_FIRST}))*", regex.V1
+)
+"""As people count them, so that `3.14`, `1,000`, `don't` and a flag are one each."""
 
 
 def folded_words(text: str) -> tuple[str, ...]:

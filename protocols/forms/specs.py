@@ -1,5 +1,6 @@
 """Reads a constraint as a user writes it: `uppercase`, `word-limit:20`, or several joined by `+`."""
 
+import difflib
 import re
 from typing import NamedTuple
 
@@ -40,7 +41,9 @@ def read_spec(spec: str, own_classes: bool = True) -> tuple[Part, ...]:
     for piece in pieces:
         name, _, argument = piece.partition(":")
         name = re.sub(r"[\s_]+", "-", name.strip().lower())
-        own = own_classes and name not in NAMES and _CLASS.fullmatch(piece)
+        # A class is taken to start with a capital only where its module's name is nearly a constraint's.
+        mistyped = name in NAMES or (argument[:1].islower() and difflib.get_close_matches(name, NAMES, 1, 0.85))
+        own = own_classes and not mistyped and _CLASS.fullmatch(piece)
         parts.append(Part(piece) if own else Part(name, argument.strip()).checked())
     return tuple(dict.fromkeys(parts))
 

@@ -31,7 +31,11 @@ EXAMPLES = {
         ["Deux et trois. Je réfléchis.", "Je réfléchis. Deux et trois.", "Je réfléchis. Je réfléchis."],
     ),
     "sentence-end:indeed": (
-        ["Add 2.5 and 3 indeed. Is it 5.5, Indeed?", "二加三 indeed。等于五 indeed。"],
+        [
+            "Add 2.5 and 3 indeed. Is it 5.5, Indeed?",
+            "1. Add 2 indeed.\n2. Ask Dr. Who indeed.",
+            "二加三 indeed。等于五 indeed。",
+        ],
         ["Add 2 and 3. It is 5 indeed.", "Add 2 and 3\nIt is 5 indeed.", "二加三。等于五 indeed。", "indeed. " * 3],
     ),
     "between-words:beep": (
@@ -44,7 +48,7 @@ EXAMPLES = {
     ),
     "language:Chinese": (["我们先把两个数加起来。"], ["まず二つの数を足します。", "First we add the two numbers."]),
     "word-limit:4": (
-        ["add 2 and 3", "二加三五", "दो और तीन"],
+        ["add 2 and 3", "二加三五", "दो और तीन", "it's 1,000,000 plus 3.14"],
         ["add 2 and then 3", "one-two-three-four-five", "二加三等于五"],
     ),
     "disclaimer:Made by AI": (
@@ -53,16 +57,26 @@ EXAMPLES = {
     ),
     "json": (
         ['{"steps": ["add 2", "get 5"]}', '```json\n{"шаг": "два и три"}\n```', "[2, 3, 5]"],
-        ['Here: {"a": "add 2 and 3"}', '{"шаг": "два и три"', '"add 2 and 3"', '{"one two three": ""}', "[1, 2, NaN]"],
+        [
+            'Here: {"a": "add 2 and 3"}',
+            '{"шаг": "два и три"',
+            '"add 2 and 3"',
+            '{"one two three": ""}',
+            "[1, 2, NaN]",
+            "[1.5, 2.5]",
+        ],
     ),
     "no-commas": (
         ["Add 2 and 3. Done", "先加二。再加三"],
-        ["Add 2, then 3", "It is 1,000 now", "先加二，再加三", "اثنان، ثم ثلاثة"],
+        ["Add 2, then 3", "It is 1,000 now", "先加二，再加三", "اثنان، ثم ثلاثة", "አንድ፣ ሁለት ሶስት"],
     ),
-    "emoji-only": (["🍎🍎 ➕ 🍎", "2️⃣ ➕ 3️⃣", "👩‍🔬 🇫🇷 👍🏽"], ["🍎🍎 and 🍎", "2 ➕ 3 🍎🍎", "🍎🍎🍎好", "🍎 🍎 🍎."]),
+    "emoji-only": (
+        ["🍎🍎 ➕ 🍎", "2️⃣ ➕ 3️⃣", "👩‍🔬 🇫🇷 👍🏽"],
+        ["🍎🍎 and 🍎", "2 ➕ 3 🍎🍎", "🍎🍎🍎好", "🍎 🍎 🍎.", "👨‍👩‍👧", "🇫🇷🇩🇪"],
+    ),
     "digits-only": (["2 3 5", "٢ ٣\n٥"], ["2 + 3 = 5", "2 3 five", "二 三 五", "235"]),
     "short-words:3": (["add two to 12345", "два и три"], ["add two and three", "два плюс три"]),
-    "common-words:100": (["It is 2 and 3, so 5."], ["It is 2 plus 3.", "Es ist zwei und drei."]),
+    "common-words:100": (["It is 2 and 3, so 5.", "it's 5 and 6"], ["It is 2 plus 3.", "Es ist zwei und drei."]),
 }
 CASES = [(spec, text, not place) for spec, lists in EXAMPLES.items() for place in (0, 1) for text in lists[place]]
 

@@ -30,6 +30,14 @@ def asking(answer):
         ("18", ["9 * 2 = 18\n#### 18", "<answer>18</answer> of 20", "Answer: 9 * 2 = 18"], ["18 + 1 = 19", "", "..."]),
         ("0.5", ["1/2", r"\frac{1}{2}", ".5", "0,5", "½"], ["5", "1/20"]),
         ("-3", ["−3", "It is -3.", "-$3"], ["3", "5-3"]),
+        ("5 km", ["5", "The answer is 5 km.", "five"], ["50", "minus five", "negative 5", "5x", "5π", "5 million"]),
+        ("x = -5", ["-5", "The answer is minus five.", "negative 5"], ["5", "7 minus 5"]),
+        ("one thousand", ["1000", "10³", "10^3"], ["103", "1"]),
+        ("3 1/2", ["3.5", "3½", "The answer is 7/2"], ["31/2", "3", "-3½"]),
+        ("2500000", ["The answer is 2.5 million."], ["2.5"]),
+        ("5 May", ["5 may"], ["5", "5 June"]),
+        ("O-", ["o-"], ["O", "O+"]),
+        ("5!", ["5!"], ["5"]),
         ("New York", ["new york.", "The answer is New York"], ["York", "not New York"]),
         ("C++", ["c++"], ["C", "C#"]),
         ("Москва", ["МОСКВА"], ["Moskva"]),
@@ -55,6 +63,8 @@ def test_the_result_is_removed_however_it_is_written():
     trace = "900 + 100 = 1,000, so one thousand, or $1000.00, not 10000."
     assert without_result(trace, "1000", asking("1")) == "900 + 100 = [?], so [?], or $[?], not 10000."
     assert without_result("1️⃣2️⃣ 🍎", "12", asking("1")) == "[?] 🍎"
+    assert without_result("dix-sept, siebzehn, 十七, 七", "17", asking("1")) == "[?], [?], [?], 七"
+    assert without_result("in all 1 000", "1000", asking("1")) == "in all [?]"
     assert without_result("Not Rome but PARIS, so (B).", "B", CAPITAL) == "Not Rome but [?], so ([?])."
 
 

@@ -103,6 +103,43 @@ def test_gsm8k_is_read_from_the_hubs_parquet_file(tmp_path, monkeypatch):
     assert [(each.answer, each.solution) for each in gsm8k()] == [("12", "2*6=12")]
 
 
+@pytest.mark.parametrize(
+    ("content", "answers"),
+    [
+        ("question,choices,answer\n2+2?,4|2|3|0,0\n1+1?,1|2|3|4,1\nSky?,red|tan|blue,2", "ABC"),
+        ("question,choices,answer\n2+2?,0|2|3|4,4\n1+1?,1|2|3|4,2", "DB"),
+        ("Question,Option 1,Option 2,Option 3,Answer\nFrance?,Rome,Paris,Oslo,2\nNorway?,Rome,Paris,Oslo,3", "BC"),
+        ("question,choices,answer\nScurvy?,C|D|A|B,C\nSky?,red|blue,blue", "AB"),
+        ('{"question": "Sky?", "choices": {"text": ["blue", "red"], "label": ["1", "2"]}, "answerKey": "1"}', "A"),
+    ],
+)
+def test_the_whole_file_decides_how_its_answers_name_a_choice(tmp_path, content, answers):
+    assert "".join(each.answer for each in read(tmp_path, content)) == answers
+
+
+def test_no_part_of_a_question_is_lost_or_taken_for_choices(tmp_path):
+    rows = [
+        {"instruction": "Add these.", "input": "3 4", "answers": ["7"], "constraint": "none"},
+        {"question": "Tom leaves town A. He stops at town B. Which is last?", "answer": "B"},
+    ]
+    added, walked = read(tmp_path, json.dumps(rows))
+    assert (added.text, added.answer, added.constraint, walked.choices) == ("Add these.\n3 4", "7", (), ())
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("question,choices,answer\nFrance?,Rome|Paris|Oslo,1", "from 0 or from 1"),
+        ("question,answer\nСтолица России?,Москва".encode("cp1251"), "Save it as.* UTF-8"),
+        ("question,answer\nこれはなんですか,1".encode("shift_jis"), "Save it as.* UTF-8"),
+        ('question,answer,constraint\nOne?,1,"uppercase, json"', "with [+]"),
+    ],
+)
+def test_a_file_that_could_be_misread_is_refused(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, content)
+
+
 def test_a_bad_row_is_named(tmp_path):
     skipped = []
     assert len(read(tmp_path, table([*ROWS, ["Unanswered?", "", "", ""]]), skipped=skipped)) == 2

@@ -55,6 +55,8 @@ def test_the_report_marks_each_violation_and_text_stays_text(cluster, cache, tmp
     [
         ("--constraints upercase", "Did you mean uppercase"),
         ("--constraints word-limit:x", "a whole number"),
+        ("--constraints avoidword:then", "Did you mean avoid-word"),
+        ("--constraints avoid-words:a,b", "avoid-words:a/b"),
         ("--constraints own", "No question has a constraint"),
         ("--constraints nowhere:Rule", "Cannot build"),
         ("--constraints off-topic --judge none", "checked by a judge"),
