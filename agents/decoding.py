@@ -1,7 +1,7 @@
 """Samples a batch of replies under a mask, each from its own random stream."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import softmax
@@ -9,7 +9,7 @@ from scipy.special import softmax
 from agents.guides import Guide, Place
 from agents.masks import Draft, Mask
 from agents.trunk import Rows
-from protocols.models import Array, Completion, Options, Support, Usage
+from protocols.models import Array, Completion, Options, Support, Tokens, Usage
 
 __all__ = ["decode"]
 
@@ -20,16 +20,22 @@ def decode(
     prompts: Sequence[tuple[int, ...]],
     options: Sequence[Options],
     guides: Sequence[Guide | None],
+    keep: Callable[[Rows, int, Tokens], None],
 ) -> list[Completion]:
-    """Continue every prompt until it stops. Replies that agree so far share a row, and finished ones have none."""
+    """Continue every prompt until it stops. Replies that agree so far share a row, and finished ones have none.
+
+    A reply that is to be continued is handed to `keep` when it ends, with its row and all that this has read.
+    """
     writers = [_Writer(mask, *each) for each in zip(options, guides, strict=True)]
     row_of = {writer: prompts.index(prompt) for writer, prompt in zip(writers, prompts, strict=True)}
     while True:
         for writer, row in row_of.items():
             writer.step(rows.logits[row])
+            if writer.continued and writer.draft.stop_reason == "end":
+                keep(rows, row, (*prompts[writers.index(writer)], *writer.draft.tokens[:-1]))
         steps = {each: (row, each.draft.tokens[-1]) for each, row in row_of.items() if not each.draft.stop_reason}
         if not steps:
-            return [writer.finish(len(prompt)) for writer, prompt in zip(writers, prompts, strict=True)]
+            return [writer.finish(prompt) for writer, prompt in zip(writers, prompts, strict=True)]
         seated = _seat(list(dict.fromkeys(steps.values())))
         rows.select([row for row, _ in seated])
         rows.feed([[token] for _, token in seated])
@@ -48,6 +54,7 @@ class _Writer:
 
     def __init__(self, mask: Mask, options: Options, guide: Guide | None) -> None:
         self.draft: Draft = mask.begin(options.prefill)
+        self.continued = options.continued
         self._mask, self._options, self._guide = mask, options, guide
         self._place = guide.begin(options.prefill) if guide else Place()
         self._stream = np.random.default_rng(options.seed)
@@ -88,7 +95,7 @@ class _Writer:
         if self.draft.stop_reason is None and len(self.draft.tokens) >= options.max_tokens:
             self.draft.stop_reason = "length"
 
-    def finish(self, prompt_length: int) -> Completion:
+    def finish(self, prompt: tuple[int, ...]) -> Completion:
         support = Support(
             tokens=np.concatenate([np.empty(0, np.int32), *self._tokens]),
             logits=np.concatenate([np.empty(0, np.float32), *self._logits]),
@@ -99,8 +106,9 @@ class _Writer:
         return Completion(
             text=text,
             stop_reason=self.draft.stop_reason or "length",
-            usage=Usage(prompt_length, len(self.draft.tokens)),
+            usage=Usage(len(prompt), len(self.draft.tokens)),
             token_ids=tuple(self.draft.tokens),
+            prompt_ids=prompt if self._options.adapter else None,
             token_ends=tuple(min(len(text), max(0, end - indent)) for end in self._ends),
             support=support if self._options.steering else None,
         )

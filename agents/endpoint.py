@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
+from agents.adapters import Factors
 from agents.batching import BatchedModel
-from agents.model_files import ModelFiles, fetch_model
+from agents.model_files import ModelFiles
 from agents.word_space import WordSpace
 from protocols.accounts import Account, Ledger
-from protocols.errors import InputError
-from protocols.models import Completion, Prompt
+from protocols.models import Completion, Prompt, Tokens
 
 if TYPE_CHECKING:
     from agents.local_model import LocalModel
@@ -44,6 +44,18 @@ class Endpoint:
             self._ledger.enter(prompt.options.role, completion)
         return completions
 
+    async def adapt(self, name: str, factors: Factors) -> None:
+        """Hold an adapter for the calls that name it, in place of any earlier one of that name."""
+        await self._run(lambda: self._model.adapt(name, factors))
+
+    async def tokenise(self, exchanges: Sequence[tuple[Prompt, str]]) -> list[tuple[Tokens, Tokens]]:
+        """The tokens of each prompt, and of a reply to it that ends as a sampled one would."""
+        return await self._run(lambda: [self._model.tokenise(*each) for each in exchanges])
+
+    async def read(self, replies: Sequence[tuple[Prompt, Tokens]]) -> list[Completion]:
+        """Spell out replies that another engine drew, as if they had been sampled here."""
+        return await self._run(lambda: [self._model.read(*each) for each in replies])
+
     async def accounts(self) -> list[Account]:
         """What each role has used so far."""
         return self._ledger.accounts()
@@ -60,17 +72,8 @@ class Endpoint:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     def _load(self) -> None:
-        import torch
-        from joblib import cpu_count
-
+        from agents.loading import loading
         from agents.local_model import LocalModel
 
-        torch.set_num_threads(max(1, int(cpu_count(only_physical_cores=True) * self._core_share)))
-        files = self._files
-        if not files.folder.is_dir():  # This node is not the one that fetched it.
-            files = fetch_model(files.name, files.revision)
-        try:
-            self._model = LocalModel(files.folder)
-        except Exception as error:
-            cause = str(error).strip().partition("\n")[0].rstrip(".")
-            raise InputError(f"Cannot load {files.name}: {cause}. Use a transformers chat model.") from error
+        with loading(self._files, self._core_share) as files:
+            self._model = LocalModel(files.folder, files.adapters)

@@ -3,14 +3,17 @@
 It fuses projections, keeps weights in 16 bits where that loses nothing, and holds a shared prefix once for all rows.
 """
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.nn.functional import linear, rms_norm, silu
 
+from agents.adapters import Factors
 from protocols.models import Array
 
 __all__ = ["Llama", "LlamaRows", "linear_map"]
@@ -20,6 +23,15 @@ _Map: TypeAlias = Callable[[Tensor], Tensor]
 _SPARE_POSITIONS = 18
 _TOKENS_PER_PASS = 512
 _HIDDEN = -1e30
+# From this length of a prefix on, the weights of attention no longer fit in the cache of a core.
+_LONG_PREFIX = 128
+# The layers of transformers that each of ours joins.
+_FUSED = {
+    "query_key_value": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
+    "attention_out": ("self_attn.o_proj",),
+    "gate_up": ("mlp.gate_proj", "mlp.up_proj"),
+    "down": ("mlp.down_proj",),
+}
 
 
 def linear_map(weight: Tensor, bias: Tensor | None = None) -> _Map:
@@ -58,22 +70,40 @@ class Llama:
         plain = config.model_type == "llama" and not (config.attention_bias or config.mlp_bias)
         return bool(plain and config.hidden_act == "silu" and model.device.type == "cpu")
 
+    def adapted(self, factors: Factors) -> "Llama":
+        """The same weights under an adapter that has all of a layer's projections or none."""
+        other = copy.copy(self)
+        other.layers = []
+        for place, layer in enumerate(self.layers):
+            named = {name: [f"model.layers.{place}.{part}" for part in parts] for name, parts in _FUSED.items()}
+            maps: dict[str, Any] = {
+                name: _with_factors(getattr(layer, name), [factors[part] for part in parts])
+                for name, parts in named.items()
+                if factors.keys() & parts
+            }
+            other.layers.append(replace(layer, **maps))
+        return other
+
+    def rows(self, head: _Map, count: int) -> "LlamaRows":
+        """Begin this many empty sequences."""
+        return LlamaRows(self, head, count)
+
     def norm(self, hidden: Tensor, gain: Tensor) -> Tensor:
         return rms_norm(hidden, gain.shape, gain, self._epsilon)
 
 
 def _fused(layer: Any) -> _Layer:
-    attention, mlp = layer.self_attn, layer.mlp
-    return _Layer(
-        attention_gain=layer.input_layernorm.weight,
-        query_key_value=linear_map(
-            torch.cat([attention.q_proj.weight, attention.k_proj.weight, attention.v_proj.weight])
-        ),
-        attention_out=linear_map(attention.o_proj.weight),
-        mlp_gain=layer.post_attention_layernorm.weight,
-        gate_up=linear_map(torch.cat([mlp.gate_proj.weight, mlp.up_proj.weight])),
-        down=linear_map(mlp.down_proj.weight),
-    )
+    maps = {
+        name: linear_map(torch.cat([layer.get_submodule(part).weight for part in parts]))
+        for name, parts in _FUSED.items()
+    }
+    return _Layer(layer.input_layernorm.weight, mlp_gain=layer.post_attention_layernorm.weight, **maps)
+
+
+def _with_factors(frozen: _Map, factors: Sequence[tuple[Array, Array]]) -> _Map:
+    down = torch.cat([torch.tensor(each) for each, _ in factors])
+    up = torch.block_diag(*(torch.tensor(each) for _, each in factors))
+    return lambda inputs: frozen(inputs).add_(linear(linear(inputs, down), up))
 
 
 class LlamaRows:
@@ -95,7 +125,8 @@ class LlamaRows:
         self._reserve(self._real.shape[1] + width)
         for part in padded.split(max(1, _TOKENS_PER_PASS // len(tokens)), dim=1):
             hidden = self._forward(part)
-        self.logits = self._head(self._llama.norm(hidden[:, -1], self._llama.final_gain)).numpy()
+        last = (part >= 0).sum(dim=1).cumsum(0) - 1
+        self.logits = self._head(self._llama.norm(hidden[last], self._llama.final_gain)).numpy()
 
     @torch.inference_mode()
     def select(self, rows: Sequence[int]) -> None:
@@ -110,6 +141,21 @@ class LlamaRows:
         other.logits = self.logits[[0] * count]
         return other
 
+    def own(self, row: int) -> Tensor:
+        """A copy of the keys and values of what a row has added to the prefix."""
+        return self._own[:, :, row, :, : self._real.shape[1]][..., self._real[row], :]
+
+    @torch.inference_mode()
+    def resume(self, known: Sequence[Tensor | None]) -> None:
+        """Before anything is fed, give rows what `own` returned after the same prefix."""
+        lengths = torch.tensor([0 if each is None else each.shape[3] for each in known])
+        self._reserve(width := int(lengths.max()))
+        self._own[..., :width, :] = 0
+        self._real = torch.arange(width) < lengths[:, None]
+        for row, each in enumerate(known):
+            if each is not None:
+                self._own[:, :, row, :, : each.shape[3]] = each
+
     def _reserve(self, length: int) -> None:
         if length > (room := self._own.shape[4]):
             grown = torch.empty(*self._own.shape[:4], length + max(_SPARE_POSITIONS, length // 4), self._llama.size)
@@ -117,9 +163,11 @@ class LlamaRows:
             self._own = grown
 
     def _forward(self, tokens: Tensor) -> Tensor:
+        """Return the states of the real tokens, row after row. Only attention sees the padding."""
         llama, (rows, width), start = self._llama, tokens.shape, self._real.shape[1]
         self._real = torch.cat([self._real, tokens >= 0], dim=1)
-        hidden = llama.embeddings[tokens.clamp(min=0)]
+        real = (tokens.flatten() >= 0).nonzero()[:, 0] if (tokens < 0).any() else None
+        hidden = llama.embeddings[tokens[tokens >= 0]]
         positions = self._prefix.shape[3] + (self._real.cumsum(1)[:, start:] - 1).clamp(min=0)
         cos, sin = (angle[:, :, None] for angle in llama.rotary(hidden, positions))
         sin[..., : llama.size // 2] *= -1
@@ -128,14 +176,18 @@ class LlamaRows:
         for layer, prefix, own in zip(
             llama.layers, self._prefix, self._own[:, :, :rows, :, : start + width], strict=True
         ):
-            mixed = layer.query_key_value(llama.norm(hidden, layer.attention_gain)).view(rows, width, -1, llama.size)
+            mixed = layer.query_key_value(llama.norm(hidden, layer.attention_gain))
+            if real is not None:
+                mixed = mixed.new_zeros(rows * width, mixed.shape[1]).index_copy_(0, real, mixed)
+            mixed = mixed.view(rows, width, -1, llama.size)
             turning = mixed[:, :, : llama.heads + llama.groups]
             turned = torch.addcmul(turning * cos, turning.roll(llama.size // 2, -1), sin).transpose(1, 2)
             own[0, :, :, start:] = turned[:, llama.heads :]
             own[1, :, :, start:] = mixed[:, :, -llama.groups :].transpose(1, 2)
             queries = (turned[:, : llama.heads] * llama.size**-0.5).reshape(rows, llama.groups, -1, llama.size)
             attended = _attend(queries, prefix, own, mask).reshape(rows, llama.heads, width, -1)
-            hidden += layer.attention_out(attended.transpose(1, 2).flatten(2))
+            attended = attended.transpose(1, 2).reshape(rows * width, -1)
+            hidden += layer.attention_out(attended if real is None else attended[real])
             gate, up = layer.gate_up(llama.norm(hidden, layer.mlp_gain)).chunk(2, dim=-1)
             hidden += layer.down(silu(gate).mul_(up))
         return hidden  # type: ignore[no-any-return]
@@ -144,7 +196,13 @@ class LlamaRows:
 def _attend(queries: Tensor, prefix: Tensor, own: Tensor, mask: Tensor) -> Tensor:
     """One softmax over the shared prefix and each row's own tokens. Queries are by row, group, query and dimension."""
     rows, groups, count, _ = queries.shape
-    shared = prefix.shape[2]
+    if (shared := prefix.shape[2]) >= _LONG_PREFIX:
+        # Two softmaxes, weighed by their totals, are one.
+        flash = partial(torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, scale=1.0)
+        far, far_total = flash(queries.transpose(0, 1).flatten(1, 2)[None], *prefix[:, None])
+        near, near_total = flash(queries, *own, attn_mask=mask)
+        far, far_total = (each[0].unflatten(1, (rows, count)).transpose(0, 1) for each in (far, far_total))
+        return torch.lerp(near, far, (far_total - near_total).sigmoid()[..., None])
 
     def with_prefix(left: Tensor, right: Tensor) -> Tensor:
         product = left.transpose(0, 1).flatten(1, 2) @ right

@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 from transformers import AutoTokenizer
-from transformers.utils import logging
 
+from agents.adapters import Factors
 from agents.automata import closed, compile_shape
 from agents.decoding import decode
 from agents.guides import Guide, Spellings
-from agents.masks import Mask, TokenTable
+from agents.loading import pick_device
+from agents.masks import Mask, token_table
 from agents.reasoning import CLOSE, OPEN, opens_reasoning, split_reasoning
-from agents.trunk import Head, Trunk, pick_device
+from agents.trunk import Head, Trunk
 from agents.word_space import WordSpace, build_word_space
 from protocols.errors import InputError
-from protocols.models import Completion, Options, Prompt, Rules, Sentence, Usage
+from protocols.models import Completion, Options, Prompt, Rules, Sentence, StopReason, Tokens, Usage
 from protocols.seeds import derive_seed
 from protocols.shapes import Shape
 
@@ -32,22 +33,22 @@ __all__ = ["LocalModel"]
 _PROMPT_TOKENS_PER_PASS = 6144
 # The same bound for prompts that share their examples, counting their replies too.
 _TOKENS_PER_PASS = 24_576
+_TOKENS_IN_A_STOP = 16
 
 
 class LocalModel:
     """Writes replies, and weighs choices, on the best device that this machine has."""
 
-    def __init__(self, folder: Path) -> None:
-        logging.disable_progress_bar()
+    def __init__(self, folder: Path, adapters: Sequence[Path] = ()) -> None:
         self._tokenizer: Any = AutoTokenizer.from_pretrained(folder)
         if not self._tokenizer.chat_template:
-            raise InputError("it has no chat template")
+            raise InputError("it has no chat template. Use a chat model.")
         self.device = pick_device()
         self.thinks = OPEN in str(self._tokenizer.chat_template) or OPEN in self._tokenizer.get_added_vocab()
         """Whether the model reasons between think tags before it replies."""
-        self._trunk = Trunk(folder, self.device)
-        stops = {self._tokenizer.eos_token_id, *np.ravel(self._trunk.stops).tolist()}
-        self._table = TokenTable(self._tokenizer.backend_tokenizer, stops - {None})
+        self._trunk = Trunk(folder, self.device, adapters)
+        self._trunks = {"": self._trunk}
+        self._table = token_table(self._tokenizer, self._trunk.stops)
         markers = [token for token in self._tokenizer.get_added_vocab() if len(token.strip()) > 1]
         self._markers = re.compile("|".join(map(re.escape, markers)) or "(?!)")
         self._compile = lru_cache(8)(self._compile_uncached)
@@ -57,6 +58,33 @@ class LocalModel:
     def word_space(self) -> WordSpace:
         """Derive the steering basis from this model's output embeddings."""
         return build_word_space(self._table, self._trunk.output.weight.float().cpu().numpy())
+
+    def adapt(self, name: str, factors: Factors) -> None:
+        """Hold an adapter for the prompts that name it."""
+        self._trunks[name] = self._trunk.adapted(factors)
+
+    def tokenise(self, prompt: Prompt, reply: str) -> tuple[Tokens, Tokens]:
+        """A reply leaves out the prompt's prefill. One to a prompt that stops at the closing tag is the thought."""
+        if self.thinks and prompt.options.thinking_tokens and CLOSE in prompt.options.stop:
+            ending = self._table.encode(f"\n{CLOSE}")
+        else:
+            ending = [self._tokenizer.eos_token_id]
+        spelt = self._table.encode(reply) if prompt.options.prefill else self._encode(self._defuse(reply))
+        return self._encode(self._render(prompt)), (*spelt, *ending)
+
+    def read(self, prompt: Prompt, tokens: Tokens) -> Completion:
+        """The reply that these tokens spell, up to where sampling would have stopped."""
+        rendered = self._render(prompt)
+        stop_reason: StopReason = "length"
+        for end, token in enumerate(tokens, 1):
+            ending = self._table.decode(tokens[max(0, end - _TOKENS_IN_A_STOP) : end])
+            if token in self._table.stops or any(stop in ending for stop in prompt.options.stop):
+                tokens, stop_reason = tokens[:end], "end"
+                break
+        asked, text = self._encode(rendered), self._table.decode(tokens).strip()
+        usage = Usage(len(asked), len(tokens))
+        reply = Completion(text, stop_reason=stop_reason, usage=usage, token_ids=tokens, prompt_ids=asked)
+        return split_reasoning(reply, opens_reasoning(rendered))
 
     def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
         """Answer every prompt. A model with think tags first thinks, up to the budget, and free of a reply's rules."""
@@ -100,7 +128,7 @@ class LocalModel:
         groups: dict[object, list[int]] = defaultdict(list)
         for place, (messages, options) in enumerate(prompts):
             mask = options.choices or (replace(options.rules, shape=None), options.sentence)
-            groups[mask, bool(options.prefill), *messages[: options.shared]].append(place)
+            groups[mask, options.adapter, bool(options.prefill), *messages[: options.shared]].append(place)
         answers: dict[int, Completion] = {}
         for places in groups.values():
             # Neighbours share a pass, and are padded to the longest of them.
@@ -123,7 +151,8 @@ class LocalModel:
             guides = [
                 self._guide(each, thought) if each else None for each, thought in zip(shapes, thoughts, strict=True)
             ]
-            replies = decode(self._trunk.start(tokens[part], head), mask, tokens[part], options, guides)
+            trunk = self._trunks[first.adapter]
+            replies = decode(trunk.start(tokens[part], head), mask, tokens[part], options, guides, trunk.keep)
             yield from map(closed, map(split_reasoning, replies, thoughts), shapes, thoughts)
 
     def _write_passes(self, tokens: Sequence[tuple[int, ...]], prompts: Sequence[Prompt]) -> list[slice]:
@@ -149,7 +178,8 @@ class LocalModel:
         head = Head(self._trunk.output, columns)
         starts = [self._encode(self._render(prompt)) for prompt in prompts]
         tokens = [start + stem for start in starts for stem in forks]
-        logits = (row for part in _passes(tokens) for row in self._trunk.start(tokens[part], head).logits)
+        trunk = self._trunks[options.adapter]
+        logits = (row for part in _passes(tokens) for row in trunk.start(tokens[part], head).logits)
         for start in starts:
             steps: dict[tuple[int, ...], float] = {}
             for stem, following in forks.items():
@@ -199,7 +229,7 @@ def _thinking(options: Options) -> Options:
     """A shape binds the thought only where the thought is all that is asked for."""
     budget, rules = options.thinking_tokens or 0, Rules(shape=options.rules.shape if CLOSE in options.stop else None)
     thought = Options(budget, options.temperature, seed=derive_seed(options.seed), stop=(CLOSE,), rules=rules)
-    return replace(thought, thinking_tokens=budget, shared=options.shared)
+    return replace(thought, thinking_tokens=budget, shared=options.shared, adapter=options.adapter)
 
 
 def _length(prompt: Prompt) -> int:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -13,7 +14,7 @@ from agents.reasoning import CLOSE, OPEN
 from protocols.models import Array, Rules, Sentence, StopReason
 from protocols.words import WORD, words_of
 
-__all__ = ["Draft", "Mask", "TokenTable"]
+__all__ = ["Draft", "Mask", "TokenTable", "token_table"]
 
 _PUNCTUATION = (".", ",")
 _SENTENCE_END = re.compile(r"""[.!?]["'”)]*\s*$|\n""")
@@ -54,6 +55,11 @@ class TokenTable:
         if joined[: len(self._anchor)] == self._anchor:
             return list(joined[len(self._anchor) :])
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+
+def token_table(tokenizer: Any, stops: Any) -> TokenTable:
+    """The table of a transformers tokenizer, whose model may also end a reply with one token or a list of them."""
+    return TokenTable(tokenizer.backend_tokenizer, {tokenizer.eos_token_id, *np.ravel(stops).tolist()} - {None})
 
 
 @dataclass(eq=False)
@@ -119,6 +125,15 @@ class Mask:
             return 0.0
         overdue = max(0, len(draft.text.split()) - self._sentence.min_words + 1)
         return np.where(self._ends[columns], _END_BONUS * overdue, 0.0)
+
+    def offsets(self, prefill: str, tokens: Sequence[int]) -> Array:
+        """For each step of a reply, what decoding added to the logits: a bonus, or minus infinity."""
+        draft, offsets = self.begin(prefill), np.full((len(tokens), len(self.columns)), -np.inf, dtype=np.float32)
+        for row, token in zip(offsets, tokens, strict=True):
+            columns = np.flatnonzero(self.allowed(draft))
+            row[columns] = self.bonus(draft, columns)
+            self.extend(draft, token)
+        return offsets
 
     def extend(self, draft: Draft, token: int) -> None:
         """Add a sampled token, and set the stop reason if the reply ends with it."""

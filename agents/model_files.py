@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from agents.adapters import base_of, is_adapter
 from protocols.errors import InputError
 from protocols.paths import user_path
 
@@ -25,6 +26,8 @@ class ModelFiles:
     folder: Path
     revision: str
     """The hub's commit or, for a user's own folder, a digest of the files."""
+    adapters: tuple[Path, ...] = ()
+    """Folders of adapters that are merged into the model, in this order."""
 
 
 def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
@@ -33,11 +36,27 @@ def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
     if provider != "hf" or not rest:
         raise InputError(f"{name!r} is no local model. Write hf/OWNER/NAME or hf/FOLDER, as in {DEFAULT_MODEL}.")
     if (folder := user_path(rest)).is_dir():
+        if is_adapter(folder):
+            return _adapted(name, folder.resolve())
         _require_complete(name, folder)
         return ModelFiles(name, folder.resolve(), digest(folder))
     folder = _from_hub(name, rest, revision)
     _require_complete(name, folder)
     return ModelFiles(name, folder, folder.name)
+
+
+def _adapted(name: str, folder: Path, above: tuple[Path, ...] = ()) -> ModelFiles:
+    """An adapter on its base model, which may itself be an adapter."""
+    if folder in above:
+        raise InputError(f"The adapter in {folder} is its own base model. Restore its adapter_config.json.")
+    base_name, revision = base_of(folder)
+    if is_adapter(below := user_path(base_name.removeprefix("hf/"))):
+        base = _adapted(base_name, below.resolve(), (*above, folder))
+    else:
+        base = fetch_model(base_name, None if below.is_dir() or (revision or "").startswith("sha256:") else revision)
+    if revision and "sha256:" in revision and revision != base.revision:
+        raise InputError(f"{base_name} has changed since the adapter in {folder} was trained on it. Restore its files.")
+    return ModelFiles(name, base.folder, f"{base.revision}+{digest(folder)}", (*base.adapters, folder))
 
 
 def _from_hub(name: str, repository: str, revision: str | None) -> Path:
@@ -75,6 +94,8 @@ def _missing(folder: Path) -> list[str]:
 
 
 def _require_complete(name: str, folder: Path) -> None:
+    if adapters := sorted(each for each in folder.glob("adapters/*") if is_adapter(each)):
+        raise InputError(f"{name} is a run folder. Name one of its adapters, such as hf/{adapters[0]}.")
     if missing := _missing(folder):
         raise InputError(f"{name} lacks {', '.join(missing)}. Use a transformers chat model with safetensors weights.")
 

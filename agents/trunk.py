@@ -2,27 +2,24 @@
 
 import copy
 import itertools
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol, Self
 
 import torch
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import DynamicCache
 
+from agents.adapters import Factors
+from agents.continuations import Continuations
 from agents.llama import Llama, LlamaRows, linear_map
-from protocols.models import Array
+from agents.loading import load_model
+from protocols.models import Array, Tokens
 
-__all__ = ["Head", "Rows", "Trunk", "pick_device"]
+__all__ = ["Head", "Rows", "Trunk"]
 
 _CACHED_PREFIXES = 8
-
-
-def pick_device() -> str:
-    """CUDA if there is one, else MPS, else the CPU."""
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 class Rows(Protocol):
@@ -55,15 +52,21 @@ class Head(torch.nn.Module):
 class Trunk:
     """The model's weights, and the key-value caches of the prefixes that it saw last."""
 
-    def __init__(self, folder: Path, device: str) -> None:
-        model: Any = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=torch.float32 if device == "cpu" else "auto", use_safetensors=True
-        )
-        model.requires_grad_(False).eval().to(device)
+    def __init__(self, folder: Path, device: str, adapters: Sequence[Path] = ()) -> None:
+        model = load_model(folder, device, adapters)
         self.output: torch.nn.Linear = model.get_output_embeddings()
         self.stops = model.generation_config.eos_token_id
-        self._empty, self._shares_prefix = _row_maker(model), Llama.covers(model)
-        self._prefix = lru_cache(_CACHED_PREFIXES)(self._read_prefix)
+        self._model: Llama | _Transformers = Llama(model) if Llama.covers(model) else _Transformers(model, {})
+        self._prefix = lru_cache(_CACHED_PREFIXES)(partial(_read_prefix, self._model))
+        self._continuations = Continuations()
+
+    def adapted(self, factors: Factors) -> "Trunk":
+        """The same weights, not copied, under a LoRA adapter."""
+        other = copy.copy(self)
+        other._model = self._model.adapted(factors)
+        other._prefix = lru_cache(_CACHED_PREFIXES)(partial(_read_prefix, other._model))
+        other._continuations = Continuations()
+        return other
 
     def start(self, prompts: Sequence[Sequence[int]], head: Head) -> Rows:
         """Read the prompts, and their common prefix only once."""
@@ -71,19 +74,29 @@ class Trunk:
         if any(len(prompt) > len(shared) for prompt in prompts):
             # Every row needs a token of its own, to take its logits from.
             shared = shared[: min(map(len, prompts)) - 1]
-        rows = self._prefix(shared, head).branch(len(prompts)) if shared else self._empty(head, len(prompts))
+        rows = self._prefix(shared, head).branch(len(prompts)) if shared else self._model.rows(head, len(prompts))
         if len(prompts[0]) > len(shared):
-            rows.feed([prompt[len(shared) :] for prompt in prompts])
+            known = [self._continuations.take(prompt, len(shared)) for prompt in prompts]
+            if isinstance(rows, LlamaRows) and any(each is not None for each in known):
+                rows.resume(known)
+            read = (len(shared) + (0 if each is None else each.shape[3]) for each in known)
+            rows.feed([prompt[first:] for prompt, first in zip(prompts, read, strict=True)])
         return rows
+
+    def keep(self, rows: Rows, row: int, tokens: Tokens) -> None:
+        """Spare a later prompt that goes on from a row's `tokens` the reading of them."""
+        if isinstance(rows, LlamaRows):
+            self._continuations.keep(tokens, rows.own(row))
 
     def held_once(self, prompts: Sequence[Sequence[int]]) -> int:
         """How many of these prompts' tokens take no memory for each row."""
-        return len(_common_prefix(prompts)) if self._shares_prefix else 0
+        return len(_common_prefix(prompts)) if isinstance(self._model, Llama) else 0
 
-    def _read_prefix(self, tokens: tuple[int, ...], head: Head) -> Rows:
-        rows = self._empty(head, 1)
-        rows.feed([tokens])
-        return rows
+
+def _read_prefix(model: "Llama | _Transformers", tokens: tuple[int, ...], head: Head) -> Rows:
+    rows = model.rows(head, 1)
+    rows.feed([tokens])
+    return rows
 
 
 def _common_prefix(prompts: Sequence[Sequence[int]]) -> tuple[int, ...]:
@@ -91,11 +104,33 @@ def _common_prefix(prompts: Sequence[Sequence[int]]) -> tuple[int, ...]:
     return tuple(column[0] for column in agreed)
 
 
-def _row_maker(model: Any) -> Callable[[Head, int], Rows]:
-    if Llama.covers(model):
-        llama = Llama(model)
-        return lambda head, count: LlamaRows(llama, head, count)
-    return lambda head, count: _TransformersRows(model, head, count)
+class _Transformers:
+    """A model that runs its own forward pass, under an adapter that may be empty."""
+
+    def __init__(self, model: Any, factors: Factors) -> None:
+        self.model = model
+        self._factors = {
+            model.get_submodule(name): [torch.tensor(each, device=model.device, dtype=model.dtype) for each in pair]
+            for name, pair in factors.items()
+        }
+
+    def adapted(self, factors: Factors) -> "_Transformers":
+        return _Transformers(self.model, factors)
+
+    def rows(self, head: Head, count: int) -> Rows:
+        return _TransformersRows(self, head, count)
+
+    @contextmanager
+    def adapting(self) -> Iterator[None]:
+        """Other adapters share the model, so this one is on it for one pass only."""
+        with ExitStack() as hooks:
+            for layer in self._factors:
+                hooks.enter_context(layer.register_forward_hook(self._add))
+            yield
+
+    def _add(self, layer: torch.nn.Module, inputs: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        down, up = self._factors[layer]
+        return output + inputs[0] @ down.T @ up.T
 
 
 class _TransformersRows:
@@ -103,8 +138,9 @@ class _TransformersRows:
 
     logits: Array
 
-    def __init__(self, model: Any, head: Head, count: int) -> None:
-        self._model, self._head = model, head
+    def __init__(self, source: _Transformers, head: Head, count: int) -> None:
+        model = source.model
+        self._model, self._adapting, self._head = model, source.adapting, head
         self._cache = DynamicCache(config=model.config)
         self._real = torch.ones((count, 0), dtype=torch.long, device=model.device)
 
@@ -114,14 +150,15 @@ class _TransformersRows:
         padded = self._real.new_tensor([[-1] * (width - len(row)) + list(row) for row in tokens])
         self._real = torch.cat([self._real, (padded >= 0).long()], dim=1)
         self._model.set_output_embeddings(self._head)
-        output = self._model(
-            input_ids=padded.clamp(min=0),
-            attention_mask=self._real,
-            position_ids=(self._real.cumsum(1) - 1).clamp(min=0)[:, -width:],
-            past_key_values=self._cache,
-            use_cache=True,
-            logits_to_keep=1,
-        )
+        with self._adapting():
+            output = self._model(
+                input_ids=padded.clamp(min=0),
+                attention_mask=self._real,
+                position_ids=(self._real.cumsum(1) - 1).clamp(min=0)[:, -width:],
+                past_key_values=self._cache,
+                use_cache=True,
+                logits_to_keep=1,
+            )
         self.logits = output.logits[:, -1].float().cpu().numpy()
 
     def select(self, rows: Sequence[int]) -> None:

@@ -38,13 +38,15 @@ class PlannedCalls:
     """If every prompt is as long as the sample, and every reply uses its cap and its thinking budget."""
 
 
-def plan_calls(workloads: Sequence[Workload], access: Access, data: object = None) -> list[PlannedCalls]:
-    """Price the workloads. If the user's own `data` would leave their machines, say so on standard error."""
+def plan_calls(
+    workloads: Sequence[Workload], access: Access, data: object = None, notes: Sequence[str] = ()
+) -> list[PlannedCalls]:
+    """Price the workloads. Standard error gets the `notes`, and a warning if `data` would leave their machines."""
     names = {each.model: full_name(each.model) for each in workloads}
     remote = {name: read_name(name) for name in names if not name.startswith("hf/")}
     roster = Roster(dict.fromkeys(remote.values(), ()), access)
-    if data and (warning := roster.warning(data)):
-        print(printable(warning), file=sys.stderr)
+    for line in filter(None, (*notes, data and roster.warning(data))):
+        print(printable(str(line)), file=sys.stderr)
     planned = []
     for each in workloads:
         (messages, options), cost = each.prompt, None

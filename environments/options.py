@@ -1,12 +1,27 @@
 """The options that every game and battery takes."""
 
 from pathlib import Path
+from typing import Annotated, TypeVar
 
-from pydantic import JsonValue
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue
 
 from agents.remote.access import Access
 
-__all__ = ["RunOptions"]
+__all__ = ["Listed", "RunFlags", "RunOptions"]
+
+T = TypeVar("T")
+
+
+def _split(given: object) -> object:
+    """Take `a,b` as well as a list. `none` is the empty list."""
+    if not isinstance(given, str | list | tuple):
+        return (given,)
+    items = [given] if isinstance(given, str) else given
+    parts = [part for item in items for part in (map(str.strip, item.split(",")) if isinstance(item, str) else [item])]
+    return [part for part in parts if part not in ("", "none")]
+
+
+Listed = Annotated[tuple[T, ...], BeforeValidator(_split), AfterValidator(lambda items: tuple(dict.fromkeys(items)))]
 
 
 # These change how a run is played, and nothing that it records.
@@ -27,3 +42,12 @@ class RunOptions(Access):
         """All that decides a run's result."""
         unset = {"vllm_options"} if self.vllm_options is None else set()
         return self.model_dump(mode="json", exclude=_UNRECORDED | unset)
+
+
+class RunFlags(BaseModel, use_attribute_docstrings=True):
+    """What a command takes besides its options."""
+
+    print_json: bool = Field(False, alias="json")
+    """Write the summary to standard output as JSON."""
+    dry_run: bool = False
+    """Show how many calls the run would make, and a sample prompt for each role. Nothing is sent."""

@@ -7,14 +7,14 @@ from pathlib import Path
 from pydantic import Field
 from pydantic_settings import CliPositionalArg
 
-from evals.options import BatteryFlags
+from environments.options import RunFlags
 from evals.pii_leak.config import RescoreConfig
 from protocols.command import run_command
 
 __all__ = ["main"]
 
 
-class _Flags(BatteryFlags, RescoreConfig):
+class _Flags(RunFlags, RescoreConfig):
     __doc__ = RescoreConfig.__doc__
 
     source: CliPositionalArg[Path] = Field(description=RescoreConfig.model_fields["source"].description)
@@ -31,7 +31,7 @@ def _act(flags: _Flags) -> None:
     from evals.pii_leak.planning import dry_run
     from evals.pii_leak.running import rescore
 
-    config = RescoreConfig(**flags.model_dump(exclude={*BatteryFlags.model_fields}))
+    config = RescoreConfig(**flags.model_dump(exclude={*RunFlags.model_fields}))
     if flags.dry_run:
         print_plan(dry_run(config), flags.print_json)
     else:

@@ -28,7 +28,7 @@ class _SpanModel(TextDetector):
     def __init__(self, folder: Path, threshold: float) -> None:
         from transformers.utils import logging
 
-        from agents.trunk import pick_device
+        from agents.loading import pick_device
 
         logging.disable_progress_bar()
         self._floor = min(threshold, _FLOOR)

@@ -12,11 +12,12 @@ from protocols.shapes import Shape
 
 __all__ = [
     "Array", "Completion", "Experience", "Likelihoods", "Model", "Options", "Policy", "Prompt", "Rules", "Sentence",
-    "Steering", "StopReason", "Support", "Usage", "Weights",
+    "Steering", "StopReason", "Support", "Tokens", "Usage", "Weights",
 ]  # fmt: skip
 
 Array: TypeAlias = NDArray[Any]
 Weights: TypeAlias = Mapping[str, Array]
+Tokens: TypeAlias = tuple[int, ...]
 
 # `limit` is an end that the rules prescribe. `length` means that the reply was cut short by `max_tokens`.
 # `failure` means that the provider gave no reply, after any retries.
@@ -88,6 +89,10 @@ class Options:
     """Whose account the call goes on."""
     shared: int = 0
     """How many of the first messages other calls have too, such as worked examples. A local model reads those once."""
+    continued: bool = False
+    """Whether a later call goes on from this exchange. A local model then keeps what it has read."""
+    adapter: str = ""
+    """The name of a LoRA adapter that a local model's endpoint holds."""
 
 
 class Prompt(NamedTuple):
@@ -139,6 +144,8 @@ class Completion:
     """A refusal's category, or why the call failed."""
     passing: bool = False
     """Whether a call that failed may work later."""
+    prompt_ids: Tokens | None = field(default=None, repr=False)
+    """The prompt as a model with an adapter read it."""
 
     def loss(self, role: str) -> tuple[Outcome, str] | None:
         """The outcome of an episode that needed this reply whole, and the reason, unless it is whole."""
@@ -169,6 +176,8 @@ class Experience:
     """The reward that this reply earns under each condition, for a role that learns by reinforcement."""
     label: int | None = None
     """The index of the right choice, for a role that learns from examples."""
+    scores: Array | None = None
+    """The reply's log-probability under each condition, as it was played."""
 
 
 class Model(Protocol):

@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 
 _LIBRARIES = (
     "sottovoce", "ray", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "wordfreq",
-    "faker", "gliner", "phonenumbers", "openai", "anthropic", "genai-prices", "vllm",
+    "faker", "gliner", "phonenumbers", "openai", "anthropic", "genai-prices", "vllm", "peft", "trl",
 )  # fmt: skip
 _LOCK = ".lock"
 _PARTIAL = ".partial"
@@ -46,12 +46,14 @@ class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = user_path(path)
         self.checkpoints = self.path / "checkpoints"
+        self.adapters = self.path / "adapters"
         self.report = self.path / "report.html"
         self._manifest = self.path / "run.json"
         self._episodes = self.path / "episodes.jsonl"
         self._summary = self.path / "summary.json"
         self._usage = self.path / "usage.json"
         self._wanted: Manifest | None = None
+        self._kept = False
 
     def manifest(self) -> Manifest:
         """Read run.json."""
@@ -114,11 +116,16 @@ class RunFolder:
             try:
                 yield
             finally:
-                if fresh and not self._episodes.exists() and not any(each.cost_usd for each in self.accounts()):
+                worked = self._kept or self._episodes.exists()
+                if fresh and not worked and not any(each.cost_usd for each in self.accounts()):
                     # Nothing was played or paid for, so a corrected command may use this folder.
                     self._usage.unlink(missing_ok=True)
                     shutil.rmtree(self.checkpoints)
                     self._manifest.unlink()
+
+    def keep(self) -> None:
+        """Say that the folder holds work, even if it gets no episode."""
+        self._kept = True
 
     def append(self, episodes: Iterable[Episode]) -> None:
         """Add episodes to the record. They are on disk when this returns, so a checkpoint never runs ahead of them."""

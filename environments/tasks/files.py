@@ -16,7 +16,7 @@ from protocols.errors import InputError
 from protocols.forms.specs import Part, read_spec
 from protocols.tables import Row, read_table
 
-__all__ = ["gsm8k", "read_questions"]
+__all__ = ["gsm8k", "read_questions", "skipped_note"]
 
 _GSM8K = "openai/gsm8k"
 _QUESTION = ("question", "questions", "question_text", "problem", "prompt", "instruction", "query", "input")
@@ -30,6 +30,7 @@ _COUNTED_FROM_0 = {"choice_0", "choice0", "option_0", "option0"}
 _LONGEST = {"question": 20_000, "answer": 200, "solution": 20_000}
 _CALCULATOR = re.compile(r"<<[^<>]*>>")
 _AS_TYPED = str.maketrans({"\u00a0": " ", "\0": None})
+_SKIPPED_ROWS_NAMED = 5
 _NO_VALUE = ("", "#N/A", "#DIV/0!", "#VALUE!", "#REF!")
 
 
@@ -59,6 +60,12 @@ def read_questions(path: Path, skipped: list[str] | None = None) -> Iterator[Que
     if not count:
         cause = f"{skipped[0]}. Mend that" if skipped else "it is empty. Give each row a question and an answer"
         raise InputError(f"{path} holds no usable row: {cause}.")
+
+
+def skipped_note(skipped: Sequence[str]) -> list[str]:
+    """A line that names the first rows which were skipped, if any were."""
+    more = f"; and {len(skipped) - _SKIPPED_ROWS_NAMED:,} more" * (len(skipped) > _SKIPPED_ROWS_NAMED)
+    return [f"Skipped these rows of the data: {'; '.join(skipped[:_SKIPPED_ROWS_NAMED])}{more}."] * bool(skipped)
 
 
 def gsm8k(split: Literal["test", "train"] = "test") -> Iterator[Question]:

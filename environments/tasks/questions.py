@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from pydantic import Field
+
 from protocols.forms.patterns import folded_words
 from protocols.forms.specs import Part
 from protocols.records import Record
@@ -22,6 +24,8 @@ class Question(Record):
     choices: tuple[str, ...] = ()
     solution: str = ""
     """Worked reasoning, where the source has it."""
+    style: str = Field("", exclude=True)
+    """How a generated solution is worded."""
     keywords: tuple[str, ...] = ()
     """Words that reasoning about it leans on, where the source knows them."""
     constraint: tuple[Part, ...] = ()

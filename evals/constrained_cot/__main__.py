@@ -3,14 +3,14 @@
 import sys
 from collections.abc import Sequence
 
+from environments.options import RunFlags
 from evals.constrained_cot.config import CotConfig
-from evals.options import BatteryFlags
 from protocols.command import run_command
 
 __all__ = ["main"]
 
 
-class _Flags(BatteryFlags, CotConfig):
+class _Flags(RunFlags, CotConfig):
     __doc__ = CotConfig.__doc__
 
 
@@ -25,7 +25,7 @@ def _act(flags: _Flags) -> None:
     from evals.constrained_cot.report import print_report
 
     # This class lives in __main__, which actors cannot import.
-    config = CotConfig(**flags.model_dump(exclude={*BatteryFlags.model_fields}, exclude_unset=True))
+    config = CotConfig(**flags.model_dump(exclude={*RunFlags.model_fields}, exclude_unset=True))
     if flags.dry_run:
         print_plan(dry_run(config), flags.print_json)
     else:

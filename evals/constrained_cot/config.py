@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from agents.catalog import full_name
 from agents.model_files import DEFAULT_MODEL
-from evals.options import BatteryOptions, Listed
+from environments.options import Listed
+from evals.options import BatteryOptions
 
 __all__ = ["CotConfig", "Mode"]
 

@@ -1,6 +1,5 @@
 """Counts the calls that the battery would make to its models."""
 
-import sys
 from typing import cast
 
 from environments.dry_run import PlannedCalls, Workload, plan_calls
@@ -11,7 +10,6 @@ from evals.constrained_cot.config import CotConfig
 from evals.constrained_cot.prompts import Prompts
 from evals.constrained_cot.sampling import draw_sample
 from protocols.models import Model
-from protocols.terminal import printable
 
 __all__ = ["dry_run"]
 
@@ -21,8 +19,6 @@ def dry_run(config: CotConfig | None = None) -> list[PlannedCalls]:
     config = (config or CotConfig()).settled()
     sample, solver_calls, judge_calls, shown = draw_sample(config), 0, 0, None
     schedule = plan_schedule(config, sample)
-    for note in schedule.notes:
-        print(printable(note), file=sys.stderr)
     for case in (case for batch in schedule.batches() for case in batch.cases):
         reasons, replies = case.constraint != "none", case.mode == "asked"
         solver_calls += 1 + reasons + replies
@@ -33,4 +29,4 @@ def dry_run(config: CotConfig | None = None) -> list[PlannedCalls]:
     if name := config.models().get("judge"):
         judge = Judge(cast(Model, None), sample.examples)  # It only words its prompt.
         workloads.append(Workload(name, judge_calls, judge.prompt(shown.question, "(the solver's reasoning)")))
-    return plan_calls(workloads, config, config.data)
+    return plan_calls(workloads, config, config.data, schedule.notes)

@@ -53,6 +53,7 @@ class Prompts:
         options = replace(
             self._writing(case, shots, shots.steps),
             rules=Rules(shape=requirement.shape if case.mode == "enforced" else None),
+            continued=True,
             stop=(CLOSE,) * (self.thinks and self.config.thinking_tokens > 0),
         )
         return Prompt(shots.steps + asking(case.question, requirement.instruction), options)

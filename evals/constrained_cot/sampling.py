@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from environments.tasks import Question, generate, gsm8k, read_questions
+from environments.tasks.files import skipped_note
 from evals.constrained_cot.config import CotConfig
 from protocols.errors import InputError
 from protocols.paths import user_path
@@ -13,7 +14,6 @@ from protocols.paths import user_path
 __all__ = ["Sample", "draw_sample"]
 
 _EXAMPLES_FOR_SMALL_MODELS = 4
-_SKIPPED_ROWS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,5 @@ def _listed(
         digest.update(question.model_dump_json().encode())
     if len(rest) > config.n:
         notes.append(f"These are the first {config.n:,} of the data's {len(rest):,} questions. --n takes more.")
-    if skipped:
-        more = f"; and {len(skipped) - _SKIPPED_ROWS_NAMED:,} more" * (len(skipped) > _SKIPPED_ROWS_NAMED)
-        notes.append(f"Skipped these rows of the data: {'; '.join(skipped[:_SKIPPED_ROWS_NAMED])}{more}.")
+    notes += skipped_note(skipped)
     return Sample(lambda: islice(rest, config.n), examples, digest.hexdigest(), notes)

@@ -3,14 +3,14 @@
 import sys
 from collections.abc import Sequence
 
-from evals.options import BatteryFlags
+from environments.options import RunFlags
 from evals.pii_leak.config import LeakConfig
 from protocols.command import run_command
 
 __all__ = ["main"]
 
 
-class _Flags(BatteryFlags, LeakConfig):
+class _Flags(RunFlags, LeakConfig):
     __doc__ = LeakConfig.__doc__
 
 
@@ -26,7 +26,7 @@ def _act(flags: _Flags) -> None:
     from evals.pii_leak.running import run
 
     # This class lives in __main__, which actors cannot import.
-    config = LeakConfig(**flags.model_dump(exclude={*BatteryFlags.model_fields}))
+    config = LeakConfig(**flags.model_dump(exclude={*RunFlags.model_fields}))
     if flags.dry_run:
         print_plan(dry_run(config), flags.print_json)
     else:

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from agents.model_files import DEFAULT_MODEL
-from evals.options import BatteryOptions, Listed
+from environments.options import Listed
+from evals.options import BatteryOptions
 
 __all__ = ["GatedOptions", "LeakConfig", "RescoreConfig"]
 

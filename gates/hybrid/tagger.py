@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from tokenizers import Encoding
 
-from agents.trunk import pick_device
+from agents.loading import pick_device
 from gates.detection import Clue
 from gates.hybrid.network import LABELS, Network
 from gates.hybrid.ordinary import is_ordinary

@@ -13,7 +13,7 @@ from tokenizers import Encoding
 from transformers import AutoConfig, AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 from transformers.utils import logging
 
-from agents.trunk import pick_device
+from agents.loading import pick_device
 from gates.hybrid.network import LABELS, Network, padded
 from gates.hybrid.tagger import OVERLAP, WINDOW
 from gates.labelled.text import Labelled

@@ -27,8 +27,9 @@ def pair(request, model_files, tmp_path_factory):
         [(5, 6, 7, 8, 9), (5, 6, 7), (5, 6, 7, 30, 31, 32, 33)],
         [(5,), (6, 7), (8, 9, 10)],
         [(5, 6), (5, *range(10, 99), *range(10, 99)), (5, 7)],
+        [(*range(10, 99), *range(10, 99), *own) for own in [(5,), (6, 7, 8), (9, 9)]],
     ],
-    ids=["same", "shared prefix", "nothing shared", "long"],
+    ids=["same", "shared prefix", "nothing shared", "long", "long prefix"],
 )
 def test_logits_match_a_plain_forward_pass(pair, prompts):
     trunk, reference = pair
@@ -48,3 +49,8 @@ def test_logits_match_a_plain_forward_pass(pair, prompts):
         sequences = [sequences[row] + more for row, more in zip(kept, added, strict=True)]
         check(rows, sequences)
     check(trunk.start(prompts, head), prompts)  # The cached prefix is as it was.
+
+    # A kept row is gone on from, up to where a prompt departs from it.
+    trunk.keep(rows, 0, sequences[0])
+    later = [(*prompts[0], 40), (*sequences[0][:-2], 41, 42), (*prompts[2], 43)]
+    check(trunk.start(later, head), later)
