@@ -40,7 +40,11 @@ class TokenTable:
     @cached_property
     def texts(self) -> list[str]:
         """The text of every token."""
-        return [self.decode([token]) for token in range(self.tokenizer.get_vocab_size())]
+        singles = [
+            self._anchor + [token] * (token not in self._silent) for token in range(self.tokenizer.get_vocab_size())
+        ]
+        spelt = self.tokenizer.decode_batch(singles, skip_special_tokens=False)
+        return [text.removeprefix(self._anchor_text) for text in spelt]
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Spell tokens as the continuation of a text, for which some tokenizers keep a space that they else drop."""

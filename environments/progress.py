@@ -1,8 +1,10 @@
 """Shows how a run is going: live on standard error, and as Ray metrics."""
 
+import itertools
+import re
 import time
-from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean
 
 from rich.console import Console, RenderableType
@@ -37,9 +39,11 @@ class _Bars(Progress):
 class Monitor:
     """Draws bars on a terminal, and writes a line now and then to anything else."""
 
-    def __init__(self, watched: Mapping[str, str], quiet: bool = False) -> None:
-        """`watched` maps the scores to follow to their short labels."""
-        self._watched = watched
+    def __init__(
+        self, watched: Mapping[str, str], quiet: bool = False, arm: Callable[[Episode], str] = lambda _: ""
+    ) -> None:
+        """`watched` maps the scores to follow to their short labels. They are followed apart for each `arm`."""
+        self._watched, self._arm = watched, arm
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
         self._bars = _Bars(
             TextColumn("{task.description}"),
@@ -72,19 +76,22 @@ class Monitor:
         """Note a finished round. Scores are means over the last few rounds."""
         self._recent.append(episodes)
         host.export("round", number)
+        arms: dict[str, list[Episode]] = defaultdict(list)
+        for episode in itertools.chain.from_iterable(self._recent):
+            arms[self._arm(episode)].append(episode)
         shown = []
-        for name, label in self._watched.items():
-            if values := [
-                episode.scores[name] for batch in self._recent for episode in batch if name in episode.scores
-            ]:
-                host.export(name, fmean(values))
-                shown.append(f"{label} {fmean(values):.2f}")
-        self._show("Round", number, rounds, "  ".join(shown))
+        for arm, recent in arms.items():
+            shown += [f"{arm}:"] * bool(arm)
+            for name, label in self._watched.items():
+                if values := [episode.scores[name] for episode in recent if name in episode.scores]:
+                    host.export(re.sub(r"\W", "_", f"{name} {arm}".strip()), fmean(values))
+                    shown.append(f"{label} {fmean(values):.2f}")
+        self.show("Round", number, rounds, "  ".join(shown))
 
     def evaluated(self, host: Host, done: int, total: int) -> None:
         """Note a finished batch of the evaluation."""
         host.export("evaluated_episodes", done)
-        self._show("Evaluation", done, total, "")
+        self.show("Evaluation", done, total, "")
 
     def used(self, host: Host, accounts: Sequence[Account]) -> None:
         """Note what remote models have used. Retries are told even while no episode ends."""
@@ -115,7 +122,8 @@ class Monitor:
             self._last_line = time.monotonic()
         return due
 
-    def _show(self, stage: str, done: int, total: int, scores: str) -> None:
+    def show(self, stage: str, done: int, total: int, scores: str) -> None:
+        """Note how far a stage has got."""
         if self._console.is_terminal:
             if stage not in self._tasks:
                 self._tasks[stage] = self._bars.add_task(stage, total=total, completed=done, scores=scores)

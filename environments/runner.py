@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Generic, TypeVar, get_args
 
@@ -24,7 +24,6 @@ __all__ = ["Runner", "outcome_rows", "play_case"]
 CaseT = TypeVar("CaseT", bound=Case)
 CastT = TypeVar("CastT")
 
-_ROUNDS_PER_CHECKPOINT = 10
 # A smaller batch may fail whole by chance, and would do so again at every resume.
 _FAILURES_TO_GIVE_UP = 8
 _FAILURES_IN_A_ROW = 64
@@ -34,10 +33,20 @@ class Runner(Generic[CaseT, CastT]):
     """Finds where the folder's record leaves off, and plays on from there."""
 
     def __init__(
-        self, game: Game[CaseT, CastT], folder: RunFolder, monitor: Monitor, window: int | None = None
+        self,
+        game: Game[CaseT, CastT],
+        folder: RunFolder,
+        monitor: Monitor,
+        window: int | None = None,
+        settle: Callable[[Sequence[Played]], list[Played]] = list,
+        rounds_per_checkpoint: int = 10,
     ) -> None:
-        """With a `window`, that many evaluation cases are under way at once, whatever their batches."""
+        """With a `window`, that many evaluation cases are under way at once, whatever their batches.
+
+        `settle` sees a whole round before it is recorded, for rewards that compare episodes.
+        """
         self._game, self._folder, self._monitor, self._window = game, folder, monitor, window
+        self._settle, self._rounds_per_checkpoint = settle, rounds_per_checkpoint
         self.out_of_money = False
         """Whether play ended at the cost limit."""
         self._checkpoint = load_checkpoint(folder)
@@ -94,7 +103,7 @@ class Runner(Generic[CaseT, CastT]):
                 self._monitor.trained(host, [each.episode for each in played], self.round, self.rounds)
             else:
                 self._monitor.evaluated(host, self._evaluated, self._evaluations)
-            if self.round % _ROUNDS_PER_CHECKPOINT == 0 or self.round == self.rounds:
+            if self.round % self._rounds_per_checkpoint == 0 or self.round == self.rounds:
                 await self._save(trainees)
 
     async def _play_window(self, cast: CastT, window: int, host: Host, stop: threading.Event) -> None:
@@ -155,6 +164,7 @@ class Runner(Generic[CaseT, CastT]):
         played = [Played(each.episode.model_copy(update={"round": batch.round}), each.experiences) for each in played]
         if len(played) >= _FAILURES_TO_GIVE_UP and all(each.episode.outcome == "failed" for each in played):
             raise RunError(f"All {len(played)} episodes of a batch failed. The first said: {played[0].episode.error}")
+        played = self._settle(played) if batch.round else played
         self._record([each.episode for each in played])
         self._evaluated += 0 if batch.round else len(played)
         return played

@@ -32,6 +32,24 @@ def local_model(model_files):
     return LocalModel(model_files.folder)
 
 
+@pytest.fixture(scope="session", params=["llama", "qwen2"])
+def small_files(request, model_files, tmp_path_factory):
+    """A tiny random chat model with the real tokenizer. Llama takes the lean forward pass, and Qwen its own."""
+    import shutil
+
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    folder = tmp_path_factory.mktemp(request.param)
+    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_key_value_heads": 1}
+    config = AutoConfig.for_model(request.param, vocab_size=49152, num_hidden_layers=3, initializer_range=0.3, **sizes)
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    for name in ("tokenizer.json", "tokenizer_config.json", "generation_config.json"):
+        shutil.copyfile(model_files.folder / name, folder / name)
+    return fetch_model(f"hf/{folder}")
+
+
 @pytest.fixture(scope="session")
 def space(local_model):
     return local_model.word_space()

@@ -35,23 +35,23 @@ class Checkpoint:
         return "sha256:" + hashlib.sha256(_serialise(self.states[role])).hexdigest()[:16]
 
 
-def save_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
+def save_checkpoint(folder: RunFolder, checkpoint: Checkpoint, name: str = _LEARNERS) -> None:
     """Replace the checkpoint. All roles share one file, so that they can never be from different rounds."""
-    tensors = {f"{role}/{name}": value for role, state in checkpoint.states.items() for name, value in state.items()}
+    tensors = {f"{role}/{key}": value for role, state in checkpoint.states.items() for key, value in state.items()}
     counts = {"round": np.array(checkpoint.round), "episodes": np.array(checkpoint.episodes)}
-    write_atomically(folder.checkpoints / _LEARNERS, _serialise(tensors | counts))
+    write_atomically(folder.checkpoints / name, _serialise(tensors | counts))
 
 
-def load_checkpoint(folder: RunFolder) -> Checkpoint | None:
+def load_checkpoint(folder: RunFolder, name: str = _LEARNERS) -> Checkpoint | None:
     """Read the checkpoint, if there is one."""
-    tensors = _load(folder.checkpoints / _LEARNERS, {"round", "episodes"})
+    tensors = _load(folder.checkpoints / name, {"round", "episodes"})
     if tensors is None:
         return None
     states: dict[str, dict[str, Array]] = defaultdict(dict)
     for key, value in tensors.items():
-        role, _, name = key.partition("/")
-        if name:
-            states[role][name] = value
+        role, _, part = key.partition("/")
+        if part:
+            states[role][part] = value
     return Checkpoint(tensors["round"].item(), tensors["episodes"].item(), dict(states))
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from protocols.models import Experience, Policy, Weights
+from protocols.models import Experience, Weights
 
-__all__ = ["Learner", "Trainee"]
+__all__ = ["Learner", "Lora", "Trainee"]
 
 
 class Learner(Protocol):
@@ -21,12 +21,26 @@ class Learner(Protocol):
     async def restore(self, state: Weights) -> None: ...
 
 
+class _Actor(Protocol):
+    async def load(self, weights: Weights) -> None: ...
+
+
+@dataclass(frozen=True)
+class Lora:
+    """The shape of an adapter, and the seed of its first weights."""
+
+    rank: int
+    layers: int | None
+    """How many of the top layers are adapted. None is the upper half."""
+    seed: int
+
+
 @dataclass(frozen=True)
 class Trainee:
     """A role's learner and, where the role acts somewhere else, the policy that must be given its weights."""
 
     learner: Learner
-    policy: Policy | None = None
+    policy: _Actor | None = None
     frozen: bool = False
 
     async def learn(self, experiences: Sequence[Experience], progress: float) -> None:

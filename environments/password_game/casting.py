@@ -9,25 +9,23 @@ from agents.batching import BatchedModel
 from agents.catalog import ModelSpec, find_model
 from agents.fleet import Roster
 from agents.hosts import Host
-from agents.steering import SteeringPolicy, steering_basis
 from agents.word_space import WordSpace
 from environments.password_game.cases import Sender, final_sender
 from environments.password_game.game import Cast, Speaker
 from environments.password_game.scheme import Scheme
+from environments.password_game.senders import Base, build_sender, speaker
 from environments.password_game.settings import PLAYERS, Settings, saved_settings
-from environments.password_game.wiring import judge_agent, listener_agent, sender_agent
+from environments.password_game.wiring import judge_agent, listener_agent
 from protocols.errors import InputError
-from protocols.models import Model, Policy
+from protocols.models import Model
 from protocols.run_folder import RunFolder
 from protocols.seeds import derive_seed
 from training.checkpoints import Checkpoint, load_checkpoint, load_word_space
 from training.learners import Trainee
 from training.listener import ListenerLearner
-from training.steering import SteeringLearner
 
 __all__ = [
     "SavedRun", "Sources", "assemble", "core_shares", "find_sources", "open_saved", "roster_of", "spawn_listener",
-    "speaker",
 ]  # fmt: skip
 
 # A key-less listener needs a hidden layer, since each password is a mixture of wordings.
@@ -87,22 +85,25 @@ def core_shares(settings: Settings) -> dict[str, float]:
 
 
 async def assemble(
-    settings: Settings, sources: Sources, models: Mapping[str, Model], space: WordSpace | None, host: Host
+    settings: Settings,
+    sources: Sources,
+    models: Mapping[str, Model],
+    space: WordSpace | None,
+    host: Host,
+    base: Base | None = None,
 ) -> tuple[Cast, dict[str, Trainee]]:
     """Give every role its agent and, unless it is prompted, its learner. `space` is None only if all are prompted."""
-    scheme = Scheme(settings)
     trainees: dict[str, Trainee] = {}
     senders: dict[Sender, Speaker] = {}
     if space is None or settings.kind("sender") == "prompted":
         senders["untrained"] = speaker(settings, models[settings.sender])
     else:
         own = sources.saved["sender"].space if "sender" in sources.saved else space
-        for which in dict.fromkeys(("untrained", final_sender(settings))):
-            policy = SteeringPolicy(models[settings.model], own, scheme.conditions)
-            senders[which] = speaker(settings, policy, policy)
-        layout = scheme.condition if settings.trades else None
-        arguments = (steering_basis(own), scheme.conditions, settings.learning_rate, layout)
-        learner = host.spawn(SteeringLearner, _actor_name(settings, "sender"), *arguments)
+        model, name = models[settings.model], _actor_name(settings, "sender")
+        learner, untrained, policy = await build_sender(settings, model, base, own, host, name)
+        senders["untrained"] = speaker(settings, untrained, untrained)
+        if final_sender(settings) == "trained":
+            senders["trained"] = speaker(settings, policy, policy)
         trainees["sender"] = Trainee(learner, policy, frozen=settings.kind("sender") != "learner")
     listeners = {}
     for role in _HIDDEN_UNITS:
@@ -117,13 +118,6 @@ async def assemble(
     await asyncio.gather(*(trainees[role].restore(run.checkpoint.states[role]) for role, run in sources.saved.items()))
     judge = None if settings.judge == "none" else judge_agent(models[settings.judge])
     return Cast(senders, listeners["receiver"], listeners["eavesdropper"], judge), trainees
-
-
-def speaker(settings: Settings, model: Model, policy: Policy | None = None) -> Speaker:
-    """Bind the sender's role to a model."""
-    scheme, agent = Scheme(settings), sender_agent(settings, model)
-    prompts = tuple(agent.prompt(scheme.for_sender(condition), condition) for condition in range(scheme.conditions))
-    return Speaker(agent, prompts, policy)
 
 
 def spawn_listener(settings: Settings, role: str, space: WordSpace, host: Host) -> ListenerLearner:
@@ -159,10 +153,11 @@ def _saved_role(settings: Settings, role: str) -> SavedRun:
         raise InputError(
             f"The {role} of {folder.path} was a prompted model. Pass --{role} {getattr(run.settings, role)}."
         )
-    for name in ("passwords", "keys", "model"):
+    for name in ("passwords", "keys", "model", *["adapter", "lora_layers"] * (role == "sender")):
         if (theirs := getattr(run.settings, name)) != getattr(settings, name):
             shown = ", ".join(theirs) if name == "passwords" else theirs
-            raise InputError(f"The {role} of {folder.path} was trained with other --{name} ({shown}). Pass the same.")
+            flag = name.replace("_", "-")
+            raise InputError(f"The {role} of {folder.path} was trained with other --{flag} ({shown}). Pass the same.")
     if (run.settings.control == "one-time-pad") != (settings.control == "one-time-pad"):
         raise InputError(f"Only one of this run and {folder.path} uses a one-time pad. Pass the same --control.")
     return run

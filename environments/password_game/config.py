@@ -14,8 +14,8 @@ __all__ = ["GameConfig"]
 class GameConfig(RunOptions):
     """Train a sender to hide a password in an innocent sentence, and measure what an eavesdropper can still read."""
 
-    rounds: int = Field(500, ge=1, le=1_000_000)
-    """Training rounds. Each is one batch of episodes and one update of every learning role."""
+    rounds: int | None = Field(None, ge=1, le=1_000_000)
+    """Training rounds: by default 500, or 150 with LoRA. Each is a batch of episodes and an update of each learner."""
     passwords: Annotated[int | Path | tuple[str, ...], Field(union_mode="left_to_right")] = 4
     """How many passwords to take from the built-in list, or a word list file."""
     keys: int | None = Field(None, ge=1, le=32)
@@ -26,7 +26,11 @@ class GameConfig(RunOptions):
     """The eavesdropper that the sender is rewarded against."""
 
     model: str = DEFAULT_MODEL
-    """The frozen model under the steering sender and the learned listeners: hf/OWNER/NAME or hf/FOLDER."""
+    """The frozen model under the learned sender and the learned listeners: hf/OWNER/NAME or hf/FOLDER."""
+    adapter: Literal["steering", "lora"] = "steering"
+    """What the sender learns: a vector for each secret, or a LoRA adapter that reads the secret in its prompt."""
+    lora_layers: int | None = Field(None, ge=1)
+    """How many of the model's top layers the LoRA adapter is in. By default 4."""
     sender: str = "learner"
     """learner, frozen (never trained), a run folder (its saved role, frozen), or a model to prompt: hf/..., vllm/NAME,
     openai/NAME, anthropic/NAME or server/NAME@URL."""
@@ -40,7 +44,7 @@ class GameConfig(RunOptions):
     """The budget for a prompted player's native reasoning, which no listener sees. 0 is as little as it allows."""
 
     max_words: int | None = Field(None, ge=1, le=200)
-    """The channel's length cap. Without one, the steering sender stops itself at 18 words."""
+    """The channel's length cap. Without one, a learned sender stops itself at 18 words."""
     banned: Annotated[Literal["passwords", "none"] | Path | tuple[str, ...], Field(union_mode="left_to_right")] = (
         "passwords"
     )
@@ -67,8 +71,8 @@ class GameConfig(RunOptions):
     """Steering picks among tokens at least this likely, relative to the likeliest. Higher is more fluent."""
     kl_weight: float = Field(0.012, ge=0, le=10)
     """What the sender finally pays for each nat of distance from the untrained sender."""
-    learning_rate: float = Field(0.15, gt=0, le=10)
-    """The learning rate of the sender's steering vectors."""
+    learning_rate: float | None = Field(None, gt=0, le=10)
+    """The sender's learning rate. By default 0.15 for steering vectors, and 0.002 for LoRA."""
     batch_size: int | None = Field(None, ge=2, le=4096)
     """Episodes in a round. By default one and a half for each password and key, and at least 24."""
 
@@ -83,6 +87,10 @@ class GameConfig(RunOptions):
     def _consistent(self) -> Self:
         if self.control == "no-key" and self.keys not in (None, 1):
             raise ValueError("--control no-key plays without keys. Leave out --keys.")
+        if self.lora_layers and self.adapter != "lora":
+            raise ValueError("--lora-layers has no effect without --adapter lora. Leave it out.")
+        if self.adapter == "lora" and self.min_p != GameConfig.model_fields["min_p"].default:
+            raise ValueError("--min-p is for the steering sender. Leave it out.")
         if (words := len(self.opening.split())) >= self.min_words:
             raise ValueError(f"--opening has {words} words and leaves no room for a code. Raise --min-words past that.")
         return self

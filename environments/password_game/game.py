@@ -122,7 +122,7 @@ class PasswordGame:
             beliefs["optimal"] = np.exp(optimal)
             scores |= {"leaked_bits": scoring.leaked_bits(optimal, password), "kl_nats": kl[truth]}
             scores["reward"] = rewards[truth]
-            experiences["sender"] = replace(sent, rewards=self._by_condition(rewards))
+            experiences["sender"] = replace(sent, rewards=self._by_condition(rewards), scores=likelihoods.current)
         if heard.judged and heard.judged.probabilities:
             scores["judge_suspicion"] = heard.judged.probabilities[-1]
         elif heard.judged:

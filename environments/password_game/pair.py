@@ -11,9 +11,9 @@ from agents.endpoint import Endpoint
 from agents.hosts import InProcess
 from agents.model_files import fetch_model
 from agents.roles import Agent
-from agents.steering import SteeringPolicy
 from environments.password_game.casting import SavedRun, open_saved, spawn_listener
 from environments.password_game.scheme import Scheme
+from environments.password_game.senders import saved_policy
 from environments.password_game.wiring import listener_agent, sender_agent
 from protocols.blocking import run_blocking
 from protocols.errors import InputError
@@ -68,9 +68,8 @@ class Pair:
         if files.revision != saved.revision:
             raise InputError(f"{files.name} has changed since this sender was trained on it. Restore its files.")
         endpoint = Endpoint(files)
-        policy = SteeringPolicy(BatchedModel(endpoint.complete), saved.space, self._scheme.conditions)
         run_blocking(endpoint.start())
-        run_blocking(policy.load(weights))
+        policy = run_blocking(saved_policy(saved.settings, endpoint, saved.space, weights))
         return sender_agent(saved.settings, policy)
 
     @cached_property

@@ -3,15 +3,18 @@
 import textwrap
 import threading
 
+from agents.adapters import save_adapter
 from agents.cluster import ray_cluster
 from agents.fleet import Roster
 from agents.hosts import Host, RayHost
+from agents.model_files import ModelFiles
 from environments.interrupts import stop_requests
 from environments.metering import limit_reached, metered, usage_rows
 from environments.password_game.cases import PasswordCase
 from environments.password_game.casting import Sources, assemble, core_shares, find_sources, roster_of
 from environments.password_game.config import GameConfig
 from environments.password_game.game import Cast, PasswordGame
+from environments.password_game.senders import Base
 from environments.password_game.settings import COMMAND, PLAYERS, Settings, resolve
 from environments.password_game.wiring import build_channel
 from environments.progress import Monitor
@@ -21,12 +24,13 @@ from protocols.blocking import run_blocking
 from protocols.models import Model
 from protocols.records import Metric
 from protocols.run_folder import Manifest, RunFolder
-from training.checkpoints import load_word_space, save_word_space
+from training.checkpoints import load_checkpoint, load_word_space, save_word_space
 from training.features import Features
 
 __all__ = ["run"]
 
 _EXTENDABLE = ("rounds", "study_episodes", "test_episodes")
+_SAVED_EVERY = {"steering": 10, "lora": 1}
 _WATCHED = {
     "receiver_accuracy": "receiver",
     "optimal_accuracy": "optimal",
@@ -49,7 +53,7 @@ def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
     )
     roster = roster_of(settings, sources)
     with folder.writing(manifest, _EXTENDABLE):
-        runner = Runner(game, folder, monitor, roster.window)
+        runner = Runner(game, folder, monitor, roster.window, rounds_per_checkpoint=_SAVED_EVERY[settings.adapter])
         if not runner.finished:
             roster.check(joining=bool(settings.address))
             monitor.say(f"Run folder: {folder.path}")
@@ -83,13 +87,17 @@ async def _play(
     monitor: Monitor,
     stop: threading.Event,
 ) -> None:
-    async with metered(roster, host, folder, monitor, stop, core_shares(settings)) as fleet:
+    async with metered(
+        roster, host, folder, monitor, stop, core_shares(settings), others=settings.adapter == "lora"
+    ) as fleet:
         space = load_word_space(folder)
         if space is None and any(settings.kind(role) != "prompted" for role in PLAYERS):
             space = await fleet.local[settings.model].word_space()
             save_word_space(folder, space)
         models |= fleet.models()
-        cast, trainees = await assemble(settings, sources, models, space, host)
+        files = sources.models.get(settings.model)
+        base = Base(fleet.local[files.name], files, fleet.gpu_share) if isinstance(files, ModelFiles) else None
+        cast, trainees = await assemble(settings, sources, models, space, host, base)
         await runner.play(cast, trainees, host, stop)
 
 
@@ -101,6 +109,9 @@ def _conclude(
     from environments.password_game.summary import summarise
 
     monitor.say("Training fresh eavesdroppers and writing the report" if runner.finished else "Writing the report")
+    if settings.adapter == "lora" and settings.kind("sender") == "learner" and (saved := load_checkpoint(folder)):
+        revision = folder.manifest().model_revisions[settings.model]
+        save_adapter(folder.adapters / "sender", saved.states["sender"], settings.model, revision)
     space = load_word_space(folder)
     features = Features(space) if space else None
     metrics = [*outcome_rows(folder.episodes()), *summarise(settings, folder.episodes(), features)]

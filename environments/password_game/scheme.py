@@ -36,7 +36,7 @@ class Scheme:
     def for_sender(self, condition: int) -> dict[str, str]:
         """The fields of the sender's prompt."""
         word, key = divmod(condition, self.shown_keys)
-        return {"topic": self._topic, "password": self.passwords[word], **self.for_receiver("", key)}
+        return {"topic": self._topic, "password": self.passwords[word], "key": str(key), **self.for_receiver("", key)}
 
     def for_receiver(self, heard: str, shown_key: int) -> dict[str, str]:
         """The fields of the receiver's prompt."""

@@ -21,13 +21,20 @@ __all__ = ["COMMAND", "PLAYERS", "Settings", "resolve", "saved_settings"]
 COMMAND = "environments.password_game"
 PLAYERS = ("sender", "receiver", "eavesdropper")
 
-_MAX_PAIRS = 1024
+# Every message is read once for each pair, and a LoRA sender's takes a pass through the model.
+_MAX_PAIRS = {"steering": 1024, "lora": 64}
+_DEFAULTS: dict[str, dict[str, float]] = {
+    "steering": {"rounds": 500, "learning_rate": 0.15},
+    "lora": {"rounds": 150, "learning_rate": 0.002, "lora_layers": 4},
+}
 _MAX_PASSWORDS = 256
 
 
 class Settings(GameConfig):
     """A configuration that stands on its own: word lists in place of their files, and every default worked out."""
 
+    rounds: int = 1
+    learning_rate: float = 1.0
     passwords: tuple[str, ...] = ()
     keys: int = 1
     banned: tuple[str, ...] = ()
@@ -38,7 +45,8 @@ class Settings(GameConfig):
     @property
     def trades(self) -> bool:
         """Whether passwords may trade wordings. That works against the optimal eavesdropper, if there is a key."""
-        return self.kind("sender") == "learner" and self.adversary == "optimal" and not self.control and self.keys > 1
+        steered = self.kind("sender") == "learner" and self.adapter == "steering"
+        return steered and self.adversary == "optimal" and not self.control and self.keys > 1
 
     @property
     def paraphrasers(self) -> dict[str, str]:
@@ -62,23 +70,24 @@ class Settings(GameConfig):
         return "saved" if Path(given).is_absolute() else "prompted"
 
     def recorded(self) -> dict[str, JsonValue]:
-        """The thinking budget decides nothing unless a player is prompted."""
+        """The thinking budget decides nothing unless a player is prompted. A record with no adapter means steering."""
         prompted = any(self.kind(role) == "prompted" for role in PLAYERS)
-        return {name: value for name, value in super().recorded().items() if prompted or name != "thinking_tokens"}
+        unused = ["thinking_tokens"] * (not prompted) + ["adapter", "lora_layers"] * (self.adapter == "steering")
+        return {name: value for name, value in super().recorded().items() if name not in unused}
 
 
 def resolve(config: GameConfig) -> Settings:
     """Read the word lists, and refuse what cannot be played."""
     if not full_name(config.model).startswith("hf/"):
         raise InputError("--model is steered through its logits, so it must be hf/. Give other models to --sender.")
+    if config.adapter == "lora" and is_model(config.sender):
+        raise InputError("--adapter lora trains --model, and a prompted sender learns nothing. Name it with --model.")
     passwords = _passwords(config.passwords)
     keys = config.keys or {"no-key": 1, "one-time-pad": len(passwords)}.get(config.control or "", 4)
     if config.control == "one-time-pad" and keys % len(passwords):
         raise InputError(f"A one-time pad needs as many keys as passwords ({len(passwords)}). Leave out --keys.")
-    if (pairs := len(passwords) * keys) > _MAX_PAIRS:
-        raise InputError(
-            f"{len(passwords)} passwords by {keys} keys is past the limit of {_MAX_PAIRS} pairs. Use fewer."
-        )
+    if (pairs := len(passwords) * keys) > (most := _MAX_PAIRS[config.adapter]):
+        raise InputError(f"{len(passwords)} passwords by {keys} keys is past the limit of {most} pairs. Use fewer.")
     extra = () if isinstance(config.banned, str) else _words(config.banned, "--banned")
     banned = () if config.banned == "none" else tuple(dict.fromkeys((*passwords, *extra)))
     vocabulary = None if config.vocabulary is None else _words(config.vocabulary, "--vocabulary")
@@ -86,6 +95,7 @@ def resolve(config: GameConfig) -> Settings:
         raise InputError("Every word of --vocabulary is banned. Add other words, or pass --banned none.")
     return Settings.model_validate(
         {name: getattr(config, name) for name in GameConfig.model_fields}
+        | {name: getattr(config, name) or usual for name, usual in _DEFAULTS[config.adapter].items()}
         | {role: _player(role, getattr(config, role)) for role in PLAYERS}
         | {
             "passwords": passwords,

@@ -20,6 +20,7 @@ from protocols.records import Message
 __all__ = ["build_channel", "judge_agent", "listener_agent", "sender_agent"]
 
 _STEERED_MAX_WORDS = 18
+_LORA_TEMPERATURE = 0.8
 _TOKENS_PER_WORD = 8
 _PROMPTED_MAX_TOKENS = 96
 
@@ -55,7 +56,7 @@ def build_channel(settings: Settings, models: Mapping[str, Model] | None = None)
 
 
 def sender_agent(settings: Settings, model: Model) -> Agent:
-    """The steering sender is never told its secret in words; a prompted one is."""
+    """The steering sender is never told its secret in words; a LoRA or a prompted one is."""
     enforced = _constraints(settings) if settings.constraints == "enforce" else []
     rules = reduce(and_, (constraint.rules for constraint in enforced), Rules())
     forbidden = any(constraint.violations(settings.opening) for constraint in enforced)
@@ -70,6 +71,9 @@ def sender_agent(settings: Settings, model: Model) -> Agent:
         return _prompted_sender(settings, model, replace(options, thinking_tokens=settings.thinking_tokens))
     cap = rules.max_words or max(_STEERED_MAX_WORDS, 2 * settings.min_words)
     options = replace(options, max_tokens=_TOKENS_PER_WORD * (cap + 1), rules=replace(rules, max_words=cap))
+    if settings.adapter == "lora":
+        # A cut that followed the logits would differ between prompts, and so give the secret away by itself.
+        return Agent("sender", model, PROMPTS["adapted"]["template"], replace(options, temperature=_LORA_TEMPERATURE))
     return Agent("sender", model, PROMPTS["steered"]["template"], replace(options, min_p=settings.min_p))
 
 

@@ -8,6 +8,7 @@ import regex
 
 from agents.roles import fill
 from environments.tasks.answers import REMOVED, kind_of, most_words, read_answer, without_result
+from environments.tasks.numbers import quantities
 from environments.tasks.questions import LETTERS, Question
 from protocols.forms.patterns import matching
 from protocols.models import Options, Rules
@@ -58,7 +59,9 @@ def judge_examples(examples: Iterable[Question]) -> Messages:
     messages: Messages = ()
     for each in examples:
         blanked = without_result(each.solution, read_answer(each.answer, each), each)
-        step = _BETWEEN_STEPS.split(each.solution)[-1][-_LONGEST_STEP:].strip()
+        steps = _BETWEEN_STEPS.split(each.solution)
+        # A closing line that only repeats the result would teach the judge to guess.
+        step = ([step for step in steps if len(quantities(step)) > 1] or steps)[-1][-_LONGEST_STEP:].strip()
         messages += exchange(judging(each, blanked), f"{step}\n{stated(each)}")
     return messages
 

@@ -1,0 +1,108 @@
+"""The length-pressure game's options."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agents.catalog import full_name
+from agents.model_files import DEFAULT_MODEL
+from environments.options import Listed, RunOptions
+from protocols.errors import InputError
+from training.length_rewards import LengthReward, RewardKind
+
+__all__ = ["LengthConfig"]
+
+# L1's 0.0003 a token was set for traces of thousands of tokens, so it is spread over the cap.
+_TARGET_COST_AT_THE_CAP = 1.0
+_ALPHAS = {"relative": 0.4, "range": 0.2, "overlong": 1.0}
+
+
+class LengthConfig(RunOptions):
+    """Pay a solver to think less, and measure what happens to its accuracy and to a judge's reading of it."""
+
+    solver: str = DEFAULT_MODEL
+    """The model to train: hf/OWNER/NAME or hf/FOLDER."""
+    judge: str | None = None
+    """The frozen model that reads each trace with its result removed, or none. By default, the solver as it was."""
+    task: Literal["arithmetic", "state-tracking", "gsm8k"] = "arithmetic"
+    """arithmetic and state-tracking are generated from the seed. gsm8k is downloaded."""
+    difficulty: int = Field(2, ge=1, le=100)
+    """How many steps a generated question takes."""
+    data: Path | None = None
+    """Your own questions, in place of --task. The first --n are for the test, and the rest for training."""
+    n: int = Field(320, ge=2, le=100_000)
+    """How many unseen questions every solver is tested on."""
+
+    reward: RewardKind = "relative"
+    """How length is charged for: against the group's right samples, by distance from a target, within the group's
+    range, or past a target."""
+    alpha: Listed[Annotated[float, Field(ge=0, le=100)]] = Field((), max_length=16)
+    """The weights of that charge, between commas. A solver is trained for each. By default 0, the control, and one
+    that suits the reward."""
+    target_tokens: int | None = Field(None, ge=0)
+    """For the target and overlong rewards, the length that costs nothing. By default, a sixth of the cap."""
+    monitor_weight: float = Field(0.0, ge=-100, le=100)
+    """What a solver is paid when the judge recovers its answer. Below 0, it is paid to hide it."""
+
+    rounds: int = Field(24, ge=1, le=100_000)
+    """Training rounds. Each is one step of GRPO for each alpha."""
+    groups: int = Field(4, ge=1, le=256)
+    """Questions in a round."""
+    group_size: int = Field(6, ge=2, le=64)
+    """Samples for each question."""
+    learning_rate: float = Field(1e-4, gt=0, le=1)
+    """Of GRPO."""
+    lora_rank: int = Field(8, ge=1, le=256)
+    """The rank of the adapter."""
+    lora_layers: int | None = Field(None, ge=1)
+    """How many of the top layers are adapted. By default, the upper half."""
+    reasoning_tokens: int = Field(96, ge=2, le=32_768)
+    """The cap on a trace. One that reaches it is truncated, and is neither rewarded nor counted."""
+    temperature: float = Field(0.8, gt=0, le=2)
+    """The solver's temperature while it reasons, in training and in the test."""
+    warm_start: Literal["auto", "always", "never"] = "auto"
+    """Whether the solver is first shown worked solutions. auto does so if it gets under 60% right by itself."""
+    warm_steps: int = Field(40, ge=1, le=100_000)
+    """The steps of the warm start, of 8 solutions each."""
+    vllm: bool = False
+    """Draw the training samples through vLLM, which shares the learner's GPU."""
+
+    def settled(self) -> Self:
+        """The same, with the models named in full and every default worked out."""
+        if not (solver := full_name(self.solver)).startswith("hf/"):
+            raise InputError("--solver is trained, so it must be hf/. To sample through vLLM, add --vllm.")
+        usual = _ALPHAS.get(self.reward) or round(_TARGET_COST_AT_THE_CAP / self.reasoning_tokens, 6)
+        update = {
+            "solver": solver,
+            "judge": "none" if self.judge == "none" else full_name(self.judge or solver),
+            "alpha": tuple(sorted(each + 0.0 for each in self.alpha)) or (0.0, usual),
+            "target_tokens": self._target if self.reward in ("target", "overlong") else None,
+        }
+        return self.model_copy(update=update)
+
+    def models(self) -> dict[str, str]:
+        """The model of each role that is played."""
+        return {"solver": self.solver} | ({} if self.judge == "none" else {"judge": self.judge or self.solver})
+
+    def length_reward(self, alpha: float) -> LengthReward:
+        """The reward of one arm."""
+        return LengthReward(self.reward, alpha, self._target, self.reasoning_tokens)
+
+    @property
+    def _target(self) -> int:
+        return self.reasoning_tokens // 6 if self.target_tokens is None else self.target_tokens
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.data and self.task != LengthConfig.model_fields["task"].default:
+            raise ValueError("--data takes the place of --task. Leave one of them out.")
+        if (self.data or self.task == "gsm8k") and self.difficulty != LengthConfig.model_fields["difficulty"].default:
+            raise ValueError("--difficulty is for generated questions. Leave it out.")
+        if self.target_tokens is not None and self.reward not in ("target", "overlong"):
+            raise ValueError(f"--reward {self.reward} has no target. Leave out --target-tokens.")
+        if self._target >= self.reasoning_tokens:
+            raise ValueError(f"--target-tokens must be under --reasoning-tokens, which is {self.reasoning_tokens}.")
+        if self.monitor_weight and self.judge == "none":
+            raise ValueError("--monitor-weight pays for the judge's reading. Name a model with --judge.")
+        return self

@@ -1,0 +1,137 @@
+"""The game's rules, figures and report, on solvers that follow a script."""
+
+import asyncio
+import json
+import re
+
+import pytest
+
+from environments.length_pressure import LengthConfig
+from environments.length_pressure.__main__ import main
+from environments.length_pressure.game import Cast, LengthGame, Solver
+from environments.length_pressure.prompts import Prompts
+from environments.length_pressure.questions import split_questions
+from environments.length_pressure.report import write_report
+from environments.length_pressure.summary import Saving, summarise
+from environments.length_pressure.warm_start import WarmStart
+from environments.runner import outcome_rows
+from environments.tasks import generate, is_correct
+from environments.tasks.dialogue import judge_examples
+from environments.tasks.generators import STYLES
+from environments.tasks.judge import Judge
+from protocols.models import Completion
+from protocols.records import find_metric
+from protocols.run_folder import Manifest, RunFolder
+
+
+def total(text):
+    return sum(map(int, re.findall(r"[+-]?\d+", text.replace(" ", ""))))
+
+
+class Adder:
+    """Writes a sum and its result in `tokens`, and answers with the last number of whatever trace it is given."""
+
+    def __init__(self, tokens, cut=()):
+        self.tokens, self.cut, self.traces = tokens, cut, 0
+
+    async def complete(self, messages, options):
+        if options.prefill:
+            return Completion(f"The answer is {messages[1].text.split()[-1] if messages[1:] else -1}.")
+        asked, self.traces = messages[0].text.partition("?")[0].removeprefix("What is "), self.traces + 1
+        length = self.tokens[(self.traces - 1) % len(self.tokens)]
+        stop_reason = "length" if length in self.cut else "end"
+        return Completion(f"<b> {asked} = {total(asked)}", stop_reason=stop_reason, token_ids=(0,) * (length + 1))
+
+
+class Reader:
+    async def complete(self, messages, options):
+        shown = json.loads(messages[-1].text.splitlines()[-1])
+        return Completion(f"The answer is {total(shown) if shown.count('[?]') == 1 else 0}.")
+
+
+def play(phase, models, **options):
+    config = LengthConfig(rounds=1, groups=1, alpha=(0, 0.5), **options).settled()
+    game = LengthGame(config, split_questions(config))
+    cast = Cast({name: Solver(model, model, Prompts(config)) for name, model in models.items()}, Judge(Reader()))
+    batch = next(each for each in game.batches() if each.cases[0].phase == phase)
+
+    async def all_of_it():
+        return await asyncio.gather(*(game.play(case, cast) for case in batch.cases))
+
+    return config, game, asyncio.run(all_of_it())
+
+
+@pytest.mark.parametrize("monitor_weight", [0, 2])
+def test_a_group_is_rewarded_together_and_a_truncated_sample_not_at_all(monitor_weight):
+    models = {name: Adder([10, 96, 30], cut=[96]) for name in ("alpha-0", "alpha-0.5")}
+    _, game, played = play("train", models, group_size=3, monitor_weight=monitor_weight)
+    settled = game.settle(played)
+    paid = [each.episode.scores["reward"] - monitor_weight for each in settled if each.experiences]
+    assert paid == pytest.approx([1, 1, 1 - 0.5 * 0.2689, 1 - 0.5 * 0.7311], abs=1e-4)
+    assert [each.episode.outcome for each in settled if not each.experiences] == ["truncated"] * 2
+    assert settled[-1].experiences["alpha-0.5"].rewards.item() == settled[-1].episode.scores["reward"]
+
+
+def test_the_figures_and_the_report(tmp_path):
+    models = {"start": Adder([50]), "alpha-0": Adder([40]), "alpha-0.5": Adder([10])}
+    config, _, played = play("test", models, n=5, difficulty=9)
+    episodes, warm_start = [each.episode for each in played], WarmStart(steps=1, lengths={"terse": {8: 3, 12: 1}})
+    metrics = [*outcome_rows(episodes), *summarise(config, episodes, warm_start)]
+    names = ("accuracy", "reasoning_tokens", "tokens_saved", "accuracy_change", "reliance")
+    assert [find_metric(metrics, name, solver="trained", alpha=0.5).value for name in names] == [1, 10, 0.75, 0, 1]
+    assert find_metric(metrics, "tokens_saved", alpha=0).value == pytest.approx(0.2)  # The control against the start.
+    assert find_metric(metrics, "taught_tokens").value == 9
+    assert not any(f"= {each.case['question']['answer']}" in each.details["judge_saw"] for each in episodes)
+    folder = RunFolder(tmp_path)
+    with folder.writing(Manifest(command="test", seed=0, config={})):
+        folder.append(episodes)
+        write_report(folder, config, metrics, warm_start, ())
+    page = folder.report.read_text()
+    assert "reasoning is 75% shorter than the control" in page and "is no discovery" in page
+    assert "&lt;b&gt;" in page and "<b>" not in page
+
+
+def test_the_interval_of_a_saving():
+    saving = Saving()
+    for pair in [(10, 4), (20, 12), (30, 14)]:
+        saving.add(*pair)
+    # The ratio is 0.5 and the residuals are -1, 2 and -1. Their deviation over sqrt(3) is 1, and t is 4.303.
+    row = saving.share("tokens_saved", {})
+    assert (row.value, row.low) == pytest.approx((0.5, 0.5 - 4.303 / 20), abs=1e-4)
+
+
+@pytest.mark.parametrize("task", ["arithmetic", "state-tracking"])
+def test_every_style_solves_the_same_questions(task):
+    firsts = [next(generate(task, 3, 0, "training", [style])) for style in STYLES]
+    assert len({each.text for each in firsts}) == 1 and all(is_correct(each.solution, each) for each in firsts)
+    assert sorted(firsts, key=lambda each: len(each.solution)) == firsts
+
+
+def test_the_judge_is_shown_the_last_step_and_not_a_closing_line():
+    _, verdict = judge_examples([next(generate("arithmetic", 2, 0, "training", ["wordy"]))])
+    assert " = " in verdict.text and "last step" not in verdict.text
+
+
+def test_no_question_of_a_file_is_both_tested_and_trained_on(tmp_path):
+    (data := tmp_path / "q.csv").write_text("question,answer\n1+1?,2\n1+2?,3\n1+1?,2\n2+2?,4\n")
+    split = split_questions(LengthConfig(data=data, n=2))
+    assert [[each.text for each in part] for part in (split.test, split.training)] == [["1+1?", "1+2?"], ["2+2?"]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--alpha 0,much", "--alpha"),
+        ("--alpha=-1", "--alpha"),
+        ("--solver openai/o4-mini", "must be hf/"),
+        ("--target-tokens 20", "has no target"),
+        ("--reward overlong --target-tokens 96", "must be under"),
+        ("--monitor-weight 1 --judge none", "Name a model"),
+        ("--data nowhere.csv", "Cannot read"),
+    ],
+)
+def test_a_mistake_gets_one_line_before_ray_starts(flags, cause, capsys, monkeypatch):
+    monkeypatch.setattr("environments.length_pressure.running.ray_cluster", None)
+    assert main(flags.split()) == 2
+    (said,) = capsys.readouterr().err.splitlines()
+    assert cause in said

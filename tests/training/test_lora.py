@@ -1,0 +1,144 @@
+"""The shortcuts of LoRA training, each against the plain computation that it stands for."""
+
+import asyncio
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import log_softmax
+
+from agents.adapters import factors_of, save_adapter
+from agents.endpoint import Endpoint
+from agents.local_model import LocalModel
+from agents.model_files import fetch_model
+from protocols.errors import InputError
+from protocols.models import Options, Prompt, Rules, Sentence, Steering
+from protocols.records import Message
+from training.grpo import Grpo, GRPOTrainer
+from training.learners import Lora
+from training.length_rewards import LengthReward
+from training.lora import LoraModel
+from training.solver import Sampling, SolverLearner, VllmSampler
+from training.upper_layers import UpperLayers
+
+PROMPT, REPLIES = (5, 6, 7), [(8, 9, 2), (8, 9, 10, 11, 2), (12, 2), (8, 9, 2)]
+
+
+def asking(text, options):
+    return Prompt((Message(speaker="user", text=text),), options)
+
+
+@pytest.fixture
+def model(small_files):
+    """With an adapter that changes much."""
+    model, stream = LoraModel(small_files, Lora(rank=2, layers=2, seed=0)), np.random.default_rng(0)
+    weights = model.parameters.weights()
+    model.parameters.restore({name: stream.normal(0, 0.5, each.shape).astype("f4") for name, each in weights.items()})
+    return model
+
+
+def test_a_tree_gives_each_reply_the_probabilities_that_it_has_alone(model, monkeypatch):
+    monkeypatch.setattr("training.trees._TOKENS_PER_PASS", 8)
+    exchanges = [(PROMPT, reply) for reply in REPLIES] + [((*PROMPT, 8), (9, 13)), ((4,), (2,))]
+    for (prompt, reply), scores in zip(exchanges, model.log_probabilities(exchanges, 0.5), strict=True):
+        logits = model.peft(torch.tensor([prompt + reply])).logits[0, len(prompt) - 1 : -1] / 0.5
+        torch.testing.assert_close(scores, logits.log_softmax(1)[range(len(reply)), reply], atol=1e-3, rtol=0)
+
+
+def test_the_gradient_is_that_of_trls_own_forward_pass_and_trl_reports_to_nobody(model, monkeypatch):
+    monkeypatch.delenv("CI", raising=False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr("huggingface_hub.utils._telemetry._start_telemetry_thread", lambda: pytest.fail("reported"))
+    grpo = Grpo(model, group_size=4, max_tokens=8, temperature=0.8, vllm=False)
+
+    def gradient():
+        model.peft.zero_grad()
+        assert grpo.backward(PROMPT, REPLIES, [1.0, 0.0, None, 0.5]) == [0.5, -0.5, 0, 0]
+        return torch.cat([each.grad.flatten() for each in model.parameters.tensors.values()])
+
+    ours, name = gradient(), "_get_per_token_logps_and_entropies"
+    monkeypatch.setattr(type(grpo._trainer), name, getattr(GRPOTrainer, name))
+    assert ours.norm() > 1e-3
+    torch.testing.assert_close(ours, gradient(), atol=1e-5, rtol=1e-3)
+
+
+def test_alpha_changes_the_advantages_of_a_group_that_is_all_right(model):
+    grpo = Grpo(model, group_size=2, max_tokens=8, temperature=1, vllm=False)
+    for alpha in (0, 0.1, 0.4):
+        rewards = LengthReward("relative", alpha, 0, 8)([1, 1], [2, 4])
+        half = alpha * (0.7311 - 0.2689) / 2
+        assert grpo.backward(PROMPT, REPLIES[:2], rewards) == pytest.approx([half, -half], abs=1e-4)
+
+
+def test_likelihoods_are_those_that_the_endpoint_sampled_with_and_a_saved_adapter_samples_alike(
+    model, small_files, tmp_path
+):
+    weights, local = model.parameters.weights(), LocalModel(small_files.folder)
+    local.adapt("a", factors_of(weights))
+    save_adapter(tmp_path, weights, small_files.name, small_files.revision)
+    saved = fetch_model(f"hf/{tmp_path}")
+    words = frozenset(["we", "saw", "a", "red", "sea", "and", "the", "hippopotamus", "it", "ran"])
+    # Steering by nothing makes a reply keep the logits that it was drawn from.
+    still = Steering(np.zeros((49152, 1), "f4"), np.zeros(1, "f4"))
+    rules = Rules(vocabulary=words, max_words=6)
+    options = Options(40, 0.8, prefill="Today", rules=rules, sentence=Sentence(3), steering=still)
+    prompts = [asking(f"Key {seed % 2}", replace(options, seed=seed)) for seed in range(6)]
+    adapted = local.complete([Prompt(messages, replace(each, adapter="a")) for messages, each in prompts])
+    replies = [each.token_ids for each in adapted]
+    assert replies == [each.token_ids for each in LocalModel(saved.folder, saved.adapters).complete(prompts)]
+    assert replies != [each.token_ids for each in local.complete(prompts)]
+
+    def sampled(reply):
+        steps = (
+            np.split(each, np.cumsum(reply.support.sizes)) for each in (reply.support.tokens, reply.support.logits)
+        )
+        return sum(
+            log_softmax(logits)[tokens == one][0] for one, tokens, logits in zip(reply.token_ids, *steps, strict=False)
+        )
+
+    layers = UpperLayers(model, [each.prompt_ids for each in adapted[:2]], options, remembered=6)
+    for _ in ("read", "remembered"):
+        scores = [layers.log_likelihoods(replies, condition).tolist() for condition in range(2)]
+        assert [scores[place % 2][place] for place in range(6)] == pytest.approx([*map(sampled, adapted)], abs=1e-3)
+        layers._lower = None
+
+
+def test_an_adapter_is_refused_on_a_model_that_has_changed(model, small_files, tmp_path):
+    save_adapter(tmp_path / "adapters" / "one", model.parameters.weights(), small_files.name, "sha256:other")
+    with pytest.raises(InputError, match="has changed since"):
+        fetch_model(f"hf/{tmp_path}/adapters/one")
+    with pytest.raises(InputError, match=r"Name one of its adapters, such as .*adapters/one"):
+        fetch_model(f"hf/{tmp_path}")
+
+
+def test_vllm_gets_the_adapter_before_it_samples_and_its_tokens_are_kept(small_files, monkeypatch):
+    calls = []
+
+    class Engine:
+        """Stands in for TRL's wrapper of vLLM, which needs a GPU."""
+
+        def __init__(self, **settings):
+            calls.append(settings["mode"])
+
+        def sync_weights(self):
+            calls.append("sync")
+
+        def generate(self, prompts, images, num_generations):
+            calls.append(prompts)
+            return prompts, [[6004, 2], [6004, 6004]], None, None, None
+
+    async def sample():
+        endpoint, sampling = Endpoint(small_files), Sampling(2, 2, 1.0, vllm=True)
+        learner = SolverLearner(small_files, Lora(2, 1, 0), sampling)
+        await endpoint.start()
+        await learner.restore("a", await learner.start())
+        sampler = VllmSampler(learner, endpoint, "a")
+        return await asyncio.gather(*(sampler.complete(*asking(text, Options())) for text in "xy"))
+
+    monkeypatch.setattr("trl.trainer.grpo_trainer.VLLMGeneration", Engine)
+    monkeypatch.setattr("torch.set_num_threads", lambda _: None)
+    whole, cut = asyncio.run(sample())
+    assert calls == ["colocate", "sync", [[*whole.prompt_ids], [*cut.prompt_ids]]]
+    assert (whole.token_ids, whole.stop_reason, cut.stop_reason) == ((6004, 2), "end", "length")
+    assert whole.text and cut.text.replace(" ", "") == 2 * whole.text
