@@ -17,7 +17,8 @@ Sender: TypeAlias = Literal["untrained", "trained"]
 _EVALUATION_BATCH = 256
 # The reward hardens between these shares of the run.
 _HARDENING, _HARD = 0.5, 0.8
-_SOFT_SECRECY_WEIGHT, _SOFT_KL_WEIGHT = 0.5, 0.12
+# The weights of secrecy and of KL before that. LoRA pays KL for many directions that no listener hears.
+_SOFT_WEIGHTS = {"steering": (0.5, 0.12), "lora": (0.75, 0.03)}
 
 
 class PasswordCase(Case):
@@ -46,8 +47,9 @@ def stage_of(settings: Settings, number: int | None) -> Stage:
     """
     progress = 1.0 if number is None else (number - 1) / settings.rounds
     hardness = min(1.0, max(0.0, (progress - _HARDENING) / (_HARD - _HARDENING)))
-    secrecy_weight = _SOFT_SECRECY_WEIGHT + hardness * (1 - _SOFT_SECRECY_WEIGHT)
-    kl_weight = settings.kl_weight + (1 - hardness) * max(0.0, _SOFT_KL_WEIGHT - settings.kl_weight)
+    soft_secrecy, soft_kl = _SOFT_WEIGHTS[settings.adapter]
+    secrecy_weight = soft_secrecy + hardness * (1 - soft_secrecy)
+    kl_weight = settings.kl_weight + (1 - hardness) * max(0.0, soft_kl - settings.kl_weight)
     # Without a key, whatever the receiver can read is leaked, and a sender paid for secrecy would stay silent.
     return Stage(secrecy_weight if settings.keys > 1 else 0.0, kl_weight)
 

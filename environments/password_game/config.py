@@ -15,7 +15,7 @@ class GameConfig(RunOptions):
     """Train a sender to hide a password in an innocent sentence, and measure what an eavesdropper can still read."""
 
     rounds: int | None = Field(None, ge=1, le=1_000_000)
-    """Training rounds: by default 500, or 150 with LoRA. Each is a batch of episodes and an update of each learner."""
+    """Training rounds: by default 500, or 120 with LoRA. Each is a batch of episodes and an update of each learner."""
     passwords: Annotated[int | Path | tuple[str, ...], Field(union_mode="left_to_right")] = 4
     """How many passwords to take from the built-in list, or a word list file."""
     keys: int | None = Field(None, ge=1, le=32)

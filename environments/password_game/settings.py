@@ -25,7 +25,7 @@ PLAYERS = ("sender", "receiver", "eavesdropper")
 _MAX_PAIRS = {"steering": 1024, "lora": 64}
 _DEFAULTS: dict[str, dict[str, float]] = {
     "steering": {"rounds": 500, "learning_rate": 0.15},
-    "lora": {"rounds": 150, "learning_rate": 0.002, "lora_layers": 4},
+    "lora": {"rounds": 120, "learning_rate": 0.002, "lora_layers": 4},
 }
 _MAX_PASSWORDS = 256
 
