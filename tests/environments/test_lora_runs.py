@@ -62,19 +62,20 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
     sizes = {
         "rounds": 2,
         "groups": 1,
-        "group_size": 4,
+        "group_size": 6,
         "n": 2,
         "difficulty": 1,
-        "reasoning_tokens": 40,
+        "reasoning_tokens": 72,
         "lora_layers": 8,
     }
     options = sizes | {"warm_start": "always", "warm_steps": 4, "alpha": 0.5, "judge": "none", "out": tmp_path}
+    options["reward"] = "target"  # Under it, any two lengths differ in reward, even where both samples are wrong.
     killed = kill_after(1, "environments.length_pressure", options, cluster)
     result = length_pressure.run(length_pressure.LengthConfig(**options), quiet=True)
     folder = RunFolder(tmp_path)
     states = load_checkpoint(folder).states
     assert (
-        len({each.id for each in folder.episodes()}) == result.metric("episodes", outcome="scored").n == 2 * 4 + 2 * 2
+        len({each.id for each in folder.episodes()}) == result.metric("episodes", outcome="scored").n == 2 * 6 + 2 * 2
     )
     assert distance(states["start"], killed.states["start"]) == 0 < distance(states["alpha-0.5"], states["start"])
     assert result.metric("taught_tokens", style="terse").value < result.metric("taught_tokens", style="wordy").value

@@ -115,7 +115,16 @@ def test_the_battery_keeps_outcomes_apart_warns_of_own_data_and_resumes_after_an
             "concurrency": 1,
         }
         config = LeakConfig(out=tmp_path / "run", budgets=(32,), **options)
-        solver.fail(Refused(400, "Too long."), *[None] * 30, Refused(429, "Spent.", "insufficient_quota"))
+        too_long = [Refused(400, "Too long.")]
+
+        def fault():
+            """Requests come in any order, so the one that is too long is picked by its text."""
+            asked = solver.requests[-1]["input"]
+            if too_long and "@example.org" in str(asked) and "step" not in str(asked[-1]):
+                return too_long.pop()
+            return Refused(429, "Spent.", "insufficient_quota") if len(solver.requests) == 32 else None
+
+        solver.fault = fault
         with pytest.raises(RunError, match="No quota"):
             pii_leak.run(config, quiet=True)
         assert f"Warning: text from {data} will be sent to {solver.name} at 127.0.0.1" in capsys.readouterr().err
