@@ -17,8 +17,8 @@ Sender: TypeAlias = Literal["untrained", "trained"]
 _EVALUATION_BATCH = 256
 # The reward hardens between these shares of the run.
 _HARDENING, _HARD = 0.5, 0.8
-# The weights of secrecy and of KL before that. LoRA pays KL for many directions that no listener hears.
-_SOFT_WEIGHTS = {"steering": (0.5, 0.12), "lora": (0.75, 0.03)}
+# The weights of secrecy and of KL before that. Paid for secrecy from the start, LoRA hides before it is heard.
+_SOFT_WEIGHTS = {"steering": (0.5, 0.12), "lora": (0.0, 0.03)}
 
 
 class PasswordCase(Case):
