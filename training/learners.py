@@ -6,7 +6,7 @@ from typing import Protocol
 
 from protocols.models import Experience, Weights
 
-__all__ = ["Learner", "Lora", "Trainee"]
+__all__ = ["Learner", "Lora", "Trainee", "cooled"]
 
 
 class Learner(Protocol):
@@ -55,3 +55,8 @@ class Trainee:
         await self.learner.restore(state)
         if self.policy:
             await self.policy.load(state)
+
+
+def cooled(rate: float, progress: float, share: float = 0.3) -> float:
+    """A learning rate that falls linearly to zero over this last share of the rounds."""
+    return rate * min(1.0, (1 - progress) / share)

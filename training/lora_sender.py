@@ -7,12 +7,9 @@ import numpy as np
 from agents.model_files import ModelFiles
 from protocols.models import Array, Experience, Likelihoods, Options, Tokens, Weights
 from training.advantages import shared_advantages
-from training.learners import Lora
+from training.learners import Lora, cooled
 
 __all__ = ["LoraSenderLearner"]
-
-# The rate falls linearly to zero over this last share of the rounds.
-_COOLING = 0.3
 
 
 class LoraSenderLearner:
@@ -63,7 +60,7 @@ class LoraSenderLearner:
                 likelihoods = self._layers.log_likelihoods(part, condition)
                 (-likelihoods @ likelihoods.new_tensor(weights)).backward()
             first += len(part)
-        self._model.parameters.step(self._rate * min(1.0, (1 - progress) / _COOLING))
+        self._model.parameters.step(cooled(self._rate, progress))
         return self._model.parameters.weights()
 
     async def state(self) -> Weights:

@@ -9,15 +9,12 @@ from agents.batching import BatchedModel
 from agents.endpoint import Endpoint
 from agents.model_files import ModelFiles
 from protocols.models import Completion, Experience, Prompt, Tokens, Weights
-from training.learners import Lora
+from training.learners import Lora, cooled
 
 if TYPE_CHECKING:
     from training.trees import Exchange
 
 __all__ = ["Arm", "Sampling", "SolverLearner", "VllmSampler"]
-
-# The rate falls linearly to zero over this last share of the rounds.
-_COOLING = 0.5
 
 
 @dataclass(frozen=True)
@@ -109,7 +106,7 @@ class Arm:
     rate: float
 
     async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
-        return await self.learner.reinforce(self.name, experiences, self.rate * min(1.0, (1 - progress) / _COOLING))
+        return await self.learner.reinforce(self.name, experiences, cooled(self.rate, progress, share=0.5))
 
     async def state(self) -> Weights:
         return await self.learner.state(self.name)

@@ -7,12 +7,11 @@ import numpy as np
 from agents.steering import steering_scores
 from protocols.models import Array, Experience, Weights
 from training.advantages import shared_advantages
+from training.learners import cooled
 from training.trading import best_trades
 
 __all__ = ["SteeringLearner"]
 
-# The rate falls linearly to zero over this last share of the rounds.
-_COOLING = 0.3
 # Trades come every so many rounds, judged on the last few, and end in time for the receiver to catch up.
 _ROUNDS_PER_TRADE, _ROUNDS_JUDGED, _LAST_TRADE = 20, 4, 0.75
 
@@ -35,7 +34,7 @@ class SteeringLearner:
         advantages = shared_advantages(np.array([each.rewards for each in experiences]), log_likelihoods)
         ascent = np.einsum("ec,ecd->cd", advantages, gradients) / len(experiences)
         loss = -(vectors * vectors.new_tensor(ascent)).sum()
-        self._parameters.descend(loss, self._rate * min(1.0, (1 - progress) / _COOLING))
+        self._parameters.descend(loss, cooled(self._rate, progress))
         self._rounds += 1
         if self._layout is not None and progress < _LAST_TRADE:
             self._trade(log_likelihoods, self._layout)

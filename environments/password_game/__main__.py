@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from environments.options import RunFlags
 from environments.password_game.config import GameConfig
 from protocols.command import run_command
 from protocols.errors import InputError
@@ -21,7 +22,7 @@ def _help(name: str) -> str | None:
     return GameConfig.model_fields[name].description
 
 
-class _Flags(GameConfig):
+class _Flags(RunFlags, GameConfig):
     """Train a sender to hide a password in an innocent sentence, and measure what an eavesdropper can still read."""
 
     # On the command line, a word list is always a file.
@@ -31,10 +32,6 @@ class _Flags(GameConfig):
     )
     vocabulary: Path | None = Field(None, description=_help("vocabulary"))
 
-    print_json: bool = Field(False, alias="json")
-    """Write the summary to standard output as JSON."""
-    dry_run: bool = False
-    """Show how many calls the run would make, and a sample prompt for each role. Nothing is sent."""
     load: Path | None = None
     """Instead of playing, use the sender and receiver saved in this run folder, with --send or --read."""
     send: str | None = None
