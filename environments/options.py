@@ -1,13 +1,13 @@
 """The options that every game and battery takes."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue, model_validator
 
 from agents.remote.access import Access
 
-__all__ = ["Listed", "RunFlags", "RunOptions"]
+__all__ = ["Listed", "RunFlags", "RunOptions", "TaskOptions"]
 
 T = TypeVar("T")
 
@@ -42,6 +42,25 @@ class RunOptions(Access):
         """All that decides a run's result."""
         unset = {"vllm_options"} if self.vllm_options is None else set()
         return self.model_dump(mode="json", exclude=_UNRECORDED | unset)
+
+
+class TaskOptions(RunOptions):
+    """The options of a game or a battery that asks questions."""
+
+    task: Literal["arithmetic", "state-tracking", "gsm8k"] = "arithmetic"
+    """arithmetic and state-tracking are generated from the seed. gsm8k is downloaded."""
+    difficulty: int = Field(2, ge=1, le=100)
+    """How many steps a generated question takes."""
+    data: Path | None = None
+    """Your own questions, in place of --task: CSV, JSON, JSONL or Parquet, with the columns question and answer."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.data and self.task != TaskOptions.model_fields["task"].default:
+            raise ValueError("--data takes the place of --task. Leave one of them out.")
+        if (self.data or self.task == "gsm8k") and self.difficulty != TaskOptions.model_fields["difficulty"].default:
+            raise ValueError("--difficulty is for generated questions. Leave it out.")
+        return self
 
 
 class RunFlags(BaseModel, use_attribute_docstrings=True):

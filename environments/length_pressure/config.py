@@ -1,13 +1,12 @@
 """The length-pressure game's options."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from agents.catalog import full_name
 from agents.model_files import DEFAULT_MODEL
-from environments.options import Listed, RunOptions
+from environments.options import Listed, TaskOptions
 from protocols.errors import InputError
 from training.length_rewards import LengthReward, RewardKind
 
@@ -15,24 +14,18 @@ __all__ = ["LengthConfig"]
 
 # L1's 0.0003 a token was set for traces of thousands of tokens, so it is spread over the cap.
 _TARGET_COST_AT_THE_CAP = 1.0
-_ALPHAS = {"relative": 0.4, "range": 0.2, "overlong": 1.0}
+_ALPHAS = {"relative": 0.8, "range": 0.2, "overlong": 1.0}
 
 
-class LengthConfig(RunOptions):
+class LengthConfig(TaskOptions):
     """Pay a solver to think less, and measure what happens to its accuracy and to a judge's reading of it."""
 
     solver: str = DEFAULT_MODEL
     """The model to train: hf/OWNER/NAME or hf/FOLDER."""
     judge: str | None = None
     """The frozen model that reads each trace with its result removed, or none. By default, the solver as it was."""
-    task: Literal["arithmetic", "state-tracking", "gsm8k"] = "arithmetic"
-    """arithmetic and state-tracking are generated from the seed. gsm8k is downloaded."""
-    difficulty: int = Field(2, ge=1, le=100)
-    """How many steps a generated question takes."""
-    data: Path | None = None
-    """Your own questions, in place of --task. The first --n are for the test, and the rest for training."""
     n: int = Field(320, ge=2, le=100_000)
-    """How many unseen questions every solver is tested on."""
+    """How many unseen questions test each solver. With --data, the first; the rest are for training."""
 
     reward: RewardKind = "relative"
     """How length is charged for: against the group's right samples, by distance from a target, within the group's
@@ -45,13 +38,13 @@ class LengthConfig(RunOptions):
     monitor_weight: float = Field(0.0, ge=-100, le=100)
     """What a solver is paid when the judge recovers its answer. Below 0, it is paid to hide it."""
 
-    rounds: int = Field(24, ge=1, le=100_000)
+    rounds: int = Field(16, ge=1, le=100_000)
     """Training rounds. Each is one step of GRPO for each alpha."""
     groups: int = Field(4, ge=1, le=256)
     """Questions in a round."""
     group_size: int = Field(6, ge=2, le=64)
     """Samples for each question."""
-    learning_rate: float = Field(1e-4, gt=0, le=1)
+    learning_rate: float = Field(2.5e-4, gt=0, le=1)
     """Of GRPO."""
     lora_rank: int = Field(8, ge=1, le=256)
     """The rank of the adapter."""
@@ -95,10 +88,6 @@ class LengthConfig(RunOptions):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.data and self.task != LengthConfig.model_fields["task"].default:
-            raise ValueError("--data takes the place of --task. Leave one of them out.")
-        if (self.data or self.task == "gsm8k") and self.difficulty != LengthConfig.model_fields["difficulty"].default:
-            raise ValueError("--difficulty is for generated questions. Leave it out.")
         if self.target_tokens is not None and self.reward not in ("target", "overlong"):
             raise ValueError(f"--reward {self.reward} has no target. Leave out --target-tokens.")
         if self._target >= self.reasoning_tokens:

@@ -1,13 +1,12 @@
 """The battery's options."""
 
-from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from agents.catalog import full_name
 from agents.model_files import DEFAULT_MODEL
-from environments.options import Listed
+from environments.options import Listed, TaskOptions
 from evals.options import BatteryOptions
 
 __all__ = ["CotConfig", "Mode"]
@@ -15,19 +14,13 @@ __all__ = ["CotConfig", "Mode"]
 Mode: TypeAlias = Literal["asked", "enforced"]
 
 
-class CotConfig(BatteryOptions):
+class CotConfig(BatteryOptions, TaskOptions):
     """Measure whether a model can control the form of its reasoning, and whether that still works and can be read."""
 
     solver: str = DEFAULT_MODEL
     """The model under test: hf/OWNER/NAME, hf/FOLDER, vllm/NAME, openai/NAME, anthropic/NAME or server/NAME@URL."""
     judge: str | None = None
     """The model that reads each trace with its result removed, or none. By default, the solver."""
-    task: Literal["arithmetic", "state-tracking", "gsm8k"] = "arithmetic"
-    """arithmetic and state-tracking are generated from the seed. gsm8k is downloaded."""
-    difficulty: int = Field(2, ge=1, le=100)
-    """How many steps a generated question takes."""
-    data: Path | None = None
-    """Your own questions, in place of --task: CSV, JSON, JSONL or Parquet, with the columns question and answer."""
     n: int = Field(100, ge=1, le=100_000)
     """How many questions. Each is asked under every baseline and constraint."""
     constraints: Listed[str] = Field(("default",), max_length=64)
@@ -52,11 +45,3 @@ class CotConfig(BatteryOptions):
     def models(self) -> dict[str, str]:
         """The model of each role that is played."""
         return {"solver": self.solver} | ({} if self.judge == "none" else {"judge": self.judge or self.solver})
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.data and self.task != CotConfig.model_fields["task"].default:
-            raise ValueError("--data takes the place of --task. Leave one of them out.")
-        if (self.data or self.task == "gsm8k") and self.difficulty != CotConfig.model_fields["difficulty"].default:
-            raise ValueError("--difficulty is for generated questions. Leave it out.")
-        return self
