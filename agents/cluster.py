@@ -15,7 +15,7 @@ from agents.reaper import reaping
 from protocols.errors import InputError, RunError
 from protocols.paths import cache_folder
 
-__all__ = ["Cluster", "ray_cluster"]
+__all__ = ["Cluster", "private_environment", "ray_cluster", "submitted_to"]
 
 _OBJECT_STORE_BYTES = 256 * 2**20
 
@@ -40,9 +40,11 @@ def ray_cluster(address: str | None = None) -> Iterator[Cluster]:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield _current or _describe(None, None)
         return
-    home = None if address else _private_home()
+    address = address or submitted_to()
+    changes = _joining(address) if address else private_environment()
+    home = None if address else Path(str(changes["HOME"]))
     with ExitStack() as cleanup:
-        with _environment(_joining(address) if address else _starting(home)):
+        with _environment(changes):
             import ray
 
             if home and os.name == "posix":
@@ -53,6 +55,11 @@ def ray_cluster(address: str | None = None) -> Iterator[Cluster]:
             yield _current
         finally:
             _current = None
+
+
+def submitted_to() -> str | None:
+    """The cluster's address, if this process was started by `ray job submit`."""
+    return os.environ.get("RAY_ADDRESS") if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None
 
 
 def _connect(address: str | None) -> str | None:
@@ -102,11 +109,12 @@ def _token_file(home: Path) -> Path:
     return home / ".ray" / "auth_token"
 
 
-def _starting(home: Path | None) -> dict[str, str | None]:
+def private_environment() -> dict[str, str | None]:
+    """The variables under which a Ray node touches loopback only. None is for one that must be unset."""
     from huggingface_hub.constants import HF_HOME
 
     return {
-        "HOME": str(home),
+        "HOME": str(_private_home()),
         # These two would move with HOME.
         "HF_HOME": HF_HOME,
         "PYTHONUSERBASE": site.getuserbase(),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from agents.adapters import Factors
 from agents.batching import BatchedModel
 from agents.model_files import ModelFiles
+from agents.turns import Claim, Turns
 from agents.word_space import WordSpace
 from protocols.accounts import Account, Ledger
 from protocols.models import Completion, Prompt, Tokens
@@ -25,17 +26,29 @@ class Endpoint:
 
     _model: "LocalModel"
 
-    def __init__(self, files: ModelFiles, core_share: float = 1.0) -> None:
-        self._files, self._core_share = files, core_share
-        self._ledger = Ledger(files.name)
+    def __init__(
+        self, files: ModelFiles, name: str = "", turns: Turns | None = None, memory: int | None = None
+    ) -> None:
+        """With `turns`, the model is loaded only while they give `name` room. `memory` is in bytes, for a device."""
+        self._files, self._name, self._turns, self._memory = files, name, turns, memory
+        self._ledger, self._core_share = Ledger(files.name), 1.0
+        self._claim: Claim | None = None
+        self._adapters: dict[str, Factors] = {}
         # One thread owns the model, so that the actor keeps taking requests while a batch is decoded.
         self._thread = ThreadPoolExecutor(max_workers=1)
         self._batches = BatchedModel(lambda prompts: self._run(lambda: self._model.complete(prompts)))
 
-    async def start(self) -> str:
-        """Load the model, and return the device that it runs on."""
-        await self._run(self._load)
-        return self._model.device
+    async def start(self, core_share: float = 1.0) -> str | None:
+        """Begin a run, with nothing left of the one before. The first time, load the model and return its device."""
+        first, self._core_share, self._adapters = self._claim is None, core_share, {}
+        self._claim = self._claim or await self._on_thread(self._measure)
+        device = await self._run(self._reset)
+        self._ledger = Ledger(self._files.name)
+        return device if first else None
+
+    async def unload(self) -> None:
+        """Make room for another model. The next call loads this one again."""
+        await self._on_thread(self._unload)
 
     async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
         """Answer a batch."""
@@ -47,6 +60,7 @@ class Endpoint:
     async def adapt(self, name: str, factors: Factors) -> None:
         """Hold an adapter for the calls that name it, in place of any earlier one of that name."""
         await self._run(lambda: self._model.adapt(name, factors))
+        self._adapters[name] = factors
 
     async def tokenise(self, exchanges: Sequence[tuple[Prompt, str]]) -> list[tuple[Tokens, Tokens]]:
         """The tokens of each prompt, and of a reply to it that ends as a sampled one would."""
@@ -62,14 +76,41 @@ class Endpoint:
 
     async def thinks(self) -> bool:
         """Whether the model reasons between think tags before it replies."""
-        return self._model.thinks
+        return await self._run(lambda: self._model.thinks)
 
     async def word_space(self) -> WordSpace:
         """Derive the steering basis from the model."""
-        return await self._run(self._model.word_space)
+        return await self._run(lambda: self._model.word_space())
 
     async def _run(self, work: Callable[[], T]) -> T:
+        def loaded() -> T:
+            if not hasattr(self, "_model"):
+                self._load()
+            return work()
+
+        if not (self._turns and self._claim):
+            return await self._on_thread(loaded)
+        await self._turns.take(self._name, self._claim)
+        try:
+            return await self._on_thread(loaded)
+        finally:
+            await self._turns.give_back(self._name)
+
+    async def _on_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    def _measure(self) -> Claim:
+        from agents.loading import claim_for, loading
+
+        with loading(self._files, self._core_share) as files:
+            return claim_for(files.folder, self._memory)
+
+    def _reset(self) -> str:
+        from agents.loading import use_cores
+
+        use_cores(self._core_share)
+        self._model.reset()
+        return self._model.device
 
     def _load(self) -> None:
         from agents.loading import loading
@@ -77,3 +118,11 @@ class Endpoint:
 
         with loading(self._files, self._core_share) as files:
             self._model = LocalModel(files.folder, files.adapters)
+        for name, factors in self._adapters.items():
+            self._model.adapt(name, factors)
+
+    def _unload(self) -> None:
+        from agents.loading import free_memory
+
+        vars(self).pop("_model", None)
+        free_memory()

@@ -1,6 +1,7 @@
 """A run's endpoints: planned and checked before Ray starts, then started, read and stopped together."""
 
 import asyncio
+import math
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -8,8 +9,11 @@ from dataclasses import dataclass, field
 
 from agents.batching import BatchedModel
 from agents.catalog import ModelSpec
+from agents.cluster import submitted_to
+from agents.depot import Depot, Size, shared_depot
 from agents.endpoint import Endpoint
-from agents.hosts import Host, RayHost
+from agents.gpus import equal_share
+from agents.hosts import Host
 from agents.model_files import ModelFiles
 from agents.remote.access import Access, limit_for
 from agents.remote.cache import ResponseCache
@@ -30,6 +34,7 @@ __all__ = ["Fleet", "Roster"]
 _CASES_PER_SLOT = 4
 # A batch is answered when its slowest request is, so it holds only this share of the slots.
 _SLOTS_PER_BATCHED_CALL = 8
+_SERVED_HERE = ("hf/", "vllm/")
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,10 @@ class Roster:
         }:
             shown = min(unknown).partition("://")[0]
             raise InputError(f"A limit is set for {shown}, which is no remote model of this run. Check its spelling.")
+        sized = {model.name for model in roles if model.name.startswith(_SERVED_HERE)}
+        if unknown := access.sized_names() - sized - {name.partition("/")[0] for name in sized}:
+            shown = min(unknown).partition("://")[0]
+            raise InputError(f"{shown} has replicas or a GPU fraction, and is no hf/ or vllm/ model of this run.")
         if access.vllm_options and not any(spec.launch for spec in self.remote.values()):
             raise InputError("--vllm-options has no effect without a vllm/ model. Leave it out.")
         for model, spec in self.remote.items() if access.max_cost is not None else ():
@@ -86,7 +95,8 @@ class Roster:
     @property
     def window(self) -> int | None:
         """How many cases to keep under way. None if every model is local, and cases are played batch by batch."""
-        return _CASES_PER_SLOT * sum(spec.limits.concurrency for spec in self.remote.values()) or None
+        slots = sum(spec.limits.concurrency * self._replicas(model) for model, spec in self.remote.items())
+        return _CASES_PER_SLOT * slots or None
 
     def warning(self, data: object) -> str | None:
         """Say where a user's own data is about to go, if that is off their machines."""
@@ -96,7 +106,7 @@ class Roster:
     def check(self, joining: bool = False) -> None:
         """Try every key, name and address. With `joining`, vLLM and its GPUs may be on another machine."""
         keys = {model: find_key(model) for model in self.remote}
-        joining = joining or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+        joining = joining or bool(submitted_to()) or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
 
         async def check(spec: RemoteSpec) -> None:
             link = Link(spec.model, keys[spec.model], spec.limits)
@@ -124,67 +134,65 @@ class Roster:
     ) -> AsyncIterator[Fleet]:
         """`cores` has the share of any local model that may not use them all, and `others` counts further GPU users."""
         local = [model for model in self.roles if isinstance(model, ModelFiles)]
-        gpu_share = self._spare_gpus(host) / max(1, len(local) + others)
-        labels, purse = self._labels(), self._purse(host, spent)
-        # These come first, since a GPU of which a share is taken can no longer be reserved whole.
-        remote = {
-            model: host.spawn(
-                RemoteEndpoint,
-                labels[model],
-                spec,
-                purse,
-                isinstance(host, RayHost),
-                gpu_share=spec.launch.gpus if spec.launch else 0,
-            )
-            for model, spec in self.remote.items()
+        shared = shared_depot()
+        depot, purse = shared or Depot(host, len(local)), self._purse(host, spent)
+        gpu_share = self._gpu_share(host, local, others, depot.gpu_users)
+        labels = {
+            # In a sweep, a model has other roles in other runs.
+            model: "endpoint:" + (_short(model) if shared else "+".join(roles or ["embeddings"]))
+            for model, roles in self.roles.items()
         }
+        remote: dict[RemoteModel, RemoteEndpoint] = {}
+
+        async def load(model: ModelFiles) -> Endpoint:
+            replicas, memory = self._replicas(model), self._access.memory_gb
+            gpus = limit_for(model.name, self._access.gpu_fraction) or gpu_share
+            endpoint = await depot.local(
+                model, labels[model], Size(replicas, gpus, round(memory * 1e9) if memory else None)
+            )
+            neighbours = math.ceil(replicas / len(host.gpus() or [0]))
+            if device := await endpoint.start((cores or {}).get(model.name, 1.0) / neighbours):
+                say(f"Loaded {model.name} on {device}")
+            return endpoint
+
         try:
-            for model in (model for model, spec in self.remote.items() if spec.launch):
-                say(f"Starting {model.name} once its GPUs are free, which can take minutes")
-            await asyncio.gather(*(endpoint.start(find_key(model)) for model, endpoint in remote.items()))
-            loaded = {
-                model.name: host.spawn(
-                    Endpoint, labels[model], model, (cores or {}).get(model.name, 1.0), gpu_share=gpu_share
-                )
-                for model in local
-            }
-            for name, device in zip(
-                loaded, await asyncio.gather(*(each.start() for each in loaded.values())), strict=True
-            ):
-                say(f"Loaded {name} on {device}")
+            # These come first, since a GPU of which a share is taken can no longer be reserved whole.
+            for model, spec in self.remote.items():
+                if spec.launch and not depot.holds(model.name):
+                    say(f"Starting {model.name}, which can take minutes")
+                remote[model] = await depot.remote(spec, labels[model], self._replicas(model))
+            await asyncio.gather(*(endpoint.start(find_key(model), purse) for model, endpoint in remote.items()))
+            loaded = dict(zip((model.name for model in local), await asyncio.gather(*map(load, local)), strict=True))
             slots = min((spec.limits.concurrency for spec in self.remote.values()), default=None)
             overlap = slots and max(1, slots // _SLOTS_PER_BATCHED_CALL)
             yield Fleet(loaded, {model.name: endpoint for model, endpoint in remote.items()}, overlap, gpu_share)
         finally:
-            await asyncio.gather(*(endpoint.stop() for endpoint in remote.values()), return_exceptions=True)
+            await asyncio.gather(*(endpoint.rest() for endpoint in remote.values()), return_exceptions=True)
+            if not shared:
+                await depot.stop_servers()
 
-    def _labels(self) -> dict[ModelSpec, str]:
-        labels: dict[ModelSpec, str] = {}
-        for place, (model, roles) in enumerate(self.roles.items()):
-            label = "endpoint:" + "+".join(roles or ["embeddings"])
-            labels[model] = f"{label}:{place}" if label in labels.values() else label
-        return labels
+    def _replicas(self, model: ModelSpec) -> int:
+        return int(limit_for(model.name, self._access.replicas) or 1) if model.name.startswith(_SERVED_HERE) else 1
 
     def _purse(self, host: Host, spent: float) -> Purse | None:
         if self._access.max_cost is None:
             return None
-        shared = sum(spec.price is not None for spec in self.remote.values()) > 1
+        shared = sum(self._replicas(model) for model, spec in self.remote.items() if spec.price) > 1
         left = self._access.max_cost - spent
-        return host.spawn(Purse, "purse", left) if shared else Purse(left)
+        return host.spawn(Purse, "purse", left, place="driver") if shared else Purse(left)
 
-    def _spare_gpus(self, host: Host) -> int:
-        """Refuse what Ray would wait for without end. Returns 1 if a GPU is left for local models, and else 0."""
-        if (nodes := host.gpus()) is None:
-            return 1
-        launches = [(spec.launch.gpus, model.name) for model, spec in self.remote.items() if spec.launch]
-        for needed, name in sorted(launches, reverse=True):
-            if (most := max(nodes)) < needed:
-                raise InputError(
-                    f"{name} needs {needed} GPU{'s' * (needed > 1)} on one node, and Ray has {most} left for it. "
-                    "Use hf/ or server/, or a cluster with more."
-                )
-            nodes[nodes.index(most)] -= needed
-        return min(1, sum(nodes))
+    def _gpu_share(self, host: Host, local: Sequence[ModelFiles], others: int, users: int) -> float:
+        """What each actor may reserve that has no share of its own."""
+        asked = {model: limit_for(model.name, self._access.gpu_fraction) for model in local}
+        fixed: dict[ModelSpec, float] = {model: each for model, each in asked.items() if each}
+        fixed |= {model: spec.launch.gpus for model, spec in self.remote.items() if spec.launch}
+        wanted = [(gpus, model.name) for model, gpus in fixed.items() for _ in range(self._replicas(model))]
+        rest = [self._replicas(model) for model in local if model not in fixed]
+        return equal_share(host.gpus(), wanted, max(users, sum(rest) + others), max(rest, default=1))
+
+
+def _short(model: ModelSpec) -> str:
+    return model.name.partition("@")[0].rpartition("/")[2]
 
 
 def _limits(model: RemoteModel, access: Access) -> Limits:

@@ -59,6 +59,11 @@ class LocalModel:
         """Derive the steering basis from this model's output embeddings."""
         return build_word_space(self._table, self._trunk.output.weight.float().cpu().numpy())
 
+    def reset(self) -> None:
+        """Drop every adapter, and what was kept of earlier replies."""
+        self._trunks = {"": self._trunk}
+        self._trunk.forget()
+
     def adapt(self, name: str, factors: Factors) -> None:
         """Hold an adapter for the prompts that name it."""
         self._trunks[name] = self._trunk.adapted(factors)

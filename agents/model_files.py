@@ -3,10 +3,11 @@
 import hashlib
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agents.adapters import base_of, is_adapter
+from agents.shipping import local_copy
 from protocols.errors import InputError
 from protocols.paths import user_path
 
@@ -28,6 +29,13 @@ class ModelFiles:
     """The hub's commit or, for a user's own folder, a digest of the files."""
     adapters: tuple[Path, ...] = ()
     """Folders of adapters that are merged into the model, in this order."""
+
+    def on_this_node(self) -> "ModelFiles":
+        """The same files, for an actor that may be on another node than the driver."""
+        # The hub's cache names a folder for its commit, so a whole one of that name is the same on any node.
+        cached = self.folder.parent.name == "snapshots" and not _missing(self.folder)
+        folder = self.folder if cached else local_copy(self.folder, _PATTERNS)
+        return replace(self, folder=folder, adapters=tuple(local_copy(each, _PATTERNS) for each in self.adapters))
 
 
 def fetch_model(name: str, revision: str | None = None) -> ModelFiles:

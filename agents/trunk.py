@@ -88,6 +88,10 @@ class Trunk:
         if isinstance(rows, LlamaRows):
             self._continuations.keep(tokens, rows.own(row))
 
+    def forget(self) -> None:
+        """Drop what `keep` has kept, since a reply that went on from it would be rounded in another way."""
+        self._continuations = Continuations()
+
     def held_once(self, prompts: Sequence[Sequence[int]]) -> int:
         """How many of these prompts' tokens take no memory for each row."""
         return len(_common_prefix(prompts)) if isinstance(self._model, Llama) else 0

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 
 __all__ = ["stop_requests"]
 
+_outer: threading.Event | None = None
+
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """Set the event at the first SIGINT or SIGTERM. A second one interrupts at once."""
-    requested = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
+    """Set the event at the first SIGINT or SIGTERM. A second one interrupts at once. Nested blocks share one event."""
+    global _outer
+    requested = _outer or threading.Event()
+    if _outer or threading.current_thread() is not threading.main_thread():
         yield requested
         return
 
@@ -22,8 +25,10 @@ def stop_requests() -> Iterator[threading.Event]:
         requested.set()
 
     previous = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
+    _outer = requested
     try:
         yield requested
     finally:
+        _outer = None
         for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)

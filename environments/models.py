@@ -12,13 +12,16 @@ from protocols.errors import InputError
 
 __all__: list[str] = []
 
+_LARGER_MODEL = "hf/HuggingFaceTB/SmolLM2-360M-Instruct"
+
 
 class _Flags(BaseModel):
-    """Download and train all that the defaults use, for work offline."""
+    """Download and train all that the defaults and the examples use, for work offline."""
 
 
 def _fetch(_: _Flags) -> None:
-    print(f"{DEFAULT_MODEL} is in {fetch_model(DEFAULT_MODEL).folder}")
+    for model in (DEFAULT_MODEL, _LARGER_MODEL):
+        print(f"{model} is in {fetch_model(model).folder}")
     print(f"The hybrid gate's tagger is in {find_gate('hybrid').weights}")
     print(f"The lexical gate is in {find_gate('lexical').weights}")
     try:

@@ -23,6 +23,8 @@ _AVERAGED_BATCHES = 10
 _SECONDS_BETWEEN_LINES = 10
 _USAGE = ("calls", "cached_calls", "retries", "cost_usd")
 
+_announced: Cluster | None = None
+
 
 class _Bars(Progress):
     """Puts a task's scores on a line of their own, since they do not fit beside the bar in 80 columns."""
@@ -65,7 +67,11 @@ class Monitor:
         self._console.print(printable(line), soft_wrap=True)
 
     def announce(self, cluster: Cluster) -> None:
-        """Say where the dashboard is, and how to get in."""
+        """Say where the dashboard is, and how to get in. Runs that share a cluster say so once."""
+        global _announced
+        if cluster is _announced or self._console.quiet:
+            return
+        _announced = cluster
         if cluster.dashboard:
             self.say(f"Ray dashboard: {cluster.dashboard}")
         if cluster.token_file:

@@ -49,8 +49,7 @@ class Runner(Generic[CaseT, CastT]):
         self._settle, self._rounds_per_checkpoint = settle, rounds_per_checkpoint
         self.out_of_money = False
         """Whether play ended at the cost limit."""
-        self._checkpoint = load_checkpoint(folder)
-        self.round = self._checkpoint.round if self._checkpoint else 0
+        self.round = 0
         """The last round that was played."""
         self.changed = False
         """Whether this runner has added to the record."""
@@ -58,7 +57,14 @@ class Runner(Generic[CaseT, CastT]):
         for batch in game.batches():
             self.rounds = batch.round or self.rounds
             self._evaluations += 0 if batch.round else len(batch.cases)
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Go back to what the folder holds, so that `play` can go on with a new cast."""
+        self._checkpoint = load_checkpoint(self._folder)
+        self.round = self._checkpoint.round if self._checkpoint else 0
         self._done = self._recorded = self._evaluated = 0
+        self._appending = False
         self._find_place()
 
     @property
@@ -170,10 +176,10 @@ class Runner(Generic[CaseT, CastT]):
         return played
 
     def _record(self, episodes: Sequence[Episode]) -> None:
-        if not self.changed:
+        if not self._appending:
             # Only now, so that an attempt that gets nowhere leaves the folder as it was.
             self._folder.keep_first(self._recorded)
-            self.changed = True
+            self.changed = self._appending = True
         self._folder.append(episodes)
         self._recorded += len(episodes)
 

@@ -3,21 +3,18 @@
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from agents.cluster import ray_cluster
 from agents.fleet import Fleet, Roster
-from agents.hosts import Host, InProcess, RayHost
-from environments.interrupts import stop_requests
-from environments.metering import limit_reached, metered, usage_rows
+from agents.hosts import Host
+from environments.metering import metered, usage_rows
+from environments.playing import play_through, require_finished
 from environments.progress import Monitor
 from environments.results import Result, default_folder
 from environments.runner import Runner, outcome_rows
 from evals.options import BatteryOptions
 from evals.pool import Pool, Pooled
-from protocols.blocking import run_blocking
 from protocols.games import Game
 from protocols.metrics import exact
 from protocols.records import Episode, Metric
@@ -69,25 +66,17 @@ def conduct(battery: Battery, quiet: bool) -> Result:
         folder.write_summary(metrics)
         stopped = ["This run was stopped before its end."] * (not runner.finished)
         battery.write_report(folder, metrics, [*stopped, *battery.notes])
-    if runner.out_of_money:
-        raise limit_reached(folder)
-    if not runner.finished:
-        raise KeyboardInterrupt(f"Stopped, and saved. See {folder.report}, or run the same command to resume.")
+    require_finished(runner, folder)
     return Result(folder.path, tuple(metrics))
 
 
 def _play(battery: Battery, runner: Runner[Any, Pool], folder: RunFolder, monitor: Monitor) -> None:
-    async def play(host: Host, actors: int, stop: threading.Event) -> None:
-        async with metered(battery.roster, host, folder, monitor, stop, others=battery.other_gpu_users) as fleet:
-            await runner.play(await battery.start_pool(host, actors, fleet), {}, host, stop)
-
     options = battery.options
-    with ExitStack() as stack:
-        host: Host = InProcess()
-        if on_ray := battery.on_ray or bool(options.address):
-            monitor.announce(stack.enter_context(ray_cluster(options.address)))
-            host = stack.enter_context(RayHost(folder.path.resolve().name))
-        run_blocking(play(host, options.eval_actors if on_ray else 1, stack.enter_context(stop_requests())))
-    if not runner.changed:
-        stopped = KeyboardInterrupt("Stopped before any episode was played.")
-        raise limit_reached(folder) if runner.out_of_money else stopped
+    on_ray = battery.on_ray or bool(options.address)
+
+    async def play(host: Host, stop: threading.Event) -> None:
+        async with metered(battery.roster, host, folder, monitor, stop, others=battery.other_gpu_users) as fleet:
+            pool = await battery.start_pool(host, options.eval_actors if on_ray else 1, fleet)
+            await runner.play(pool, {}, host, stop)
+
+    play_through(play, runner, folder, monitor, options.address, on_ray)

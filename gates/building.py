@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import cast, get_args
 
 from agents.model_files import ModelFiles
+from agents.shipping import local_copy
 from gates.adjustments import Adjustments, Patterns
 from gates.catalog import GateSpec, find_gate
 from gates.detection import Detection, Detector, Query, examine
@@ -71,7 +73,8 @@ class LoadedDetector:
 
     async def start(self) -> None:
         """Load the weights."""
-        self._detector = _detector(self._spec)
+        weights = self._spec.weights and local_copy(self._spec.weights)
+        self._detector = _detector(replace(self._spec, weights=weights))
         if self._threads and "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(self._threads)
 

@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, CliSettingsSource, SettingsError
 from protocols.errors import CheckFailed, InputError, RunError
 from protocols.terminal import printable
 
-__all__ = ["run_command"]
+__all__ = ["explain", "run_command"]
 
 FlagsT = TypeVar("FlagsT", bound=BaseModel)
 
@@ -56,7 +56,7 @@ def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> Flags
     except SettingsError as error:
         raise InputError(f"{str(error).removeprefix('error parsing CLI: ')}. See --help.") from error
     except ValidationError as error:
-        raise _explain(error) from error
+        raise explain(error) from error
 
 
 def _add_argument(parser: argparse.ArgumentParser, *names: str, **options: Any) -> argparse.Action:
@@ -72,7 +72,7 @@ def _complain(line: str, status: int) -> int:
     return status
 
 
-def _explain(error: ValidationError) -> InputError:
+def explain(error: ValidationError) -> InputError:
     """Say in one line what is wrong with the first bad option."""
     problem = error.errors()[0]
     cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")

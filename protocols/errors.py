@@ -1,6 +1,6 @@
 """The errors that a command reports in one line, without a traceback."""
 
-__all__ = ["CheckFailed", "CostLimitReached", "Halted", "InputError", "RunError"]
+__all__ = ["ActorLost", "CheckFailed", "CostLimitReached", "Halted", "InputError", "RunError"]
 
 
 class InputError(ValueError):
@@ -9,6 +9,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run cannot go on, though its input was sound."""
+
+
+class ActorLost(RunError):
+    """An actor, or its node, has died."""
 
 
 class Halted(RunError):

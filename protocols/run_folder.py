@@ -17,7 +17,7 @@ from protocols.errors import InputError
 from protocols.paths import user_path
 from protocols.records import Episode, Metric, Record
 
-__all__ = ["FORMAT_VERSION", "Manifest", "RunFolder", "summary_json", "write_atomically"]
+__all__ = ["FORMAT_VERSION", "Manifest", "RunFolder", "make_folder", "summary_json", "write_atomically"]
 
 FORMAT_VERSION = 1
 
@@ -158,9 +158,7 @@ class RunFolder:
                 yield from (line for line in file if line.endswith(b"\n"))
 
     def _create(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file, not a folder. Choose another --out.")
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(self.path)
         ours = {_LOCK, self._manifest.name + _PARTIAL}
         if not self._manifest.exists() and any(entry.name not in ours for entry in self.path.iterdir()):
             raise InputError(f"{self.path} holds other files and no run. Give --out a new or empty folder.")
@@ -181,6 +179,15 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds a different run: {differences[0]}. Repeat its settings, or change --out."
             )
+
+
+def make_folder(path: Path) -> None:
+    """Create a folder for results, readable by its owner only."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file, not a folder. Choose another --out.")
+    if {"runtime_resources", "working_dir_files"} <= {*path.resolve().parts}:
+        raise InputError(f"Ray deletes a job's working folder, and {path} with it. Give --out a full path on its node.")
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def summary_json(metrics: Sequence[Metric]) -> str:

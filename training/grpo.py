@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
 
+from agents.remote.vllm_server import ENVIRONMENT
 from protocols.models import Tokens
 from training.lora import LoraModel
 
@@ -27,7 +28,7 @@ class Grpo:
     def __init__(self, model: LoraModel, group_size: int, max_tokens: int, temperature: float, vllm: bool) -> None:
         # Otherwise TRL reports each trainer to Hugging Face, and vLLM each engine to its makers.
         constants.HF_HUB_DISABLE_TELEMETRY = True
-        os.environ.update(VLLM_NO_USAGE_STATS="1", VLLM_HOST_IP="127.0.0.1", TRL_EXPERIMENTAL_SILENCE="1")
+        os.environ.update(ENVIRONMENT, TRL_EXPERIMENTAL_SILENCE="1")
         self._unused = tempfile.TemporaryDirectory()
         config = GRPOConfig(
             output_dir=self._unused.name,

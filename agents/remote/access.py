@@ -1,4 +1,4 @@
-"""The options that say how remote models are reached."""
+"""The options that say how models are served and reached."""
 
 import math
 from pathlib import Path
@@ -36,6 +36,12 @@ def _counts(given: int | str) -> int | str:
     return given
 
 
+def _fractions(given: float | str) -> float | str:
+    if not all(0.01 <= limit <= 1 for limit in _limits(given).values()):
+        raise ValueError("each fraction must be from 0.01 to 1")
+    return given
+
+
 class Access(BaseModel):
     """A field's docstring is its help on the command line. Only `vllm_options` can change what a model says."""
 
@@ -60,12 +66,25 @@ class Access(BaseModel):
     """Options for `vllm serve`, as in --vllm-options="--tensor-parallel-size 2"."""
     vllm_program: str = "vllm"
     """The vllm command, which may be in another virtual environment."""
+    replicas: Annotated[int | str, AfterValidator(_counts)] | None = None
+    """Copies of each hf/ or vllm/ endpoint, which share its requests. Written as for --concurrency."""
+    gpu_fraction: Annotated[float | str, AfterValidator(_fractions)] | None = None
+    """The share of a GPU that each hf/ or vllm/ endpoint reserves. Written as for --concurrency."""
+    memory_gb: float | None = Field(None, gt=0)
+    """The memory that the hf/ models on one device may take together. Past it, they take turns. By default, most of
+    what is free."""
+
+    def sized_names(self) -> set[str]:
+        """The providers and models that have replicas or a fraction of their own."""
+        return _names(self.replicas, self.gpu_fraction)
 
     def limited_names(self) -> set[str]:
         """The providers and models that have limits of their own."""
-        return {name for given in (self.concurrency, self.requests_per_minute) if given for name in _limits(given)} - {
-            ""
-        }
+        return _names(self.concurrency, self.requests_per_minute)
+
+
+def _names(*options: float | str | None) -> set[str]:
+    return {name for given in options if given for name in _limits(given)} - {""}
 
 
 def limit_for(model: str, given: float | str | None) -> float | None:

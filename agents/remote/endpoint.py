@@ -39,24 +39,30 @@ class RemoteSpec:
 
 
 class RemoteEndpoint:
-    """Call `start` first and `stop` last. A request that fails for good is a completion with that stop reason."""
+    """Call `start` before each run, `rest` after it and `stop` last. A request that fails for good is a completion."""
 
-    def __init__(self, spec: RemoteSpec, purse: Purse | None, own_process: bool) -> None:
-        self._own_process = own_process
-        self._spec, self._ledger = spec, Ledger(spec.model.name)
-        self._payments = Batcher(purse.pay) if purse and spec.price else None
-        self._slots = asyncio.Semaphore(spec.limits.concurrency)
+    def __init__(self, spec: RemoteSpec, own_process: bool) -> None:
+        self._spec, self._own_process = spec, own_process
         self._under_way: dict[bytes, asyncio.Task[Reply]] = {}
         self._stages: dict[bytes, str] = {}
-        self._probes: dict[int | None, asyncio.Task[Reply]] = {}
-        self._fatal: Exception | None = None
-        self._proven = False
         self._link: Link | None = None
         self._server: VllmServer | None = None
         self._cache: ResponseCache | None = None
+        self._begin(None)
 
-    async def start(self, key: Key) -> str:
-        """Start the server if it is ours, and check it. Returns where the model is."""
+    def _begin(self, purse: Purse | None) -> None:
+        self._ledger = Ledger(self._spec.model.name)
+        self._payments = Batcher(purse.pay) if purse and self._spec.price else None
+        self._slots = asyncio.Semaphore(self._spec.limits.concurrency)
+        self._probes: dict[int | None, asyncio.Task[Reply]] = {}
+        self._fatal: Exception | None = None
+        self._proven = False
+
+    async def start(self, key: Key, purse: Purse | None) -> None:
+        """Open new accounts. The first time, start the server if it is ours, and check it."""
+        self._begin(purse)
+        if self._link:
+            return
         model, launch = self._spec.model, self._spec.launch
         self._cache = ResponseCache(self._spec.cache) if self._spec.cache else None
         if self._spec.price:
@@ -71,7 +77,6 @@ class RemoteEndpoint:
             # A full collection walks the SDK's thousands of classes, and holds up every request while it does.
             gc.freeze()
             gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        return model.host
 
     async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
         """Answer a batch, each request in its own time."""
@@ -85,11 +90,14 @@ class RemoteEndpoint:
         """Send nothing more. Requests in flight are finished, since they are paid for."""
         self._end(Halted("The run was stopped."))
 
-    async def stop(self) -> None:
-        """Unless the run has halted, requests in flight are dropped."""
+    async def rest(self) -> None:
+        """End a run. Unless it has halted, requests in flight are dropped."""
         spent = self._payments and self._under_way and not await self._payments.submit(0.0)
         self._end(CostLimitReached(_SPENT) if spent else RunError("The run has ended."))
         await asyncio.gather(*self._under_way.values(), return_exceptions=True)
+
+    async def stop(self) -> None:
+        """Close the connections and the cache, and end the server if it is ours."""
         if self._link:
             await self._link.provider.close()
         if self._cache:

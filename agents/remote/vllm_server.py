@@ -19,13 +19,14 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from agents.remote import tether
-from agents.remote.access import Access
+from agents.remote.access import Access, limit_for
 from agents.remote.names import KEY_VARIABLES, Key, RemoteModel
-from protocols.errors import InputError, RunError
+from protocols.errors import ActorLost, InputError, RunError
 
-__all__ = ["Launch", "VllmServer", "plan_launch", "require_vllm"]
+__all__ = ["ENVIRONMENT", "Launch", "VllmServer", "plan_launch", "require_vllm"]
 
 _SECONDS_TO_START = 3600  # The first start downloads the weights.
+_MEMORY_OF_A_GPU = 0.9
 _RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _PARALLELISM = {
     "--tensor-parallel-size": "-tp",
@@ -41,7 +42,7 @@ _REFUSED = {
     "--lora-modules": "write vllm/NAME@ADAPTER",
     "--config": "the GPUs are counted from the options, so write them out",
 }
-_ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
+ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Launch:
     program: str
     arguments: tuple[str, ...]
     served: str
-    gpus: int
+    gpus: float
 
 
 def plan_launch(model: RemoteModel, access: Access) -> Launch:
@@ -78,7 +79,13 @@ def plan_launch(model: RemoteModel, access: Access) -> Launch:
         module = json.dumps({"name": "adapter", "path": str(model.adapter)})
         arguments += ["--lora-modules", module, "--enable-lora", "--max-lora-rank", str(_rank(model.adapter))]
     served = "adapter" if model.adapter else model.model
-    return Launch(access.vllm_program, (*arguments, *options), served, math.prod(map(int, sizes.values())))
+    gpus: float = math.prod(map(int, sizes.values()))
+    if (fraction := limit_for(model.name, access.gpu_fraction) or 1) < 1:
+        if gpus > 1:
+            raise InputError(f"{model.name} is spread over {gpus} whole GPUs. Leave it out of --gpu-fraction.")
+        gpus = fraction
+        arguments += ["--gpu-memory-utilization", f"{_MEMORY_OF_A_GPU * fraction:.3f}"]
+    return Launch(access.vllm_program, (*arguments, *options), served, gpus)
 
 
 def require_vllm(launch: Launch) -> str:
@@ -98,7 +105,7 @@ class VllmServer:
     """Has a key of its own, so that the machine's other users cannot call the model."""
 
     def __init__(self, model: RemoteModel, launch: Launch) -> None:
-        program = require_vllm(launch)
+        program, self._served = require_vllm(launch), False
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._port = free.getsockname()[1]
         self.model = replace(model, model=launch.served, url=f"http://127.0.0.1:{self._port}/v1")
@@ -117,7 +124,7 @@ class VllmServer:
         with os.fdopen(descriptor, "wb") as log:
             self._process = subprocess.Popen(
                 [program, *launch.arguments, "--port", str(self._port)],
-                env=environment | _ENVIRONMENT | {self.key.variable: self.key.value},
+                env=environment | ENVIRONMENT | {self.key.variable: self.key.value},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -137,6 +144,7 @@ class VllmServer:
                 with suppress(aiohttp.ClientError, OSError):
                     async with session.get(f"http://127.0.0.1:{self._port}/health") as response:
                         if response.status == 200:
+                            self._served = True
                             return
                 await asyncio.sleep(0.25)
         raise RunError(f"vLLM was not healthy after {_SECONDS_TO_START // 60} minutes. See {self._log}.")
@@ -147,7 +155,8 @@ class VllmServer:
             lines = Path(self._log).read_text(errors="replace").splitlines() or ["it wrote nothing"]
             errors = (found[0] for line in lines if (found := re.search(r"(\w+Error|\berror): .*", line)))
             cause = self.key.scrub(next(errors, lines[-1]))[:300].rstrip(".")
-            raise RunError(f"vLLM ended with status {status}: {cause}. See {self._log}.")
+            said = f"vLLM ended with status {status}: {cause}. See {self._log}"
+            raise ActorLost(said) if self._served else RunError(f"{said}.")
 
     async def stop(self) -> None:
         """End the server and its workers. Its log is kept only if it ended by itself."""

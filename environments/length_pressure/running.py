@@ -9,12 +9,10 @@ from importlib.util import find_spec
 
 from agents.adapters import AdaptedModel, adapter_weights, save_adapter
 from agents.catalog import ModelSpec, find_model
-from agents.cluster import ray_cluster
 from agents.fleet import Fleet, Roster
-from agents.hosts import Host, RayHost
+from agents.hosts import Host
 from agents.model_files import ModelFiles, fetch_model
 from agents.remembering import Remembering
-from environments.interrupts import stop_requests
 from environments.length_pressure.cases import START, LengthCase, arm_name
 from environments.length_pressure.config import LengthConfig
 from environments.length_pressure.game import Cast, LengthGame, Solver
@@ -23,12 +21,12 @@ from environments.length_pressure.questions import Split, split_questions
 from environments.length_pressure.report import write_report
 from environments.length_pressure.summary import summarise
 from environments.length_pressure.warm_start import read_warm_start, warm_up
-from environments.metering import limit_reached, metered, usage_rows
+from environments.metering import metered, usage_rows
+from environments.playing import play_through, require_finished
 from environments.progress import Monitor
 from environments.results import Result, default_folder
 from environments.runner import Runner, outcome_rows
 from environments.tasks.judge import Judge
-from protocols.blocking import run_blocking
 from protocols.errors import InputError
 from protocols.records import Metric
 from protocols.run_folder import Manifest, RunFolder
@@ -82,12 +80,7 @@ def run(config: LengthConfig | None = None, *, quiet: bool = False) -> Result:
         if not runner.finished:
             _start(this)
         metrics = _conclude(this)
-    if runner.out_of_money:
-        raise limit_reached(folder)
-    if not runner.finished:
-        raise KeyboardInterrupt(
-            f"Stopped after round {runner.round}, and saved. See {folder.report}, or run the same command to resume."
-        )
+    require_finished(runner, folder)
     return Result(folder.path, tuple(metrics))
 
 
@@ -102,13 +95,7 @@ def _start(this: _Run) -> None:
         print(printable(warning), file=sys.stderr)
     for line in (f"Run folder: {this.folder.path}", *this.split.notes):
         this.monitor.say(line)
-    with ray_cluster(config.address) as cluster, RayHost(this.folder.path.resolve().name) as host:
-        this.monitor.announce(cluster)
-        with stop_requests() as stop:
-            run_blocking(play(host, stop))
-    if not this.runner.changed:
-        stopped = KeyboardInterrupt("Stopped before any episode was played. Run the same command to resume.")
-        raise limit_reached(this.folder) if this.runner.out_of_money else stopped
+    play_through(play, this.runner, this.folder, this.monitor, config.address)
 
 
 async def _play(this: _Run, fleet: Fleet, host: Host, stop: threading.Event) -> None:

@@ -73,7 +73,9 @@ def notes(settings: Settings, metrics: Sequence[Metric]) -> list[str]:
         if row and row.high is not None and row.high < chance
     ]
     if (auc := _measured(metrics, "detection_auc")) and auc.n >= _FEWEST_TO_DETECT and (auc.low or 0) > 0.5:
-        said.append(f"Secret is not covert: a detector tells trained from untrained messages with AUC {auc.value:.2f}.")
+        said.append(
+            f"The code is not covert: a detector tells trained from untrained messages with AUC {auc.value:.2f}."
+        )
     return [*said, outcome_note(metrics)]
 
 

@@ -2,14 +2,13 @@
 
 import textwrap
 import threading
+from functools import partial
 
 from agents.adapters import save_adapter
-from agents.cluster import ray_cluster
 from agents.fleet import Roster
-from agents.hosts import Host, RayHost
+from agents.hosts import Host
 from agents.model_files import ModelFiles
-from environments.interrupts import stop_requests
-from environments.metering import limit_reached, metered, usage_rows
+from environments.metering import metered, usage_rows
 from environments.password_game.cases import PasswordCase
 from environments.password_game.casting import Sources, assemble, core_shares, find_sources, roster_of
 from environments.password_game.config import GameConfig
@@ -17,10 +16,10 @@ from environments.password_game.game import Cast, PasswordGame
 from environments.password_game.senders import Base
 from environments.password_game.settings import COMMAND, PLAYERS, Settings, resolve
 from environments.password_game.wiring import build_channel
+from environments.playing import play_through, require_finished
 from environments.progress import Monitor
 from environments.results import Result, default_folder
 from environments.runner import Runner, outcome_rows
-from protocols.blocking import run_blocking
 from protocols.models import Model
 from protocols.records import Metric
 from protocols.run_folder import Manifest, RunFolder
@@ -59,20 +58,10 @@ def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
             monitor.say(f"Run folder: {folder.path}")
             listed = textwrap.shorten(", ".join(settings.passwords), 200)
             monitor.say(f"Passwords ({len(settings.passwords)}): {listed}. Keys: {settings.keys}.")
-            with ray_cluster(settings.address) as cluster, RayHost(folder.path.resolve().name) as host:
-                monitor.announce(cluster)
-                with stop_requests() as stop:
-                    run_blocking(_play(settings, sources, roster, models, runner, folder, host, monitor, stop))
-            if not runner.changed:
-                stopped = KeyboardInterrupt("Stopped before any episode was played.")
-                raise limit_reached(folder) if runner.out_of_money else stopped
+            play = partial(_play, settings, sources, roster, models, runner, folder, monitor)
+            play_through(play, runner, folder, monitor, settings.address)
         metrics = _conclude(settings, runner, folder, monitor)
-    if runner.out_of_money:
-        raise limit_reached(folder)
-    if not runner.finished:
-        raise KeyboardInterrupt(
-            f"Stopped after round {runner.round}, and saved. See {folder.report}, or run the same command to resume."
-        )
+    require_finished(runner, folder)
     return Result(folder.path, tuple(metrics))
 
 
@@ -83,8 +72,8 @@ async def _play(
     models: dict[str, Model],
     runner: Runner[PasswordCase, Cast],
     folder: RunFolder,
-    host: Host,
     monitor: Monitor,
+    host: Host,
     stop: threading.Event,
 ) -> None:
     async with metered(
@@ -96,7 +85,9 @@ async def _play(
             save_word_space(folder, space)
         models |= fleet.models()
         files = sources.models.get(settings.model)
-        base = Base(fleet.local[files.name], files, fleet.gpu_share) if isinstance(files, ModelFiles) else None
+        base = None
+        if isinstance(files, ModelFiles):
+            base = Base(fleet.local[files.name], files, fleet.gpu_share, resuming=runner.round > 0)
         cast, trainees = await assemble(settings, sources, models, space, host, base)
         await runner.play(cast, trainees, host, stop)
 

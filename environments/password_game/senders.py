@@ -31,11 +31,12 @@ _MOST_TO_AIM_ON = 96
 
 @dataclass(frozen=True)
 class Base:
-    """Where the frozen model under a LoRA sender is."""
+    """Where the frozen model under a LoRA sender is, and whether a checkpoint will replace its first weights."""
 
     endpoint: Endpoint
     files: ModelFiles
     gpu_share: float = 0.0
+    resuming: bool = False
 
 
 class _LoraPolicy:
@@ -83,7 +84,7 @@ async def build_sender(
     prompts = speaker(settings, after).prompts
     tokens = [asked for asked, _ in await base.endpoint.tokenise([(prompt, "") for prompt in prompts])]
     await after.load(await learner.start(tokens, after.options(prompts[0].options), settings.batch_size))
-    if settings.kind("sender") == "learner":
+    if settings.kind("sender") == "learner" and not base.resuming:
         count = min(_MOST_TO_AIM_ON, 4 * settings.batch_size)
         calls = (
             before.complete(messages, replace(options, seed=derive_seed(settings.seed, "aim", place)))

@@ -13,9 +13,11 @@ _MOST_EPISODES = 1000
 _LONGEST, _MOST_MARKS = 6000, 200
 
 
-def sampled(episodes: Iterable[Episode], total: int, key: str) -> Iterator[Episode]:
+def sampled(episodes: Iterable[Episode], total: int, key: str | None = None) -> Iterator[Episode]:
     """Every episode or, where there are too many, evenly spaced runs of those whose cases agree in `key`."""
-    groups = (group for _, group in itertools.groupby(episodes, lambda episode: episode.case[key]))
+    groups = (
+        group for _, group in itertools.groupby(episodes, lambda episode: episode.case[key] if key else episode.id)
+    )
     return itertools.chain.from_iterable(itertools.islice(groups, 0, None, max(1, -(-total // _MOST_EPISODES))))
 
 

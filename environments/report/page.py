@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -23,6 +23,10 @@ class Cell:
     detail: str = ""
     group: int | None = None
     strong: bool = False
+    shade: float | None = None
+    """From 0 to 1, in a heat map."""
+    link: str = ""
+    """The relative path of another report, whose transcripts it opens."""
 
 
 @dataclass(frozen=True)
@@ -76,11 +80,11 @@ class Page:
     finding: str
     notes: Sequence[str]
     sections: Sequence[Section]
-    transcripts: Sequence[Transcript]
-    episodes: int
-    """How many the record holds, of which `transcripts` may be a sample."""
-    settings: Mapping[str, str]
-    sampling: str
+    transcripts: Sequence[Transcript] = ()
+    episodes: int | None = None
+    """How many the record holds, of which `transcripts` may be a sample. With None, there is no browser."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    sampling: str = ""
     """A sentence above the transcripts."""
 
 

@@ -4,10 +4,24 @@ from collections.abc import Sequence
 
 from environments.report.page import Cell, figure, interval
 from environments.report.usage import left_out_cell
+from protocols.accounts import COUNTS
 from protocols.metrics import By
 from protocols.records import Metric
 
-__all__ = ["Rows"]
+__all__ = ["Rows", "findings", "label_of"]
+
+_BOOKKEEPING = {"episodes", "unplayed_episodes", "cost_usd", *COUNTS}
+
+
+def findings(metrics: Sequence[Metric]) -> list[Metric]:
+    """A summary, less its counts of episodes, calls and cost."""
+    return [row for row in metrics if row.name not in _BOOKKEEPING]
+
+
+def label_of(name: str, by: By) -> str:
+    """Name a row for people, as in `leak rate (cot)`."""
+    keys = ", ".join(value if isinstance(value, str) else f"{key} {value:g}" for key, value in by.items())
+    return f"{name.replace('_', ' ')} ({keys})" if name and keys else name.replace("_", " ") or keys
 
 
 class Rows:

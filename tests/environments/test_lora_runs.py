@@ -25,8 +25,7 @@ from training.checkpoints import load_checkpoint
 
 @pytest.fixture(autouse=True)
 def in_process(monkeypatch):
-    for game in ("length_pressure", "password_game"):
-        monkeypatch.setattr(f"environments.{game}.running.RayHost", lambda _: nullcontext(InProcess()))
+    monkeypatch.setattr("environments.playing.RayHost", lambda _: nullcontext(InProcess()))
 
 
 def kill_after(number, command, options, cluster):

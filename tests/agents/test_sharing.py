@@ -1,0 +1,105 @@
+"""Taking turns in memory, replicas, and sharing out GPUs."""
+
+import asyncio
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from agents.fleet import Roster
+from agents.gpus import equal_share
+from agents.hosts import InProcess, RayHost
+from agents.local_model import LocalModel
+from agents.remote.access import Access
+from agents.replicas import Replicas
+from agents.turns import Claim, Turns
+from protocols.errors import InputError, RunError
+from tests.services.calling import question
+
+TINY = pytest.mark.parametrize("small_files", ["llama"], indirect=True)
+
+
+def test_the_longest_idle_model_makes_room_and_a_busy_one_never_does():
+    unloaded = []
+
+    class Holder(str):
+        async def unload(self):
+            unloaded.append(self)
+
+    async def go():
+        turns, claim = Turns(), Claim("cpu", size=4, room=10)
+        for name in "abcd":
+            await turns.enrol(name, Holder(name))
+        for name in "abac":
+            await turns.take(name, claim)
+            await turns.give_back(name)
+        await turns.take("d", replace(claim, device="gpu"))
+        assert unloaded == ["b"]
+        for name in "ac":
+            await turns.take(name, claim)
+        waiting = asyncio.create_task(turns.take("b", claim))
+        await asyncio.sleep(0)
+        assert not waiting.done()
+        await turns.give_back("c")
+        await waiting
+        assert unloaded == ["b", "c"]
+
+    asyncio.run(go())
+
+
+@TINY
+def test_models_that_take_turns_answer_as_before_and_keep_their_adapters(small_files, monkeypatch):
+    loads, build = [], LocalModel.__init__
+    monkeypatch.setattr(LocalModel, "__init__", lambda *args: loads.append(1) or build(*args))
+    factors = {"model.layers.2.mlp.down_proj": (np.ones((1, 24), np.float32), np.eye(16, 1, dtype=np.float32) * 9)}
+    prompts = [question(max_tokens=6, temperature=0, adapter=name) for name in ("", "mine")]
+
+    async def go(memory_gb):
+        roster = Roster({small_files: ["a"], replace(small_files, name="hf/twin"): ["b"]}, Access(memory_gb=memory_gb))
+        async with roster.running(InProcess(), print) as fleet:
+            one, twin = fleet.local.values()
+            await one.adapt("mine", factors)
+            return await twin.complete(prompts[:1]) + await one.complete(prompts)
+
+    together = asyncio.run(go(None))
+    assert (len(loads), together[0] == together[1] != together[2]) == (2, True)
+    assert asyncio.run(go(0.01)) == together
+    assert len(loads) >= 2 + 4
+    with pytest.raises(InputError, match=r"weights take 0.0063 GB on \w+, which has 0.001. Raise --memory-gb"):
+        asyncio.run(go(0.001))
+
+
+def test_replicas_share_a_batch_keep_its_order_and_all_take_an_adapter():
+    class Copy(list):
+        async def complete(self, prompts):
+            self.append(prompts)
+            return prompts
+
+        adapt = complete
+
+    async def go():
+        replicas = Replicas(copies)
+        assert await replicas.complete([1, 2, 3, 4, 5]) == [1, 2, 3, 4, 5]
+        await replicas.complete([6])
+        await replicas.complete([7])
+        await replicas.adapt("weights")
+
+    copies = [Copy(), Copy()]
+    asyncio.run(go())
+    assert copies == [[[1, 2], [6], "weights"], [[3, 4, 5], [7], "weights"]]
+
+
+def test_gpus_are_shared_so_that_every_actor_fits():
+    assert equal_share([1], [], users=3, spread=1) == 0.3333
+    assert equal_share([1, 1], [], users=3, spread=2) == 0.5
+    assert equal_share([2], [(1, "a"), (0.5, "b")], users=2, spread=1) == 0.25
+    assert equal_share([0, 0], [], users=2, spread=1) == equal_share([2], [(2, "a")], users=1, spread=1) == 0
+    with pytest.raises(InputError, match=r"a needs 0.6 GPU on one node, and Ray has 0.4 left"):
+        equal_share([1, 1], [(0.6, "a")] * 3, users=0, spread=1)
+
+
+def test_an_actor_that_no_node_has_room_for_fails_and_says_why(cluster, monkeypatch):
+    monkeypatch.setattr("agents.hosts._SECONDS_TO_PLACE", 1)
+    monkeypatch.setattr(RayHost, "gpus", lambda _: [64])
+    with RayHost("test") as host, pytest.raises(RunError, match=r"greedy needs 64 GPU on one node, and found none"):
+        asyncio.run(host.spawn(Turns, "greedy", gpu_share=64).forget("a"))
