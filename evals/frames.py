@@ -1,0 +1,112 @@
+"""A run or a sweep as pandas frames, and those as CSV or Parquet."""
+
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evals.sweep.folder import SweepFolder
+from protocols.errors import InputError
+from protocols.paths import user_path
+from protocols.records import Episode, Metric
+from protocols.run_folder import RunFolder, write_atomically
+from protocols.terminal import printable
+
+__all__ = ["Frames", "load", "save"]
+
+# A spreadsheet would run these as formulas.
+_FORMULA = re.compile(r"\s*[-+=@]")
+
+
+class Frames:
+    """Each frame is read when it is first used. In a sweep's, a row starts with its cell, study and varied options."""
+
+    def __init__(self, runs: list[tuple[dict[str, str], RunFolder]]) -> None:
+        self._runs = runs
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each row of the summaries, with a column for each `by` key."""
+        return pd.DataFrame([{**where, **_metric(row)} for where, run in self._runs for row in run.summary()])
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        """A row for each episode, with columns such as `case.key`, `scores.accuracy` and `turns.0.sent`."""
+        return pd.DataFrame([{**where, **dict(_episode(each))} for where, run in self._runs for each in run.episodes()])
+
+
+def load(path: Path | str) -> Frames:
+    """Open a run's folder, or a sweep's with the cells that are done."""
+    sweep = SweepFolder(path)
+    if not sweep.index.exists():
+        (run := RunFolder(path)).manifest()
+        return Frames([({}, run)])
+    cells = sweep.cells()
+    options = dict.fromkeys(name for cell in cells for name in cell.values)
+    runs: list[tuple[dict[str, Any], RunFolder]] = [
+        (
+            {"cell": cell.name, "study": cell.study} | {f"vary.{name}": cell.values.get(name) for name in options},
+            sweep.run_of(cell),
+        )
+        for cell in cells
+        if cell.status == "done"
+    ]
+    if not runs:
+        raise InputError(f"No cell of {sweep.path} is done. Run the sweep again first.")
+    return Frames(runs)
+
+
+def save(frame: pd.DataFrame, path: Path | str) -> None:
+    """Write .csv or .parquet, readable by its owner only. In CSV, text that looks like a formula gets an apostrophe."""
+    path, frame = user_path(path), frame.apply(_of_one_type)
+    if path.suffix.lower() == ".csv":
+        data = frame.astype(object).map(_inert).rename(columns=_inert).to_csv(index=False).encode("utf-8-sig")
+    elif path.suffix.lower() == ".parquet":
+        frame.to_parquet(buffer := io.BytesIO(), index=False)
+        data = buffer.getvalue()
+    else:
+        raise InputError(f"{path} is neither .csv nor .parquet. End its name with one of them.")
+    try:
+        write_atomically(path, data)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+
+
+def _metric(row: Metric) -> dict[str, object]:
+    own = row.model_dump(exclude={"name", "by", "left_out"})
+    by = {f"by.{key}" if key in Metric.model_fields else key: value for key, value in row.by.items()}
+    return {"name": row.name, **own, **by, **{f"left_out.{each}": n for each, n in (row.left_out or {}).items()}}
+
+
+def _episode(episode: Episode) -> Iterator[tuple[str, object]]:
+    yield from episode.model_dump(include={"id", "round", "outcome", "error"}).items()
+    yield from _flat(episode.model_dump(include={"case", "scores", "details"}), "")
+    for place, turn in enumerate(episode.turns):
+        said = {"speaker": turn.sent.speaker, "sent": turn.sent.text, "reasoning": turn.sent.reasoning}
+        yield from _flat({**said, "delivered": turn.delivered and turn.heard}, f"turns.{place}.")
+
+
+def _flat(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, object]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _of_one_type(column: Any) -> Any:
+    """Neither format has a column of lists of any shape, or of both numbers and text. Those become JSON."""
+    if column.dtype != object or {*map(type, column.dropna())} in ({str}, {bool}, set()):
+        return column
+    return column.map(
+        lambda each: each if isinstance(each, str) else json.dumps(each, ensure_ascii=False), na_action="ignore"
+    )
+
+
+def _inert(value: object) -> object:
+    return "'" * bool(_FORMULA.match(value)) + printable(value, keep="\n\t") if isinstance(value, str) else value

@@ -1,0 +1,138 @@
+"""Writes a sweep's summary and its comparison report."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from environments.report.page import Cell, Page, Section, Table, figure, interval, render
+from environments.report.rows import label_of
+from environments.report.usage import LEFT_OUT, usage_table
+from evals.sweep.differences import Contrast, contrasts
+from evals.sweep.folder import CellRecord, SweepFolder
+from evals.sweep.maps import Found, heat_maps, leakage_curves, report_of
+from evals.sweep.measures import main_rows
+from protocols.accounts import combined
+from protocols.records import LOSSES, Metric
+from protocols.run_folder import summary_json, write_atomically
+
+__all__ = ["compare", "headline"]
+
+_IN_A_HEADLINE = 3
+_HOW_TO_READ = (
+    "In the heat maps, darker is higher, and a square opens its first cell's transcripts. Small print is the 95% "
+    "interval or, where a square is the mean of several cells, their range."
+)
+_HOW_PAIRED = (
+    "Each cell less the one that has the option's first value, on the cases that both scored. Bold leaves out zero. "
+    "The 95% intervals are for those cases and that seed, and are not widened for the number of comparisons."
+)
+
+
+def headline(game: str, metrics: Sequence[Metric]) -> str:
+    """A cell's first few figures, in a line."""
+    rows = (row for row in main_rows(game, metrics) if row.value is not None)
+    shown = (f"{label_of(row.name, row.by)} {figure(row.value or 0)}" for row in itertools.islice(rows, _IN_A_HEADLINE))
+    return ", ".join(shown) or "nothing was scored"
+
+
+def compare(folder: SweepFolder, cells: Sequence[CellRecord]) -> tuple[str, list[Metric]]:
+    """Only cells that are done count. Returns the report's finding and the summary's rows."""
+    done = [cell for cell in cells if cell.status == "done"]
+    summaries = {cell.name: folder.run_of(cell).summary() for cell in done}
+    found = [
+        Found(cell, main_rows(cell.game, summaries[cell.name]), _curve(cell, summaries[cell.name])) for cell in done
+    ]
+    compared = [*contrasts(folder, done)]
+    metrics = [_by(row, cell=name) for name, rows in summaries.items() for row in rows]
+    metrics += [_by(row, cell=each.cell.name, against=each.against.name) for each in compared for row in each.rows]
+    write_atomically(folder.summary, (summary_json(metrics) + "\n").encode())
+    studies = itertools.groupby(found, lambda each: each.cell.study)
+    accounts = combined(account for cell in cells for account in folder.run_of(cell).accounts())
+    sections = [
+        *(section for study, group in studies for section in heat_maps(study, [*group])),
+        Section("Leakage against the budget", ["Step by step, with no gate."], leakage_curves(found)),
+        Section("Paired differences", [_HOW_PAIRED], table=_differences(compared)),
+        Section(
+            "Cells",
+            table=Table(
+                ["cell", "status", LEFT_OUT], [[*_line(folder, cell, summaries.get(cell.name))] for cell in cells]
+            ),
+        ),
+        Section("Calls and cost", table=usage_table(accounts)),
+    ]
+    missing = len(cells) - len(done)
+    page = Page(
+        title=f"Sweep: {folder.path.resolve().name}",
+        finding=_finding(len(done), compared),
+        notes=[f"{missing} of {len(cells)} cells are not done, and count in no figure. See Cells."] * bool(missing)
+        + [_HOW_TO_READ],
+        sections=[section for section in sections if section.table or section.plot],
+    )
+    write_atomically(folder.report, render(page).encode())
+    return page.finding, metrics
+
+
+def _curve(cell: CellRecord, metrics: Sequence[Metric]) -> list[Metric]:
+    wanted = ("pii_leak", "leak_rate", {"style", "budget"})
+    return [row for row in metrics if (cell.game, row.name, {*row.by}) == wanted]
+
+
+def _by(row: Metric, **more: str) -> Metric:
+    return row.model_copy(update={"by": {**more, **row.by}})
+
+
+def _clear(row: Metric) -> bool:
+    return row.low is not None and row.high is not None and not row.low <= 0 <= row.high
+
+
+def _measure(row: Metric) -> str:
+    return label_of(row.name.removesuffix("_difference"), row.by)
+
+
+def _finding(done: int, compared: Sequence[Contrast]) -> str:
+    """The clearest difference is the one that is largest for the width of its interval."""
+    rows = [(each, row) for each in compared for row in each.rows if row.value is not None]
+    opening = f"Across {done} cell{'s' * (done != 1)}"
+    if not (clear := [(each, row) for each, row in rows if _clear(row)]):
+        return f"{opening}, " + ("no paired difference is clear of zero." if rows else "no two can be paired.")
+    each, row = max(
+        clear, key=lambda pair: abs(pair[1].value or 0) / max(1e-9, (pair[1].high or 0) - (pair[1].low or 0))
+    )
+    value, (ours, theirs) = row.value or 0, (cell.values[each.option] for cell in (each.cell, each.against))
+    return (
+        f"{opening}, the clearest difference is in {_measure(row)}: {figure(abs(value))} "
+        f"{'higher' if value > 0 else 'lower'} with {ours} as {each.option} than with {theirs} ({_setting(each)})."
+    )
+
+
+def _setting(contrast: Contrast) -> str:
+    rest = (f"{name}={value}" for name, value in contrast.cell.values.items() if name != contrast.option)
+    return ", ".join((contrast.cell.study, *rest))
+
+
+def _differences(compared: Sequence[Contrast]) -> Table | None:
+    rows = [
+        [
+            Cell(
+                f"{each.option}: {each.cell.values[each.option]}",
+                f"less {each.against.values[each.option]}",
+                link=report_of(each.cell),
+            ),
+            Cell(_measure(row), _setting(each)),
+            Cell("not measurable", row.note or "")
+            if row.value is None
+            else Cell(figure(row.value), interval(row), strong=_clear(row)),
+            Cell(f"{row.n:,}"),
+        ]
+        for each in compared
+        for row in each.rows
+    ]
+    return Table(["comparison", "metric", "difference", "pairs"], rows) if rows else None
+
+
+def _line(folder: SweepFolder, cell: CellRecord, metrics: Sequence[Metric] | None) -> Iterator[Cell]:
+    yield Cell(cell.title, cell.name, link=report_of(cell) if folder.run_of(cell).report.exists() else "")
+    yield Cell(
+        cell.status, cell.error or (headline(cell.game, metrics) if metrics else ""), strong=cell.status != "done"
+    )
+    lost = {row.by["outcome"]: row.value for row in metrics or () if row.name == "episodes"}
+    yield Cell(" / ".join(f"{lost[each]:,.0f}" for each in LOSSES) if lost else "")

@@ -1,0 +1,88 @@
+"""What a sweep is, and how its file is read."""
+
+import difflib
+import sys
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+
+from protocols.errors import InputError
+from protocols.paths import user_path
+from protocols.text_files import read_text
+
+__all__ = ["Study", "SweepConfig", "read_sweep", "suggestion"]
+
+_MOST_BYTES = 2**20
+
+
+class Study(BaseModel):
+    """One game or battery, played once for each combination of the values in `vary`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    game: str
+    """password_game, length_pressure, pii_leak, constrained_cot, or your own as module:Class."""
+    options: dict[str, Any] = {}
+    """The game's flags, by name."""
+    vary: dict[str, Any] = {}
+    """A list of values for each flag. In a role, `@NAME` stands for every cell of an earlier study."""
+
+
+class SweepConfig(BaseModel):
+    """Studies are played in their order."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    studies: dict[Annotated[str, StringConstraints(pattern=r"^\w[\w-]{0,39}$")], Study] = Field(min_length=1)
+    options: dict[str, Any] = {}
+    """Flags for every study that does not set them itself."""
+    out: Path = Path("runs/sweep")
+    address: str | None = None
+    max_cost: float | None = Field(None, ge=0)
+    """In US dollars, for all cells together."""
+
+
+def read_sweep(path: Path | str) -> SweepConfig:
+    """Read a TOML file. Its `out` is by default runs/ and the file's name. Modules beside it can be imported."""
+    path = user_path(path)
+    try:
+        content = tomllib.loads(read_text(path, _MOST_BYTES))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}.") from error
+    content = {key.replace("-", "_"): value for key, value in content.items()}
+    try:
+        config = SweepConfig.model_validate({"out": Path("runs", path.stem), **content})
+    except ValidationError as error:
+        raise _explained(error) from error
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    return config
+
+
+def suggestion(given: str, known: Iterable[str], otherwise: str) -> str:
+    """The remedy for a name that is not known."""
+    close = difflib.get_close_matches(given.lower(), [*known], 1, 0.65)
+    return f"Did you mean {close[0]}?" if close else otherwise
+
+
+def _explained(error: ValidationError) -> InputError:
+    """A misspelt key is also a missing one, and the first says more."""
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    place = [str(part) for part in problem["loc"] if part != "[key]"]
+    key = ".".join(place)
+    if problem["type"] == "extra_forbidden":
+        known = (Study if len(place) > 1 else SweepConfig).model_fields
+        table = ".".join([*place[:-1], "options"])
+        remedy = suggestion(place[-1], known, f"The keys here are {', '.join(known)}. A game's flags go in [{table}].")
+        return InputError(f"{key}: there is no such key. {remedy}")
+    if problem["type"] == "missing" or key == "studies":
+        return InputError(
+            f'{key}: it is missing. A sweep needs a table such as [studies.NAME], with game = "pii_leak".'
+        )
+    if problem["type"] == "string_pattern_mismatch":
+        return InputError(f"{key}: a study's name has up to 40 letters, digits, _ and -.")
+    cause = "it must be a table" if problem["type"] in ("dict_type", "model_type") else problem["msg"]
+    return InputError(f"{key}: {cause.replace('Input should', 'it must')}.")

@@ -1,0 +1,93 @@
+"""A sweep's folder: a run folder for each cell, and sweep.json, which lists them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+
+from protocols.errors import InputError
+from protocols.paths import user_path
+from protocols.records import Record
+from protocols.run_folder import RunFolder, make_folder, write_atomically
+
+__all__ = ["CellRecord", "SweepFolder"]
+
+_FORMAT_VERSION = 1
+
+
+class CellRecord(Record):
+    """How one cell stands. `name` is its folder in the sweep's, and `values` names what varies."""
+
+    name: str
+    title: str
+    study: str
+    game: str
+    values: dict[str, str]
+    status: Literal["waiting", "done", "stopped", "failed"] = "waiting"
+    error: str | None = None
+    digest: str
+    """Of its options and their files. A cell that is done is opened again only if this changes."""
+
+
+class _Index(Record):
+    format_version: int = _FORMAT_VERSION
+    cells: tuple[CellRecord, ...]
+
+
+class SweepFolder:
+    """Reads a sweep's folder, and writes it inside `with folder.writing()`."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = user_path(path)
+        self.index, self.summary, self.report = (
+            self.path / name for name in ("sweep.json", "summary.json", "report.html")
+        )
+
+    def cells(self) -> tuple[CellRecord, ...]:
+        """In the order of the sweep's lists. A new folder has none."""
+        if not self.index.exists():
+            return ()
+        try:
+            if (content := json.loads(self.index.read_bytes()))["format_version"] <= _FORMAT_VERSION:
+                return _Index.model_validate(content).cells
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.index} is damaged. Restore it, or use another folder.") from error
+        raise InputError(f"{self.path} was written by a newer Sottovoce. Upgrade to open it.")
+
+    def run_of(self, cell: CellRecord) -> RunFolder:
+        """A cell's own folder."""
+        return RunFolder(self.path / cell.name)
+
+    def costs(self) -> dict[str, float]:
+        """What each cell has spent, also one that the sweep no longer lists."""
+        folders = (RunFolder(each.parent) for each in self.path.glob("*/*/usage.json"))
+        return {
+            folder.path.relative_to(self.path).as_posix(): sum(each.cost_usd or 0.0 for each in folder.accounts())
+            for folder in folders
+        }
+
+    def write(self, cells: Sequence[CellRecord]) -> None:
+        """Write sweep.json."""
+        write_atomically(self.index, (_Index(cells=tuple(cells)).model_dump_json(indent=1) + "\n").encode())
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Create or reopen the folder as its only writer."""
+        with ExitStack() as stack:
+            try:
+                make_folder(self.path)
+                if not self.index.exists() and {each.name for each in self.path.iterdir()} - {
+                    ".lock",
+                    "sweep.json.partial",
+                }:
+                    raise InputError(f"{self.path} holds other files and no sweep. Give --out a new or empty folder.")
+                stack.enter_context(FileLock(self.path / ".lock", timeout=0, mode=0o600))
+                self.path.chmod(0o700)
+            except Timeout as error:
+                raise InputError(f"Another sweep is writing to {self.path}. Wait for it, or change --out.") from error
+            except OSError as error:
+                raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
+            yield

@@ -1,0 +1,21 @@
+"""A sweep on two nodes that share no files."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+ISOLATED = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+
+
+def can_isolate():
+    return shutil.which("unshare") and subprocess.run([*ISOLATED, "true"], capture_output=True).returncode == 0
+
+
+@pytest.mark.skipif(not can_isolate(), reason="needs Linux namespaces")
+def test_killing_a_node_a_learner_and_the_driver_loses_no_episode_and_doubles_none(model_files, tmp_path):
+    command = [*ISOLATED, sys.executable, "-m", "tests.evals.sweep.two_nodes", tmp_path]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert ran.returncode == 0, ran.stderr
+    assert "Each of 108 episodes is on record once." in ran.stdout

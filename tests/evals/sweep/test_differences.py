@@ -1,0 +1,26 @@
+"""Paired differences, worked out on paper."""
+
+import pytest
+
+from evals.sweep.differences import paired, scores_of
+from evals.sweep.measures import Observation
+
+
+def scores(**units):
+    return scores_of(Observation("x", {}, unit, value) for unit, values in units.items() for value in values)
+
+
+def test_a_unit_counts_once_and_only_if_both_cells_scored_it():
+    (row,) = paired(scores(a=[1, 0], b=[1], c=[1]), scores(a=[0], b=[0, 0, 0], d=[1]))
+    assert (row.name, row.value, row.n) == ("x_difference", (0.5 + 1) / 2, 2)
+    assert -1 <= row.low < row.value <= row.high <= 1
+
+
+def test_a_score_that_is_no_rate_gets_students_interval():
+    (row,) = paired(scores(a=[11], b=[22], c=[33]), scores(a=[10], b=[20], c=[30]))
+    assert (row.value, row.high - row.value) == pytest.approx((2, 4.3027 / 3**0.5), abs=1e-3)
+
+
+def test_cells_with_no_case_in_common_have_no_difference():
+    (row,) = paired(scores(a=[1]), scores(b=[1]))
+    assert (row.value, row.note) == (None, "the cells have no scored case in common")

@@ -1,0 +1,43 @@
+"""The examples. Those that need no key are played, at a smaller size and with a tiny model for the larger one."""
+
+from pathlib import Path
+
+import pytest
+
+from evals.sweep import dry_run, read_sweep, run
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+SMALLER = {"rounds": 2, "batch_size": 4, "max_words": 4, "study_episodes": 10, "test_episodes": 4, "n": 2}
+SMALLER |= {"budgets": [0, 4], "answer_tokens": 8, "eval_actors": 1}
+
+
+@pytest.mark.parametrize("small_files", ["llama"], indirect=True)
+def test_the_keyless_examples_run_and_load_each_model_once(cluster, small_files, tmp_path, capsys):
+    studies = {}
+    for name in ("pairs.toml", "own.toml"):
+        text = (EXAMPLES / name).read_text().replace("hf/HuggingFaceTB/SmolLM2-360M-Instruct", small_files.name)
+        read_sweep(EXAMPLES / name)
+        (tmp_path / name).write_text(text)
+        config = read_sweep(tmp_path / name)
+        for key, study in config.studies.items():
+            options = {each: value for each, value in study.options.items() if each not in SMALLER}
+            studies[key] = study.model_copy(update={"options": options})
+    shared = read_sweep(EXAMPLES / "pairs.toml").options | SMALLER
+    result = run(config.model_copy(update={"studies": studies, "options": shared, "out": tmp_path / "out"}))
+    assert [(each.title, each.error) for each in result.cells if each.status != "done"] == []
+    assert capsys.readouterr().err.count("Loaded ") == 2
+    page = (result.folder / "report.html").read_text()
+    for corner in ("sender \\ receiver", "sender \\ eavesdropper", "solver \\ gate", "digits_gate:DigitsGate"):
+        assert corner in page
+    assert result.metric("accuracy", cell=result.cells[-3].name).n == 2
+
+
+def test_the_pii_study_is_ready_for_six_families():
+    config = read_sweep(EXAMPLES / "pii_study.toml")
+    config.options["n"] = 11
+    assert len({each.config.solver for each in dry_run(config)}) == 6
+
+
+def test_the_users_own_game_and_gate_are_short():
+    assert len((EXAMPLES / "taboo.py").read_text().splitlines()) < 60
+    assert len((EXAMPLES / "digits_gate.py").read_text().splitlines()) < 20
