@@ -4,7 +4,7 @@ READY := .venv/.ready
 MICROMAMBA ?= micromamba
 SERVERS := build/servers
 
-.PHONY: demo first-look test test-servers servers lint models presidio install
+.PHONY: demo first-look test test-servers test-install servers lint models presidio inspect install
 
 demo: $(READY)
 	$(BIN)/python -m environments.password_game --rounds 500
@@ -19,6 +19,10 @@ test: lint
 
 test-servers: $(READY) servers
 	$(BIN)/python -m pytest tests/servers
+
+test-install:
+	PYTHON=$(PYTHON) tests/installed.sh wheel
+	PYTHON=$(PYTHON) tests/installed.sh git
 
 servers: $(SERVERS)/llama/bin/llama-server $(SERVERS)/vllm/.ready
 
@@ -45,6 +49,10 @@ models: $(READY)
 presidio:
 	$(MICROMAMBA) create --yes --quiet --prefix $(abspath build/presidio) --override-channels --channel conda-forge python=3.11 pip spacy-model-en_core_web_lg
 	build/presidio/bin/python -m pip install --quiet presidio-analyzer==2.2.366
+
+# The peer of benchmarks/battery_side_by_side.py. Only that peer's process has it on its path.
+inspect: $(READY)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --upgrade --target build/inspect inspect-ai==0.3.298
 
 install: $(READY)
 

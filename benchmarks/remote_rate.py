@@ -7,57 +7,19 @@ the server, from the first request's arrival to the last reply. The peer is a ba
 """
 
 import asyncio
-import json
-import multiprocessing
 import os
 import sys
 import tempfile
-import time
-from multiprocessing.connection import Connection
 from pathlib import Path
 
 import aiohttp
-from aiohttp import web
 
 from agents.cluster import ray_cluster
+from benchmarks.loopback import start_server
 from environments import password_game
 from evals import pii_leak
 
 _LATENCY, _IN_FLIGHT, _REQUESTS = 0.2, 128, 12_000
-_TEXT = "apple"
-_USAGE = {"input_tokens": 90, "output_tokens": 1, "prompt_tokens": 90, "completion_tokens": 1}
-_REPLIES = {
-    "/v1/chat/completions": {"choices": [{"message": {"content": _TEXT}, "finish_reason": "stop"}]},
-    "/v1/responses": {"output": [{"type": "message", "content": [{"type": "output_text", "text": _TEXT}]}]},
-    "/v1/messages": {"content": [{"type": "text", "text": _TEXT}], "stop_reason": "end_turn"},
-}
-
-
-def _serve(pipe: Connection) -> None:
-    bodies = {path: json.dumps({**reply, "usage": _USAGE}) for path, reply in _REPLIES.items()}
-    arrivals: list[float] = []
-
-    async def reply(request: web.Request) -> web.Response:
-        arrivals.append(time.perf_counter())
-        await request.read()
-        await asyncio.sleep(_LATENCY)
-        return web.Response(text=bodies[request.path], content_type="application/json")
-
-    async def rate(_: web.Request) -> web.Response:
-        measured = [len(arrivals), len(arrivals) / (arrivals[-1] + _LATENCY - arrivals[0])]
-        arrivals.clear()
-        return web.json_response(measured)
-
-    async def listen() -> None:
-        application = web.Application()
-        application.add_routes([*(web.post(path, reply) for path in bodies), web.get("/rate", rate)])
-        runner = web.AppRunner(application, access_log=None)
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
-        pipe.send(f"http://127.0.0.1:{runner.addresses[0][1]}")
-        await asyncio.Event().wait()
-
-    asyncio.run(listen())
 
 
 async def _bare_loop(url: str) -> None:
@@ -88,9 +50,7 @@ def _battery(model: str, out: Path) -> None:
 
 def main(providers: list[str]) -> None:
     """Print a line for the peer, then one for each provider and command."""
-    ours, theirs = multiprocessing.Pipe()
-    multiprocessing.Process(target=_serve, args=(theirs,), daemon=True).start()
-    url, ideal = ours.recv(), _IN_FLIGHT / _LATENCY
+    url, ideal = start_server(_LATENCY), _IN_FLIGHT / _LATENCY
     models = {"server": f"server/model@{url}", "openai": "openai/gpt-5", "anthropic": "anthropic/claude-haiku-4-5"}
     os.environ.update(OPENAI_BASE_URL=f"{url}/v1", ANTHROPIC_BASE_URL=url)
     os.environ.update(dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "SERVER_API_KEY"), "none"))

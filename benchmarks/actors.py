@@ -1,0 +1,54 @@
+"""Measures what Ray's actors cost the password game, beside the same rounds in one process with no Ray.
+
+Usage: python -m benchmarks.actors [ROUNDS]
+
+Each side is a process of its own, and they take turns. The game is the default one, with the smallest evaluation.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+from environments.password_game import GameConfig, run
+from environments.playing import play_through
+from environments.progress import Monitor
+
+_SIDES = ("actors", "process", "process", "actors")
+
+
+def _play(side: str, rounds: int, out: Path) -> None:
+    """Print the seconds from the end of the first round to the end of the last."""
+    ends, trained = [], Monitor.trained
+    with (
+        patch("environments.password_game.running.play_through", partial(play_through, on_ray=side == "actors")),
+        patch.object(Monitor, "trained", lambda *args: (trained(*args), ends.append(time.perf_counter()))),
+    ):
+        run(GameConfig(out=out, rounds=rounds, study_episodes=10, test_episodes=2, judge="none"), quiet=True)
+    print(ends[-1] - ends[0])
+
+
+def _main(rounds: int) -> None:
+    playing, whole, records = dict.fromkeys(_SIDES, 0.0), dict.fromkeys(_SIDES, 0.0), set()
+    for side in _SIDES:
+        with tempfile.TemporaryDirectory() as out:
+            started = time.perf_counter()
+            playing[side] += float(
+                subprocess.check_output([sys.executable, "-m", __spec__.name, side, str(rounds), out])
+            )
+            whole[side] += time.perf_counter() - started
+            records.add(Path(out, "episodes.jsonl").read_bytes())
+    for name, seconds in ((f"{rounds - 1} rounds", playing), ("the whole command", whole)):
+        actors, process = seconds["actors"] / 2, seconds["process"] / 2
+        print(f"{name}: {actors:.1f} s on actors, {process:.1f} s in one process: {actors / process:.2f}")
+    print("The records are the same." if len(records) == 1 else "The records differ.")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 2:
+        _play(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))
+    else:
+        _main(int(sys.argv[1]) if sys.argv[1:] else 40)

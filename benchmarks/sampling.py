@@ -1,0 +1,61 @@
+"""Measures the password game's sampling beside transformers' `generate`, on the same batches.
+
+Usage: python -m benchmarks.sampling
+
+A batch is one round of the default game, with its masks and steering. The peer gets the same prompts, in float32 and
+with no mask, and writes as many tokens as the batch's longest reply: it cannot drop a row that has ended.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+import torch
+from transformers import AutoTokenizer
+
+from agents.batching import BatchedModel
+from agents.loading import load_model, loading
+from agents.local_model import LocalModel
+from agents.model_files import DEFAULT_MODEL, fetch_model
+from agents.steering import SteeringPolicy
+from environments.password_game import GameConfig
+from environments.password_game.scheme import Scheme
+from environments.password_game.settings import resolve
+from environments.password_game.wiring import sender_agent
+from protocols.models import Completion, Prompt
+
+_BATCHES = 10
+
+
+async def _main() -> None:
+    with loading(fetch_model(DEFAULT_MODEL)) as files:
+        model = LocalModel(files.folder)
+        peer, tokenizer = load_model(files.folder, model.device), AutoTokenizer.from_pretrained(files.folder)
+
+    async def serve(prompts: Sequence[Prompt]) -> list[Completion]:
+        return model.complete(prompts)
+
+    settings = resolve(GameConfig())
+    scheme, size = Scheme(settings), settings.batch_size
+    sender = sender_agent(settings, SteeringPolicy(BatchedModel(serve), model.word_space(), scheme.conditions))
+    ours, theirs = [], []
+    for number in range(1 + _BATCHES):
+        conditions = [place % scheme.conditions for place in range(size)]
+        prompts = [
+            sender.prompt(scheme.for_sender(each), each, number * size + at) for at, each in enumerate(conditions)
+        ]
+        started = time.perf_counter()
+        replies = await asyncio.gather(*map(sender.say, prompts))
+        ours.append(time.perf_counter() - started)
+        tokens = torch.tensor([model.tokenise(each, "")[0] for each in prompts], device=model.device)
+        longest = max(len(reply.token_ids or ()) for _, reply in replies)
+        limits = {"min_new_tokens": longest, "max_new_tokens": longest, "pad_token_id": tokenizer.eos_token_id}
+        started = time.perf_counter()
+        peer.generate(tokens, attention_mask=torch.ones_like(tokens), do_sample=True, **limits)
+        theirs.append(time.perf_counter() - started)
+    mine, other = (sum(each[1:]) / _BATCHES for each in (ours, theirs))  # The first batch warms both up.
+    print(f"A batch of {size}: {mine:.2f} s, and {other:.2f} s with generate: {other / mine:.1f} times as fast")
+
+
+if __name__ == "__main__":
+    asyncio.run(_main())
