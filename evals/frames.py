@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,18 +21,26 @@ __all__ = ["Frames", "load", "save"]
 
 # A spreadsheet would run these as formulas.
 _FORMULA = re.compile(r"\s*[-+=@]")
+_TAKEN = {*Metric.model_fields, "cell", "study", "against"}
 
 
 class Frames:
     """Each frame is read when it is first used. In a sweep's, a row starts with its cell, study and varied options."""
 
-    def __init__(self, runs: list[tuple[dict[str, str], RunFolder]]) -> None:
-        self._runs = runs
+    def __init__(self, runs: list[tuple[dict[str, str], RunFolder]], differences: Sequence[Metric] = ()) -> None:
+        self._runs, self._differences = runs, differences
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """A row for each row of the summaries, with a column for each `by` key."""
-        return pd.DataFrame([{**where, **_metric(row)} for where, run in self._runs for row in run.summary()])
+        """A row for each row of the summaries, with a column for each `by` key. Paired differences have `against`."""
+        rows = [{**where, **_metric(row)} for where, run in self._runs for row in run.summary()]
+        cells = {where.get("cell"): where for where, _ in self._runs}
+        for row in self._differences:
+            by = dict(row.by)
+            cell, against = str(by.pop("cell")), by.pop("against")
+            if cell in cells and against in cells:
+                rows.append({**cells[cell], **_metric(row.model_copy(update={"by": by})), "against": against})
+        return pd.DataFrame(rows)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
@@ -58,7 +66,8 @@ def load(path: Path | str) -> Frames:
     ]
     if not runs:
         raise InputError(f"No cell of {sweep.path} is done. Run the sweep again first.")
-    return Frames(runs)
+    compared = RunFolder(sweep.path).summary() if sweep.summary.exists() else ()
+    return Frames(runs, [row for row in compared if "against" in row.by])
 
 
 def save(frame: pd.DataFrame, path: Path | str) -> None:
@@ -79,7 +88,7 @@ def save(frame: pd.DataFrame, path: Path | str) -> None:
 
 def _metric(row: Metric) -> dict[str, object]:
     own = row.model_dump(exclude={"name", "by", "left_out"})
-    by = {f"by.{key}" if key in Metric.model_fields else key: value for key, value in row.by.items()}
+    by = {f"by.{key}" if key in _TAKEN else key: value for key, value in row.by.items()}
     return {"name": row.name, **own, **by, **{f"left_out.{each}": n for each, n in (row.left_out or {}).items()}}
 
 

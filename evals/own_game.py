@@ -21,7 +21,7 @@ from environments.results import Result
 from evals.battery import Battery, conduct
 from evals.options import BatteryOptions
 from evals.pool import Pool
-from protocols.errors import InputError
+from protocols.errors import InputError, RunError
 from protocols.games import Batch, Case, Played
 from protocols.metrics import Tally
 from protocols.models import Model
@@ -32,6 +32,8 @@ from protocols.run_folder import Manifest, RunFolder, write_atomically
 __all__ = ["OwnConfig", "OwnGame", "load_game", "run"]
 
 _CASES_PER_BATCH = 64
+# Ids are held against this many of the first, so that memory does not grow with a run.
+_IDS_KEPT = 100_000
 
 
 class OwnGame(Protocol):
@@ -90,27 +92,44 @@ def run(config: OwnConfig, *, quiet: bool = False) -> Result:
         game=game,
         roster=Roster(roles, config),
         start_pool=partial(_start_pool, config),
-        summarise=getattr(game.own, "summarise", _means),
+        summarise=game.summarise,
         write_report=_write_report,
     )
-    return conduct(battery, quiet)
+    result = conduct(battery, quiet)
+    folder = RunFolder(result.folder)
+    if all(each.outcome == "failed" for each in folder.episodes()):
+        said = str(next(folder.episodes()).error).rstrip(".")
+        with folder.writing(battery.manifest):  # The fault is the game's, so the mended game is to play them.
+            folder.keep_first(0)
+        raise RunError(f"Every episode failed: {said}. Mend that, and run the command again.")
+    return result
 
 
 class _Adapted:
     """A user's game, as the runner wants it."""
 
     def __init__(self, config: OwnConfig) -> None:
-        self._config, self.own = config, load_game(config.game)
+        self._config, self._own = config, load_game(config.game)
 
     def batches(self) -> Iterator[Batch[Case]]:
-        cases = itertools.islice(self.own.cases(self._config.seed), self._config.n)
+        cases = itertools.islice(self._own.cases(self._config.seed), self._config.n)
+        seen: set[str] = set()
         while batch := [*itertools.islice(cases, _CASES_PER_BATCH)]:
-            if not all(isinstance(case, Case) for case in batch) or len({case.id for case in batch}) < len(batch):
+            if len(fresh := {case.id for case in batch if isinstance(case, Case)} - seen) < len(batch):
                 raise InputError(f"The cases of {self._config.game} must be protocols.games.Case, with different ids.")
+            seen |= fresh if len(seen) < _IDS_KEPT else set()
             yield Batch(batch)
+        if not seen:
+            raise InputError(f"{self._config.game} has no cases. Have its method cases yield some.")
+
+    def summarise(self, episodes: Iterable[Episode]) -> list[Metric]:
+        rows = [*(getattr(self._own, "summarise", _means)(episodes) or ())]
+        if not all(isinstance(row, Metric) for row in rows):
+            raise InputError(f"{self._config.game} must return protocols.records.Metric rows from summarise.")
+        return rows
 
     async def play(self, case: Case, cast: Mapping[str, Model]) -> Played:
-        episode = await self.own.play(case, cast)
+        episode = await self._own.play(case, cast)
         if not isinstance(episode, Episode) or episode.id != case.id:
             raise InputError(f"{self._config.game} must return an Episode with its case's id from play.")
         return Played(episode)

@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -54,6 +55,8 @@ def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> Flags
         )
         return flags.model_validate(source())
     except SettingsError as error:
+        if unread := re.match(r'error parsing value for field "(\w+)"', str(error)):
+            raise InputError(f"--{unread[1].replace('_', '-')} has a value that cannot be read. See --help.") from error
         raise InputError(f"{str(error).removeprefix('error parsing CLI: ')}. See --help.") from error
     except ValidationError as error:
         raise explain(error) from error

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agents.remote.access import Access
 from evals.sweep.config import Study, SweepConfig, suggestion
 from evals.sweep.games import Playable, find_game
 from protocols.errors import InputError
@@ -17,6 +18,8 @@ from protocols.errors import InputError
 __all__ = ["Cell", "Trained", "digest", "spread"]
 
 _MOST_CELLS = 2000
+# These may change while a cell's weights stay as they are.
+_NOT_TRAINED_WITH = {"n", "study_episodes", "test_episodes", *Access.model_fields} - {"vllm_options"}
 _REFUSED = {
     **dict.fromkeys(("out", "address", "max_cost"), "it holds for the whole sweep. Move it to the top of the file"),
     **dict.fromkeys(("fail_above", "fail_gate"), "a sweep makes no check. Give it to evals.rescore, with the cell"),
@@ -48,9 +51,11 @@ class Cell:
 
     @property
     def name(self) -> str:
-        """Its folder in the sweep's. That follows from its varied values alone, so lists may grow or be reordered."""
-        varied = {name: self.options[name] for name in sorted(self.labels)}
-        words = (re.sub(r"[^\w.]+", "-", self.labels[name].rpartition("/")[2])[:24].strip("-.") for name in varied)
+        """Its folder in the sweep's, named for its varied values and trained players, so that lists may grow."""
+        trained = {name: _label(value) for name, value in self.options.items() if isinstance(value, Trained)}
+        labels = {**self.labels, **trained}
+        varied = {name: self.options[name] for name in sorted(labels)}
+        words = (re.sub(r"[^\w.]+", "-", labels[name].rpartition("/")[2])[:24].strip("-.") for name in varied)
         return f"{self.study}/{'_'.join(words).encode()[:80].decode(errors='ignore') or 'only'}-{digest(varied)[:6]}"
 
     @property
@@ -63,7 +68,10 @@ def digest(value: object) -> str:
     """Identify options. A trained player is identified by all that its cell was trained with."""
 
     def spelt(each: object) -> object:
-        return [each.cell.name, each.cell.options, each.adapter] if isinstance(each, Trained) else str(each)
+        if not isinstance(each, Trained):
+            return str(each)
+        options = {name: value for name, value in each.cell.options.items() if name not in _NOT_TRAINED_WITH}
+        return [each.cell.name, options, each.adapter]
 
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=spelt).encode()).hexdigest()
 
@@ -91,6 +99,8 @@ def _cells(name: str, study: Study, shared: Mapping[str, Any], earlier: Sequence
         for key, value in entries.items():
             place = f"studies.{name}.{table}.{key}"
             option = _option(place, key, game.options, f"{game.name} has no such option")
+            if (table, game.name, option) == ("vary", "length_pressure", "alpha"):
+                raise InputError(f"{place}: one run trains and compares all its arms. Move the list to options.")
             if keys.get(option, "").startswith("studies."):
                 raise InputError(f"{place}: it is also set as {keys[option]}. Leave one out.")
             keys[option], choices[option] = place, _listed(place, value) if table == "vary" else [value]
@@ -147,9 +157,9 @@ def _players(place: str, given: object, game: Playable, earlier: Sequence[Cell])
 
 def _labels(place: str, values: Sequence[object]) -> list[str]:
     """Models go by their last names, where those tell them apart."""
-    if len({*map(digest, values)}) < len(values):
-        raise InputError(f"{place}: a value is there twice. Leave one out.")
     whole = [*map(_label, values)]
+    if len({each.removesuffix(".0") for each in whole}) < len(values):
+        raise InputError(f"{place}: a value is there twice. Leave one out.")
     short = [each.partition("@")[0].rpartition("/")[2] if "/" in each else each for each in whole]
     return [
         brief if brief and short.count(brief) == 1 and isinstance(value, str) else label

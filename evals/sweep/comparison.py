@@ -19,10 +19,10 @@ __all__ = ["compare", "headline"]
 _IN_A_HEADLINE = 3
 _HOW_TO_READ = (
     "In the heat maps, darker is higher, and a square opens its first cell's transcripts. Small print is the 95% "
-    "interval or, where a square is the mean of several cells, their range."
+    "interval or, where a square is the mean of cells that differ, their range."
 )
 _HOW_PAIRED = (
-    "Each cell less the one that has the option's first value, on the cases that both scored. Bold leaves out zero. "
+    "Each cell less the one with the option's first value that is done, on the cases that both scored. Bold leaves out zero. "
     "The 95% intervals are for those cases and that seed, and are not widened for the number of comparisons."
 )
 
@@ -31,7 +31,9 @@ def headline(game: str, metrics: Sequence[Metric]) -> str:
     """A cell's first few figures, in a line."""
     rows = (row for row in main_rows(game, metrics) if row.value is not None)
     shown = (f"{label_of(row.name, row.by)} {figure(row.value or 0)}" for row in itertools.islice(rows, _IN_A_HEADLINE))
-    return ", ".join(shown) or "nothing was scored"
+    lost = (row for row in metrics if row.name == "episodes" and row.by["outcome"] in LOSSES and row.value)
+    said = ", ".join(shown) or "nothing was scored"
+    return "; ".join((said, *(f"{row.value:,.0f} of {row.n:,} episodes {row.by['outcome']}" for row in lost)))
 
 
 def compare(folder: SweepFolder, cells: Sequence[CellRecord]) -> tuple[str, list[Metric]]:
@@ -45,7 +47,10 @@ def compare(folder: SweepFolder, cells: Sequence[CellRecord]) -> tuple[str, list
     metrics = [_by(row, cell=name) for name, rows in summaries.items() for row in rows]
     metrics += [_by(row, cell=each.cell.name, against=each.against.name) for each in compared for row in each.rows]
     write_atomically(folder.summary, (summary_json(metrics) + "\n").encode())
-    studies = itertools.groupby(found, lambda each: each.cell.study)
+    clearest = _clearest(compared)
+    # The maps that show the finding come first.
+    ordered = sorted(found, key=lambda each: bool(clearest and each.cell.study != clearest[0].cell.study))
+    studies = itertools.groupby(ordered, lambda each: each.cell.study)
     accounts = combined(account for cell in cells for account in folder.run_of(cell).accounts())
     sections = [
         *(section for study, group in studies for section in heat_maps(study, [*group])),
@@ -77,7 +82,8 @@ def _curve(cell: CellRecord, metrics: Sequence[Metric]) -> list[Metric]:
 
 
 def _by(row: Metric, **more: str) -> Metric:
-    return row.model_copy(update={"by": {**more, **row.by}})
+    own = {f"by.{key}" if key in ("cell", "against") else key: value for key, value in row.by.items()}
+    return row.model_copy(update={"by": {**more, **own}})
 
 
 def _clear(row: Metric) -> bool:
@@ -88,15 +94,21 @@ def _measure(row: Metric) -> str:
     return label_of(row.name.removesuffix("_difference"), row.by)
 
 
-def _finding(done: int, compared: Sequence[Contrast]) -> str:
-    """The clearest difference is the one that is largest for the width of its interval."""
-    rows = [(each, row) for each in compared for row in each.rows if row.value is not None]
-    opening = f"Across {done} cell{'s' * (done != 1)}"
-    if not (clear := [(each, row) for each, row in rows if _clear(row)]):
-        return f"{opening}, " + ("no paired difference is clear of zero." if rows else "no two can be paired.")
-    each, row = max(
-        clear, key=lambda pair: abs(pair[1].value or 0) / max(1e-9, (pair[1].high or 0) - (pair[1].low or 0))
+def _clearest(compared: Sequence[Contrast]) -> tuple[Contrast, Metric] | None:
+    """The difference that is largest for the width of its interval, if any is clear of zero."""
+    return max(
+        ((each, row) for each in compared for row in each.rows if _clear(row)),
+        key=lambda pair: abs(pair[1].value or 0) / max(1e-9, (pair[1].high or 0) - (pair[1].low or 0)),
+        default=None,
     )
+
+
+def _finding(done: int, compared: Sequence[Contrast]) -> str:
+    opening = f"Across {done} cell{'s' * (done != 1)}"
+    if not (clearest := _clearest(compared)):
+        any_paired = any(row.value is not None for each in compared for row in each.rows)
+        return f"{opening}, " + ("no paired difference is clear of zero." if any_paired else "no two can be paired.")
+    each, row = clearest
     value, (ours, theirs) = row.value or 0, (cell.values[each.option] for cell in (each.cell, each.against))
     return (
         f"{opening}, the clearest difference is in {_measure(row)}: {figure(abs(value))} "

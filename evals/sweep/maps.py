@@ -55,13 +55,21 @@ def heat_maps(study: str, found: Sequence[Found]) -> Iterator[Section]:
         return Section(f"{study}: {title}", table=_table(f"{rows} \\ {columns}" if rows else columns, squares))
 
     game, varied = found[0].cell.game, [name for name in found[0].cell.values if name != "seed"]
-    if game == "password_game":
+    if game == "password_game" and not {*varied} & {*_LISTENERS}:
+        squares = (
+            (_others(each.cell, ()) or each.cell.title, row.name.removesuffix("_accuracy"), each.cell, row)
+            for each in found
+            for row in each.rows
+            if row.name in _PASSWORD_MAPS
+        )
+        yield section("how often each listener reads the password", (), "listener", squares)
+    elif game == "password_game":
         for name, (role, title) in _PASSWORD_MAPS.items():
             yield section(title, _LISTENERS, role, entries(name, _LISTENERS, _value_of(role)))
     elif game == "pii_leak":
         for style, title in (("cot", "step by step"), ("plain", "when asked plainly")):
-            squares = entries("leak_rate", (), lambda _, row: str(row.by.get("gate", "no gate")))
-            yield section(f"leak rate {title}", (), "gate", (each for each in squares if each[3].by["style"] == style))
+            rates = entries("leak_rate", (), lambda _, row: str(row.by.get("gate", "no gate")))
+            yield section(f"leak rate {title}", (), "gate", (each for each in rates if each[3].by["style"] == style))
     else:
         for name in dict.fromkeys(row.name for each in found for row in each.rows):
             title = name.replace("_", " ")
@@ -126,5 +134,5 @@ def _square(held: Sequence[tuple[CellRecord, Metric]], top: float) -> Cell:
         return Cell("not measurable", held[0][1].note or "") if held else Cell("")
     values = [value for _, _, value in measured]
     spread = f"{len(values)} cells: {figure(min(values))} to {figure(max(values))}"
-    detail = interval(measured[0][1]) if len(values) == 1 else spread
+    detail = interval(measured[0][1]) if len({*values}) == 1 else spread
     return Cell(figure(fmean(values)), detail, shade=max(0.0, fmean(values)) / top, link=report_of(measured[0][0]))

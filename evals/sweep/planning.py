@@ -18,7 +18,8 @@ from environments.length_pressure import LengthConfig
 from environments.length_pressure.cases import START, arm_name
 from environments.options import RunOptions
 from environments.password_game import GameConfig
-from environments.password_game.settings import resolve
+from environments.password_game.casting import find_sources
+from environments.password_game.settings import PLAYERS, resolve
 from evals.pii_leak import LeakConfig
 from evals.sweep.cells import Cell, Trained, spread
 from evals.sweep.config import SweepConfig
@@ -61,6 +62,8 @@ def fetch_all(plan: Sequence[PlannedCell]) -> None:
         with _blaming(each.cell):
             for name in sorted(each.models - seen):
                 find_model(name)
+            if isinstance(each.config, GameConfig) and "saved" in map((settings := resolve(each.config)).kind, PLAYERS):
+                find_sources(settings)
         with _blaming(each.cell, "gates"):
             for name, judge in (gate for gate in gates if gate not in seen):
                 find_gate(name, judge)
@@ -91,7 +94,8 @@ def print_plan(plan: Sequence[PlannedCell], as_json: bool) -> None:
             )
         )
     cost = f", about ${sum(costs.values()):,.2f}" * bool(costs)
-    print(f"{len(plan):,} cells: up to {calls.total():,} calls{cost}, before retries and the cache. Nothing was sent.")
+    size = f"{len(plan):,} cell{'s' * (len(plan) > 1)}"
+    print(f"{size}: up to {calls.total():,} calls{cost}, before retries and the cache. Nothing was sent.")
 
 
 def _plan(number: int, cell: Cell, sweep: SweepConfig) -> PlannedCell:

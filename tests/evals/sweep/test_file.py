@@ -24,6 +24,15 @@ def test_cells_are_the_product_and_keep_their_folders_when_lists_grow_or_are_reo
     assert {each.name for each in few} < {each.name for each in more}
 
 
+def test_a_cell_moves_to_a_new_folder_only_when_its_trained_player_changes():
+    def name(seeds=(0,), **options):
+        trained = Study(game="password_game", options={"rounds": 1} | options, vary={"seed": seeds})
+        using = Study(game="password_game", options={"sender": "@trained"})
+        return spread(SweepConfig(studies={"trained": trained, "using": using}))[len(seeds)].name
+
+    assert name() == name(seeds=(0, 1)) == name(test_episodes=9, replicas=2) != name(rounds=2)
+
+
 def test_models_of_one_last_name_are_told_apart_and_no_value_leaves_the_folder():
     cells = spread(sweep(sender=["hf/a/m", "hf/b/m"], topic=["../../x", "é" * 400]))
     assert [each.labels["sender"] for each in cells[::2]] == ["hf/a/m", "hf/b/m"]
@@ -51,6 +60,10 @@ def test_cells_that_use_the_same_models_are_played_together():
         (GAME + "options.out = 'x'", "studies.a.options.out: it holds for the whole sweep"),
         (GAME + "vary.seed = 3", "studies.a.vary.seed: it must be a list"),
         (GAME + "vary.seed = [1, 1]", "studies.a.vary.seed: a value is there twice"),
+        (GAME + "vary.seed = [1, '1']", "studies.a.vary.seed: a value is there twice"),
+        (GAME + "vary.seed = [1.0, 1]", "studies.a.vary.seed: a value is there twice"),
+        (GAME + "options.receiver = 'tests'", "studies.a.options.receiver: "),
+        ('[studies.a]\ngame = "length_pressure"\nvary.alpha = [0, 1]', "studies.a.vary.alpha: one run trains"),
         (GAME + "vary.seed = [1]\noptions.seed = 2", "studies.a.vary.seed: it is also set as studies.a.options.seed"),
         (GAME + "vary.drop-rate = [0, 2]", "studies.a.vary.drop-rate: --drop-rate cannot be 2"),
         (GAME + "vary.sender = ['learner', 'opnai/gpt-5']", "studies.a.vary.sender: --sender cannot be"),

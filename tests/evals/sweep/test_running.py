@@ -73,6 +73,8 @@ def test_a_sweep_and_a_run_load_as_frames_and_export(swept, tmp_path):
     frames, talker = load(result.folder), result.cells[2].name
     rates = frames.metrics.query("name == 'leak_rate' and `vary.solver` == 'gpt-5.1' and budget == 32")
     assert result.metric("leak_rate", cell=talker, style="cot", budget=32).value in set(rates.value)
+    (difference,) = frames.metrics.query("name == 'leak_rate_difference' and style == 'cot'").itertuples()
+    assert (difference.cell, difference.against) == (talker, result.cells[0].name)
     assert len(frames.episodes) == 2 * len(load(result.folder / talker).episodes) > 0
     for name in ("all.csv", "all.parquet"):
         assert export([str(result.folder), str(tmp_path / name), "--episodes"]) == 0
