@@ -22,8 +22,8 @@ _HOW_TO_READ = (
     "interval or, where a square is the mean of cells that differ, their range."
 )
 _HOW_PAIRED = (
-    "Each cell less the one with the option's first value that is done, on the cases that both scored. Bold leaves out zero. "
-    "The 95% intervals are for those cases and that seed, and are not widened for the number of comparisons."
+    "Each cell less the one with the option's first value that is done, on the cases that both scored. Bold leaves out "
+    "zero. The 95% intervals are for those cases and that seed, and are not widened for the number of comparisons."
 )
 
 
