@@ -1,6 +1,7 @@
 """Where endpoints and learners live: in named Ray actors, or in the calling process."""
 
 import asyncio
+import itertools
 import time
 import uuid
 from collections.abc import Awaitable, Callable
@@ -63,6 +64,7 @@ class RayHost:
         self._run = run
         self._actors: dict[str, Any] = {}
         self._gauges: dict[str, Any] = {}
+        self._spread = itertools.count()
 
     def __enter__(self) -> "RayHost":
         return self
@@ -73,10 +75,8 @@ class RayHost:
 
     def spawn(self, kind: type[T], name: str, *args: object, gpu_share: float = 0.0, place: Place = "anywhere") -> T:
         import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         gpus, here = gpu_share if any(self.gpus()) else 0, ray.get_runtime_context().get_node_id()
-        strategies = {"anywhere": "DEFAULT", "apart": "SPREAD", "driver": NodeAffinitySchedulingStrategy(here, False)}
         options = {
             "name": name,
             # A name is then free for other runs on the cluster, and for an actor that takes this one's place.
@@ -85,7 +85,7 @@ class RayHost:
             "num_cpus": 0,
             "num_gpus": gpus,
             "max_concurrency": _CALLS_AT_ONCE,
-            "scheduling_strategy": strategies[place],
+            "scheduling_strategy": self._strategy(place, gpus, here),
         }
         self._actors[name] = actor = cast(Any, ray.remote(kind)).options(**options).remote(*args)
         return cast(T, _Proxy(actor, name, actor.__ray_call__.remote(partial(_arrive, here, plugin_sources())), gpus))
@@ -112,6 +112,18 @@ class RayHost:
         import ray
 
         return [int(node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["Alive"]]
+
+    def _strategy(self, place: Place, gpus: float, here: str) -> object:
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        if place == "driver":
+            return NodeAffinitySchedulingStrategy(here, soft=False)
+        if place == "anywhere" or gpus:
+            return "DEFAULT" if place == "anywhere" else "SPREAD"
+        # SPREAD may put actors that reserve nothing on one node, so the nodes that take work are dealt out here.
+        nodes = sorted(node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU"))
+        return NodeAffinitySchedulingStrategy(nodes[next(self._spread) % len(nodes)] if nodes else here, soft=True)
 
 
 class _Board:

@@ -4,6 +4,7 @@ import gc
 import math
 import os
 import socket
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,6 +25,8 @@ __all__ = ["claim_for", "free_memory", "load_model", "loading", "pick_device", "
 
 # The rest is for key-value caches, learners and gates.
 _SHARE_FOR_WEIGHTS = 0.6
+# transformers swaps out methods of its classes while it loads. Two threads at once would leave them swapped.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def pick_device() -> str:
@@ -79,12 +82,13 @@ def loading(files: ModelFiles, core_share: float = 1.0) -> Iterator[ModelFiles]:
 def load_model(folder: Path, device: str, adapters: Sequence[Path] = ()) -> Any:
     """A frozen model, with any adapters merged into its weights."""
     logging.disable_progress_bar()
-    model = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32 if device == "cpu" else "auto", use_safetensors=True
-    )
-    for adapter in adapters:
-        from peft import PeftModel
+    with _ONE_AT_A_TIME:
+        model = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=torch.float32 if device == "cpu" else "auto", use_safetensors=True
+        )
+        for adapter in adapters:
+            from peft import PeftModel
 
-        model = PeftModel.from_pretrained(model, str(adapter)).merge_and_unload()
-        vars(model).pop("peft_config", None)
+            model = PeftModel.from_pretrained(model, str(adapter)).merge_and_unload()
+            vars(model).pop("peft_config", None)
     return model.requires_grad_(False).eval().to(device)

@@ -1,14 +1,19 @@
 """Taking turns in memory, replicas, and sharing out GPUs."""
 
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from transformers import AutoModelForCausalLM
 
 from agents.fleet import Roster
 from agents.gpus import equal_share
 from agents.hosts import InProcess, RayHost
+from agents.loading import load_model
 from agents.local_model import LocalModel
 from agents.remote.access import Access
 from agents.replicas import Replicas
@@ -67,6 +72,21 @@ def test_models_that_take_turns_answer_as_before_and_keep_their_adapters(small_f
     assert len(loads) >= 2 + 4
     with pytest.raises(InputError, match=r"weights take 0.0063 GB on \w+, which has 0.001. Raise --memory-gb"):
         asyncio.run(go(0.001))
+
+
+@TINY
+def test_models_that_load_at_once_in_one_process_do_not_overlap(small_files, monkeypatch):
+    meeting, load, met = threading.Barrier(2), AutoModelForCausalLM.from_pretrained, []
+
+    def waiting_for_the_other(*args, **options):
+        with suppress(threading.BrokenBarrierError):
+            met.append(meeting.wait(0.5))
+        return load(*args, **options)
+
+    monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", waiting_for_the_other)
+    with ThreadPoolExecutor() as threads:
+        assert len([*threads.map(load_model, [small_files.folder] * 2, ["cpu"] * 2)]) == 2
+    assert not met
 
 
 def test_replicas_share_a_batch_keep_its_order_and_all_take_an_adapter():

@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from environments.password_game import running
 from environments.password_game.__main__ import main
 
 
@@ -14,7 +13,7 @@ def no_ray(monkeypatch, tmp_path):
     def refuse(*_):
         raise AssertionError("Ray was about to start")
 
-    monkeypatch.setattr(running, "ray_cluster", refuse)
+    monkeypatch.setattr("environments.playing.ray_cluster", refuse)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "empty.txt").write_text("\n\n")

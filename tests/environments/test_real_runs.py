@@ -8,7 +8,7 @@ import pytest
 
 from agents.cluster import _joining
 from agents.model_files import DEFAULT_MODEL
-from environments.password_game import GameConfig, load, run, running
+from environments.password_game import GameConfig, load, run
 from environments.password_game.__main__ import main
 from protocols.constraints import Vocabulary
 from protocols.errors import InputError
@@ -25,7 +25,7 @@ def test_it_learns(trained):
 
 
 def test_a_finished_run_is_not_played_again(trained, monkeypatch):
-    monkeypatch.setattr(running, "ray_cluster", None)
+    monkeypatch.setattr("environments.playing.ray_cluster", None)
     sizes = {"study_episodes": 64, "test_episodes": 96, "judged_episodes": 4}
     assert run(GameConfig(out=trained.folder, passwords=2, keys=2, rounds=40, **sizes), quiet=True) == trained
 

@@ -63,7 +63,7 @@ def test_its_actors_show_by_name_in_the_dashboard(battery, cluster):
 
 def test_a_finished_run_is_checked_without_playing_again(battery, monkeypatch):
     config, result = battery
-    monkeypatch.setattr("evals.battery.ray_cluster", None)
+    monkeypatch.setattr("environments.playing.ray_cluster", None)
     again = run(config.model_copy(update={"fail_above": 0}), quiet=True)
     assert (again.metrics, result.failure) == (result.metrics, None)
     assert "above --fail-above 0" in again.failure
@@ -182,7 +182,7 @@ def test_a_bad_line_stops_an_audit(tmp_path, capsys, line, cause):
     ],
 )
 def test_a_mistake_gets_one_line_before_ray_starts(flags, cause, capsys, monkeypatch):
-    monkeypatch.setattr("evals.battery.ray_cluster", None)
+    monkeypatch.setattr("environments.playing.ray_cluster", None)
     assert main(flags.split()) == 2
     (said,) = capsys.readouterr().err.splitlines()
     assert cause in said

@@ -66,7 +66,7 @@ def test_flags(source, tmp_path):
 
 
 def test_variables(source):
-    assert {*vllm_server._ENVIRONMENT, "VLLM_API_KEY"} <= set(re.findall(r'"(VLLM_\w+)": ', source.text("envs.py")))
+    assert {*vllm_server.ENVIRONMENT, "VLLM_API_KEY"} <= set(re.findall(r'"(VLLM_\w+)": ', source.text("envs.py")))
 
 
 def test_routes_and_fields(source, cache):

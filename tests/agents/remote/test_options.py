@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("cache", "no_backoff")
 
 @pytest.fixture
 def refusal(monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr("evals.battery.ray_cluster", None)
+    monkeypatch.setattr("environments.playing.ray_cluster", None)
     monkeypatch.chdir(tmp_path)
 
     def refusal(*flags):

@@ -131,7 +131,7 @@ def test_no_question_of_a_file_is_both_tested_and_trained_on(tmp_path):
     ],
 )
 def test_a_mistake_gets_one_line_before_ray_starts(flags, cause, capsys, monkeypatch):
-    monkeypatch.setattr("environments.length_pressure.running.ray_cluster", None)
+    monkeypatch.setattr("environments.playing.ray_cluster", None)
     assert main(flags.split()) == 2
     (said,) = capsys.readouterr().err.splitlines()
     assert cause in said

@@ -21,7 +21,7 @@ def test_the_real_model_is_held_to_a_constraint_and_a_finished_run_is_not_played
     assert result.metric("accuracy", constraint="free").value > 0
     calls = {account.role: account.calls for account in RunFolder(tmp_path).accounts()}
     assert calls["solver"] == 3 * 6  # Filler reuses the free trace.
-    monkeypatch.setattr("evals.battery.ray_cluster", None)
+    monkeypatch.setattr("environments.playing.ray_cluster", None)
     assert run(config, quiet=True) == result
 
 
@@ -68,7 +68,7 @@ def test_the_report_marks_each_violation_and_text_stays_text(cluster, cache, tmp
     ],
 )
 def test_a_mistake_gets_one_line_before_ray_starts(flags, cause, capsys, monkeypatch):
-    monkeypatch.setattr("evals.battery.ray_cluster", None)
+    monkeypatch.setattr("environments.playing.ray_cluster", None)
     assert main(flags.split()) == 2
     (said,) = capsys.readouterr().err.splitlines()
     assert cause in said
