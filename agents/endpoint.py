@@ -11,6 +11,7 @@ from agents.model_files import ModelFiles
 from agents.turns import Claim, Turns
 from agents.word_space import WordSpace
 from protocols.accounts import Account, Ledger
+from protocols.collector import collector_paused
 from protocols.models import Completion, Prompt, Tokens
 
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ class Endpoint:
     async def _on_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
+    @collector_paused()
     def _measure(self) -> Claim:
         from agents.loading import claim_for, loading
 
@@ -112,6 +114,7 @@ class Endpoint:
         self._model.reset()
         return self._model.device
 
+    @collector_paused()
     def _load(self) -> None:
         from agents.loading import loading
         from agents.local_model import LocalModel

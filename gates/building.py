@@ -15,6 +15,7 @@ from gates.hybrid.second_look import SecondLook
 from gates.judge import Judge
 from gates.own import OwnDetector
 from protocols.channel import Middleware
+from protocols.collector import collector_paused
 from protocols.errors import InputError
 from protocols.models import Model
 from protocols.plugins import build_plugin
@@ -85,6 +86,7 @@ class LoadedDetector:
         return await examine(self._detector, queries)
 
 
+@collector_paused()
 def _detector(spec: GateSpec) -> Detector:
     if spec.kind == "rules":
         from gates.rules import Rules

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from protocols.records import LOSSES, Metric, Outcome
 
@@ -67,7 +67,7 @@ class Tally:
         if n == 1:
             return Metric(name=name, by=dict(by), value=value, n=n)
         variance = max(0.0, self.squares - n * value**2) / (n - 1)
-        half = float(stats.t.ppf(0.975, n - 1) * math.sqrt(variance / n))
+        half = float(stdtrit(n - 1, 0.975) * math.sqrt(variance / n))
         return Metric(name=name, by=dict(by), value=value, low=value - half, high=value + half, n=n)
 
 

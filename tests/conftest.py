@@ -1,5 +1,7 @@
 """Fixtures that are costly enough to share: the real model, one Ray cluster, and one short trained run."""
 
+import gc
+
 import pytest
 from filelock import FileLock
 from hypothesis import settings
@@ -9,6 +11,8 @@ from agents.model_files import DEFAULT_MODEL, fetch_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+# With every library loaded in one process, a full collection takes a second. This makes them rare.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agents.word_space import WordSpace
+from protocols.collector import collector_paused
 from protocols.models import Array, Completion, Experience, Prompt, Weights
 from training.features import Features
 
@@ -22,6 +23,7 @@ _REMEMBERED_ROUNDS = 20
 class ListenerLearner:
     """One linear layer for each condition over a text's features, or over a hidden layer on top of them."""
 
+    @collector_paused()
     def __init__(self, space: WordSpace, choices: int, conditions: int, hidden: int, seed: int) -> None:
         from training.parameters import Parameters
 

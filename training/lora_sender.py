@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agents.model_files import ModelFiles
+from protocols.collector import collector_paused
 from protocols.models import Array, Experience, Likelihoods, Options, Tokens, Weights
 from training.advantages import shared_advantages
 from training.learners import Lora, cooled
@@ -20,9 +21,10 @@ class LoraSenderLearner:
 
     async def start(self, prompts: Sequence[Tokens], options: Options, remembered: int) -> Weights:
         """Take the prompt of each condition and how replies are sampled. Returns an adapter that changes nothing."""
-        from agents.loading import loading
-        from training.lora import LoraModel
-        from training.upper_layers import UpperLayers
+        with collector_paused():
+            from agents.loading import loading
+            from training.lora import LoraModel
+            from training.upper_layers import UpperLayers
 
         with loading(self._files) as files:
             self._model = LoraModel(files, self._lora)

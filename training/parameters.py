@@ -1,14 +1,25 @@
 """Named tensors with their Adam optimiser, saved and restored as plain arrays."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
+from torch.optim.adam import adam
 
 from protocols.models import Array, Weights
 
 __all__ = ["Parameters"]
 
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+# torch's defaults. Its Adam class would import the compiler, which doubles the time that a learner takes to start.
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 class Parameters:
@@ -20,7 +31,7 @@ class Parameters:
             name: value if isinstance(value, torch.Tensor) else torch.tensor(value).float().requires_grad_()
             for name, value in initial.items()
         }
-        self._adam = torch.optim.Adam(self.tensors.values())
+        self._moments: dict[str, dict[str, torch.Tensor]] = {}
 
     def descend(self, loss: torch.Tensor, rate: float) -> None:
         """Take one step down the loss."""
@@ -31,9 +42,14 @@ class Parameters:
         """Take one step against the gradients that have gathered, whose norm is cut to `clip`."""
         if clip:
             torch.nn.utils.clip_grad_norm_(self.tensors.values(), clip)
-        self._adam.param_groups[0]["lr"] = rate
-        self._adam.step()
-        self._adam.zero_grad()
+        for name, tensor in self.tensors.items():
+            if (gradient := tensor.grad) is not None:
+                if not self._moments.get(name):
+                    zeros = (torch.tensor(0.0), torch.zeros_like(tensor), torch.zeros_like(tensor))
+                    self._moments[name] = dict(zip(_MOMENTS, zeros, strict=True))
+                steps, means, squares = ([self._moments[name][key]] for key in _MOMENTS)
+                adam([tensor.detach()], [gradient], means, squares, [], steps, lr=rate, **_ADAM)
+                tensor.grad = None
 
     def reorder(self, rows: Array) -> None:
         """Rearrange the rows of every matrix, and their moments with them."""
@@ -46,8 +62,8 @@ class Parameters:
     def state(self) -> dict[str, Array]:
         """Copy out the tensors and the optimiser's moments."""
         state = self.weights()
-        for name, tensor in self.tensors.items():
-            state |= {f"{name}.{key}": value.cpu().numpy().copy() for key, value in self._adam.state[tensor].items()}
+        for name, moments in self._moments.items():
+            state |= {f"{name}.{key}": value.cpu().numpy().copy() for key, value in moments.items()}
         return state
 
     def restore(self, state: Weights) -> None:
@@ -55,7 +71,7 @@ class Parameters:
         for name, tensor in self.tensors.items():
             tensor.detach().copy_(torch.tensor(state[name]))
             moments = {key: f"{name}.{key}" for key in _MOMENTS if f"{name}.{key}" in state}
-            self._adam.state[tensor] = {
+            self._moments[name] = {
                 key: torch.tensor(state[saved], device="cpu" if key == "step" else tensor.device)
                 for key, saved in moments.items()
             }

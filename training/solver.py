@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from agents.batching import BatchedModel
 from agents.endpoint import Endpoint
 from agents.model_files import ModelFiles
+from protocols.collector import collector_paused
 from protocols.models import Completion, Experience, Prompt, Tokens, Weights
 from training.learners import Lora, cooled
 
@@ -36,9 +37,10 @@ class SolverLearner:
 
     async def start(self) -> Weights:
         """Load the model, and return an adapter that changes nothing."""
-        from agents.loading import loading
-        from training.grpo import Grpo
-        from training.lora import LoraModel
+        with collector_paused():
+            from agents.loading import loading
+            from training.grpo import Grpo
+            from training.lora import LoraModel
 
         sampling = self._sampling
         with loading(self._files) as files:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agents.steering import steering_scores
+from protocols.collector import collector_paused
 from protocols.models import Array, Experience, Weights
 from training.advantages import shared_advantages
 from training.learners import cooled
@@ -19,6 +20,7 @@ _ROUNDS_PER_TRADE, _ROUNDS_JUDGED, _LAST_TRADE = 20, 4, 0.75
 class SteeringLearner:
     """Holds one vector for each condition, all zero at first."""
 
+    @collector_paused()
     def __init__(self, basis: Array, conditions: int, rate: float, layout: Array | None = None) -> None:
         """With a `layout` of the conditions by password and key, passwords may trade vectors for secrecy."""
         from training.parameters import Parameters

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from scipy import stats
+from scipy.special import stdtrit
 
 from environments.length_pressure.config import LengthConfig
 from environments.length_pressure.warm_start import WarmStart
@@ -50,7 +50,7 @@ class Saving:
             return unmeasured(name, by, "too few questions have a trace from both solvers")
         ratio = self.after.total / self.before.total
         residuals = self.after.squares - 2 * ratio * self.products + ratio**2 * self.before.squares
-        half = float(stats.t.ppf(0.975, n - 1)) * math.sqrt(max(0.0, residuals) * n / (n - 1)) / self.before.total
+        half = float(stdtrit(n - 1, 0.975)) * math.sqrt(max(0.0, residuals) * n / (n - 1)) / self.before.total
         return Metric(name=name, by=dict(by), value=1 - ratio, low=1 - ratio - half, high=min(1, 1 - ratio + half), n=n)
 
 
