@@ -18,6 +18,22 @@ from protocols.paths import cache_folder
 __all__ = ["Cluster", "private_environment", "ray_cluster", "submitted_to"]
 
 _OBJECT_STORE_BYTES = 256 * 2**20
+# A model's threads work in step, so each time that Ray wakes on one core, all of them wait. One node can wake less.
+_SLOWER_HOUSEKEEPING = {
+    "RAY_event_stats": "0",
+    "RAY_io_context_event_loop_lag_collection_interval_ms": "-1",
+    "RAY_io_context_monitor_probe_interval_ms": "5000",
+    "RAY_kill_idle_workers_interval_ms": "1000",
+    "RAY_local_fs_monitor_interval_ms": "2000",
+    "RAY_memory_monitor_refresh_ms": "1000",
+    "RAY_object_manager_timer_freq_ms": "1000",
+    "RAY_raylet_check_gc_period_milliseconds": "1000",
+    "RAY_raylet_report_resources_period_milliseconds": "1000",
+    "RAY_report_worker_backlog_interval_ms": "5000",
+    # These two are how often the dashboard measures its own processes, and the machine.
+    "METRICS_RECORD_INTERVAL_S": "60",
+    "REPORTER_UPDATE_INTERVAL_MS": "15000",
+}
 
 
 @dataclass(frozen=True)
@@ -114,6 +130,7 @@ def private_environment() -> dict[str, str | None]:
     from huggingface_hub.constants import HF_HOME
 
     return {
+        **{name: os.environ.get(name, value) for name, value in _SLOWER_HOUSEKEEPING.items()},
         "HOME": str(_private_home()),
         # These two would move with HOME.
         "HF_HOME": HF_HOME,

@@ -1,5 +1,6 @@
 """Ends the Ray processes of a driver that was killed. Left alone, Ray's agents linger for a minute."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -11,7 +12,9 @@ import psutil
 
 __all__ = ["reaping"]
 
-_SECONDS_BETWEEN_LOOKS = 1
+# Ray's agents start with it, and workers end with their node. So looks, which read every process, soon become rare.
+_EAGER_SECONDS = 30
+_SECONDS_BETWEEN_LOOKS = 15
 
 
 @contextmanager
@@ -30,16 +33,19 @@ def reaping(ray_folder: str) -> Iterator[None]:
 def _watch(driver: int, ray_folder: str) -> None:
     """Follow the driver's children that run from Ray's folder, and their descendants. Nothing else is ever ended."""
     watched: set[psutil.Process] = set()
-    while os.getppid() == driver:
-        with suppress(psutil.Error):
-            family = {child: child.ppid() for child in psutil.Process(driver).children(recursive=True)}
-            for child, parent in family.items():
-                if child not in watched and child.pid != os.getpid():
-                    rooted = parent == driver and any(ray_folder + os.sep in word for word in child.cmdline())
-                    if rooted or any(parent == known.pid for known in watched):
-                        watched.add(child)
-        watched = {process for process in watched if process.is_running()}
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    for second in itertools.count():
+        if os.getppid() != driver:
+            break
+        if second < _EAGER_SECONDS or second % _SECONDS_BETWEEN_LOOKS == 0:
+            with suppress(psutil.Error):
+                family = {child: child.ppid() for child in psutil.Process(driver).children(recursive=True)}
+                for child, parent in family.items():
+                    if child not in watched and child.pid != os.getpid():
+                        rooted = parent == driver and any(ray_folder + os.sep in word for word in child.cmdline())
+                        if rooted or any(parent == known.pid for known in watched):
+                            watched.add(child)
+            watched = {process for process in watched if process.is_running()}
+        time.sleep(1)
     for process in watched:
         with suppress(psutil.Error):
             process.kill()

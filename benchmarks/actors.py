@@ -3,21 +3,29 @@
 Usage: python -m benchmarks.actors [ROUNDS]
 
 Each side is a process of its own, and they take turns. The game is the default one, with the smallest evaluation.
+With no Ray, the model is called on the main thread: on one of its own, as in an actor, the peer would be much slower.
 """
 
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+from agents.endpoint import Endpoint
 from environments.password_game import GameConfig, run
 from environments.playing import play_through
 from environments.progress import Monitor
 
-_SIDES = ("actors", "process", "process", "actors")
+_SIDES = ("actors", "process", "process", "actors", "actors", "process")
+
+
+async def _here(_: Endpoint, work: Callable[[], object]) -> object:
+    return work()
 
 
 def _play(side: str, rounds: int, out: Path) -> None:
@@ -25,6 +33,7 @@ def _play(side: str, rounds: int, out: Path) -> None:
     ends, trained = [], Monitor.trained
     with (
         patch("environments.password_game.running.play_through", partial(play_through, on_ray=side == "actors")),
+        patch.object(Endpoint, "_on_thread", _here) if side == "process" else nullcontext(),
         patch.object(Monitor, "trained", lambda *args: (trained(*args), ends.append(time.perf_counter()))),
     ):
         run(GameConfig(out=out, rounds=rounds, study_episodes=10, test_episodes=2, judge="none"), quiet=True)
@@ -42,7 +51,7 @@ def _main(rounds: int) -> None:
             whole[side] += time.perf_counter() - started
             records.add(Path(out, "episodes.jsonl").read_bytes())
     for name, seconds in ((f"{rounds - 1} rounds", playing), ("the whole command", whole)):
-        actors, process = seconds["actors"] / 2, seconds["process"] / 2
+        actors, process = (seconds[side] / _SIDES.count(side) for side in ("actors", "process"))
         print(f"{name}: {actors:.1f} s on actors, {process:.1f} s in one process: {actors / process:.2f}")
     print("The records are the same." if len(records) == 1 else "The records differ.")
 
