@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -41,18 +42,20 @@ def _play(side: str, rounds: int, out: Path) -> None:
 
 
 def _main(rounds: int) -> None:
-    playing, whole, records = dict.fromkeys(_SIDES, 0.0), dict.fromkeys(_SIDES, 0.0), set()
+    playing: dict[str, list[float]] = defaultdict(list)
+    whole: dict[str, list[float]] = defaultdict(list)
+    records = set()
     for side in _SIDES:
         with tempfile.TemporaryDirectory() as out:
             started = time.perf_counter()
-            playing[side] += float(
-                subprocess.check_output([sys.executable, "-m", __spec__.name, side, str(rounds), out])
-            )
-            whole[side] += time.perf_counter() - started
+            said = subprocess.check_output([sys.executable, "-m", __spec__.name, side, str(rounds), out])
+            whole[side].append(time.perf_counter() - started)
+            playing[side].append(float(said))
             records.add(Path(out, "episodes.jsonl").read_bytes())
     for name, seconds in ((f"{rounds - 1} rounds", playing), ("the whole command", whole)):
-        actors, process = (seconds[side] / _SIDES.count(side) for side in ("actors", "process"))
-        print(f"{name}: {actors:.1f} s on actors, {process:.1f} s in one process: {actors / process:.2f}")
+        actors, process = (", ".join(f"{each:.1f}" for each in seconds[side]) for side in ("actors", "process"))
+        ratio = sum(seconds["actors"]) / sum(seconds["process"])
+        print(f"{name}: {actors} s on actors; {process} s in one process: {ratio:.2f}")
     print("The records are the same." if len(records) == 1 else "The records differ.")
 
 
