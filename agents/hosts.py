@@ -84,6 +84,8 @@ class RayHost:
             # Roles take turns, so reserving cores would only stop a small machine from placing them all.
             "num_cpus": 0,
             "num_gpus": gpus,
+            # Ray puts an actor that reserves nothing on a random node, whichever it prefers. One byte is enough.
+            "memory": int(place == "apart"),
             "max_concurrency": _CALLS_AT_ONCE,
             "scheduling_strategy": self._strategy(place, gpus, here),
         }
@@ -121,7 +123,7 @@ class RayHost:
             return NodeAffinitySchedulingStrategy(here, soft=False)
         if place == "anywhere" or gpus:
             return "DEFAULT" if place == "anywhere" else "SPREAD"
-        # SPREAD may put actors that reserve nothing on one node, so the nodes that take work are dealt out here.
+        # The nodes that take work are dealt out here. The choice is soft, since a node may be dead before Ray knows.
         nodes = sorted(node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU"))
         return NodeAffinitySchedulingStrategy(nodes[next(self._spread) % len(nodes)] if nodes else here, soft=True)
 

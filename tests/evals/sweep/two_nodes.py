@@ -89,7 +89,7 @@ def main(folder):
         return any(f'"train-{number}-0"' in each.read_text() for each in out.glob("trained/*/episodes.jsonl"))
 
     subprocess.Popen([*start, "--head", "--dashboard-host=127.0.0.1", "--port=6379"], env=environment)
-    (head,) = wait_for(lambda: listed("nodes"))
+    wait_for(lambda: listed("nodes"))
     # The worker sees neither the model, nor the user's module, nor the sweep's folder.
     out.mkdir()
     hidden = " && ".join(f"mount -t tmpfs none {each}" for each in (own, out, fetch_model(DEFAULT_MODEL).folder))
@@ -97,15 +97,15 @@ def main(folder):
         ["unshare", "--mount", "sh", "-c", f'{hidden} && exec "$@"', "-", sys.executable, "-c", WORKER],
         env=environment | {"XDG_CACHE_HOME": str(folder / "worker")},
     )
-    wait_for(lambda: len(listed("nodes")) == 2)
+    nodes = wait_for(lambda: len(found := listed("nodes")) == 2 and found)
 
     command = [sys.executable, "-m", "evals.sweep", str(own / "sweep.toml"), "--out", str(out)]
     with log.open("w") as stderr:
         driver = subprocess.Popen([*command, "--address", ADDRESS], env=environment, stderr=stderr)
     reach(lambda: round_is(3))
-    actors = {each["name"]: each for each in listed("actors") if each["state"] == "ALIVE"}
-    endpoints = [each for name, each in actors.items() if name.startswith("endpoint:SmolLM2-135M-Instruct")]
-    assert sorted(each["node_id"] == head["node_id"] for each in endpoints) == [False, True]
+    actors = {each["name"]: each for each in wait_for(lambda: listed("actors")) if each["state"] == "ALIVE"}
+    replicas = [actors[f"endpoint:SmolLM2-135M-Instruct{number}"]["node_id"] for number in ("", ":1")]
+    assert replicas == sorted(each["node_id"] for each in nodes)
     assert log.read_text().count("Loaded ") == 1
     assert [*folder.glob("worker/sottovoce/shipped/*/*/model.safetensors")]
 
