@@ -30,6 +30,9 @@ _SLOWER_HOUSEKEEPING = {
     "RAY_raylet_check_gc_period_milliseconds": "1000",
     "RAY_raylet_report_resources_period_milliseconds": "1000",
     "RAY_report_worker_backlog_interval_ms": "5000",
+    # These two are how often Ray looks for new logs to forward. It forwards none to our driver.
+    "LOG_NAME_UPDATE_INTERVAL_S": "30",
+    "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",
     # These two are how often the dashboard measures its own processes, and the machine.
     "METRICS_RECORD_INTERVAL_S": "60",
     "REPORTER_UPDATE_INTERVAL_MS": "15000",
