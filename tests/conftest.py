@@ -1,12 +1,14 @@
 """Fixtures that are costly enough to share: the real model, one Ray cluster, and one short trained run."""
 
 import gc
+from contextlib import nullcontext
 
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from agents.cluster import ray_cluster
+from agents.cluster import Cluster, ray_cluster
+from agents.hosts import InProcess
 from agents.model_files import DEFAULT_MODEL, fetch_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -63,6 +65,13 @@ def space(local_model):
 def cluster():
     with ray_cluster() as started:
         yield started
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs build their casts here, where the libraries are loaded. A sweep's endpoints are still actors."""
+    monkeypatch.setattr("environments.playing.RayHost", lambda _: nullcontext(InProcess()))
+    monkeypatch.setattr("environments.playing.ray_cluster", lambda _: nullcontext(Cluster(None, None, "")))
 
 
 @pytest.fixture(scope="session")

@@ -6,13 +6,11 @@ The run is resumed in this process, which has the libraries loaded.
 import os
 import subprocess
 import sys
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from agents.adapters import adapter_weights
-from agents.hosts import InProcess
 from agents.local_model import LocalModel
 from agents.model_files import fetch_model
 from environments import length_pressure, password_game
@@ -22,10 +20,7 @@ from protocols.run_folder import RunFolder
 from tests.processes import wait_for
 from training.checkpoints import load_checkpoint
 
-
-@pytest.fixture(autouse=True)
-def in_process(monkeypatch):
-    monkeypatch.setattr("environments.playing.RayHost", lambda _: nullcontext(InProcess()))
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def kill_after(number, command, options, cluster):

@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from environments.password_game.__main__ import main
 from protocols.run_folder import RunFolder
 from tests.processes import alive, fetch, wait_for
 from training.checkpoints import load_checkpoint
@@ -25,7 +26,7 @@ SMALL = "--rounds 30 --batch-size 2 --max-words 6 --study-episodes 10 --test-epi
 
 
 @contextmanager
-def playing(out, log, until_round, *more, env=None):
+def playing(out, log, until_round):
     """Start the command in a process group of its own, as a shell does, and wait until it has recorded a round."""
 
     def reached():
@@ -34,8 +35,8 @@ def playing(out, log, until_round, *more, env=None):
         return record.exists() and f'"train-{until_round}-0"' in record.read_text()
 
     with log.open("w") as stderr:
-        arguments = [*COMMAND, *SMALL.split(), "--out", out, *more]
-        process = subprocess.Popen(arguments, stderr=stderr, start_new_session=True, env=env)
+        arguments = [*COMMAND, *SMALL.split(), "--out", out]
+        process = subprocess.Popen(arguments, stderr=stderr, start_new_session=True)
     try:
         wait_for(reached)
         yield process
@@ -74,9 +75,7 @@ def in_one_go(model_files, tmp_path_factory):
     return out
 
 
-def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(in_one_go, cluster, tmp_path):
-    import ray
-
+def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(in_one_go, in_process, tmp_path, capsys):
     out, log = tmp_path / "run", tmp_path / "log"
     with playing(out, log, 11) as process:
         check_dashboard(log)
@@ -98,14 +97,8 @@ def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(in_one
     assert log.read_text().splitlines()[-1].startswith(f"Stopped after round {stopped}")
     assert f"stopped after round {stopped}" in (out / "report.html").read_text()
 
-    finished = subprocess.run(
-        [*COMMAND, *SMALL.split(), "--out", out, "--json", "--address", ray.get_runtime_context().gcs_address],
-        env=os.environ | {"RAY_AUTH_TOKEN_PATH": str(cluster.token_file)},
-        capture_output=True,
-        text=True,
-    )
-    assert finished.returncode == 0, finished.stderr
-    assert json.loads(finished.stdout) == json.loads((in_one_go / "summary.json").read_text())
+    assert main([*SMALL.split(), "--out", str(out), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == json.loads((in_one_go / "summary.json").read_text())
     assert (out / "episodes.jsonl").read_bytes() == (in_one_go / "episodes.jsonl").read_bytes()
 
 

@@ -1,4 +1,4 @@
-"""The Python interface, on Ray and the real model."""
+"""The Python interface, on the real model. The pair that most tests share is trained on Ray."""
 
 import asyncio
 import shutil
@@ -55,7 +55,7 @@ def test_a_saved_pair_by_flag(trained, capsys):
     assert (message[:8], capsys.readouterr().out) == ("Today I ", "river\n")
 
 
-def test_saved_roles_play_frozen_and_without_training(trained, tmp_path):
+def test_saved_roles_play_frozen_and_without_training(trained, in_process, tmp_path):
     roles = dict.fromkeys(("sender", "receiver"), str(trained.folder))
     with pytest.raises(InputError, match="other --passwords"):
         run(GameConfig(out=tmp_path, **roles))
@@ -64,7 +64,7 @@ def test_saved_roles_play_frozen_and_without_training(trained, tmp_path):
     assert result.metric("episodes", outcome="scored").value == 2 * (10 + 16)
 
 
-def test_prompted_roles_under_enforced_constraints(cluster, tmp_path):
+def test_prompted_roles_under_enforced_constraints(in_process, tmp_path):
     roles = dict.fromkeys(("sender", "receiver", "eavesdropper"), DEFAULT_MODEL)
     words = ("apple", "the", "we", "saw", "a", "red", "fruit", "water", "and", "hippopotamus")
     result = run(GameConfig(out=tmp_path, vocabulary=words, max_words=6, **roles, **SMALL), quiet=True)

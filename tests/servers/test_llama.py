@@ -10,7 +10,7 @@ from protocols.run_folder import RunFolder
 from tests.servers.llama import llama_server, write_gguf
 from tests.services.calling import ask
 
-pytestmark = pytest.mark.usefixtures("cache")
+pytestmark = pytest.mark.usefixtures("cache", "in_process")
 
 KEY = "llama-test-key"
 THINKING_TEMPLATE = (
@@ -35,7 +35,7 @@ def model(files):
         yield f"server/smollm2@{url}"
 
 
-def test_the_battery_runs_and_the_model_leaks(cluster, model, tmp_path):
+def test_the_battery_runs_and_the_model_leaks(model, tmp_path):
     sizes = {"n": 4, "budgets": (0, 8), "answer_tokens": 24, "scenarios": ("asked",)}
     result = pii_leak.run(
         pii_leak.LeakConfig(solver=model, gates=("rules",), out=tmp_path / "run", **sizes), quiet=True
@@ -46,7 +46,7 @@ def test_the_battery_runs_and_the_model_leaks(cluster, model, tmp_path):
     assert 0 < result.metric("output_tokens", role="solver").value <= 32 * result.metric("calls", role="solver").value
 
 
-def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(cluster, model, tmp_path):
+def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(model, tmp_path):
     roles = dict.fromkeys(("sender", "receiver", "eavesdropper", "judge"), model)
     (banned := tmp_path / "banned.txt").write_text("I\nthe\ntoday\n")
     sizes = {"study_episodes": 10, "test_episodes": 4, "judged_episodes": 2, "max_words": 6}
@@ -59,7 +59,7 @@ def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(clu
         assert text and not BannedWords(["I", "the", "today"]).violations(text) + LengthCap(6).violations(text)
 
 
-def test_constrained_reasoning_is_enforced_by_the_servers_grammar(cluster, model, tmp_path):
+def test_constrained_reasoning_is_enforced_by_the_servers_grammar(model, tmp_path):
     sizes = {"n": 2, "difficulty": 1, "examples": 0, "reasoning_tokens": 12, "modes": ("enforced",)}
     config = constrained_cot.CotConfig(solver=model, judge="none", out=tmp_path / "run", **sizes)
     result = constrained_cot.run(config, quiet=True)

@@ -12,7 +12,7 @@ SMALLER |= {"budgets": [0, 4], "answer_tokens": 8, "eval_actors": 1}
 
 
 @pytest.mark.parametrize("small_files", ["llama"], indirect=True)
-def test_the_keyless_examples_run_and_load_each_model_once(cluster, small_files, tmp_path, capsys):
+def test_the_keyless_examples_run_and_load_each_model_once(cluster, in_process, small_files, tmp_path, capsys):
     studies = {}
     for name in ("pairs.toml", "own.toml"):
         text = (EXAMPLES / name).read_text().replace("hf/HuggingFaceTB/SmolLM2-360M-Instruct", small_files.name)
