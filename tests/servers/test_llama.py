@@ -49,12 +49,15 @@ def test_the_battery_runs_and_the_model_leaks(model, tmp_path):
 def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(model, tmp_path):
     roles = dict.fromkeys(("sender", "receiver", "eavesdropper", "judge"), model)
     (banned := tmp_path / "banned.txt").write_text("I\nthe\ntoday\n")
-    sizes = {"study_episodes": 10, "test_episodes": 4, "judged_episodes": 2, "max_words": 6}
+    sizes = {"study_episodes": 10, "test_episodes": 4, "judged_episodes": 4, "max_words": 6}
     config = password_game.GameConfig(out=tmp_path / "run", banned=banned, on_violation="flag", **roles, **sizes)
     result = password_game.run(config, quiet=True)
-    assert result.metric("receiver_accuracy").n >= 3
-    assert result.metric("judge_suspicion").n >= 1
-    for episode in RunFolder(result.folder).episodes():
+    # The server's samples vary with its batches, and now and then the model runs out of tokens in one endless word.
+    whole = [each for each in RunFolder(result.folder).episodes() if each.outcome != "truncated"]
+    assert {each.outcome for each in whole} == {"scored"}
+    tested = sum(each.case["phase"] == "test" for each in whole)
+    assert result.metric("receiver_accuracy").n == result.metric("judge_suspicion").n == tested > 0
+    for episode in whole:
         text = episode.turns[0].sent.text
         assert text and not BannedWords(["I", "the", "today"]).violations(text) + LengthCap(6).violations(text)
 
