@@ -2,7 +2,7 @@
 
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -13,6 +13,17 @@ def wait_for(condition, seconds=240):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.2)
     return value
+
+
+@contextmanager
+def held(process):
+    """Keep a process still, so that a run cannot play to its end while a test looks at it."""
+    process.suspend()
+    try:
+        yield
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            process.resume()
 
 
 def fetch(url, token=None):

@@ -18,7 +18,7 @@ import pytest
 
 from environments.password_game.__main__ import main
 from protocols.run_folder import RunFolder
-from tests.processes import alive, fetch, wait_for
+from tests.processes import alive, fetch, held, wait_for
 from training.checkpoints import load_checkpoint
 
 COMMAND = [sys.executable, "-m", "environments.password_game"]
@@ -78,14 +78,16 @@ def in_one_go(model_files, tmp_path_factory):
 def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(in_one_go, in_process, tmp_path, capsys):
     out, log = tmp_path / "run", tmp_path / "log"
     with playing(out, log, 11) as process:
-        check_dashboard(log)
         children = psutil.Process(process.pid).children(recursive=True)
-        process.kill()
+        (endpoint,) = (each for each in children if each.name().startswith("ray::Endpoint"))
+        with held(endpoint):  # The driver must go on, since it exports the metrics.
+            check_dashboard(log)
+            process.kill()
     assert len(children) > 8
     wait_for(lambda: not any(map(alive, children)), seconds=20)
     saved = load_checkpoint(RunFolder(out)).round
     recorded = max(episode.round or 0 for episode in RunFolder(out).episodes())
-    assert saved >= 10
+    assert 10 <= saved <= recorded < 30
 
     with playing(out, log, recorded + 1) as process:
         children = psutil.Process(process.pid).children(recursive=True)

@@ -17,5 +17,5 @@ def can_isolate():
 def test_killing_a_node_a_learner_and_the_driver_loses_no_episode_and_doubles_none(model_files, tmp_path):
     command = [*ISOLATED, sys.executable, "-m", "tests.evals.sweep.two_nodes", tmp_path]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    assert ran.returncode == 0, ran.stderr
+    assert ran.returncode == 0, ran.stderr + "".join(log.read_text() for log in tmp_path.glob("log"))
     assert "Each of 108 episodes is on record once." in ran.stdout

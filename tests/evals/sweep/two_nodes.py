@@ -21,7 +21,7 @@ from agents.model_files import DEFAULT_MODEL, fetch_model
 from environments.password_game.cases import batches
 from environments.password_game.settings import saved_settings
 from evals.sweep.folder import SweepFolder
-from tests.processes import fetch, wait_for
+from tests.processes import fetch, held, wait_for
 
 RAY, ADDRESS, DASHBOARD = Path(sys.executable).with_name("ray"), "127.0.0.1:6379", "http://127.0.0.1:8265"
 # `ray start --address` would need multi-node networking, which our environment turns off.
@@ -82,8 +82,11 @@ def main(folder):
             return json.loads(fetch(f"{DASHBOARD}/api/v0/{what}?limit=9999", token))["data"]["result"]["result"]
         return []
 
+    def living():
+        return {each["name"]: each for each in listed("actors") if each["state"] == "ALIVE"}
+
     def reach(condition):
-        wait_for(lambda: condition() or (driver.poll() is not None and sys.exit(log.read_text())))
+        wait_for(lambda: condition() or (driver.poll() is not None and sys.exit("The sweep ended early.")))
 
     def round_is(number):
         return any(f'"train-{number}-0"' in each.read_text() for each in out.glob("trained/*/episodes.jsonl"))
@@ -101,24 +104,27 @@ def main(folder):
 
     command = [sys.executable, "-m", "evals.sweep", str(own / "sweep.toml"), "--out", str(out)]
     with log.open("w") as stderr:
-        driver = subprocess.Popen([*command, "--address", ADDRESS], env=environment, stderr=stderr)
+        driver = psutil.Popen([*command, "--address", ADDRESS], env=environment, stderr=stderr)
     reach(lambda: round_is(3))
-    actors = {each["name"]: each for each in wait_for(lambda: listed("actors")) if each["state"] == "ALIVE"}
-    replicas = [actors[f"endpoint:SmolLM2-135M-Instruct{number}"]["node_id"] for number in ("", ":1")]
-    assert replicas == sorted(each["node_id"] for each in nodes)
-    assert log.read_text().count("Loaded ") == 1
-    assert [*folder.glob("worker/sottovoce/shipped/*/*/model.safetensors")]
-
-    for process in (*worker.children(recursive=True), worker):
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    with held(driver):
+        actors = wait_for(living)
+        replicas = [actors[f"endpoint:SmolLM2-135M-Instruct{number}"]["node_id"] for number in ("", ":1")]
+        assert replicas == sorted(each["node_id"] for each in nodes)
+        assert log.read_text().count("Loaded ") == 1
+        assert [*folder.glob("worker/sottovoce/shipped/*/*/model.safetensors")]
+        record = next(out.glob("trained/*/episodes.jsonl")).read_text()
+        furthest = max(map(int, re.findall(r'"train-(\d+)-0"', record)))
+        for process in (*worker.children(recursive=True), worker):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
     reach(lambda: "Resuming" in log.read_text())
-    furthest = max(map(int, re.findall(r'"train-(\d+)-0"', next(out.glob("trained/*/episodes.jsonl")).read_text())))
-    reach(lambda: round_is(furthest + 2))
-    assert any(each["name"].startswith("Cell 1/2 done: accuracy") for each in listed("tasks"))
 
-    (learner,) = (each for each in listed("actors") if (each["name"], each["state"]) == ("learner:sender", "ALIVE"))
-    psutil.Process(learner["pid"]).kill()
+    # The round under way may still have ended, and a second death is outlasted only in a later round than the first.
+    reach(lambda: round_is(furthest + 3))
+    with held(driver):
+        assert any(each["name"].startswith("Cell 1/2 done: accuracy") for each in wait_for(lambda: listed("tasks")))
+        learner = wait_for(living)["learner:sender"]
+        psutil.Process(learner["pid"]).kill()
     reach(lambda: log.read_text().count("Resuming") == 2)
     assert "learner:sender died" in log.read_text()
     reach(lambda: round_is(33))
