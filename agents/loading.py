@@ -1,9 +1,11 @@
 """Loads a transformers model for an endpoint or a learner."""
 
+import ctypes
 import gc
 import math
 import os
 import socket
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -60,6 +62,9 @@ def claim_for(folder: Path, room: int | None) -> Claim:
 def free_memory() -> None:
     """Hand back what a dropped model held."""
     gc.collect()
+    # glibc keeps freed blocks for this process, and the model that needs the room is in another.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
     if (device := pick_device()) != "cpu":
         getattr(torch, device).empty_cache()
 

@@ -1,19 +1,21 @@
 """Taking turns in memory, replicas, and sharing out GPUs."""
 
 import asyncio
+import platform
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 from transformers import AutoModelForCausalLM
 
 from agents.fleet import Roster
 from agents.gpus import equal_share
 from agents.hosts import InProcess, RayHost
-from agents.loading import load_model
+from agents.loading import free_memory, load_model
 from agents.local_model import LocalModel
 from agents.remote.access import Access
 from agents.replicas import Replicas
@@ -50,6 +52,17 @@ def test_the_longest_idle_model_makes_room_and_a_busy_one_never_does():
         assert unloaded == ["b", "c"]
 
     asyncio.run(go())
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="concerns glibc's allocator")
+def test_freed_blocks_go_back_to_the_system():
+    free_memory()
+    blocks = [b"x" * 100_000 for _ in range(2000)]
+    held = psutil.Process().memory_info().rss
+    # Those that stay lie between the others, as a process's lasting objects lie between a model's tensors.
+    blocks = blocks[::100]
+    free_memory()
+    assert held - psutil.Process().memory_info().rss > 150e6
 
 
 @TINY
