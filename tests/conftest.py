@@ -3,6 +3,7 @@
 import gc
 from contextlib import nullcontext
 
+import psutil
 import pytest
 from filelock import FileLock
 from hypothesis import settings
@@ -24,6 +25,17 @@ def no_real_provider():
         for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "SERVER_API_KEY"):
             patch.delenv(variable, raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_model_left_behind():
+    """A dropped model waits for a full collection. Left to pile up, they fill the machine, and Ray kills actors."""
+    before = psutil.Process().memory_info().rss
+    yield
+    if psutil.Process().memory_info().rss - before > 250e6:
+        from agents.loading import free_memory
+
+        free_memory()
 
 
 @pytest.fixture(scope="session")
