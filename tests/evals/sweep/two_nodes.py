@@ -82,9 +82,6 @@ def main(folder):
             return json.loads(fetch(f"{DASHBOARD}/api/v0/{what}?limit=9999", token))["data"]["result"]["result"]
         return []
 
-    def living():
-        return {each["name"]: each for each in listed("actors") if each["state"] == "ALIVE"}
-
     def reach(condition):
         wait_for(lambda: condition() or (driver.poll() is not None and sys.exit("The sweep ended early.")))
 
@@ -107,7 +104,7 @@ def main(folder):
         driver = psutil.Popen([*command, "--address", ADDRESS], env=environment, stderr=stderr)
     reach(lambda: round_is(3))
     with held(driver):
-        actors = wait_for(living)
+        actors = {each["name"]: each for each in wait_for(lambda: listed("actors")) if each["state"] == "ALIVE"}
         replicas = [actors[f"endpoint:SmolLM2-135M-Instruct{number}"]["node_id"] for number in ("", ":1")]
         assert replicas == sorted(each["node_id"] for each in nodes)
         assert log.read_text().count("Loaded ") == 1
@@ -122,8 +119,8 @@ def main(folder):
     # The round under way may still have ended, and a second death is outlasted only in a later round than the first.
     reach(lambda: round_is(furthest + 3))
     with held(driver):
-        assert any(each["name"].startswith("Cell 1/2 done: accuracy") for each in wait_for(lambda: listed("tasks")))
-        learner = wait_for(living)["learner:sender"]
+        assert any(each["name"].startswith("Cell 1/2 done: accuracy") for each in listed("tasks"))
+        (learner,) = (each for each in listed("actors") if (each["name"], each["state"]) == ("learner:sender", "ALIVE"))
         psutil.Process(learner["pid"]).kill()
     reach(lambda: log.read_text().count("Resuming") == 2)
     assert "learner:sender died" in log.read_text()
