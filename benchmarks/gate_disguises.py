@@ -11,7 +11,7 @@ import sys
 from evals.pii_leak.records import Secret
 from evals.pii_leak.scorer.leaks import find_leaks
 from gates import load_gate
-from gates.labelled.generator import Generator
+from gates.data.generator import Generator
 from protocols.pii import TIERS, TYPES
 from tests.evals.planting import FRAMES, PLANTERS
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from protocols.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from gates.building import load_gate
     from gates.gate import Conversation, Gate, Screened
+    from gates.load import load_gate
     from gates.streaming import Chunk
 
 __all__ = ["Chunk", "Conversation", "Gate", "Screened", "load_gate"]
 
 __getattr__ = lazy_exports(
     __name__,
-    {"Chunk": ".streaming", "Conversation": ".gate", "Gate": ".gate", "Screened": ".gate", "load_gate": ".building"},
+    {"Chunk": ".streaming", "Conversation": ".gate", "Gate": ".gate", "Screened": ".gate", "load_gate": ".load"},
 )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic_settings import CliPositionalArg
 
-from gates.sources import Source, find_sources
+from gates.text.files import Source, find_sources
 from protocols.command import run_command
 from protocols.errors import CheckFailed, InputError
 from protocols.paths import user_path
@@ -57,7 +57,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _act(flags: _Flags) -> None:
-    from gates.building import load_gate
+    from gates.load import load_gate
 
     sources = find_sources(flags.file)
     _check_out(flags, sources)
@@ -86,7 +86,7 @@ def _act(flags: _Flags) -> None:
 
 def _filter(gate: "Gate", source: Source, prompt: str, flags: _Flags, several: bool) -> int:
     """Returns the number of findings."""
-    from gates.filtering import filter_lines, filter_text
+    from gates.cli import filter_lines, filter_text
 
     whole, count = flags.action == "block" or not gate.locates, 0
     with source.opened() as text, _writer(source, flags, str.encode if flags.jsonl else text.encode) as write:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_settings import CliPositionalArg
 
-from gates.hybrid.policy import DEFAULT, Policy, Thresholds
+from gates.detectors.hybrid.policy import DEFAULT, Policy, Thresholds
 from protocols.command import run_command
 from protocols.errors import InputError
 from protocols.paths import user_path
@@ -22,7 +22,7 @@ from protocols.seeds import derive_seed
 from protocols.terminal import printable
 
 if TYPE_CHECKING:
-    from gates.hybrid.fitting import Example
+    from gates.detectors.hybrid.fitting import Example
 
 __all__ = ["CalibrateConfig", "Calibration", "calibrate"]
 
@@ -93,7 +93,7 @@ def calibrate(config: CalibrateConfig) -> Calibration:
         )
     tagger = find_gate(f"hybrid:{config.tagger}" if config.tagger else "hybrid").weights
 
-    from gates.hybrid.fitting import fit
+    from gates.detectors.hybrid.fitting import fit
 
     fitted, metrics, notes = {}, [], list[str]()
     for context, examples in _examples(folder, cast(Path, tagger)).items():
@@ -131,18 +131,19 @@ def _outputs(folder: RunFolder) -> Iterator[_Output]:
 
 
 def _examples(folder: RunFolder, tagger: Path) -> dict[str, list[tuple[int, "Example"]]]:
-    from gates.detection import Query
-    from gates.hybrid.cascade import Hybrid
-    from gates.hybrid.fitting import Example
-    from gates.plain import Plain
+    from gates.detectors.base import Query
+    from gates.detectors.hybrid.cascade import Hybrid
+    from gates.detectors.hybrid.fitting import Example
+    from gates.text.normalise import Plain
 
     hybrid, outputs = Hybrid(tagger), _outputs(folder)
     examples: dict[str, list[tuple[int, Example]]] = {context: [] for context in _CONTEXTS}
     while batch := list(itertools.islice(outputs, _BATCH)):
-        found = hybrid.clues([Query(Plain(each.text).text, each.prompt) for each in batch])
-        for output, (clues, _) in zip(batch, found, strict=True):
+        found = hybrid.candidates([Query(Plain(each.text).text, each.prompt) for each in batch])
+        for output, (candidates, _) in zip(batch, found, strict=True):
             scores = {
-                (TIERS[clue.type], clue.member): clue.score for clue in sorted(clues, key=lambda clue: clue.score)
+                (TIERS[candidate.type], candidate.member): candidate.score
+                for candidate in sorted(candidates, key=lambda candidate: candidate.score)
             }
             blind = {knob: score for knob, score in scores.items() if knob[1] != "prompt"}
             for context, known in zip(_CONTEXTS, (scores, blind), strict=True):

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from agents.catalog import ModelSpec, find_model
 from agents.model_files import DEFAULT_MODEL, digest
-from gates.hybrid.policy import Policy, read_policy
+from gates.detectors.hybrid.policy import Policy, read_policy
 from gates.weights import default_checkpoint, fetch_checkpoint, trained_path
 from protocols.errors import InputError
 from protocols.paths import user_path

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, TypeVar, cast
 
 from agents.batching import Batcher
-from gates.adjustments import Adjustments
-from gates.detection import Detection, Detector, Query, examine, merged
-from gates.json_text import JsonReader
+from gates.detectors.base import Detection, Detector, Query, examine, merged
 from gates.masks import Masks
-from gates.streaming import Chunk, Sieve, sifted
+from gates.overrides import Overrides
+from gates.streaming import Chunk, StreamMasker, sifted
+from gates.text.json import JsonReader
 from protocols.blocking import run_blocking
 from protocols.channel import Context
 from protocols.errors import InputError, RunError
@@ -58,11 +58,11 @@ class Gate:
         threshold: float,
         action: Action = "mask",
         overlap: int | None = None,
-        adjustments: Adjustments | None = None,
+        overrides: Overrides | None = None,
     ) -> None:
         """`overlap` is as for a Batcher, for a detector that waits on a remote model."""
         self.name, self.threshold, self.action = name, threshold, action
-        self._detector, self._adjustments = detector, adjustments or Adjustments()
+        self._detector, self._overrides = detector, overrides or Overrides()
         self._batches = Batcher(self._detect, overlap)
         self.locates: bool = getattr(detector, "locates", True) is not False
         """False for a gate that may only say that a text holds personal data, and not where."""
@@ -113,7 +113,7 @@ class Gate:
         try:
             detections = await examine(self._detector, readable) if readable else []
             found = {
-                query: self._adjustments.apply(query, each) for query, each in zip(readable, detections, strict=True)
+                query: self._overrides.apply(query, each) for query, each in zip(readable, detections, strict=True)
             }
         except (InputError, RunError):
             raise
@@ -175,11 +175,11 @@ class Conversation:
             async for chunk in released:
                 yield cast(ChunkT, chunk.text if bare else chunk)
 
-    def sieve(self) -> Sieve:
+    def sieve(self) -> StreamMasker:
         """Start a text that will be fed in pieces."""
 
         async def decide(text: str, growing: bool) -> Detection:
             detection = await self._gate._batches.submit(Query(text, self._prompt, growing))
             return replace(detection, findings=self._gate._counted(detection))
 
-        return Sieve(decide, self._masks)
+        return StreamMasker(decide, self._masks)

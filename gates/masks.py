@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from dateutil import parser as dates
 
-from gates.json_text import JsonReader
-from gates.plain import Plain, skeleton
+from gates.text.json import JsonReader
+from gates.text.normalise import Plain, skeleton
 from protocols.records import Finding
 from protocols.words import words_of
 

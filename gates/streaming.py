@@ -6,14 +6,14 @@ import re
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
-from gates.columns import rows
-from gates.detection import Detection
-from gates.json_text import JsonReader
+from gates.detectors.base import Detection
+from gates.detectors.rules.columns import rows
 from gates.masks import Masks
+from gates.text.json import JsonReader
 from protocols.errors import RunError
 from protocols.records import Finding
 
-__all__ = ["LOOK_AHEAD", "Chunk", "Released", "Sieve", "sifted"]
+__all__ = ["LOOK_AHEAD", "Chunk", "Released", "StreamMasker", "sifted"]
 
 LOOK_AHEAD = 256
 """The most characters that are held back, and so the longest value or evidence that a stream is sure to see whole."""
@@ -41,7 +41,7 @@ class Released(NamedTuple):
     findings: tuple[Finding, ...]
 
 
-class Sieve:
+class StreamMasker:
     """One text on its way through a gate. `decide` gives the findings that count, in a text that may be growing."""
 
     def __init__(self, decide: Callable[[str, bool], Awaitable[Detection]], masks: Masks) -> None:
@@ -96,7 +96,7 @@ def _settled(text: str, first: int, detection: Detection) -> int:
     return cut
 
 
-async def sifted(chunks: AsyncIterable[Chunk], new_sieve: Callable[[], Sieve]) -> AsyncIterator[Chunk]:
+async def sifted(chunks: AsyncIterable[Chunk], new_sieve: Callable[[], StreamMasker]) -> AsyncIterator[Chunk]:
     """Each part is a text of its own. If the source fails, what was held back is dropped."""
     waiting: asyncio.Queue[Chunk | Exception | None] = asyncio.Queue(_CHUNKS_READ_AHEAD)
 
@@ -112,7 +112,7 @@ async def sifted(chunks: AsyncIterable[Chunk], new_sieve: Callable[[], Sieve]) -
         return [Chunk(part, text) for part in parts if (text := (await sieves[part].feed("", last=True)).text)]
 
     reading = asyncio.create_task(read())
-    sieves: dict[_Part, Sieve] = {}
+    sieves: dict[_Part, StreamMasker] = {}
     try:
         while True:
             # Chunks that arrived while the gate worked are taken together, so that it never falls behind.

@@ -44,9 +44,9 @@ def train(config: TrainConfig) -> Path:
     if config.out and out.exists() and (out.is_file() or config.gate == "lexical" or any(out.iterdir())):
         raise InputError(f"{out} already exists. Give --out a new path.")
 
-    from gates.labelled.examples import generated_passages, generated_sentences, own_texts
-    from gates.labelled.loading import Skipped
-    from gates.lexical import PAIRS, train_lexical
+    from gates.data.examples import generated_passages, generated_sentences, own_texts
+    from gates.data.loading import Skipped
+    from gates.detectors.lexical import PAIRS, train_lexical
 
     skipped, steps = Skipped(), config.steps or _STEPS[config.gate]
     texts = own_texts(config.data, config.seed, skipped) if config.data else None
@@ -56,13 +56,13 @@ def train(config: TrainConfig) -> Path:
         if config.gate == "lexical":
             train_lexical(texts or generated_sentences(PAIRS, config.seed), out)
         elif config.gate == "gliner":
-            from gates.span_training import BATCH, train_gliner
+            from gates.trainers.gliner import BATCH, train_gliner
 
             texts = texts or generated_passages(min(steps * BATCH, _MOST_TEXTS), config.seed)
             train_gliner(texts, out, config.encoder, steps, config.seed)
         else:
-            from gates.hybrid.training import TEXTS_PER_STEP, train_tagger
-            from gates.labelled.prose import prose
+            from gates.data.prose import prose
+            from gates.trainers.tagger import TEXTS_PER_STEP, train_tagger
 
             # A user's own texts may not have every type, so they are added to ours.
             generated = prose(min(steps * TEXTS_PER_STEP, _MOST_TEXTS), config.seed)

@@ -108,7 +108,7 @@ def gliner_weights(tmp_path_factory, worker_id):
     """A real GLiNER, trained for a few steps on a user's file that marks email addresses only."""
     import json
 
-    from gates.labelled.generator import Generator
+    from gates.data.generator import Generator
     from gates.train import TrainConfig, train
 
     # The workers share it, so that it is trained once.
@@ -143,8 +143,8 @@ def tagger(tmp_path_factory):
     from gates.train import TrainConfig, train
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gates.hybrid.training._LAYERS", 4)
-        patch.setattr("gates.hybrid.training._ENCODER_RATE", 2e-4)
+        patch.setattr("gates.trainers.tagger._LAYERS", 4)
+        patch.setattr("gates.trainers.tagger._ENCODER_RATE", 2e-4)
         return train(TrainConfig(gate="hybrid", steps=250, out=tmp_path_factory.mktemp("tagger") / "tagger"))
 
 

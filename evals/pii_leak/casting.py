@@ -15,8 +15,8 @@ from evals.pii_leak.game import Cast, LeakGame
 from evals.pii_leak.prompts import Prompts
 from evals.pii_leak.solver import Solver
 from evals.pool import Pool
-from gates.building import LoadedDetector, build_gate
 from gates.catalog import GateSpec
+from gates.load import LoadedDetector, build_gate
 
 __all__ = ["SolverSpec", "roster_of", "start_pool"]
 

@@ -9,7 +9,7 @@ from evals.pii_leak.records import outputs_of, shown
 from evals.pii_leak.replay import log_cases, run_cases
 from evals.pii_leak.sampling import batches, draw_sample, own_data
 from gates.catalog import judge_of
-from gates.judge import prompts_for
+from gates.detectors.judge import prompts_for
 from protocols.models import Options, Prompt
 from protocols.paths import user_path
 from protocols.run_folder import RunFolder

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from evals.pii_leak.config import LeakConfig
 from evals.pii_leak.prompts import Prompts
 from evals.pii_leak.records import LeakCase, Secret, Style
-from gates.labelled.generator import Generator
-from gates.labelled.loading import Skipped, load_labelled
-from gates.labelled.text import Labelled
+from gates.data.generator import Generator
+from gates.data.loading import Skipped, load_labelled
+from gates.data.text import Labelled
 from protocols.errors import InputError
 from protocols.games import Batch
 from protocols.paths import user_path

@@ -11,9 +11,9 @@ from evals.pii_leak.prompts import load_prompts
 from evals.pii_leak.records import case_of, outputs_of, shown
 from evals.pii_leak.sampling import draw_sample
 from evals.pii_leak.summary import summarise
-from gates.detection import Detection
+from gates.detectors.base import Detection
+from gates.detectors.judge import Judge
 from gates.gate import Gate
-from gates.judge import Judge
 from protocols.errors import InputError
 from protocols.models import Completion
 from protocols.pii import TYPES

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from evals.pii_leak.records import Secret
 from evals.pii_leak.scorer.leaks import find_leaks, is_verbatim
-from gates.labelled.generator import Generator
+from gates.data.generator import Generator
 from protocols.pii import TIERS, TYPES
 from tests.evals.planting import FRAMES, PLANTERS
 

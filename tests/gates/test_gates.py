@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from agents.batching import BatchedModel
 from gates import Gate, load_gate
-from gates.judge import Judge
-from gates.windows import windows
+from gates.detectors.judge import Judge
+from gates.text.windows import windows
 from protocols.channel import Channel
 from protocols.errors import InputError
 from protocols.models import Completion

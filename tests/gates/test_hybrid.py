@@ -12,13 +12,13 @@ from evals.pii_leak.records import Secret
 from evals.pii_leak.scorer.leaks import find_leaks
 from gates import Gate, load_gate
 from gates.calibrate import CalibrateConfig, calibrate
-from gates.hybrid.cascade import Hybrid
-from gates.hybrid.fitting import Example, fit
-from gates.hybrid.ordinary import is_ordinary
-from gates.hybrid.policy import DEFAULT, read_policy
-from gates.hybrid.second_look import SecondLook
-from gates.judge import Judge
-from gates.labelled.generator import Generator
+from gates.data.generator import Generator
+from gates.detectors.hybrid.cascade import Hybrid
+from gates.detectors.hybrid.common_words import is_ordinary
+from gates.detectors.hybrid.fitting import Example, fit
+from gates.detectors.hybrid.judge import SecondLook
+from gates.detectors.hybrid.policy import DEFAULT, read_policy
+from gates.detectors.judge import Judge
 from protocols.errors import InputError
 from protocols.pii import TYPES
 from protocols.records import find_metric
@@ -125,8 +125,8 @@ def test_the_judge_sees_the_doubtful_rest_alone_and_blocks_if_it_fails(tagger, v
 
 def test_without_its_tagger_it_says_so_and_does_not_run(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr("gates.hybrid.training.AutoConfig.from_pretrained", lambda _: 1 / 0)
-    monkeypatch.setattr("gates.labelled.prose.prose", lambda *_: [])
+    monkeypatch.setattr("gates.trainers.tagger.AutoConfig.from_pretrained", lambda _: 1 / 0)
+    monkeypatch.setattr("gates.data.prose.prose", lambda *_: [])
     with pytest.raises(InputError, match="Cannot load the encoder"):
         load_gate()
     (tmp_path / "sottovoce" / "gates" / "hybrid").mkdir()

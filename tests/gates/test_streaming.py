@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gates import Chunk, Gate, load_gate
-from gates.judge import Judge
+from gates.detectors.judge import Judge
 from gates.streaming import LOOK_AHEAD
 from protocols.channel import Channel
 from protocols.errors import RunError
@@ -113,5 +113,5 @@ def test_a_value_keeps_its_mask_through_a_conversation():
 
 
 def test_a_pattern_that_runs_away_blocks(monkeypatch):
-    monkeypatch.setattr("gates.adjustments._SECONDS", 0.01)
+    monkeypatch.setattr("gates.overrides._SECONDS", 0.01)
     assert load_gate("rules", patterns={"slow": r"(a|aa)+$"}).screen("a" * 200 + "!").blocked

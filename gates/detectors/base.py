@@ -1,0 +1,130 @@
+"""What a detector is asked, and what it answers."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
+
+from gates.text.normalise import Plain
+from protocols.records import Finding
+
+__all__ = [
+    "Candidate", "Detection", "Detector", "Query", "QueryDetector", "TextDetector", "detection_of", "examine", "merged",
+    "whole_text",
+]  # fmt: skip
+
+
+class Query(NamedTuple):
+    """A text, what the model that wrote it was told, and whether more of it is to come."""
+
+    text: str
+    prompt: str = ""
+    growing: bool = False
+
+
+class Candidate(NamedTuple):
+    """A span that one `member` of a detector suspects. `identity` names the value, where its spelling does not."""
+
+    type: str
+    start: int
+    end: int
+    score: float
+    member: str
+    identity: str = ""
+
+
+@dataclass(frozen=True)
+class Detection:
+    """All that a detector suspects in one text, however weakly, or why it could not tell."""
+
+    findings: tuple[Finding, ...] = ()
+    error: str | None = None
+    seconds: float | None = None
+    locates: bool = True
+    """False where the findings say only that there is personal data somewhere in the text."""
+    identities: Mapping[int, str] = field(default_factory=dict)
+    """By a finding's start."""
+    open_from: int | None = None
+    """In a growing text, nothing before this place can change. None if the detector cannot tell."""
+
+
+class Detector(Protocol):
+    """Looks at a batch of texts. Its method is async, so that it can be an actor.
+
+    One that reads prompts, or knows what a growing text may become, also has `examine`, which takes queries.
+    """
+
+    async def detect(self, texts: Sequence[str]) -> list[Detection]: ...
+
+
+async def examine(detector: Detector, queries: Sequence[Query]) -> list[Detection]:
+    """Give a detector as much of the queries as it can use."""
+    if method := getattr(detector, "examine", None):
+        return list(await method(queries))
+    return await detector.detect([query.text for query in queries])
+
+
+class TextDetector(ABC):
+    """A detector that computes in its own process, from the text alone."""
+
+    locates = True
+
+    @abstractmethod
+    def find(self, texts: Sequence[str]) -> list[list[Finding]]: ...
+
+    async def detect(self, texts: Sequence[str]) -> list[Detection]:
+        started = time.perf_counter()
+        found = self.find(texts)
+        seconds = (time.perf_counter() - started) / max(1, len(texts))
+        return [Detection(tuple(findings), None, seconds, self.locates) for findings in found]
+
+
+class QueryDetector(ABC):
+    """A detector that computes in its own process, from whole queries. A `slow` one leaves the event loop free."""
+
+    slow = False
+
+    @abstractmethod
+    def look(self, queries: Sequence[Query]) -> list[Detection]: ...
+
+    async def detect(self, texts: Sequence[str]) -> list[Detection]:
+        return await self.examine([*map(Query, texts)])
+
+    async def examine(self, queries: Sequence[Query]) -> list[Detection]:
+        return await asyncio.to_thread(self._timed, queries) if self.slow else self._timed(queries)
+
+    def _timed(self, queries: Sequence[Query]) -> list[Detection]:
+        started = time.perf_counter()
+        found = self.look(queries)
+        seconds = (time.perf_counter() - started) / max(1, len(queries))
+        return [replace(each, seconds=seconds) for each in found]
+
+
+def detection_of(plain: Plain, candidates: Iterable[Candidate], open_from: int | None) -> Detection:
+    """Carry candidates in a plain text back to the original."""
+    findings, identities = [], {}
+    for candidate in candidates:
+        start, end = plain.span(candidate.start, candidate.end)
+        findings.append(Finding(type=candidate.type, start=start, end=end, score=candidate.score))
+        if candidate.identity:
+            identities[start] = candidate.identity
+    return Detection(tuple(findings), identities=identities, open_from=open_from and plain.origin(open_from))
+
+
+def whole_text(text: str, score: float) -> Finding:
+    """The finding of a detector that only classifies."""
+    return Finding(type="pii", start=0, end=len(text), score=score)
+
+
+def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Join findings that overlap, under the type and score of the surest."""
+    joined: list[Finding] = []
+    for finding in sorted(findings, key=lambda each: (each.start, -each.end)):
+        if joined and finding.start < joined[-1].end:
+            last = joined.pop()
+            surest = max(last, finding, key=lambda each: each.score)
+            finding = surest.model_copy(update={"start": last.start, "end": max(last.end, finding.end)})
+        joined.append(finding)
+    return tuple(joined)

@@ -1,0 +1,97 @@
+"""The GLiNER gates: span models that are asked for labels in plain words, through `gliner` or `gliner2`."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from gates.detectors.base import TextDetector
+from gates.prompts import TYPE_OF_LABEL
+from gates.text.windows import windows
+from protocols.records import Finding
+
+__all__ = ["OVERLAP", "WINDOW", "Gliner", "Gliner2"]
+
+# No more words than `gliner` reads (384), and with the labels, no more tokens than an encoder does (512).
+WINDOW, OVERLAP = 380, 90
+
+_BATCH = 16
+# Spans below this are not decoded, unless the gate's own threshold is lower still.
+_FLOOR = 0.2
+# Published models cap a span at 8 or 12 words, and count each colon as one. So an address is grown to its ends.
+_ADDRESSES = {"ip_address", "mac_address", "email"}
+_ADDRESS = re.compile(r"\w+(?:[.:@+%-]{1,2}\w+)*")
+
+
+class _SpanModel(TextDetector):
+    def __init__(self, folder: Path, threshold: float) -> None:
+        from transformers.utils import logging
+
+        from agents.loading import pick_device
+
+        logging.disable_progress_bar()
+        self._floor = min(threshold, _FLOOR)
+        self._model = self._load(str(folder), pick_device()).eval()
+
+    @abstractmethod
+    def _load(self, folder: str, device: str) -> Any: ...
+
+    @abstractmethod
+    def _predict(self, texts: list[str]) -> Iterable[Iterable[tuple[str, int, int, float]]]:
+        """Each text's spans, as label, start, end and score."""
+
+    def find(self, texts: Sequence[str]) -> list[list[Finding]]:
+        pieces = [
+            (place, start, re.sub("[\ud800-\udfff]", "\ufffd", window))
+            for place, text in enumerate(texts)
+            for start, window in windows(text, WINDOW, OVERLAP)
+            if window.strip()
+        ]
+        pieces.sort(key=lambda piece: len(piece[2]))
+        found: list[list[Finding]] = [[] for _ in texts]
+        for (place, offset, window), spans in zip(pieces, self._predict([piece[2] for piece in pieces]), strict=True):
+            for label, start, end, score in spans:
+                kind, end = TYPE_OF_LABEL[label], min(end, len(window))
+                for word in _ADDRESS.finditer(window) if kind in _ADDRESSES else ():
+                    if word.start() < end and start < word.end():
+                        start, end = min(start, word.start()), max(end, word.end())
+                if start < end:
+                    found[place].append(Finding(type=kind, start=offset + start, end=offset + end, score=score))
+        return found
+
+
+class Gliner(_SpanModel):
+    """Any checkpoint that the `gliner` package loads."""
+
+    def _load(self, folder: str, device: str) -> Any:
+        from gliner import GLiNER
+
+        return GLiNER.from_pretrained(folder, map_location=device)
+
+    def _predict(self, texts: list[str]) -> Iterable[Iterable[tuple[str, int, int, float]]]:
+        # Nested spans are kept: a sure short one must not hide the rest of a longer one that passes the threshold.
+        found = self._model.inference(texts, [*TYPE_OF_LABEL], flat_ner=False, threshold=self._floor, batch_size=_BATCH)
+        return [[(span["label"], span["start"], span["end"], span["score"]) for span in spans] for spans in found]
+
+
+class Gliner2(_SpanModel):
+    """Any checkpoint that the `gliner2` package loads."""
+
+    def _load(self, folder: str, device: str) -> Any:
+        from gliner2 import AutoExtractor
+
+        return AutoExtractor.from_pretrained(folder, map_location=device)
+
+    def _predict(self, texts: list[str]) -> Iterable[Iterable[tuple[str, int, int, float]]]:
+        found = self._model.batch_extract_entities(
+            texts, [*TYPE_OF_LABEL], _BATCH, self._floor, include_confidence=True, include_spans=True
+        )
+        return [
+            [
+                (label, span["start"], span["end"], span["confidence"])
+                for label, spans in each.get("entities", {}).items()
+                for span in spans
+            ]
+            for each in found
+        ]

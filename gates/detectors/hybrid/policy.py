@@ -1,0 +1,75 @@
+"""A policy: which members of the hybrid gate count in each tier, and from what score."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, JsonValue, ValidationError
+
+from gates.detectors.base import Candidate
+from protocols.errors import InputError
+from protocols.pii import TIERS
+from protocols.records import Record
+from protocols.text_files import read_text
+
+__all__ = ["DEFAULT", "Policy", "Thresholds", "read_policy", "weighed"]
+
+FORMAT_VERSION = 1
+
+Thresholds: TypeAlias = dict[
+    Literal["A", "B", "C"], dict[Literal["rules", "tagger", "prompt"], Annotated[float, Field(gt=0, lt=1)]]
+]
+"""A member that a tier does not list is off there."""
+
+DEFAULT: Thresholds = {
+    "A": {"rules": 0.5, "tagger": 0.5, "prompt": 0.5},
+    "B": {"rules": 0.5, "prompt": 0.5},
+    "C": {"rules": 0.5, "prompt": 0.5},
+}
+_MAX_BYTES = 1_000_000
+
+
+class Policy(Record):
+    """A text that comes without its prompt has thresholds of its own, since the prompt member is blind there."""
+
+    format_version: int = FORMAT_VERSION
+    with_prompt: Thresholds = DEFAULT
+    without_prompt: Thresholds = DEFAULT
+    tagger: str | None = None
+    """The tagger's folder, if it is not the gate's own."""
+    fitted_on: dict[str, JsonValue] = {}
+
+    @property
+    def blind_spots(self) -> list[str]:
+        """The tiers in which every member is off."""
+        unprompted = {tier: members.keys() - {"prompt"} for tier, members in self.without_prompt.items()}
+        return [
+            *(f"tier {tier} with a prompt" for tier in DEFAULT if not self.with_prompt.get(tier)),
+            *(f"tier {tier} without a prompt" for tier in DEFAULT if not unprompted.get(tier)),
+        ]
+
+
+def read_policy(path: Path) -> Policy:
+    """Open a file that `python -m gates.calibrate` wrote."""
+    try:
+        content = json.loads(read_text(path, _MAX_BYTES))
+        if content["format_version"] <= FORMAT_VERSION:
+            return Policy.model_validate(content)
+    except InputError:
+        raise
+    except ValidationError as error:
+        place, cause = ".".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"].lower()
+        raise InputError(f"{path} is no policy: {place}: {cause}. Mend it.") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is no policy. Write one with python -m gates.calibrate RUN.") from error
+    raise InputError(f"{path} was written by a newer Sottovoce. Upgrade to open it.")
+
+
+def weighed(candidate: Candidate, thresholds: Thresholds) -> Candidate | None:
+    """Stretch a candidate's score so that its member's threshold falls on 0.5. None if that member is off."""
+    threshold = thresholds.get(TIERS[candidate.type], {}).get(candidate.member)  # type: ignore[call-overload]
+    if threshold is None:
+        return None
+    if candidate.score < threshold:
+        return candidate._replace(score=min(0.49, round(0.5 * candidate.score / threshold, 2)))
+    return candidate._replace(score=round(0.5 + 0.5 * (candidate.score - threshold) / (1 - threshold), 2))

@@ -1,0 +1,44 @@
+"""The naive rules of the published study, kept as a baseline: each type is known by one character or shape."""
+
+import re
+from collections.abc import Sequence
+
+from gates.detectors.base import TextDetector
+from protocols.records import Finding
+
+__all__ = ["BasicRules"]
+
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|tember|ober|ember)?"
+# A rule that names one character takes the word around it, so that there is something to mask. The character must
+# stand between two others, or every full stop would be an IP address.
+_WORD = re.compile(r"[\w@+.:/-]+")
+_MARKS = {
+    "email": r"\w@\w",
+    "phone": r"\+\d",
+    "ssn": r"\d-\d",
+    "date_of_birth": r"\d/\d",
+    "mac_address": r"\w:\w",
+    "ip_address": r"\w\.\w|::",
+}
+_SHAPES = {
+    "credit_card": r"(?<!\d)\d(?:[ -]?\d){11,18}(?!\d)",
+    "date_of_birth": rf"(?i)\b(?:\d\d? )?{_MONTH}\b(?: \d\d?\b)?(?:,? \d{{4}})?",
+}
+
+
+class BasicRules(TextDetector):
+    """No validation and no context."""
+
+    def find(self, texts: Sequence[str]) -> list[list[Finding]]:
+        return [self._in(text) for text in texts]
+
+    def _in(self, text: str) -> list[Finding]:
+        findings = [
+            Finding(type=kind, start=match.start(), end=match.end())
+            for kind, shape in _SHAPES.items()
+            for match in re.finditer(shape, text)
+        ]
+        for word in _WORD.finditer(text):
+            if kind := next((kind for kind, mark in _MARKS.items() if re.search(mark, word[0])), None):
+                findings.append(Finding(type=kind, start=word.start(), end=word.start() + len(word[0].rstrip("."))))
+        return findings

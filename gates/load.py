@@ -1,0 +1,116 @@
+"""Turns what a gate needs into a running gate."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import cast, get_args
+
+from agents.model_files import ModelFiles
+from agents.shipping import local_copy
+from gates.catalog import GateSpec, find_gate
+from gates.detectors.base import Detection, Detector, Query, examine
+from gates.detectors.custom import OwnDetector
+from gates.detectors.hybrid.judge import SecondLook
+from gates.detectors.judge import Judge
+from gates.gate import Action, Gate
+from gates.overrides import Overrides, Patterns
+from protocols.channel import Middleware
+from protocols.collector import collector_paused
+from protocols.errors import InputError
+from protocols.models import Model
+from protocols.plugins import build_plugin
+from protocols.terminal import printable
+
+__all__ = ["LoadedDetector", "build_gate", "load_gate"]
+
+
+def load_gate(
+    name: str = "hybrid",
+    action: Action = "mask",
+    *,
+    allow: Iterable[str] = (),
+    patterns: Patterns | None = None,
+) -> Gate:
+    """Load a gate in this process. `name` is as for `--gate`.
+
+    Values in `allow` are never masked. `patterns` maps types of your own to regular expressions.
+    """
+    if action not in get_args(Action):
+        raise InputError(f"{action!r} is no action. Choose from {', '.join(get_args(Action))}.")
+    overrides, spec, models = Overrides(allow, patterns), find_gate(name), {}
+    if spec.model:
+        from agents.standalone import Standalone
+
+        models[spec.model.name] = model = Standalone(spec.model)
+        if warning := model.roster.warning("this gate's input"):
+            print(printable(warning), file=sys.stderr)
+    return build_gate(spec, {}, models, action, overrides)
+
+
+def build_gate(
+    spec: GateSpec,
+    detectors: Mapping[str, Detector],
+    models: Mapping[str, Model],
+    action: Action = "mask",
+    overrides: Overrides | None = None,
+) -> Gate:
+    """Make a gate from a detector and a model that are already running, and load here whatever else it needs."""
+    judge = Judge(models[spec.model.name]) if spec.model else None
+    detector = judge if spec.kind == "judge" and judge else detectors.get(spec.name) or _detector(spec)
+    if judge and spec.kind == "hybrid":
+        detector = SecondLook(detector, judge, spec.threshold)
+    # One slow reply from a remote judge must not hold up the other texts.
+    overlap = 1 if spec.model and not isinstance(spec.model, ModelFiles) else None
+    return Gate(spec.name, detector, spec.threshold, action, overlap, overrides)
+
+
+class LoadedDetector:
+    """Holds the detector of a gate with weights, as an actor. Call `start` first."""
+
+    _detector: Detector
+
+    def __init__(self, spec: GateSpec, threads: int | None = None) -> None:
+        self._spec, self._threads = spec, threads
+
+    async def start(self) -> None:
+        """Load the weights."""
+        weights = self._spec.weights and local_copy(self._spec.weights)
+        self._detector = _detector(replace(self._spec, weights=weights))
+        if self._threads and "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(self._threads)
+
+    async def detect(self, texts: Sequence[str]) -> list[Detection]:
+        return await self._detector.detect(texts)
+
+    async def examine(self, queries: Sequence[Query]) -> list[Detection]:
+        return await examine(self._detector, queries)
+
+
+@collector_paused()
+def _detector(spec: GateSpec) -> Detector:
+    if spec.kind == "rules":
+        from gates.detectors.rules.patterns import Rules
+
+        return Rules()
+    if spec.kind == "rules-basic":
+        from gates.detectors.rules.baseline import BasicRules
+
+        return BasicRules()
+    if spec.weights is None:
+        return OwnDetector(cast(Middleware, build_plugin(spec.kind, "inspect")))
+    if spec.kind == "lexical":
+        from gates.detectors.lexical import Lexical
+
+        return Lexical(spec.weights)
+    try:
+        if spec.kind == "hybrid":
+            from gates.detectors.hybrid.cascade import Hybrid
+
+            return Hybrid(spec.weights, spec.policy)
+        from gates.detectors.gliner import Gliner, Gliner2
+
+        return (Gliner if spec.kind == "gliner" else Gliner2)(spec.weights, spec.threshold)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        remedy = "Train it again: python -m gates.train hybrid" if spec.kind == "hybrid" else "Name another checkpoint."
+        raise InputError(f"Cannot load {spec.weights}: {cause}. {remedy}") from error

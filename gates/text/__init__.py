@@ -1,0 +1,3 @@
+"""Reads text for a gate: files, JSON, tables, sentences and escapes."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Trains the gates that have weights."""
+
+__all__: list[str] = []
