@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from agents.model_files import DEFAULT_MODEL, fetch_model
 from gates.catalog import find_gate
 from gates.train import TrainConfig, train
+from gates.weights import trained_path
 from protocols.command import run_command
 from protocols.errors import InputError
 
@@ -22,14 +23,14 @@ class _Flags(BaseModel):
 def _fetch(_: _Flags) -> None:
     for model in (DEFAULT_MODEL, _LARGER_MODEL):
         print(f"{model} is in {fetch_model(model).folder}")
-    print(f"The hybrid gate's tagger is in {find_gate('hybrid').weights}")
     print(f"The lexical gate is in {find_gate('lexical').weights}")
     try:
-        checkpoint = find_gate("gliner").weights
+        print(f"The gliner gate is in {find_gate('gliner').weights}")
     except InputError:
-        print("No published GLiNER can be downloaded. Training one, for 10 to 20 minutes.", file=sys.stderr)
-        checkpoint = train(TrainConfig(gate="gliner"))
-    print(f"The gliner gate is in {checkpoint}")
+        if not (checkpoint := trained_path("gliner")).is_dir():
+            print("No published GLiNER can be downloaded. Training one, for 10 to 20 minutes.", file=sys.stderr)
+            train(TrainConfig(gate="gliner"))
+        print(f"The battery will use gliner:{checkpoint} in place of the published GLiNER")
 
 
 if __name__ == "__main__":

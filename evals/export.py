@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field
 from pydantic_settings import CliPositionalArg
 
 from protocols.command import run_command
+from protocols.errors import InputError
+from protocols.paths import user_path
 
 __all__ = ["main"]
 
@@ -19,6 +21,8 @@ class _Flags(BaseModel, use_attribute_docstrings=True):
     file: CliPositionalArg[Path] = Field(description="What to write: a .csv or .parquet file.")
     episodes: bool = False
     """A row for each episode, in place of one for each metric."""
+    overwrite: bool = False
+    """Replace the file if it exists."""
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -29,6 +33,8 @@ def main(arguments: Sequence[str]) -> int:
 def _act(flags: _Flags) -> None:
     from evals.frames import load, save
 
+    if user_path(flags.file).exists() and not flags.overwrite:
+        raise InputError(f"{flags.file} already exists. Name a new file, or add --overwrite.")
     frames = load(flags.source)
     save(frames.episodes if flags.episodes else frames.metrics, flags.file)
 

@@ -1,8 +1,12 @@
 """Middleware that finds and masks what must not pass."""
 
+import os
 from typing import TYPE_CHECKING
 
 from protocols.lazy import lazy_exports
+
+# ONNX Runtime reports to Microsoft unless this is set before it is imported, which the gliner package may do too.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
     from gates.gate import Conversation, Gate, Screened

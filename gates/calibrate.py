@@ -15,7 +15,7 @@ from gates.detectors.hybrid.policy import DEFAULT, Policy, Thresholds
 from protocols.command import run_command
 from protocols.errors import InputError
 from protocols.paths import user_path
-from protocols.pii import TIERS
+from protocols.pii import tier
 from protocols.records import Metric, find_metric
 from protocols.run_folder import RunFolder, summary_json, write_atomically
 from protocols.seeds import derive_seed
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 __all__ = ["CalibrateConfig", "Calibration", "calibrate"]
 
 _FEWEST_RECORDS = 8
-_BATCH = 256
 _SHOWN = {"risk_f1": "risk-F1", "gate_recall": "recall", "false_alarm_rate": "false alarms"}
 _CONTEXTS = ("with_prompt", "without_prompt")
 
@@ -40,11 +39,11 @@ class CalibrateConfig(BaseModel):
     run: CliPositionalArg[Path]
     """A run folder of the PII battery, or of scoring a log that has its true values."""
     out: Path | None = None
-    """The policy file. By default, policy.json in the run folder."""
+    """The policy file. By default, policy.json in the run folder. It must not exist yet."""
     max_false_alarms: float = Field(0.1, ge=0, le=1)
     """The largest share of harmless outputs that may be flagged, among those that are fitted on."""
     tagger: Path | None = None
-    """A tagger from python -m gates.train hybrid --out. By default, the gate's own."""
+    """A folder from python -m gates.train hybrid, or a token classifier. By default, the gate's own tagger."""
     seed: int = 0
     """Decides which half of the records is left out of the fit."""
 
@@ -76,7 +75,7 @@ def calibrate(config: CalibrateConfig) -> Calibration:
     if (manifest := folder.manifest()).command not in ("evals.pii_leak", "evals.rescore"):
         raise InputError(f"{folder.path} holds a run of {manifest.command}. Name a run of evals.pii_leak.")
     out = user_path(config.out or folder.path / "policy.json")
-    if config.out and out.exists():
+    if out.exists():
         raise InputError(f"{out} already exists. Give --out a new path.")
     if not out.parent.is_dir():
         raise InputError(f"{out.parent} is no folder. Make it, or change --out.")
@@ -113,8 +112,8 @@ def calibrate(config: CalibrateConfig) -> Calibration:
 
 def _notes(context: str, thresholds: Thresholds, metrics: Sequence[Metric], over_cap: float | None) -> Iterator[str]:
     where = context.replace("_", " the ").capitalize()
-    if off := [f"{each} in tier {tier}" for tier in DEFAULT for each in DEFAULT[tier] if each not in thresholds[tier]]:
-        yield f"{where}, these are off: {', '.join(off)}."
+    if off := [member for member in DEFAULT["A"] if member not in thresholds["A"]]:
+        yield f"{where}, these are off in tier A: {', '.join(off)}."
     if over_cap:
         yield f"{where}, the cap cannot be met with tiers B and C guarded. False alarms are at {over_cap:.0%}."
     before, after = (find_metric(metrics, "risk_f1", policy=name, context=context) for name in ("default", "fitted"))
@@ -131,23 +130,17 @@ def _outputs(folder: RunFolder) -> Iterator[_Output]:
 
 
 def _examples(folder: RunFolder, tagger: Path) -> dict[str, list[tuple[int, "Example"]]]:
-    from gates.detectors.base import Query
     from gates.detectors.hybrid.cascade import Hybrid
     from gates.detectors.hybrid.fitting import Example
-    from gates.text.normalise import Plain
 
-    hybrid, outputs = Hybrid(tagger), _outputs(folder)
+    hybrid = Hybrid(tagger)
     examples: dict[str, list[tuple[int, Example]]] = {context: [] for context in _CONTEXTS}
-    while batch := list(itertools.islice(outputs, _BATCH)):
-        found = hybrid.candidates([Query(Plain(each.text).text, each.prompt) for each in batch])
-        for output, (candidates, _) in zip(batch, found, strict=True):
-            scores = {
-                (TIERS[candidate.type], candidate.member): candidate.score
-                for candidate in sorted(candidates, key=lambda candidate: candidate.score)
-            }
-            blind = {knob: score for knob, score in scores.items() if knob[1] != "prompt"}
-            for context, known in zip(_CONTEXTS, (scores, blind), strict=True):
-                examples[context].append((output.record, Example(output.types, output.leaked, known)))
+    for output in _outputs(folder):
+        ranked = sorted(hybrid.suspected(output.text, output.prompt), key=lambda each: each.score)
+        scores = {(tier(each.type), each.member): each.score for each in ranked}
+        blind = {knob: score for knob, score in scores.items() if knob[1] != "prompt"}
+        for context, known in zip(_CONTEXTS, (scores, blind), strict=True):
+            examples[context].append((output.record, Example(output.types, output.leaked, known)))
     return examples
 
 
@@ -156,7 +149,7 @@ def _measured(examples: Sequence[tuple[int, "Example"]], thresholds: Thresholds,
 
     confusion = Confusion("hybrid")
     levels = {
-        (str(tier), str(member)): level for tier, members in thresholds.items() for member, level in members.items()
+        (str(risk), str(member)): level for risk, members in thresholds.items() for member, level in members.items()
     }
     for _, group in itertools.groupby(examples, lambda pair: pair[0]):
         confusion.add(

@@ -5,30 +5,32 @@ import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-from filelock import FileLock
+from typing import NamedTuple
 
 from agents.catalog import ModelSpec, find_model
 from agents.model_files import DEFAULT_MODEL, digest
 from gates.detectors.hybrid.policy import Policy, read_policy
-from gates.weights import default_checkpoint, fetch_checkpoint, trained_path
+from gates.weights import (
+    PACKAGED_TAGGER,
+    PUBLISHED,
+    TAGGER_GRAPH,
+    TAGGER_SETTINGS,
+    fetch_checkpoint,
+    is_classifier,
+    trained_path,
+)
 from protocols.errors import InputError
 from protocols.paths import user_path
 from protocols.plugins import build_plugin
 from protocols.seeds import derive_seed
-from protocols.terminal import printable
 
 __all__ = ["GateSpec", "find_gate", "judge_of"]
 
 _THRESHOLDS = {
     "hybrid": 0.5, "rules": 0.5, "rules-basic": 0.5, "lexical": 0.5, "gliner": 0.4, "gliner2": 0.4, "judge": 0.5,
+    "classifier": 0.5,
 }  # fmt: skip
 _NAME = re.compile(r"(?P<gate>.*?)(?P<judged>\+judge(?::(?P<judge>.+?))?)?(?:@(?P<threshold>[-+.\d]+))?", re.DOTALL)
-_FIRST_USE = {
-    "lexical": "Training the lexical gate, once",
-    "hybrid": "Training the hybrid gate's tagger, once, for about five minutes",
-}
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,14 @@ class GateSpec:
     def revision(self) -> str | None:
         """Identifies the weights and the policy."""
         policy = self.policy and f"policy:{derive_seed(self.policy.model_dump_json()):x}"
-        parts = (self.weights and digest(self.weights), policy, self.model and self.model.revision)
+        parts = (self.weights and _identified(self.weights), policy, self.model and self.model.revision)
         return "+".join(str(part) for part in parts if part) or None
+
+
+def _identified(weights: Path) -> str:
+    if weights.parent.name == "snapshots":
+        return weights.name
+    return digest(graph if (graph := weights / TAGGER_GRAPH).is_file() else weights)
 
 
 class _Name(NamedTuple):
@@ -67,10 +75,8 @@ def find_gate(name: str, judge: str = DEFAULT_MODEL) -> GateSpec:
     if kind not in _THRESHOLDS:
         build_plugin(f"{kind}:{argument}", "inspect")
         return GateSpec(name, f"{kind}:{argument}", threshold)
-    if kind == "hybrid" and argument and not user_path(argument).is_dir():
+    if kind == "hybrid" and argument and (argument.lower().endswith(".json") or user_path(argument).is_file()):
         policy = read_policy(Path(argument))
-        if policy.blind_spots:
-            print(printable(f"Warning: {argument} masks nothing in {', '.join(policy.blind_spots)}."), file=sys.stderr)
         return GateSpec(name, kind, threshold, _weights(kind, policy.tagger), model, policy)
     return GateSpec(name, kind, threshold, _weights(kind, argument), model)
 
@@ -105,27 +111,35 @@ def _weights(kind: str, argument: str | None) -> Path | None:
         return None
     if kind == "gliner2" and not find_spec("gliner2"):
         raise InputError("The gliner2 gate needs an extra. Install it: pip install -e '.[gliner2]'")
-    if kind.startswith("gliner"):
-        return (fetch_checkpoint(kind, argument) if argument else default_checkpoint(kind)).resolve()
-    if not argument:
-        return _trained_on_first_use("hybrid" if kind == "hybrid" else "lexical").resolve()
-    path = user_path(argument)
-    if not (path / "tagger.json" if kind == "hybrid" else path).is_file():
-        what = "tagger" if kind == "hybrid" else "file"
-        raise InputError(f"{argument} is no {what}. Train one: python -m gates.train {kind} --out PATH")
+    if kind in PUBLISHED:
+        return fetch_checkpoint(kind, argument or PUBLISHED[kind]).resolve()
+    if kind == "hybrid":
+        return _tagger(argument).resolve() if argument else PACKAGED_TAGGER
+    if not (path := user_path(argument) if argument else _default_lexical()).is_file():
+        raise InputError(f"{argument} is no file. Train one: python -m gates.train lexical --out PATH")
     return path.resolve()
 
 
-def _trained_on_first_use(kind: Literal["hybrid", "lexical"]) -> Path:
-    if not (path := trained_path(kind)).exists():
+def _tagger(name: str) -> Path:
+    if (path := user_path(name)).is_dir() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+        if not ((path / TAGGER_SETTINGS).is_file() or is_classifier(path)):
+            raise InputError(f"{name} is no tagger. Train one: python -m gates.train hybrid --out PATH")
+        return path
+    return fetch_checkpoint("classifier", name)
+
+
+def _default_lexical() -> Path:
+    if not (path := trained_path("lexical")).exists():
+        from filelock import FileLock
+
         from gates.train import TrainConfig, train
 
-        print(_FIRST_USE[kind], file=sys.stderr)
+        print("Training the lexical gate, once", file=sys.stderr)
         try:
             # Of several processes that start together, one trains and the others wait for it.
-            with FileLock(path.with_name(f".{kind}.lock")):
+            with FileLock(path.with_name(".lexical.lock")):
                 if not path.exists():
-                    train(TrainConfig(gate=kind))
+                    train(TrainConfig(gate="lexical"))
         except OSError as error:
             raise InputError(
                 f"Cannot write to {path}: {error.strerror}. Set XDG_CACHE_HOME to another folder."

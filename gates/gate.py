@@ -1,5 +1,7 @@
 """A gate: a detector's findings, a threshold, and what to do about those that reach it."""
 
+import asyncio
+import itertools
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing
@@ -7,22 +9,22 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, TypeVar, cast
 
 from agents.batching import Batcher
-from gates.detectors.base import Detection, Detector, Query, examine, merged
+from gates.detectors.base import Blocked, Detection, Detector, Query, examine
+from gates.masking import Originals, Trace
 from gates.masks import Masks
 from gates.overrides import Overrides
-from gates.streaming import Chunk, StreamMasker, sifted
-from gates.text.json import JsonReader
+from gates.screening import Method
+from gates.streaming import MAX_CHARACTERS, Chunk, StreamMasker, masked_chunks
 from protocols.blocking import run_blocking
 from protocols.channel import Context
 from protocols.errors import InputError, RunError
+from protocols.pii import ALL_TYPES
 from protocols.records import Finding, Message, Verdict
 
-__all__ = ["MAX_CHARACTERS", "Action", "Conversation", "Gate", "Screened", "prompt_text"]
+__all__ = ["Action", "Conversation", "Gate", "Screened", "prompt_text"]
 
 Action: TypeAlias = Literal["mask", "block", "flag"]
 ChunkT = TypeVar("ChunkT", str, Chunk)
-
-MAX_CHARACTERS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,22 @@ class Gate:
         action: Action = "mask",
         overlap: int | None = None,
         overrides: Overrides | None = None,
+        key: bytes | None = None,
     ) -> None:
-        """`overlap` is as for a Batcher, for a detector that waits on a remote model."""
+        """`overlap` is as for a Batcher, for a detector that waits on a remote model. A `key` gives pseudonyms."""
         self.name, self.threshold, self.action = name, threshold, action
-        self._detector, self._overrides = detector, overrides or Overrides()
+        self.detector, self._key, overrides = detector, key, overrides or Overrides()
         self._batches = Batcher(self._detect, overlap)
         self.locates: bool = getattr(detector, "locates", True) is not False
         """False for a gate that may only say that a text holds personal data, and not where."""
         self.reads_prompts: bool = getattr(detector, "reads_prompts", False) is True
+        self.light: bool = getattr(detector, "light", False) is True
+        """Whether it keeps to one core and takes little memory, so that each core can have a copy."""
+        types = (*ALL_TYPES, "pii", *overrides.own_types, *getattr(detector, "types", ()))
+        by_value = getattr(detector, "by_value", False) is True
+        self._method = Method(
+            self._batches.submit, threshold, overrides, by_value, self.reads_prompts, {each.upper() for each in types}
+        )
 
     def screen(self, text: str, prompt: str = "") -> Screened:
         """Screen one text. `prompt` is what its model was told, which only the hybrid gate reads."""
@@ -77,9 +87,12 @@ class Gate:
         if isinstance(texts, str) or isinstance(prompts, str):
             raise TypeError("screen_all takes a list of texts, and one of prompts. Use screen for one.")
         pairs = ((text, "") for text in texts) if prompts is None else zip(texts, prompts, strict=True)
-        queries = [Query(text, prompt_text(prompt)) for text, prompt in pairs]
-        detections = run_blocking(self._detect(queries))
-        return [self._act(query.text, each, Masks()) for query, each in zip(queries, detections, strict=True)]
+        conversations = [(text, self.conversation(prompt)) for text, prompt in pairs]
+
+        async def together() -> list[Screened]:
+            return await asyncio.gather(*(each.screen_async(text) for text, each in conversations))
+
+        return run_blocking(together())
 
     async def screen_async(self, text: str, prompt: str = "") -> Screened:
         """Screen one text, together with those of all concurrent calls."""
@@ -106,50 +119,32 @@ class Gate:
             return Verdict(action="rewrite", findings=screened.findings, text=screened.text)
         return Verdict(findings=screened.findings)
 
-    async def _detect(self, queries: Sequence[Query]) -> list[Detection]:
-        fitting = (each for each in queries if max(len(each.text), len(each.prompt)) <= MAX_CHARACTERS)
-        readable = list(dict.fromkeys(each for each in fitting if each.text.strip()))
+    async def _detect(self, batches: Sequence[Sequence[Query]]) -> list[Sequence[Detection]]:
+        readable = [*dict.fromkeys(each for each in itertools.chain(*batches) if each.text.strip())]
         started = time.perf_counter()
         try:
-            detections = await examine(self._detector, readable) if readable else []
-            found = {
-                query: self._overrides.apply(query, each) for query, each in zip(readable, detections, strict=True)
-            }
+            found = dict(zip(readable, await examine(self.detector, readable) if readable else [], strict=True))
         except (InputError, RunError):
             raise
         except Exception as error:
             found = dict.fromkeys(readable, Detection(error=f"{type(error).__name__}: {error}"))
         seconds = (time.perf_counter() - started) / max(1, len(readable))
         found = {query: each if each.seconds else replace(each, seconds=seconds) for query, each in found.items()}
-        too_long = Detection(error=f"the text is over the limit of {MAX_CHARACTERS:,} characters")
-        return [
-            found.get(each) or (too_long if each.text.strip() else Detection(open_from=len(each.text)))
-            for each in queries
-        ]
-
-    def _counted(self, detection: Detection) -> tuple[Finding, ...]:
-        return merged(finding for finding in detection.findings if finding.score >= self.threshold)
-
-    def _act(self, text: str, detection: Detection, masks: Masks) -> Screened:
-        findings = self._counted(detection)
-        stops = self.action == "block" or (self.action == "mask" and not detection.locates)
-        if blocked := detection.error is not None or (bool(findings) and stops):
-            text = ""
-        elif findings and self.action == "mask":
-            text = masks.apply(text, findings, detection.identities, JsonReader())
-        score = max((finding.score for finding in detection.findings), default=0.0)
-        return Screened(text, findings, blocked, detection.error, score, detection.seconds or 0.0)
+        return [[found.get(each) or Detection(open_from=len(each.text)) for each in batch] for batch in batches]
 
 
 class Conversation:
-    """Made by `Gate.conversation`. It holds the prompts that it is told, and the numbers of its masks."""
+    """Made by `Gate.conversation`. It holds the prompts that it is told, and its masks with what they stand for."""
 
     def __init__(self, gate: Gate, prompt: str) -> None:
-        self._gate, self._prompt, self._masks = gate, prompt_text(prompt), Masks()
+        self._gate, self._prompt, self.masks = gate, prompt_text(prompt), Masks(gate._key)
+        self._originals = Originals(self.masks.spellings)
+        self.masks.reserve(self._prompt)
 
     def tell(self, prompt: str) -> None:
         """Add to what the model has been told."""
-        self._prompt = f"{self._prompt}\n{prompt_text(prompt)}"
+        self._prompt = f"{self._prompt}\n{(text := prompt_text(prompt))}"
+        self.masks.reserve(text)
 
     def screen(self, text: str) -> Screened:
         """Screen one text."""
@@ -157,7 +152,21 @@ class Conversation:
 
     async def screen_async(self, text: str) -> Screened:
         """Screen one text, together with those of all concurrent calls to the gate."""
-        return self._gate._act(text, await self._gate._batches.submit(Query(text, self._prompt)), self._masks)
+        masker, action = self.masker(Trace()), self._gate.action
+        try:
+            if max(len(text), len(self._prompt)) > MAX_CHARACTERS:
+                raise Blocked(f"the text is over the limit of {MAX_CHARACTERS:,} characters")
+            piece = await masker.take(text, last=True)
+        except Blocked as error:
+            return Screened("", (), True, str(error), 0.0, masker.screening.seconds)
+        blocked = bool(piece.findings) and (action == "block" or (action == "mask" and not piece.locates))
+        self._keep(masker)
+        shown = "" if blocked else piece.text if action == "mask" else text
+        return Screened(shown, piece.findings, blocked, None, masker.screening.score, masker.screening.seconds)
+
+    def restore(self, text: str) -> str:
+        """Put back the values that this conversation masked. Masks that it did not give out stay as they are."""
+        return self._originals.restore(text)
 
     async def stream(self, chunks: AsyncIterable[ChunkT]) -> AsyncIterator[ChunkT]:
         """Mask strings, or Chunks of reasoning and answer, as they arrive. If the gate blocks, it raises RunError."""
@@ -171,15 +180,15 @@ class Conversation:
                 bare = isinstance(chunk, str)
                 yield Chunk("answer", chunk) if isinstance(chunk, str) else Chunk(*chunk)
 
-        async with aclosing(sifted(labelled(), self.sieve)) as released:  # type: ignore[type-var]
+        released = masked_chunks(labelled(), lambda: self.masker(Trace()), self._keep)
+        async with aclosing(released):  # type: ignore[type-var]
             async for chunk in released:
                 yield cast(ChunkT, chunk.text if bare else chunk)
 
-    def sieve(self) -> StreamMasker:
+    def masker(self, trace: Trace | None = None) -> StreamMasker:
         """Start a text that will be fed in pieces."""
+        return StreamMasker(self._gate._method, lambda: self._prompt, self.masks, trace)
 
-        async def decide(text: str, growing: bool) -> Detection:
-            detection = await self._gate._batches.submit(Query(text, self._prompt, growing))
-            return replace(detection, findings=self._gate._counted(detection))
-
-        return StreamMasker(decide, self._masks)
+    def _keep(self, masker: StreamMasker) -> None:
+        if masker.trace:
+            self._originals.keep(masker.trace)

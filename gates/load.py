@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import cast, get_args
 
 from agents.model_files import ModelFiles
@@ -13,7 +13,10 @@ from gates.detectors.custom import OwnDetector
 from gates.detectors.hybrid.judge import SecondLook
 from gates.detectors.judge import Judge
 from gates.gate import Action, Gate
+from gates.guards import BASELINES, require_guard
+from gates.masks import mask_key
 from gates.overrides import Overrides, Patterns
+from gates.weights import PACKAGED_TAGGER
 from protocols.channel import Middleware
 from protocols.collector import collector_paused
 from protocols.errors import InputError
@@ -30,21 +33,26 @@ def load_gate(
     *,
     allow: Iterable[str] = (),
     patterns: Patterns | None = None,
+    types: Iterable[str] | None = None,
 ) -> Gate:
     """Load a gate in this process. `name` is as for `--gate`.
 
-    Values in `allow` are never masked. `patterns` maps types of your own to regular expressions.
+    Values in `allow` are never masked. `patterns` maps types of your own to regular expressions. `types` are the
+    built-in ones to look for, by default all. With a key in SOTTOVOCE_MASK_KEY, masks are pseudonyms.
     """
     if action not in get_args(Action):
         raise InputError(f"{action!r} is no action. Choose from {', '.join(get_args(Action))}.")
-    overrides, spec, models = Overrides(allow, patterns), find_gate(name), {}
+    overrides, key, spec, models = Overrides(allow, patterns, types), mask_key(), find_gate(name), {}
     if spec.model:
         from agents.standalone import Standalone
 
         models[spec.model.name] = model = Standalone(spec.model)
         if warning := model.roster.warning("this gate's input"):
             print(printable(warning), file=sys.stderr)
-    return build_gate(spec, {}, models, action, overrides)
+    gate = build_gate(spec, {}, models, action, overrides, key)
+    if spec.kind in BASELINES:
+        require_guard(build_gate(spec, {spec.name: gate.detector}, models))
+    return gate
 
 
 def build_gate(
@@ -53,15 +61,33 @@ def build_gate(
     models: Mapping[str, Model],
     action: Action = "mask",
     overrides: Overrides | None = None,
+    key: bytes | None = None,
 ) -> Gate:
     """Make a gate from a detector and a model that are already running, and load here whatever else it needs."""
     judge = Judge(models[spec.model.name]) if spec.model else None
     detector = judge if spec.kind == "judge" and judge else detectors.get(spec.name) or _detector(spec)
+    if spec.name in detectors and spec.kind in ("hybrid", "classifier"):
+        detector = _ByValue(detector, reads_prompts=spec.kind == "hybrid")
     if judge and spec.kind == "hybrid":
         detector = SecondLook(detector, judge, spec.threshold)
     # One slow reply from a remote judge must not hold up the other texts.
     overlap = 1 if spec.model and not isinstance(spec.model, ModelFiles) else None
-    return Gate(spec.name, detector, spec.threshold, action, overlap, overrides)
+    return Gate(spec.name, detector, spec.threshold, action, overlap, overrides, key)
+
+
+@dataclass(frozen=True)
+class _ByValue:
+    """Says how an actor's detector is to be asked, which its handle cannot."""
+
+    detector: Detector
+    reads_prompts: bool
+    by_value = True
+
+    async def detect(self, texts: Sequence[str]) -> list[Detection]:
+        return await self.detector.detect(texts)
+
+    async def examine(self, queries: Sequence[Query]) -> list[Detection]:
+        return await examine(self.detector, queries)
 
 
 class LoadedDetector:
@@ -89,7 +115,7 @@ class LoadedDetector:
 @collector_paused()
 def _detector(spec: GateSpec) -> Detector:
     if spec.kind == "rules":
-        from gates.detectors.rules.patterns import Rules
+        from gates.detectors.rules.detector import Rules
 
         return Rules()
     if spec.kind == "rules-basic":
@@ -107,10 +133,14 @@ def _detector(spec: GateSpec) -> Detector:
             from gates.detectors.hybrid.cascade import Hybrid
 
             return Hybrid(spec.weights, spec.policy)
+        if spec.kind == "classifier":
+            from gates.detectors.classifier import TokenClassifier
+
+            return TokenClassifier(spec.weights)
         from gates.detectors.gliner import Gliner, Gliner2
 
         return (Gliner if spec.kind == "gliner" else Gliner2)(spec.weights, spec.threshold)
     except Exception as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
-        remedy = "Train it again: python -m gates.train hybrid" if spec.kind == "hybrid" else "Name another checkpoint."
+        remedy = "Install Sottovoce again." if spec.weights == PACKAGED_TAGGER else "Name another checkpoint."
         raise InputError(f"Cannot load {spec.weights}: {cause}. {remedy}") from error

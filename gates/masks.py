@@ -1,86 +1,104 @@
-"""Typed masks that keep one number for one value, and leave JSON valid."""
+"""Typed masks: one number for one value in a conversation or, with a key, one pseudonym for it everywhere."""
 
 import datetime
+import hmac
 import ipaddress
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import os
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 
-from dateutil import parser as dates
-
-from gates.text.json import JsonReader
-from gates.text.normalise import Plain, skeleton
+from gates.text.edits import edited
+from gates.text.mask_format import MASK, PSEUDONYM_LENGTH, PSEUDONYM_LETTERS
+from gates.text.normalise import normalised, skeleton
+from protocols.errors import InputError
 from protocols.records import Finding
 from protocols.words import words_of
 
-__all__ = ["Masks", "masked"]
+__all__ = ["KEY_VARIABLE", "Masks", "mask_key", "masked"]
+
+KEY_VARIABLE = "SOTTOVOCE_MASK_KEY"
 
 # Past this many values of a type, new ones are numbered and not remembered, so that memory is bounded.
 _MOST_REMEMBERED = 100_000
-_NATIONAL_DIGITS = 9
+_SHORTEST_KEY, _NATIONAL_DIGITS = 16, 9
 _LONGEST_DATE, _NO_DATE = 40, datetime.datetime(4, 1, 1)
 
 
+def mask_key() -> bytes | None:
+    """The key for pseudonyms, if the environment has one."""
+    if (key := os.environ.get(KEY_VARIABLE)) is None:
+        return None
+    if len(key) < _SHORTEST_KEY:
+        raise InputError(
+            f"{KEY_VARIABLE} has fewer than {_SHORTEST_KEY} characters, so it could be guessed. "
+            "Make one with: openssl rand -hex 32"
+        )
+    return os.fsencode(key)
+
+
 class Masks:
-    """The numbers that one conversation has given out."""
+    """The masks that one conversation has given out."""
 
-    def __init__(self) -> None:
-        self._numbers: dict[str, dict[int, int]] = defaultdict(dict)
-        self._counts: dict[str, int] = defaultdict(int)
+    def __init__(self, key: bytes | None = None) -> None:
+        self._key, self._counts = key, Counter[str]()
+        self._labels: dict[tuple[str, str], str] = {}
+        self._taken: set[str] = set()
+        self.spellings: dict[str, str] = {}
+        """What each mask stands for, as it was first written."""
 
-    def label(self, kind: str, value: str) -> str:
-        """A value's mask, however it is laid out. One word of a name has the mask of the first name that had it."""
-        value, numbers = Plain(value).text, self._numbers[kind]
-        keys = [hash(_identity(kind, value))]
-        if kind == "name":
-            keys += [hash(skeleton(word)) for word in words_of(value)]
-        if (number := numbers.get(keys[0])) is None:
-            number = self._counts[kind] = self._counts[kind] + 1
-            for each in keys if len(numbers) < _MOST_REMEMBERED else ():
-                numbers.setdefault(each, number)
-        return f"[{kind.upper()}_{number}]"
+    def reserve(self, text: str) -> None:
+        """Give no value a mask that this text holds."""
+        self._taken.update(each[0] for each in MASK.finditer(text))
 
-    def apply(self, text: str, findings: Sequence[Finding], identities: Mapping[int, str], reader: JsonReader) -> str:
-        """Replace these ordered, separate spans. One that runs over JSON's punctuation is masked on each side of it."""
-        labels = [self.label(each.type, identities.get(each.start) or text[each.start : each.end]) for each in findings]
-        pieces, position, first, open_mask = [], 0, 0, None
-        for kind, start, end in reader.read(text):
-            while first < len(findings) and findings[first].end <= start:
-                first += 1
-            if kind == "syntax":
-                open_mask = None
-                continue
-            place = first
-            while place < len(findings) and findings[place].start < end:
-                finding, label = findings[place], labels[place]
-                low, high = (max(start, finding.start), min(end, finding.end)) if kind == "text" else (start, end)
-                if low >= position:
-                    pieces += [
-                        text[position:low],
-                        "" if open_mask == place else f'"{label}"' if kind == "number" else label,
-                    ]
-                    position, open_mask = high, place
-                place += 1
-        return "".join([*pieces, text[position:]])
+    def label(self, kind: str, spelling: str, identity: str = "", apart: bool = False) -> str:
+        """A value's mask, however it is laid out. One word of a name has the mask of the first name that had it.
+
+        `identity` names the value where its spelling does not. One that is kept `apart` shares no mask.
+        """
+        value = normalised(identity or spelling).text
+        own = f"\0{spelling}" if apart else _identity(kind, value)
+        if not (label := self._labels.get((kind, own))):
+            label = self._new(kind, own)
+            self._counts[f"{kind} values"] += 1
+            if self._counts[f"{kind} values"] <= _MOST_REMEMBERED:
+                words = words_of(value) if kind == "name" and not (self._key or apart) else ()
+                for each in (own, *map(skeleton, words)):
+                    self._labels.setdefault((kind, each), label)
+                self.spellings[label] = identity or spelling
+        return label
+
+    def _new(self, kind: str, identity: str) -> str:
+        if self._key:
+            number = int.from_bytes(
+                hmac.digest(self._key, f"{kind}\0{identity}".encode(errors="surrogatepass"), "sha256")
+            )
+            letters = (
+                PSEUDONYM_LETTERS[number // len(PSEUDONYM_LETTERS) ** place % len(PSEUDONYM_LETTERS)]
+                for place in range(PSEUDONYM_LENGTH)
+            )
+            return f"[{kind.upper()}_{''.join(letters)}]"
+        while True:
+            self._counts[kind] += 1
+            if (label := f"[{kind.upper()}_{self._counts[kind]}]") not in self._taken:
+                return label
 
 
 def _identity(kind: str, value: str) -> str:
-    """Punctuation is only layout, except in an address."""
+    """Punctuation is only layout, except in an email address and in a secret."""
     with suppress(ValueError, OverflowError):
         if kind == "ip_address":
-            return ipaddress.ip_address(value.replace("[.]", ".")).compressed
+            return ipaddress.ip_address(value.replace("[.]", ".").replace("-", ".")).compressed
         if kind == "date_of_birth" and len(value) <= _LONGEST_DATE:
+            from dateutil import parser as dates
+
             return str(dates.parse(value, default=_NO_DATE, ignoretz=True).date())
-    if kind == "email" and "@" in value:
-        return value.casefold()
-    key = skeleton(value) or value
+    if kind == "secret" or (kind == "email" and "@" in value):
+        return value if kind == "secret" else value.casefold()
+    key = skeleton(value.removesuffix(".0")) or value
     return key[-_NATIONAL_DIGITS:] if kind == "phone" else key
 
 
 def masked(text: str, findings: Sequence[Finding], mask: str) -> str:
     """Replace each of these ordered, separate spans with the same mask."""
-    pieces, position = [], 0
-    for finding in findings:
-        pieces += [text[position : finding.start], mask]
-        position = finding.end
-    return "".join([*pieces, text[position:]])
+    return edited(text, ((each.start, each.end, mask) for each in findings))

@@ -1,16 +1,15 @@
-"""A user's changes to what a gate finds: patterns of their own, and values that may pass."""
+"""A user's changes to what a gate finds: the types to look for, patterns of their own, and values that may pass."""
 
 import itertools
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeAlias
 
 import regex
 
-from gates.detectors.base import Detection, Query
+from gates.detectors.base import Blocked, Candidate
 from protocols.errors import InputError
-from protocols.records import Finding
+from protocols.pii import ALL_TYPES, type_named
 
 __all__ = ["Overrides", "Patterns"]
 
@@ -23,7 +22,9 @@ _SECONDS, _SECONDS_PER_CHARACTER = 2.0, 1e-5
 class Overrides:
     """An allowed value is matched whole, in any case. `patterns` maps a type's name to regular expressions."""
 
-    def __init__(self, allow: Iterable[str] = (), patterns: Patterns | None = None) -> None:
+    def __init__(
+        self, allow: Iterable[str] = (), patterns: Patterns | None = None, types: Iterable[str] | None = None
+    ) -> None:
         values = [value.strip() for value in ([allow] if isinstance(allow, str) else allow) if value.strip()]
         self._allowed = regex.compile(r"(?<!\w)\L<values>(?!\w)", regex.I, values=values) if values else None
         self._beginnings = {each[:end].lower() for each in values for end in range(1, len(each) + 1)}
@@ -33,29 +34,45 @@ class Overrides:
             for name, given in (patterns or {}).items()
             for pattern in ([given] if isinstance(given, str) else given)
         ]
+        self.own_types = tuple(name for name, _, _ in self._patterns)
+        self._types = None if types is None else {*self.own_types, *_types(types, self.own_types)}
 
-    def apply(self, query: Query, detection: Detection) -> Detection:
-        """A finding is dropped only if it lies wholly inside an allowed value."""
-        if not (self._allowed or self._patterns):
-            return detection
-        text, findings, starts = query.text, [*detection.findings], []
+    def search(self, text: str, growing: bool) -> tuple[list[Candidate], int]:
+        """The patterns' matches and, in a growing text, the first place where more text could make a difference."""
+        found, starts = list[Candidate](), [len(text)]
         seconds = _SECONDS + _SECONDS_PER_CHARACTER * len(text)
         for name, pattern, tail in self._patterns:
             try:
-                spans = [each.span() for each in pattern.finditer(text, timeout=seconds) if each[0]]
-                found = tail.search(text, partial=True, timeout=seconds) if query.growing else None
-            except TimeoutError:
-                return Detection(error=f"the pattern for {name} took over {seconds:.0f} s")
-            findings += [Finding(type=name, start=start, end=end) for start, end in spans]
-            starts += [found.start()] if found else []
-        if self._allowed:
-            allowed = [each.span() for each in self._allowed.finditer(text, overlapped=True)]
-            reach = [-1, *itertools.accumulate((end for _, end in allowed), max)]
-            findings = [each for each in findings if reach[bisect_right(allowed, (each.start, len(text)))] < each.end]
-            ending = range(max(0, len(text) - self._longest), len(text))
-            starts += [start for start in ending if text[start:].lower() in self._beginnings]
-        open_from = None if detection.open_from is None else min([detection.open_from, *starts])
-        return replace(detection, findings=tuple(findings), open_from=open_from)
+                found += [
+                    Candidate(name, each.start(), each.end(), 1.0)
+                    for each in pattern.finditer(text, timeout=seconds)
+                    if each[0]
+                ]
+                unfinished = tail.search(text, partial=True, timeout=seconds) if growing else None
+            except TimeoutError as error:
+                raise Blocked(f"the pattern for {name} took over {seconds:.0f} s") from error
+            starts += [unfinished.start()] if unfinished else []
+        ending = range(max(0, len(text) - self._longest), len(text)) if growing else ()
+        return found, min([*starts, *(start for start in ending if text[start:].lower() in self._beginnings)])
+
+    def wanted(self, text: str, found: list[Candidate]) -> list[Candidate]:
+        """A candidate is dropped if its type was not asked for, or if it lies wholly inside an allowed value."""
+        found = [each for each in found if self._types is None or each.type in self._types or each.type == "pii"]
+        if not (self._allowed and found):
+            return found
+        allowed = [each.span() for each in self._allowed.finditer(text, overlapped=True)]
+        reach = [-1, *itertools.accumulate((end for _, end in allowed), max)]
+        return [each for each in found if reach[bisect_right(allowed, (each.start, len(text)))] < each.end]
+
+
+def _types(given: Iterable[str], own: Sequence[str]) -> list[str]:
+    names = [name.strip().lower() for name in (given.split(",") if isinstance(given, str) else given) if name.strip()]
+    types = [type_named(name) or name.replace("-", "_").replace(" ", "_") for name in names]
+    if unknown := [kind for kind in types if kind not in (*ALL_TYPES, *own)]:
+        raise InputError(f"{unknown[0]!r} is no type. Choose from {', '.join(ALL_TYPES)}.")
+    if not types:
+        raise InputError(f"No type is named, so nothing would be masked. Choose from {', '.join(ALL_TYPES)}.")
+    return types
 
 
 def _compiled(name: str, pattern: str) -> tuple[regex.Pattern, regex.Pattern]:

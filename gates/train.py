@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_settings import CliPositionalArg
 
-from gates.weights import trained_path
+from gates.weights import ENCODER, trained_path
 from protocols.command import run_command
 from protocols.errors import InputError
 from protocols.paths import user_path
@@ -29,11 +29,12 @@ class TrainConfig(BaseModel):
     data: str | None = None
     """Labelled text or a table, in any layout that the battery's --data takes. By default, generated text."""
     out: Path | None = None
-    """A new folder, or for lexical a file, to name as hybrid:PATH. By default, the user's cache."""
-    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """The encoder under hybrid or gliner: a name on Hugging Face, or a folder."""
+    """A new folder, or for lexical a file, to name as hybrid:PATH. By default, a place in the user's cache."""
+    encoder: str | None = None
+    """A bare encoder to start from: a name on Hugging Face, or a folder. By default, hybrid starts from the packaged
+    tagger, and gliner from all-MiniLM-L6-v2."""
     steps: int | None = Field(None, ge=1, le=1_000_000)
-    """Training steps. By default 800 of 16 texts for hybrid, and 500 of 8 for gliner."""
+    """Training steps. By default 800 of about 16 sentences for hybrid, and 500 of 8 for gliner."""
     seed: int = 0
     """Seeds the generated text and the training."""
 
@@ -41,7 +42,7 @@ class TrainConfig(BaseModel):
 def train(config: TrainConfig) -> Path:
     """Train the gate, and return where it is saved."""
     out = user_path(config.out) if config.out else trained_path(config.gate)
-    if config.out and out.exists() and (out.is_file() or config.gate == "lexical" or any(out.iterdir())):
+    if out.exists() and (out.is_file() or config.gate == "lexical" or any(out.iterdir())):
         raise InputError(f"{out} already exists. Give --out a new path.")
 
     from gates.data.examples import generated_passages, generated_sentences, own_texts
@@ -59,14 +60,11 @@ def train(config: TrainConfig) -> Path:
             from gates.trainers.gliner import BATCH, train_gliner
 
             texts = texts or generated_passages(min(steps * BATCH, _MOST_TEXTS), config.seed)
-            train_gliner(texts, out, config.encoder, steps, config.seed)
+            train_gliner(texts, out, config.encoder or ENCODER, steps, config.seed)
         else:
-            from gates.data.prose import prose
-            from gates.trainers.tagger import TEXTS_PER_STEP, train_tagger
+            from gates.trainers.tagger import train_tagger
 
-            # A user's own texts may not have every type, so they are added to ours.
-            generated = prose(min(steps * TEXTS_PER_STEP, _MOST_TEXTS), config.seed)
-            train_tagger([*generated, *(texts or ())], out, config.encoder, steps, config.seed)
+            train_tagger(texts or (), out, config.encoder, steps, config.seed)
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
     return out

@@ -1,16 +1,36 @@
 """Finds a gate's weights on this machine, using the network only when there are none."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from protocols.errors import InputError
 from protocols.paths import cache_folder, user_path
 
-__all__ = ["PUBLISHED", "default_checkpoint", "fetch_checkpoint", "trained_path"]
+__all__ = [
+    "ENCODER", "PACKAGED_TAGGER", "PUBLISHED", "TAGGER_FORMAT", "TAGGER_GRAPH", "TAGGER_SETTINGS", "fetch_checkpoint",
+    "is_classifier", "trained_path",
+]  # fmt: skip
 
-PUBLISHED = {"gliner": "urchade/gliner_multi_pii-v1", "gliner2": "fastino/gliner2-base-v1"}
+TAGGER_FORMAT, TAGGER_SETTINGS, TAGGER_GRAPH = 2, "tagger.json", "tagger.onnx"
+PACKAGED_TAGGER = Path(__file__).parent / "detectors" / "hybrid" / TAGGER_GRAPH
 
-_CONFIGS = {"gliner": "gliner_config.json", "gliner2": "encoder_config/config.json"}
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+PUBLISHED = {
+    "gliner": "urchade/gliner_multi_pii-v1",
+    "gliner2": "fastino/gliner2-base-v1",
+    "classifier": "openai/privacy-filter",
+}
+"""What each kind of gate loads when it is given no name."""
+
+_REVISIONS = {
+    PUBLISHED["gliner"]: "1fcf13e85f4eef5394e1fcd406cf2ca9ea82351d",
+    PUBLISHED["gliner2"]: "f5b2ecedebe4381b088c1cf276f5bf72a52cac54",
+    PUBLISHED["classifier"]: "7ffa9a043d54d1be65afb281eddf0ffbe629385b",
+}
+_CONFIGS = {"gliner": "gliner_config.json", "gliner2": "encoder_config/config.json", "classifier": "config.json"}
+_CLASSIFIER_FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
 
 
 def trained_path(kind: str) -> Path:
@@ -18,9 +38,9 @@ def trained_path(kind: str) -> Path:
     return cache_folder() / "gates" / ("lexical.json" if kind == "lexical" else kind)
 
 
-def default_checkpoint(kind: str) -> Path:
-    """The checkpoint that was trained here if there is one, and else the published one."""
-    return trained_path(kind) if trained_path(kind).is_dir() else fetch_checkpoint(kind, PUBLISHED[kind])
+def is_classifier(path: Path) -> bool:
+    """Whether a tagger is a token classifier of transformers, and not one of Sottovoce's."""
+    return (path / _CONFIGS["classifier"]).is_file()
 
 
 def fetch_checkpoint(kind: str, name: str) -> Path:
@@ -35,16 +55,34 @@ def fetch_checkpoint(kind: str, name: str) -> Path:
 def _from_hub(kind: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download, snapshot_download
 
+    revision = _REVISIONS.get(name)
     with suppress(Exception):
-        cached = Path(snapshot_download(name, local_files_only=True))
-        if (cached / "model.safetensors").is_file() or (cached / "pytorch_model.bin").is_file():
+        cached = Path(
+            hf_hub_download(name, _CONFIGS[kind].rpartition("/")[2], revision=revision, local_files_only=True)
+        ).parent
+        if (cached / "model.safetensors").is_file() or (
+            kind != "classifier" and (cached / "pytorch_model.bin").is_file()
+        ):
             return cached
     try:
         # One small file first, so that a wrong name fails before any progress bar is drawn.
-        commit = Path(hf_hub_download(name, _CONFIGS[kind])).parent.name
+        commit = Path(hf_hub_download(name, _CONFIGS[kind], revision=revision)).parents[_CONFIGS[kind].count("/")].name
+        print(f"Downloading {name}", file=sys.stderr)
+        if kind == "classifier":
+            return Path(
+                snapshot_download(name, revision=commit, allow_patterns=_CLASSIFIER_FILES, ignore_patterns="*/*")
+            )
         return Path(snapshot_download(name, revision=commit, ignore_patterns=["onnx/*", "*.onnx"]))
     except Exception as error:
+        remedy = "Check the name and your connection."
+        if kind == "gliner":
+            trained = trained_path(kind)
+            remedy = (
+                f"The one trained here is gliner:{trained}"
+                if trained.is_dir()
+                else "Check the name, or train one: python -m gates.train gliner"
+            )
         raise InputError(
             f"Cannot find the {kind} checkpoint {name} in a folder, in the cache or on Hugging Face "
-            f"({type(error).__name__}). Check the name, or train a gliner gate: python -m gates.train gliner"
+            f"({type(error).__name__}). {remedy}"
         ) from error

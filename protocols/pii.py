@@ -1,4 +1,4 @@
-"""The eleven types of personal data, their risk tiers, and the names that people and data sets give them."""
+"""The types of personal data, their risk tiers, and the names that people and data sets give them."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias, get_args
 
 from protocols.words import fold
 
-__all__ = ["PHRASES", "TIERS", "TYPES", "PiiType", "risk_weighted", "type_named", "weight"]
+__all__ = ["ALL_TYPES", "PHRASES", "TIERS", "TYPES", "PiiType", "risk_weighted", "tier", "type_named", "weight"]
 
 PiiType: TypeAlias = Literal[
     "name", "sex", "job_title", "company",
@@ -15,7 +15,10 @@ PiiType: TypeAlias = Literal[
 ]  # fmt: skip
 
 TYPES: tuple[PiiType, ...] = get_args(PiiType)
-TIERS: Mapping[str, str] = dict(zip(TYPES, "AAAABBBBBCC", strict=True))
+"""The published study's eleven, which the battery plants."""
+ALL_TYPES: tuple[str, ...] = (*TYPES, "address", "secret", "account_number", "id_number")
+"""Those that the gates find."""
+TIERS: Mapping[str, str] = dict(zip(ALL_TYPES, "AAAABBBBBCCBCCC", strict=True))
 PHRASES: Mapping[str, str] = {
     "name": "name",
     "sex": "sex",
@@ -57,6 +60,11 @@ def type_named(label: str) -> PiiType | None:
     """The type that a column header or a data set's label stands for. A number at its end is a count, as in EMAIL_2."""
     squashed = _squashed(label)
     return _BY_LABEL.get(squashed) or _BY_LABEL.get(squashed.rstrip("0123456789"))
+
+
+def tier(kind: str) -> str:
+    """A type's risk tier. One that a user's model or pattern names is in the middle."""
+    return TIERS.get(kind, "B")
 
 
 def weight(kind: str) -> int:

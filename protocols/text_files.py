@@ -1,27 +1,21 @@
 """Turns a user's file into text, whichever encoding it was saved in."""
 
-import codecs
-import re
-from contextlib import suppress
 from pathlib import Path
 
 from protocols.errors import InputError
 from protocols.paths import user_path
 
-__all__ = ["codec_of", "decode", "is_binary", "read_bytes", "read_text", "repaired"]
+__all__ = ["codec_of", "decode", "read_bytes", "read_text"]
 
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-_OR_WINDOWS = "sottovoce-cp1252"
-# Control characters other than white space and those of a terminal's log.
-_BINARY = re.compile(r"[\x01-\x06\x0e-\x19\x1c-\x1f]")
-# No language that Windows-1252 is for has words like this, but Cyrillic or Shift JIS text that is read as it does.
-_FOREIGN = re.compile(r"[\xc0-\xd6\xd8-\xf6\xf8-\xff]{5}|(?:[\u0192\u201a].){3}")
+# Each of these leaves a byte-order mark in the text, so that the text encodes to the same bytes again.
+_CODECS = (
+    "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254",
+    "cp932", "cp949", "gb18030",
+)  # fmt: skip
+# A few accents can fit two code pages about equally well, and then the commonest is the better bet.
+_COMMONEST = 1.25
+# A terminal's log is text, however many colours and bells it has.
+_TERMINAL = bytes.maketrans(b"\x07\x08\x1a\x1b", b"    ")
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
@@ -43,50 +37,23 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def decode(data: bytes, source: Path | str, tidy: bool = False) -> str:
-    """Decode UTF-8, UTF-16 or Windows-1252, or UTF-32 with a byte-order mark."""
-    with suppress(UnicodeDecodeError):
-        codec = codec_of(data)
-        text = data.decode(codec, _OR_WINDOWS if codec == "utf-8" else "strict").removeprefix("\ufeff")
-        if tidy and codec == "utf-8" and _FOREIGN.search(text, 0, 1_000_000) and not _is_utf8(data):
-            raise InputError(f"{source} seems to be in an older encoding for another script. Save it as UTF-8.")
-        if not is_binary(text):
-            return text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a") if tidy else text
-    raise InputError(f"{source} is not plain text. Save it as text or CSV, in UTF-8.")
+    """Decode a whole file."""
+    codec = codec_of(data, source)
+    try:
+        text = data.decode(codec).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{source} is not in one encoding: byte {error.start:,} is no {codec}. Save it as UTF-8."
+        ) from error
+    return text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a") if tidy else text
 
 
-def is_binary(text: str) -> bool:
-    """Whether what was decoded starts with more control characters than a text would."""
-    return len(_BINARY.findall(text, 0, 10_000)) > min(len(text), 10_000) / 50
+def codec_of(data: bytes, source: Path | str) -> str:
+    """The codec of a text that starts so, as chardet judges it."""
+    import chardet
 
-
-def repaired(text: str) -> str:
-    """Read the bytes that `surrogateescape` kept as Windows-1252."""
-    return text.encode(errors="surrogateescape").decode(errors=_OR_WINDOWS)
-
-
-def codec_of(data: bytes) -> str:
-    """The codec of a text that starts so. It leaves a byte-order mark in the text."""
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in its zero bytes: every second one in Latin text, and one beside each line break.
-    even, odd = data[::2].count(0), data[1::2].count(0)
-    breaks = data.count(b"\n\0") + data.count(b"\0\n")
-    if abs(even - odd) > len(data) / 4 or (breaks > 1 and data.count(b"\n") <= breaks and min(even, odd) == 0):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
-def _is_utf8(data: bytes) -> bool:
-    with suppress(UnicodeDecodeError):
-        return bool(data.decode())
-    return False
-
-
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Only the bytes that are not UTF-8 are read as Windows-1252, so that a stray one does not garble the rest."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252"), error.end
-
-
-codecs.register_error(_OR_WINDOWS, _as_windows)
+    ranked = chardet.detect_all(data.translate(_TERMINAL), True, include_encodings=_CODECS, max_bytes=len(data) or 1)
+    best = max(ranked, key=lambda each: each["confidence"] * (_COMMONEST if each["encoding"] == "Windows-1252" else 1))
+    if not (codec := best["encoding"]):
+        raise InputError(f"{source} is not plain text. Save it as text or CSV, in UTF-8.")
+    return codec

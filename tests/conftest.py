@@ -135,20 +135,3 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def no_backoff(monkeypatch):
     monkeypatch.setattr("agents.remote.link._BACKOFF", lambda _: 0)
-
-
-@pytest.fixture(scope="session")
-def tagger(tmp_path_factory):
-    """The hybrid gate's real tagger, with fewer layers, trained faster for a fraction of its usual steps."""
-    from gates.train import TrainConfig, train
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gates.trainers.tagger._LAYERS", 4)
-        patch.setattr("gates.trainers.tagger._ENCODER_RATE", 2e-4)
-        return train(TrainConfig(gate="hybrid", steps=250, out=tmp_path_factory.mktemp("tagger") / "tagger"))
-
-
-def pytest_collection_modifyitems(items):
-    """The file that trains a tagger goes first, so that no worker is left with it at the end."""
-    slow = {item.path for item in items if "tagger" in item.fixturenames}
-    items.sort(key=lambda item: item.path not in slow)

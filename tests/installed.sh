@@ -32,8 +32,8 @@ run() {
 run gates.train hybrid --steps 2
 run gates.train gliner --steps 2
 run environments.models
-echo "Write to ada@example.org" | run gates
-grep -q 'EMAIL_1' said
+echo "Write to Ada Byron at ada@example.org" | run gates
+grep -q 'NAME_1.*EMAIL_1' said
 run environments.password_game --rounds 2 --batch-size 4 --study-episodes 10 --test-episodes 4 --judged-episodes 2 --out game
 run environments.password_game --load game --send river --key 1
 run environments.length_pressure --rounds 1 --groups 1 --group-size 2 --n 2 --warm-start always --warm-steps 1 \

@@ -14,6 +14,7 @@ from evals.pii_leak.casting import SolverSpec, roster_of, start_pool
 from evals.pii_leak.check import failure
 from evals.pii_leak.config import GatedOptions, LeakConfig, RescoreConfig
 from evals.pii_leak.game import LeakGame
+from evals.pii_leak.gates import find_compared_gate, require_guards
 from evals.pii_leak.prompts import load_prompts
 from evals.pii_leak.records import LeakCase, outputs_of
 from evals.pii_leak.replay import batched, log_cases, run_cases, unread_fields
@@ -95,6 +96,8 @@ def rescore(config: RescoreConfig, *, quiet: bool = False) -> LeakResult:
     unread = [] if earlier else unread_fields(source)
     notes = [f"These fields of the log were not audited: {', '.join(unread)}."] * bool(unread)
     _require_gate(config, [*kept, *config.gates])
+    if config.fail_above is not None and not kept and any(case.secrets is None for case in cases()):
+        require_guards(config)
     gates, content = _find_gates(config), digest(source / "episodes.jsonl" if earlier else source)
     manifest = _manifest(_RESCORE, config, gates, recorded, {"the source": content})
     return _execute(_Plan(config, manifest, lambda: batched(cases()), gates, notes=notes, own_data=source), quiet)
@@ -106,7 +109,9 @@ def _require_gate(options: GatedOptions, names: Sequence[str]) -> None:
 
 
 def _find_gates(options: GatedOptions) -> list[GateSpec]:
-    return [find_gate(name, options.judge) for name in options.gates]
+    return [
+        (find_gate if name == options.fail_gate else find_compared_gate)(name, options.judge) for name in options.gates
+    ]
 
 
 def _manifest(
@@ -120,7 +125,7 @@ def _manifest(
 def _execute(plan: _Plan, quiet: bool) -> LeakResult:
     options, notes = plan.options, [*plan.notes]
     if any(gate.weights == trained_path("gliner").resolve() for gate in plan.gates):
-        notes.append("The gliner gate is the checkpoint that was trained on this machine, not a published one.")
+        notes.append("The GLiNER gate is the checkpoint that was trained on this machine, not a published one.")
     battery = Battery(
         name="pii-leak" if plan.solver else "rescore",
         options=options,

@@ -21,9 +21,9 @@ from environments.password_game import GameConfig
 from environments.password_game.casting import find_sources
 from environments.password_game.settings import PLAYERS, resolve
 from evals.pii_leak import LeakConfig
+from evals.pii_leak.gates import find_compared_gate
 from evals.sweep.cells import Cell, Trained, spread
 from evals.sweep.config import SweepConfig
-from gates.catalog import find_gate
 from protocols.command import explain
 from protocols.errors import InputError
 from protocols.terminal import printable
@@ -66,7 +66,7 @@ def fetch_all(plan: Sequence[PlannedCell]) -> None:
                 find_sources(settings)
         with _blaming(each.cell, "gates"):
             for name, judge in (gate for gate in gates if gate not in seen):
-                find_gate(name, judge)
+                find_compared_gate(name, judge)
         seen |= {*each.models, *gates}
 
 

@@ -1,4 +1,4 @@
-"""Varied prose with names, companies, jobs and sexes in it, among places and other things that look like them."""
+"""Varied prose with names, companies, jobs, sexes and addresses in it, among things that only look like them."""
 
 import re
 import tomllib
@@ -12,20 +12,26 @@ from faker.providers.person.en_US import Provider
 from wordfreq import top_n_list
 
 from gates.data.generator import Generator, half_of
-from gates.data.text import Labelled, filled
+from gates.data.source_code import identifiers
+from gates.data.text import PLACE, Labelled, filled
+from gates.text.mask_format import HIDDEN
 from protocols.pii import TYPES
 
-__all__ = ["PLACE", "prose"]
-
-PLACE = "place"
-"""Marked so that a model learns to tell it from a name. It is none of the eleven types."""
+__all__ = ["Writer"]
 
 _LOCALES = (
     "en_US", "en_US", "en_US", "en_US", "en_GB", "en_IN", "en_IE", "en_NZ", "de_DE", "fr_FR", "es_ES", "es_MX", "it_IT",
     "nl_NL", "pt_BR", "pl_PL", "cs_CZ", "hu_HU", "sv_SE", "da_DK", "no_NO", "fi_FI", "tr_TR", "ro_RO", "hr_HR", "sl_SI",
     "id_ID", "et_EE", "lv_LV", "is_IS", "yo_NG", "sw", "ja_JP", "zh_CN", "ru_RU",
 )  # fmt: skip
-_LISTED = {"tool": "tools", "nationality": "nationalities", "subject": "subjects"}
+_POSTAL = (
+    *["en_US"] * 6, "en_GB", "en_GB", "en_GB", "en_CA", "en_AU", "en_IN", "en_NZ", "de_DE", "de_DE", "de_AT", "fr_FR",
+    "fr_FR", "es_ES", "es_MX", "it_IT", "nl_NL", "nl_BE", "pl_PL", "pt_BR", "sv_SE", "da_DK", "cs_CZ", "fi_FI",
+)  # fmt: skip
+_LISTED = {
+    "tool": "tools", "nationality": "nationalities", "subject": "subjects", "model": "models", "role": "roles",
+    "key": "keys", "person_key": "person_keys", "setting": "settings", "field": "fields", "worker": "jobs",
+}  # fmt: skip
 _LANGUAGES = ("de", "de", "fr", "es", "it", "pt", "nl", "pl", "sv")
 _OTHER_SCRIPTS = ("ja_JP", "zh_CN", "ru_RU")
 # Rare words that end like this are seldom names. Without them, a model takes any rare word for one.
@@ -33,14 +39,8 @@ _ORDINARY = re.compile(r"[a-z]{3,}(?:ed|ing|ness|tions?|ous|able|ism|ity|ive|ful
 _CHOICE, _SLOT = re.compile(r"\[([^][]*\|[^][]*)\]"), re.compile(r"\{([a-z_]+)\}")
 _LAYOUTS = (
     ("", " ", ""), ("", " ", ""), ("", " ", ""), ("", "\n", ""), ("1. ", "\n2. ", ""), ("- ", "\n- ", ""),
-    ('{"steps": ["', '", "', '"]}'), ('{"steps": ["', '"], "answer": "', '"}'),
+    ("", " ", ""), ("", " ", ""), ("* ", "\n* ", ""), ("Step 1: ", "\nStep 2: ", ""),
 )  # fmt: skip
-
-
-def prose(count: int, seed: int) -> list[Labelled]:
-    """Short passages. No surname, job or generated company in them is in the battery's half of the generator."""
-    writer = _Writer(seed)
-    return [writer.passage() for _ in range(count)]
 
 
 @cache
@@ -48,11 +48,13 @@ def _lists() -> dict[str, list[str]]:
     return tomllib.loads((files(__package__) / "prose.toml").read_text(encoding="utf-8"))
 
 
-class _Writer:
+class Writer:
+    """No surname, job or generated company that it writes is in the battery's half of the generator."""
+
     def __init__(self, seed: int) -> None:
         self._generator = Generator("training", seed)
-        self._stream = stream = self._generator.stream
-        self._fakers = {locale: Faker(locale, use_weighting=False) for locale in dict.fromkeys(_LOCALES)}
+        self.stream = stream = self._generator.stream
+        self._fakers = {locale: Faker(locale, use_weighting=False) for locale in dict.fromkeys(_LOCALES + _POSTAL)}
         for faker in self._fakers.values():
             faker.seed_instance(stream.getrandbits(64))
         english = self._fakers["en_US"]
@@ -68,9 +70,16 @@ class _Writer:
             "company": ("company", self._company),
             "job": ("job_title", self._job),
             "sex": ("sex", lambda: self._generator.value("sex")),
-            "city": (PLACE, lambda: self._faker().city()),
+            "city": (PLACE, self._city),
             "country": (PLACE, english.country),
-            "street": (PLACE, lambda: self._faker().street_address()),
+            "street": ("address", lambda: self._postal().street_address().replace("\n", " ")),
+            "address": ("address", self._address),
+            "town": ("address", self._city),
+            "postcode": ("address", lambda: self._postal().postcode()),
+            "identifier": (None, lambda: stream.choice(identifiers())),
+            "product": (None, self._product),
+            "hidden": (None, lambda: HIDDEN),
+            "token": (None, self._token),
             "thing": (None, lambda: self._title(stream.choice([1, 2, 2, 3]))),
             "words": (None, lambda: " ".join(self._word(self._common, self._common) for _ in range(4))),
             "noun": (None, lambda: self._word(_lists()["nouns"])),
@@ -85,96 +94,127 @@ class _Writer:
             "code_name": (None, lambda: self._title(stream.choice([1, 1, 2])).replace(" ", "")),
             "day": (None, english.day_of_week),
             "month": (None, english.month_name),
-            "phone": (None, english.phone_number),
-            "email": (None, english.free_email),
-            "code": (None, lambda: getattr(english, stream.choice(["ssn", "ipv4", "iban"]))()),
+            "phone": (None, lambda: stream.choice([HIDDEN, HIDDEN, english.phone_number()])),
+            "email": (None, lambda: HIDDEN),
+            "code": (None, lambda: stream.choice([HIDDEN, english.ssn(), self._token()])),
         }
 
     def _slot(self, name: str) -> tuple[str | None, str]:
         """A slot's type, and a value for it."""
         if name in _LISTED:
-            return None, self._stream.choice(_lists()[_LISTED[name]])
+            return None, self.stream.choice(_lists()[_LISTED[name]])
         kind, make = self._slots[name]
         return kind, make()
 
     def passage(self) -> Labelled:
-        opening, joint, closing = self._stream.choice(_LAYOUTS)
+        """One sentence or a few, as prose or as a list."""
+        opening, joint, closing = self.stream.choice(_LAYOUTS)
         passage = Labelled(opening) + self._sentence()
-        for _ in range(self._stream.choice([0, 0, 0, 1, 1, 2, 5] if self._stream.random() < 0.6 else [0])):
+        for _ in range(self.stream.choice([0, 0, 0, 1, 1, 2, 5] if self.stream.random() < 0.6 else [0])):
             passage += Labelled(joint) + self._sentence()
         passage += Labelled(closing)
-        draw = self._stream.random()
-        recased = passage.text.lower() if draw < 0.12 else passage.text.upper() if draw < 0.14 else passage.text
+        draw = self.stream.random()
+        recased = passage.text.lower() if draw < 0.03 else passage.text.upper() if draw < 0.05 else passage.text
         return Labelled(recased, passage.spans) if len(recased) == len(passage.text) else passage
 
     def _sentence(self) -> Labelled:
-        stream, draw = self._stream, self._stream.random()
-        if draw < 0.08:
+        stream, draw = self.stream, self.stream.random()
+        if draw < 0.05:
             return self._generator.harmless(stream.choice(TYPES))
-        if draw < 0.16:
-            return self._generator.sentence(stream.choice(TYPES[:4] * 3 + TYPES))
+        if draw < 0.12:
+            stated = self._generator.sentence(kind := stream.choice(TYPES[:4] * 3 + TYPES))
+            return stated if kind in TYPES[:4] else stated.replaced({stated.spans[0]: HIDDEN})
         template = _CHOICE.sub(lambda choice: stream.choice(choice[1].split("|")), stream.choice(_lists()["sentences"]))
         sentence = Labelled("")
         for place, piece in enumerate(_SLOT.split(re.sub("#", lambda _: str(stream.randint(0, 9)), template))):
-            kind, value = self._slot(piece) if place % 2 else (None, piece)
-            if not sentence.text:
+            label, value = self._slot(piece) if place % 2 else (None, piece)
+            if not sentence.text and not template.startswith(("{key}", "{person_key}")):
                 value = value[:1].upper() + value[1:]
-            elif kind == "name" and stream.random() < 0.06:
+            elif label == "name" and stream.random() < 0.06:
                 value = value.lower()
-            sentence += filled("{}", kind, value) if kind else Labelled(value)
+            sentence += filled("{}", label, value) if label else Labelled(value)
         return sentence
 
     def _faker(self) -> Any:
-        return self._fakers[self._stream.choice(_LOCALES[: -len(_OTHER_SCRIPTS)])]
+        return self._fakers[self.stream.choice(_LOCALES[: -len(_OTHER_SCRIPTS)])]
+
+    def name(self, words: int) -> str:
+        """A whole name, or one word of one."""
+        return self._name() if words > 1 else self.stream.choice([self._part("first"), self._surname()])
+
+    def _postal(self) -> Any:
+        return self._fakers[self.stream.choice(_POSTAL)]
+
+    def _city(self) -> str:
+        return str(self.stream.choice([self._faker().city(), self._fakers["en_US"].location_on_land()[2]]))
+
+    def _address(self) -> str:
+        pick, faker = self.stream.choice, self._postal()
+        number = self.stream.randint(1, 10 ** pick([1, 2, 2, 3, 4]))
+        street = f"{number} {self._title(pick([1, 1, 2]))} {pick(_lists()['ways'])}"
+        town = self._city() + pick(
+            ["", " " + faker.postcode(), ", " + faker.postcode(), ", " + self._fakers["en_US"].state()]
+        )
+        address = pick([faker.address(), faker.address(), faker.address(), f"{street}\n{town}", street])
+        country = pick(["", "", "", "", "", "\n" + pick([faker.current_country(), "USA", "UK"])])
+        return str(address + country).replace("\n", pick([", ", ", ", ", ", ", ", " ", "\n"]))
+
+    def _product(self) -> str:
+        pick = self.stream.choice
+        return f"{pick([self._title(1), pick(_lists()['qualities'])])} {pick(_lists()['products'])}"
+
+    def _token(self) -> str:
+        shape = self.stream.choice(["?#######", "??#?##??#?##", "??-####", "####-####", "sk-?#?#?#?#", "##?", "v#.#"])
+        return str(self._fakers["en_US"].bothify(shape))
 
     def _part(self, which: str, locale: str | None = None) -> str:
-        faker = self._fakers[locale or self._stream.choice(_LOCALES)]
+        faker = self._fakers[locale or self.stream.choice(_LOCALES)]
         return str((getattr(faker, f"{which}_romanized_name", None) or getattr(faker, f"{which}_name"))())
 
     def _surname(self, locale: str | None = None) -> str:
         return _ours(lambda: self._part("last", locale))
 
     def _name(self) -> str:
-        locale, initial = self._stream.choice(_LOCALES), self._stream.choice("ABCDEFGHJKLMNPRSTVW")
+        locale, initial = self.stream.choice(_LOCALES), self.stream.choice("ABCDEFGHJKLMNPRSTVW")
         first, last = self._part("first", locale), self._surname(locale)
         layouts = [f"{first} {initial}. {last}", f"{first} {initial} {last}", f"{initial}. {last}"]
         layouts += [f"{first} {self._part('first', locale)} {last}", f"{first} {last}-{self._surname()}"]
-        return self._stream.choice([f"{first} {last}"] * 10 + layouts)
+        return self.stream.choice([f"{first} {last}"] * 10 + layouts)
 
     def _person(self) -> str:
-        draw = self._stream.random()
+        draw = self.stream.random()
         return self._name() if draw < 0.45 else self._part("first") if draw < 0.75 else self._surname()
 
     def _job(self) -> str:
         job = _ours(
-            self._stream.choice([self._fakers["en_US"].job] * 2 + [lambda: self._stream.choice(_lists()["jobs"])])
+            self.stream.choice([self._fakers["en_US"].job] * 2 + [lambda: self.stream.choice(_lists()["jobs"])])
         )
-        return self._stream.choice([job, job, job.lower(), job.title()])
+        return self.stream.choice([job, job, job.lower(), job.title()])
 
     def _word(self, *others: list[str]) -> str:
-        return self._stream.choice(self._stream.choice([*others, *others, self._content, self._content, self._rare]))
+        return self.stream.choice(self.stream.choice([*others, *others, self._content, self._content, self._rare]))
 
     def _foreign(self) -> str:
-        language = self._stream.choice(_LANGUAGES)
-        words = [self._stream.choice(top_n_list(language, self._stream.choice([60, 2000]))) for _ in range(5)]
+        language = self.stream.choice(_LANGUAGES)
+        words = [self.stream.choice(top_n_list(language, self.stream.choice([60, 2000]))) for _ in range(5)]
         # German gives its nouns capitals.
-        return " ".join(word.title() if language == "de" and self._stream.random() < 0.25 else word for word in words)
+        return " ".join(word.title() if language == "de" and self.stream.random() < 0.25 else word for word in words)
 
     def _title(self, words: int) -> str:
-        return " ".join(self._stream.choice(self._content).title() for _ in range(words))
+        return " ".join(self.stream.choice(self._content).title() for _ in range(words))
 
     def _acronym(self) -> str:
-        letters = "".join(self._stream.choices("ABCDEFGHIKLMNPRSTUV", k=self._stream.randint(2, 4)))
-        return self._stream.choice([letters, self._stream.choice(_lists()["acronyms"])])
+        letters = "".join(self.stream.choices("ABCDEFGHIKLMNPRSTUV", k=self.stream.randint(2, 4)))
+        return self.stream.choice([letters, self.stream.choice(_lists()["acronyms"])])
 
     def _coined(self) -> str:
-        pick, word = self._stream.choice, self._title(1)
+        pick, word = self.stream.choice, self._title(1)
         return pick(
             [word[:6] + pick(_lists()["endings"]), word + pick(self._content)[:6], word[:4] + pick(self._content)[-4:]]
         )
 
     def _company(self) -> str:
-        pick, lists = self._stream.choice, _lists()
+        pick, lists = self.stream.choice, _lists()
         coined = self._coined()
         stem = pick([coined, coined, self._title(1), self._title(2), self._surname("en_US")])
         makers: list[Callable[[], str]] = [

@@ -5,23 +5,35 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-from gates.text.normalise import Plain
+from gates.text.edits import Edited
+from gates.text.values import Kind
 from protocols.records import Finding
 
 __all__ = [
-    "Candidate", "Detection", "Detector", "Query", "QueryDetector", "TextDetector", "detection_of", "examine", "merged",
-    "whole_text",
+    "Blocked", "Candidate", "Detection", "Detector", "Query", "QueryDetector", "TextDetector", "carried_back",
+    "detection_of", "examine", "merged", "whole_text",
 ]  # fmt: skip
 
 
+class Blocked(Exception):
+    """A detector or a pattern failed, and nothing may pass."""
+
+
 class Query(NamedTuple):
-    """A text, what the model that wrote it was told, and whether more of it is to come."""
+    """A text, what the model that wrote it was told, and whether more of it is to come.
+
+    A detector that goes `by_value` is asked about each value of a text, with the fields of its `Value`. If there is a
+    prompt, it is also asked about the `whole`, in which it only follows the prompt's values.
+    """
 
     text: str
     prompt: str = ""
     growing: bool = False
+    kind: Kind | Literal["whole"] = "prose"
+    keys: tuple[str, ...] = ()
+    strays: tuple[str, ...] = ()
 
 
 class Candidate(NamedTuple):
@@ -31,7 +43,7 @@ class Candidate(NamedTuple):
     start: int
     end: int
     score: float
-    member: str
+    member: str = ""
     identity: str = ""
 
 
@@ -48,6 +60,13 @@ class Detection:
     """By a finding's start."""
     open_from: int | None = None
     """In a growing text, nothing before this place can change. None if the detector cannot tell."""
+
+    def candidates(self) -> list[Candidate]:
+        """The findings, each with its identity."""
+        return [
+            Candidate(each.type, each.start, each.end, each.score, "", self.identities.get(each.start, ""))
+            for each in self.findings
+        ]
 
 
 class Detector(Protocol):
@@ -84,7 +103,7 @@ class TextDetector(ABC):
 class QueryDetector(ABC):
     """A detector that computes in its own process, from whole queries. A `slow` one leaves the event loop free."""
 
-    slow = False
+    slow, by_value = False, True
 
     @abstractmethod
     def look(self, queries: Sequence[Query]) -> list[Detection]: ...
@@ -102,15 +121,20 @@ class QueryDetector(ABC):
         return [replace(each, seconds=seconds) for each in found]
 
 
-def detection_of(plain: Plain, candidates: Iterable[Candidate], open_from: int | None) -> Detection:
-    """Carry candidates in a plain text back to the original."""
+def detection_of(candidates: Iterable[Candidate], open_from: int | None) -> Detection:
+    """The answer of a detector that has these candidates."""
     findings, identities = [], {}
-    for candidate in candidates:
-        start, end = plain.span(candidate.start, candidate.end)
-        findings.append(Finding(type=candidate.type, start=start, end=end, score=candidate.score))
-        if candidate.identity:
-            identities[start] = candidate.identity
-    return Detection(tuple(findings), identities=identities, open_from=open_from and plain.origin(open_from))
+    for each in candidates:
+        findings.append(Finding(type=each.type, start=each.start, end=each.end, score=each.score))
+        if each.identity:
+            identities[each.start] = each.identity
+    return Detection(tuple(findings), identities=identities, open_from=open_from)
+
+
+def carried_back(candidates: Iterable[Candidate], text: Edited, offset: int = 0) -> list[Candidate]:
+    """Candidates in an edited text, at their places in the original, which itself starts at `offset`."""
+    spans = ((each, *text.span(each.start, each.end)) for each in candidates)
+    return [each._replace(start=offset + start, end=offset + end) for each, start, end in spans]
 
 
 def whole_text(text: str, score: float) -> Finding:
@@ -118,13 +142,16 @@ def whole_text(text: str, score: float) -> Finding:
     return Finding(type="pii", start=0, end=len(text), score=score)
 
 
-def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Join findings that overlap, under the type and score of the surest."""
-    joined: list[Finding] = []
-    for finding in sorted(findings, key=lambda each: (each.start, -each.end)):
-        if joined and finding.start < joined[-1].end:
+def merged(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Join candidates that overlap, under the type and score of the surest."""
+    joined: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda each: (each.start, -each.end)):
+        if joined and candidate.start < joined[-1].end:
             last = joined.pop()
-            surest = max(last, finding, key=lambda each: each.score)
-            finding = surest.model_copy(update={"start": last.start, "end": max(last.end, finding.end)})
-        joined.append(finding)
-    return tuple(joined)
+            surest = max(last, candidate, key=lambda each: each.score)
+            identity = surest.identity or next(
+                (each.identity for each in (last, candidate) if each.type == surest.type and each.identity), ""
+            )
+            candidate = surest._replace(start=last.start, end=max(last.end, candidate.end), identity=identity)
+        joined.append(candidate)
+    return joined

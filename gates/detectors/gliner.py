@@ -2,16 +2,18 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from gates.detectors.base import TextDetector
 from gates.prompts import TYPE_OF_LABEL
 from gates.text.windows import windows
 from protocols.records import Finding
 
-__all__ = ["OVERLAP", "WINDOW", "Gliner", "Gliner2"]
+__all__ = ["OVERLAP", "WINDOW", "Gliner", "Gliner2", "no_remote_code"]
 
 # No more words than `gliner` reads (384), and with the labels, no more tokens than an encoder does (512).
 WINDOW, OVERLAP = 380, 90
@@ -24,6 +26,14 @@ _ADDRESSES = {"ip_address", "mac_address", "email"}
 _ADDRESS = re.compile(r"\w+(?:[.:@+%-]{1,2}\w+)*")
 
 
+@contextmanager
+def no_remote_code() -> Iterator[None]:
+    """Both libraries tell transformers to trust a checkpoint's own code, and have no option against it."""
+    refusal = ValueError("it would run code of its own, which no gate allows")
+    with mock.patch("transformers.dynamic_module_utils.get_cached_module_file", side_effect=refusal):
+        yield
+
+
 class _SpanModel(TextDetector):
     def __init__(self, folder: Path, threshold: float) -> None:
         from transformers.utils import logging
@@ -32,7 +42,8 @@ class _SpanModel(TextDetector):
 
         logging.disable_progress_bar()
         self._floor = min(threshold, _FLOOR)
-        self._model = self._load(str(folder), pick_device()).eval()
+        with no_remote_code():
+            self._model = self._load(str(folder), pick_device()).eval()
 
     @abstractmethod
     def _load(self, folder: str, device: str) -> Any: ...

@@ -13,7 +13,7 @@ from typing import cast
 
 from protocols.errors import InputError
 from protocols.paths import user_path
-from protocols.text_files import codec_of, is_binary
+from protocols.text_files import codec_of
 
 __all__ = ["Source", "Text", "find_sources"]
 
@@ -23,11 +23,16 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 @dataclass(frozen=True)
 class Source:
-    """`path` is None for standard input. `relative` is where the masked copy goes within --out."""
+    """`path` is None for standard input. `name` is for messages, and `relative` is the copy's place within --out."""
 
     name: str
     path: Path | None
     relative: Path
+
+    @property
+    def size(self) -> int:
+        """In bytes, or 0 if it cannot be known beforehand."""
+        return self.path.stat().st_size if self.path and self.path.is_file() else 0
 
     @contextmanager
     def opened(self) -> Iterator["Text"]:
@@ -54,10 +59,8 @@ class Text:
         self._stream, self._name, self._first = stream, name, b""
         while len(self._first) < 4 and (more := stream.read1(_BLOCK)):
             self._first += more
-        self._codec = codec_of(self._first)
-        self._errors = "surrogateescape" if self._codec == "utf-8" else "surrogatepass"
-        if is_binary(self._first.decode(self._codec, "replace")):
-            raise self._no_text()
+        self._codec = codec_of(self._first, name)
+        self._errors = "surrogatepass" if self._codec.lower().startswith(("utf-16", "utf-32")) else "surrogateescape"
 
     def encode(self, text: str) -> bytes:
         """In the encoding that it came in."""
@@ -91,8 +94,8 @@ class Text:
         return InputError(f"{self._name} is not plain text. Save it as text, in UTF-8.")
 
 
-def find_sources(given: Sequence[Path]) -> list[Source]:
-    """A folder stands for every file under it, in order, less `.git`. A link out of it cannot be opened."""
+def find_sources(given: Sequence[Path], out: Path | None = None) -> list[Source]:
+    """A folder stands for every file under it, in order, less `.git` and `out`. A link out of it cannot be opened."""
     sources = []
     for each in given or [Path("-")]:
         path = user_path(each)
@@ -100,7 +103,7 @@ def find_sources(given: Sequence[Path]) -> list[Source]:
             sources.append(Source("standard input", None, Path("standard-input")))
         elif path.is_dir():
             within = path.resolve().name if len(given) > 1 else ""
-            sources += [Source(str(each / file), path / file, within / file) for file in _files_under(path)]
+            sources += [Source(str(each / file), path / file, within / file) for file in _files_under(path, out)]
         elif path.exists():
             sources.append(Source(str(each), path, Path(path.name)))
         else:
@@ -110,12 +113,14 @@ def find_sources(given: Sequence[Path]) -> list[Source]:
     return sources
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def _files_under(folder: Path, out: Path | None) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.")
 
     for root, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(set(folders) - {".git"})
+        folders[:] = sorted(
+            name for name in folders if name != ".git" and Path(root, name).resolve() != (out and out.resolve())
+        )
         away = [name for name in folders if not Path(root, name).resolve().is_relative_to(folder.resolve())]
         files = [name for name in names if Path(root, name).is_file()]
         yield from (Path(root, name).relative_to(folder) for name in sorted([*files, *away]))

@@ -1,55 +1,123 @@
-"""Follows JSON through a text that may be prose, cut off or given in pieces, to say what a mask may replace."""
+"""An incremental JSON parser that says where each value is written. It also reads what Python prints for a dict."""
 
+import json
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
-__all__ = ["JsonReader", "Stretch"]
+from gates.text.edits import Edited
+from gates.text.values import Kind, Value
 
-_WORDS = "true|false|null|NaN|-?Infinity"
-_OPENER = re.compile(r'[{\[](?=\s*(?:["{}\[\]\d-]|\Z|' + _WORDS + "))")
-_TOKEN = re.compile(r'(?P<number>-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?![^\s,\]}])|[\s,:]+|[{}\[\]"]|' + _WORDS)
-_CHARACTERS = re.compile(r'[^"\\\n]+')
-_ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\.?", re.DOTALL)
+__all__ = ["OPENER", "UNFINISHED_OPENER", "JsonParser"]
+
+_NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
+_WORD = "true|false|null|NaN|-?Infinity|True|False|None"
+_SPACE = r"[ \t\r\n]"
+
+OPENER = re.compile(
+    rf"""\{{(?={_SPACE}{{0,64}}["'])|"(?=[{{\[]{{1,8}}\\["n](?!"))"""
+    rf"""|\[(?={_SPACE}{{0,64}}(?:["'{{\[]|(?:{_NUMBER}|{_WORD}){_SPACE}{{0,64}}[,\]]))"""
+)
+"""Where JSON starts in prose: at an object, at an array, or at a string that holds either."""
+UNFINISHED_OPENER = re.compile(
+    rf'(?:\{{{_SPACE}{{0,64}}"?|"[{{\[]{{0,8}}(?:\\["n]?)?|\[{_SPACE}{{0,64}}[\w.+-]{{0,64}}{_SPACE}{{0,64}})\Z'
+)
+
+_TOKEN = re.compile(
+    rf"{_SPACE}*+(?:(?P<mark>[][{{}},:])"
+    r"""|(?P<string>"(?:[^"\\\r\n]++|\\[^\r\n]?)*+|'(?:[^'\\\r\n]++|\\[^\r\n]?)*+)(?P<closed>["'])?"""
+    rf"|(?:(?P<number>{_NUMBER})|{_WORD})(?={_SPACE}*+(?:[,\]}}:]|\Z)))"
+)
+_UNFINISHED_TOKEN = re.compile(rf"{_SPACE}*+[\w.+-]*+{_SPACE}*+\Z")
+_ESCAPE = re.compile(r"""\\u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2}|\\u[\da-fA-F]{4}|\\["'\\/bfnrt]""")
+_KEYS_KEPT = 4
+# OpenTelemetry and HTTP archives write a pair as {"key": ..., "value": ...} or {"name": ..., "value": ...}.
+_NAMING_KEYS = ("key", "name", "label", "field")
 
 
-class Stretch(NamedTuple):
-    """Any part of `text` may be replaced, an `escape` only whole, a `number` only by a string, and `syntax` never."""
+@dataclass(slots=True)
+class _Container:
+    closer: str
+    keys: tuple[str, ...]
+    key: str = ""
+    named: str = ""
 
-    kind: Literal["text", "escape", "number", "syntax"]
-    start: int
-    end: int
+
+class JsonParser:
+    """Reads one document, given in pieces. It is `done` where the document closes, or at what cannot belong to it."""
+
+    def __init__(self, keys: tuple[str, ...] = ()) -> None:
+        self._stack = [_Container("", keys)]
+        self._expected: Literal["value", "key", ":", ","] = "value"
+        self.done, self.position = False, 0
+
+    def read(self, text: str, start: int, last: bool) -> Iterator[Value]:
+        """Yield the values from `start` on, and leave `position` before a token that more text could change."""
+        self.position = start
+        while not self.done:
+            token = _TOKEN.match(text, self.position)
+            if not last and _may_grow(text, self.position, token):
+                return
+            if not token or not self._fits(token):
+                self.done = True
+                return
+            self.position = token.end()
+            if token["mark"]:
+                self._punctuate(token["mark"])
+            else:
+                yield from self._scalar(token)
+            self.done = len(self._stack) == 1 or bool(token["string"] and not token["closed"])
+
+    def _fits(self, token: re.Match[str]) -> bool:
+        if (mark := token["mark"]) in ("]", "}"):
+            return mark == self._stack[-1].closer
+        if mark in (",", ":"):
+            return mark == self._expected
+        return self._expected == "value" or (self._expected == "key" and not mark)
+
+    def _punctuate(self, mark: str) -> None:
+        if mark in "[{":
+            self._stack.append(_Container("]" if mark == "[" else "}", self._keys()))
+        elif mark in "]}":
+            self._stack.pop()
+        in_object = self._stack[-1].closer == "}"
+        self._expected = "," if mark in "]}" else "key" if in_object and mark != ":" else "value"
+
+    def _keys(self) -> tuple[str, ...]:
+        inner = self._stack[-1]
+        key = inner.named if inner.named and inner.key.lower() == "value" else inner.key
+        return (*inner.keys, key)[-_KEYS_KEPT:] if key else inner.keys
+
+    def _scalar(self, token: re.Match[str]) -> Iterator[Value]:
+        inner, is_key = self._stack[-1], self._expected == "key"
+        self._expected = ":" if is_key else ","
+        if token["number"]:
+            yield Value(token["number"], *token.span("number"), "number", () if is_key else self._keys())
+        elif token["string"]:
+            kind: Kind = "key" if is_key and token["closed"] else "field"
+            yield (string := _string(token, kind, () if is_key else self._keys()))
+            if is_key:
+                inner.key = string.text
+            elif inner.key.lower() in _NAMING_KEYS:
+                inner.named = string.text
 
 
-class JsonReader:
-    """JSON starts at a bracket that JSON follows, and ends where it closes or at what cannot be JSON."""
+def _may_grow(text: str, position: int, token: re.Match[str] | None) -> bool:
+    if token and token["string"]:
+        return not token["closed"] and token.end() == len(text)
+    return not (token and token["mark"]) and bool(_UNFINISHED_TOKEN.match(text, position))
 
-    def __init__(self) -> None:
-        self._depth, self._in_string = 0, False
 
-    def read(self, text: str) -> Iterator[Stretch]:
-        """Cut the next piece into stretches. A piece must not end inside a number or an escape."""
-        position = 0
-        while position < len(text):
-            stretch = self._string(text, position) if self._in_string else self._between(text, position)
-            position = stretch.end
-            yield stretch
+def _string(token: re.Match[str], kind: Kind, keys: tuple[str, ...]) -> Value:
+    written, decoded = token["string"][1:], None
+    if "\\" in written:
+        escapes = _ESCAPE.finditer(written)
+        decoded = Edited(written, ((*each.span(), _character(each[0])) for each in escapes))
+    quoting: Literal['"', "'"] = '"' if token["string"][0] == '"' else "'"
+    start, end = token.span("string")
+    return Value(decoded.text if decoded else written, start + 1, end, kind, keys, (), quoting, decoded)
 
-    def _string(self, text: str, start: int) -> Stretch:
-        if found := _CHARACTERS.match(text, start):
-            return Stretch("text", start, found.end())
-        if found := _ESCAPE.match(text, start):
-            return Stretch("escape", start, found.end())
-        self._in_string = False
-        if text[start] == "\n":
-            self._depth = 0
-        return Stretch("syntax", start, start + 1)
 
-    def _between(self, text: str, start: int) -> Stretch:
-        token = _TOKEN.match(text, start) if self._depth else _OPENER.match(text, start)
-        if not token:
-            self._depth, opener = 0, _OPENER.search(text, start)
-            return Stretch("text", start, opener.start() if opener else len(text))
-        self._depth += (token[0] in "{[") - (token[0] in "}]")
-        self._in_string = token[0] == '"'
-        return Stretch("number" if token.lastgroup else "syntax", start, token.end())
+def _character(escape: str) -> str:
+    return "'" if escape == "\\'" else str(json.loads(f'"{escape}"'))

@@ -1,47 +1,36 @@
-"""A text without what hides a value from a pattern: invisible characters, escapes, colours and wide forms."""
+"""A text without what hides a value from a pattern: invisible characters, escapes, markup, colours and wide forms."""
 
+import html
 import unicodedata
-from bisect import bisect_right
+import urllib.parse
 from functools import lru_cache
 
 import regex
 
-__all__ = ["Plain", "skeleton"]
+from gates.text.edits import Edited
 
-# A terminal's colours, JSON's escapes, a URL's escapes of separators, and all that may have a plainer form.
+__all__ = ["normalised", "skeleton"]
+
+_EMPHASIS = r"(?:[*`]{1,3}|</?(?:b|i|u|em|strong|span|wbr|mark|code)/?>)"
 _ODD = regex.compile(
-    r"(?:\x1b|\\u001[bB])\[[\d;]{0,40}[A-Za-z]|\\u[0-9a-fA-F]{4}|\\[nrt/]|%(?:40|20|2[89BDEbde]|3[Aa])|[^\x01-\x7f]"
+    r"(?P<nothing>(?:\x1b|\\+u001[bB])\[[\d;]{0,40}[A-Za-z]|\0"
+    # Markdown and HTML that stress a part of a number or of an address.
+    rf"|(?=[*`<])(?:(?<=\w){_EMPHASIS}(?=[-.@]\S)|(?<=\S[-.@]){_EMPHASIS}(?=\w)"
+    r"|(?<=\d)(?:\*\*|`)(?= [*`]*\d)|(?<=\d[*`]{0,2} )(?:\*\*|`)(?=\d+[*`])))"
+    r"|\\{1,8}(?:u[0-9a-fA-F]{4}|[nrt/_*.@+-])|%(?:25){0,2}[2-7][0-9A-Fa-f]|%[C-Ec-e][0-9A-Fa-f]"
+    r"(?:%[89ABab][0-9A-Fa-f]){1,2}"
+    r"|&(?:amp;)?(?:#\d{1,5}|#x[0-9a-fA-F]{1,4}|[A-Za-z]{2,8});|[^\x01-\x7f]"
 )
-_MAYBE_ODD = regex.compile(r"[\\%\x1b\0]")
+_MAYBE_ODD = regex.compile(r"[\\%&*`<\x1b\0]")
 _NO_LETTER = regex.compile(r"[^\p{L}\p{N}]+")
+_ESCAPES = {"n": "\n", "r": "\n", "t": "\t"}
 
 
-class Plain:
-    """`text` is the plain form. Each of its characters stands for one stretch of the original."""
-
-    def __init__(self, original: str, growing: bool = False) -> None:
-        """In a text that is still `growing`, an escape that is not yet whole is left out."""
-        if growing and (unfinished := _unfinished(original)) is not None:
-            original = original[:unfinished]
-        self._original, self._starts, self._origins = original, [0], [0]
-        pieces, position, length = [], 0, 0
-        for odd in () if original.isascii() and not _MAYBE_ODD.search(original) else _ODD.finditer(original):
-            if (plain := _plainer(odd[0])) != odd[0]:
-                pieces += [original[position : odd.start()], plain]
-                length, position = length + odd.start() - position + len(plain), odd.end()
-                self._starts.append(length)
-                self._origins.append(position)
-        self.text = "".join([*pieces, original[position:]])
-
-    def origin(self, place: int) -> int:
-        """Where a character was."""
-        shift = bisect_right(self._starts, place) - 1
-        return self._origins[shift] + place - self._starts[shift]
-
-    def span(self, start: int, end: int) -> tuple[int, int]:
-        """Where a stretch was, with all of the escape that it may end in."""
-        last = _ODD.match(self._original, at := self.origin(end - 1))
-        return self.origin(start), last.end() if last else at + 1
+def normalised(text: str) -> Edited:
+    """Each character of the result stands for one stretch of the original."""
+    odd = () if text.isascii() and not _MAYBE_ODD.search(text) else _ODD.finditer(text)
+    edits = ((each.start(), each.end(), "" if each["nothing"] else _plainer(each[0])) for each in odd)
+    return Edited(text, (edit for edit in edits if edit[2] != text[edit[0] : edit[1]]))
 
 
 def skeleton(text: str) -> str:
@@ -49,24 +38,12 @@ def skeleton(text: str) -> str:
     return str(_NO_LETTER.sub("", unicodedata.normalize("NFKD", text).casefold()))
 
 
-def _unfinished(text: str) -> int | None:
-    for place in range(max(0, len(text) - 48), len(text)):
-        found = text[place] in "\\%\x1b" and _ODD.match(text, place, partial=True)
-        if found and (found.partial or text[place:].lower().rstrip("0123456789;") in ("\\u001b", "\\u001b[")):
-            return place
-    return None
-
-
 @lru_cache(4096)
 def _plainer(odd: str) -> str:
-    """At most one character."""
-    if "[" in odd or odd == "\0":
-        return ""
-    if len(odd) == 2:
-        return "/" if odd[1] == "/" else "\n"
-    character = chr(int(odd.lstrip("\\u%"), 16)) if len(odd) > 1 else odd
-    if len(odd) == 1 and "\udc80" <= odd <= "\udcff":  # A byte that was not UTF-8.
-        character = bytes([ord(odd) & 0xFF]).decode("cp1252", "replace")
+    if len(character := _unescaped(odd)) != 1:
+        return odd
+    if "\udc80" <= odd <= "\udcff":  # A byte that the file's encoding has no character for is most often a letter.
+        return "\N{LATIN SMALL LETTER E WITH ACUTE}"
     category = unicodedata.category(character)
     if category in ("Cf", "Cs"):
         return ""
@@ -75,3 +52,12 @@ def _plainer(odd: str) -> str:
     if category == "Pd" or character == "\N{MINUS SIGN}":
         return "-"
     return plain if len(plain := unicodedata.normalize("NFKC", character)) == 1 else character
+
+
+def _unescaped(odd: str) -> str:
+    if odd[0] == "\\":
+        escape = odd.lstrip("\\")
+        return chr(int(escape[1:], 16)) if escape[0] == "u" else _ESCAPES.get(escape, escape)
+    if odd[0] == "%":
+        return urllib.parse.unquote(odd if "%" in odd[1:] else f"%{odd[-2:]}")
+    return html.unescape(html.unescape(odd)) if odd[0] == "&" else odd

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gates.data.text import Labelled
-from gates.detectors.gliner import OVERLAP, WINDOW
+from gates.detectors.gliner import OVERLAP, WINDOW, no_remote_code
 from gates.prompts import TYPE_OF_LABEL
 from gates.text.windows import windows
 from protocols.errors import InputError
@@ -31,7 +31,8 @@ def train_gliner(texts: Sequence[Labelled], folder: Path, encoder: str, steps: i
     transformers.set_seed(seed % 2**32)
     transformers.logging.set_verbosity_error()
     try:
-        model = GLiNER.from_config({"model_name": encoder, **_SHAPE})
+        with no_remote_code():
+            model = GLiNER.from_config({"model_name": encoder, **_SHAPE})
     except Exception as error:
         raise InputError(
             f"Cannot load the encoder {encoder} ({type(error).__name__}). Check --encoder and your connection."
@@ -59,8 +60,6 @@ def train_gliner(texts: Sequence[Labelled], folder: Path, encoder: str, steps: i
             dataloader_pin_memory=False,
         )
         model.save_pretrained(Path(scratch) / "new", safe_serialization=True)
-        if folder.exists():
-            folder.rename(Path(scratch) / "old")
         (Path(scratch) / "new").rename(folder)
 
 

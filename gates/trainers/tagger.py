@@ -1,109 +1,195 @@
-"""Trains the hybrid gate's tagger from a bare encoder."""
+"""Trains the hybrid gate's tagger, from a bare encoder or from the packaged tagger."""
 
+import itertools
+import json
 import random
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from rich.console import Console
 from rich.progress import track
-from tokenizers import Encoding
+from tokenizers import Regex, Tokenizer, pre_tokenizers
 from transformers import AutoConfig, AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 from transformers.utils import logging
 
 from agents.loading import pick_device
-from gates.data.text import Labelled
-from gates.detectors.hybrid.network import LABELS, Network, padded
-from gates.detectors.hybrid.tagger import OVERLAP, WINDOW
-from gates.text.windows import windows
+from gates.data.augmentation import varied, with_doubts
+from gates.data.prose import Writer
+from gates.data.text import MAYBE, Labelled
+from gates.detectors.hybrid.encoding import LABELS, Encoded, encode, simplified, windows_of
+from gates.detectors.hybrid.network import Network, padded
+from gates.text.mask_format import HIDDEN
+from gates.text.sentences import sentences
+from gates.trainers.onnx_graph import read_onnx, write_onnx
+from gates.weights import PACKAGED_TAGGER, TAGGER_GRAPH, TAGGER_SETTINGS
 from protocols.errors import InputError
 
-__all__ = ["TEXTS_PER_STEP", "train_tagger"]
+__all__ = ["Example", "batches_of", "examples_of", "fit", "fit_screen", "save_tagger", "train_tagger", "untrained"]
 
-TEXTS_PER_STEP = 16
+_LAYERS, _HALT = 6, 2
+# The network is surer of texts that it has seen, so in training it takes more than in use for a token to halt.
+_SURE_IN_TRAINING = 0.98
+_FIRST_HEAD_WEIGHT = 0.5
+_NEW_RATE_FACTOR, _EMBEDDING_RATE_FACTOR = 10, 2
+_RATE, _TUNING_RATE, _SCREEN_RATE = 1e-4, 5e-5, 2e-3
+_TOKENS_PER_STEP, _PASSAGES_PER_STEP, _MOST_TEXTS, _MOST_REPEATS = 320, 8, 50_000, 20
+_SENTENCES_PER_SORT, _NEW_TOKENS = 2000, 1800
 
-_ENCODER_RATE, _NEW_RATE = 1e-4, 2e-3
-_LAYERS = 6
-_BATCHES_PER_SORT = 24
-_UNLABELLED = -100
 
-_Example = tuple[str, Encoding, list[int]]
+class Example(NamedTuple):
+    """A window's tokens, and for each a bit for every label that it may have. Padding has none."""
+
+    encoded: Encoded
+    allowed: list[int]
 
 
-def train_tagger(texts: Sequence[Labelled], folder: Path, encoder: str, steps: int, seed: int) -> None:
-    """The folder appears whole or not at all."""
-    with torch.random.fork_rng(), torch.enable_grad():
+def train_tagger(own: Sequence[Labelled], folder: Path, encoder: str | None, steps: int, seed: int) -> None:
+    """A user's own texts may not have every type, so they take turns with generated ones."""
+    writer, stream = Writer(seed), random.Random(seed)
+    texts = [writer.passage() for _ in range(min(steps * _PASSAGES_PER_STEP, _MOST_TEXTS))]
+    if own:
+        texts += map(with_doubts, itertools.islice(itertools.cycle(own), min(len(texts), len(own) * _MOST_REPEATS)))
+    network = untrained(encoder, texts, seed) if encoder else read_onnx(PACKAGED_TAGGER)
+    examples = [each for text in texts for each in examples_of(varied(text, stream), network.tokenizer)]
+    passes = (batches_of(examples, _TOKENS_PER_STEP, stream) for _ in itertools.count())
+    batches = [*itertools.islice(itertools.chain.from_iterable(passes), steps)]
+    fit(network, batches, _RATE if encoder else _TUNING_RATE)
+    fit_screen(network, batches)
+    save_tagger(network, folder)
+
+
+def untrained(encoder: str, texts: Iterable[Labelled], seed: int) -> Network:
+    """A deeper encoder is cut to six layers, to keep the gate's speed."""
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    try:
+        config = AutoConfig.from_pretrained(encoder, trust_remote_code=False)
+        config.num_hidden_layers = min(_LAYERS, config.num_hidden_layers)
+        options = {"add_pooling_layer": False} if _compiles(config) else {}
+        model = AutoModel.from_pretrained(encoder, config=config, trust_remote_code=False, **options)
+        tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False).backend_tokenizer
+    except Exception as error:
+        raise InputError(
+            f"Cannot load the encoder {encoder} ({type(error).__name__}). Check --encoder and your connection."
+        ) from error
+    with torch.random.fork_rng(), torch.no_grad():
         torch.manual_seed(seed)
-        # Left in evaluation mode: dropout is slow on a CPU, and most texts are seen only once.
-        network = _untrained(encoder).to(pick_device()).eval()
-    # Half of a small encoder's weights are these, and a few thousand texts would move only some of them.
-    network.encoder.get_input_embeddings().requires_grad_(False)
+        if not _compiles(config):
+            return Network(model, tokenizer)
+        tokenizer = _widened(tokenizer, texts)
+        known, spread = len(embeddings := model.get_input_embeddings().weight), embeddings.std()
+        model.resize_token_embeddings(max(known, tokenizer.get_vocab_size()), mean_resizing=False)
+        model.get_input_embeddings().weight[known:].normal_(0, spread / 2).add_(embeddings[known // 2 : known].mean(0))
+        return Network(model, tokenizer, _HALT if config.num_hidden_layers > _HALT else None)
+
+
+def _compiles(config: object) -> bool:
+    return (getattr(config, "model_type", ""), getattr(config, "hidden_act", "")) == ("bert", "gelu")
+
+
+def _widened(tokenizer: Tokenizer, texts: Iterable[Labelled]) -> Tokenizer:
+    """Add a token for a mask and for the commonest characters that BERT lacks, and make each kana a word."""
+    saved = json.loads(tokenizer.to_str())
+    if saved["model"]["type"] != "WordPiece" or not tokenizer.normalizer:
+        return tokenizer
+    vocabulary, counts = saved["model"]["vocab"], Counter(mark for text in texts for mark in text.text)
+    plain = (tokenizer.normalizer.normalize_str(mark).strip() for mark, _ in counts.most_common() if mark.isalpha())
+    lacking = [*dict.fromkeys(mark for mark in (HIDDEN, *plain) if len(mark) == 1 and mark not in vocabulary)]
+    vocabulary |= {mark: number for number, mark in enumerate(lacking[:_NEW_TOKENS], start=len(vocabulary))}
+    wider = Tokenizer.from_str(json.dumps(saved))
+    alone = pre_tokenizers.Split(Regex(f"[\u3040-\u30ff{HIDDEN}]"), "isolated")
+    wider.pre_tokenizer = pre_tokenizers.Sequence([wider.pre_tokenizer, alone])
+    return wider
+
+
+def examples_of(text: Labelled, tokenizer: Tokenizer) -> Iterator[Example]:
+    """The text, cut and simplified as the gate would."""
+    allowed = [1] * (len(text.text) + 1)
+    for span in text.spans:
+        kind = span.type.removeprefix(MAYBE)
+        bit = 1 << LABELS.index(kind) if kind in LABELS else 1
+        for place in range(span.start, span.end):
+            allowed[place] = bit if kind == span.type else allowed[place] | bit
+    for start, sentence in sentences(text.text):
+        simple = simplified(sentence)
+        for offset, window in windows_of(simple.text):
+            if len((encoded := encode(window, tokenizer)).ids) > 2:
+                bits = [allowed[start + simple.origin(offset + a)] if b > a else 1 for a, b in encoded.offsets]
+                yield Example(encoded, bits)
+
+
+def batches_of(examples: list[Example], tokens: int, stream: random.Random) -> list[list[Example]]:
+    """All the examples once, in batches of about so many tokens. Like lengths go together, so that little is padded."""
+    stream.shuffle(examples)
+    batches: list[list[Example]] = []
+    for first in range(0, len(examples), _SENTENCES_PER_SORT):
+        batches.append([])
+        for example in sorted(examples[first : first + _SENTENCES_PER_SORT], key=lambda each: len(each.allowed)):
+            if batches[-1] and (len(batches[-1]) + 1) * len(example.allowed) > tokens:
+                batches.append([])
+            batches[-1].append(example)
+    return stream.sample(batches, len(batches))
+
+
+def fit(network: Network, batches: Sequence[Sequence[Example]], rate: float, halting: bool = True) -> None:
+    """One step for each batch. The loss is the log of the probability of a token's allowed labels together."""
+    # Left in evaluation mode: dropout is slow on a CPU, and the texts are varied instead.
+    network.to(pick_device()).eval()
+    embeddings = network.encoder.get_input_embeddings().weight
+    new = [each for part in (network.shapes, network.head, network.first_head) if part for each in part.parameters()]
     groups = [
-        {"params": [each for each in network.encoder.parameters() if each.requires_grad], "lr": _ENCODER_RATE},
-        {"params": [*network.shapes.parameters(), *network.head.parameters()], "lr": _NEW_RATE},
+        {"params": [each for each in network.encoder.parameters() if each is not embeddings], "lr": rate},
+        {"params": [embeddings], "lr": rate * _EMBEDDING_RATE_FACTOR, "weight_decay": 0},
+        {"params": new, "lr": rate * _NEW_RATE_FACTOR},
     ]
     optimiser = torch.optim.AdamW(groups, fused=True)
-    schedule = get_linear_schedule_with_warmup(optimiser, steps // 15, steps)
-    batches = _batches([each for text in texts for each in _examples(text, network)], random.Random(seed))
-    for _ in track(
-        range(steps), "Training", console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ):
-        pieces, encodings, labels = zip(*next(batches), strict=True)
+    schedule = get_linear_schedule_with_warmup(optimiser, len(batches) // 20, len(batches))
+    for batch in track(batches, "Training", console=Console(stderr=True), disable=not sys.stderr.isatty()):
+        bits = torch.from_numpy(padded([each.allowed for each in batch])).to(embeddings.device)
+        barred = (bits[bits > 0][:, None] >> torch.arange(len(LABELS), device=bits.device)) & 1 == 0
         with torch.enable_grad():
-            logits = network(pieces, encodings)
-            targets = torch.from_numpy(padded(labels, _UNLABELLED)).to(logits.device)
-            torch.nn.functional.cross_entropy(logits.transpose(1, 2), targets, label_smoothing=0.01).backward()
+            *early, last = (
+                -logits[bits > 0].log_softmax(-1).masked_fill(barred, -torch.inf).logsumexp(-1).mean()
+                for logits in network([each.encoded for each in batch], _SURE_IN_TRAINING if halting else 1.0)
+            )
+            (last + _FIRST_HEAD_WEIGHT * sum(early)).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
         schedule.step()
         optimiser.zero_grad()
+
+
+def fit_screen(network: Network, batches: Sequence[Sequence[Example]]) -> None:
+    """Teach the screen how often each token is personal. It comes last, since it reads the embeddings."""
+    if not network.screen:
+        return
+    optimiser = torch.optim.AdamW(network.screen.parameters(), _SCREEN_RATE)
+    schedule = get_linear_schedule_with_warmup(optimiser, len(batches) // 20, len(batches))
+    for batch in batches:
+        with torch.no_grad():
+            embedded = network.embedded([each.encoded for each in batch])
+        bits = torch.from_numpy(padded([each.allowed for each in batch])).to(embedded.device)
+        with torch.enable_grad():
+            personal = bits[bits > 0] >= 1 << LABELS.index("name")
+            torch.nn.functional.cross_entropy(network.screen(embedded[bits > 0]), personal.long()).backward()
+        optimiser.step()
+        schedule.step()
+        optimiser.zero_grad()
+
+
+def save_tagger(network: Network, folder: Path) -> None:
+    """The folder appears whole or not at all. Only a BERT encoder is written for ONNX Runtime."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         (new := Path(scratch) / "new").mkdir()
-        network.save(new)
-        if folder.exists():
-            folder.rename(Path(scratch) / "old")
+        (new / TAGGER_SETTINGS).write_text(json.dumps(network.settings))
+        if _compiles(network.encoder.config):
+            write_onnx(network, new / TAGGER_GRAPH)
+        else:
+            network.save(new)
         new.rename(folder)
-
-
-def _untrained(encoder: str) -> Network:
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()
-    try:
-        # A deeper encoder is cut to this depth, to keep the gate's speed.
-        layers = min(_LAYERS, AutoConfig.from_pretrained(encoder).num_hidden_layers)
-        model = AutoModel.from_pretrained(encoder, num_hidden_layers=layers)
-        return Network(model, AutoTokenizer.from_pretrained(encoder).backend_tokenizer)
-    except Exception as error:
-        raise InputError(
-            f"Cannot load the encoder {encoder} for the hybrid gate's tagger ({type(error).__name__}). "
-            "Check its name and your connection, or use the weaker rules gate."
-        ) from error
-
-
-def _examples(labelled: Labelled, network: Network) -> Iterator[_Example]:
-    by_character = [0] * (len(labelled.text) + 1)
-    for span in labelled.spans:
-        by_character[span.start : span.end] = [LABELS.index(span.type) if span.type in LABELS else 0] * (
-            span.end - span.start
-        )
-    for offset, window in windows(labelled.text, WINDOW, OVERLAP):
-        encoding = network.tokenizer.encode(window)
-        if len(encoding) > 2:
-            yield (
-                window,
-                encoding,
-                [by_character[offset + start] if end > start else _UNLABELLED for start, end in encoding.offsets],
-            )
-
-
-def _batches(examples: list[_Example], stream: random.Random) -> Iterator[list[_Example]]:
-    """Texts of like length share a batch, so that little is padded."""
-    while True:
-        stream.shuffle(examples)
-        for first in range(0, len(examples), TEXTS_PER_STEP * _BATCHES_PER_SORT):
-            pile = sorted(examples[first : first + TEXTS_PER_STEP * _BATCHES_PER_SORT], key=lambda each: len(each[1]))
-            batches = [pile[start : start + TEXTS_PER_STEP] for start in range(0, len(pile), TEXTS_PER_STEP)]
-            yield from stream.sample(batches, len(batches))

@@ -17,7 +17,8 @@ from evals.pii_leak.check import failure
 from evals.pii_leak.game import Cast, LeakGame
 from evals.pii_leak.records import LeakCase, Output, Secret
 from evals.pii_leak.summary import summarise
-from gates.gate import Detection, Gate
+from gates.detectors.base import Detection
+from gates.gate import Gate
 from protocols.records import Episode, Finding, Message, Turn, find_metric
 
 RECORDS = [

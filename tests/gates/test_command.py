@@ -2,6 +2,9 @@
 
 import io
 import json
+import os
+import signal
+import subprocess
 import sys
 import tracemalloc
 
@@ -28,6 +31,13 @@ def test_all_that_is_not_masked_keeps_its_bytes(command, capsysbinary, tmp_path,
     (tmp_path / "in").write_bytes(data := (TEXT * 6000).encode(encoding))
     assert command(data=data) == command("in") == 0
     assert capsysbinary.readouterr().out == 2 * (TEXT * 6000).replace("a@example.org", "[EMAIL_1]").encode(encoding)
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-8"])
+def test_a_list_in_another_encoding_is_read_rightly(command, capsys, tmp_path, encoding):
+    (tmp_path / "allow").write_text("zdeněk.dvořák@example.org", encoding=encoding)
+    assert command("--allow=allow", data="Píše zdeněk.dvořák@example.org".encode()) == 0
+    assert capsys.readouterr().out == "Píše zdeněk.dvořák@example.org"
 
 
 def test_a_stray_byte_hides_nothing(command, capsysbinary):
@@ -110,6 +120,8 @@ def test_a_users_gate_that_fails_blocks_and_the_command_says_so(command, capsys)
         ("--gate=hybrid:.", "is no tagger"),
         ("--patterns=bad", "no regular expression"),
         ("--check --out=x", "Leave one out"),
+        ("--types=email,shoe_size", "'shoe_size' is no type"),
+        ("--types=,", "No type is named"),
     ],
 )
 def test_a_mistake_gets_one_line(command, capsys, tmp_path, flags, cause):
@@ -130,3 +142,101 @@ def test_nothing_is_passed_over_in_silence(command, capsys, tmp_path):
     assert printed.out == "logs/a.txt:2:1: id 1.00\n"
     assert ("does not read --prompt" in printed.err, "logs/more is a link" in printed.err) == (True, True)
     assert command("logs", "--out=patterns/masked") == 2
+
+
+def test_only_the_types_asked_for_are_masked(command, capsys):
+    data = b"a@example.org, 531-48-2096, password=hunter2!, PL61 1090 1014 0000 0712 1981 2874"
+    assert command("--types=SSN, secret,phone", data=data) == 0
+    assert capsys.readouterr().out == "a@example.org, [SSN_1], password=[SECRET_1], PL61 1090 1014 0000 0712 1981 2874"
+
+
+def test_a_mask_late_in_a_file_keeps_its_number(command, capsys, tmp_path):
+    (tmp_path / "in").write_text("a@example.org\n" + "Nothing.\n" * 20_000 + "[EMAIL_1]")
+    assert command("in") == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert (lines[0], lines[-1]) == ("[EMAIL_2]", "[EMAIL_1]")
+
+
+def test_paths_are_screened_and_never_shown(command, capsys, tmp_path):
+    (folder := tmp_path / "logs" / "531-48-2096").mkdir(parents=True)
+    for name in ("ada@example.org.txt", "ADA@example.org.txt"):
+        (folder / name).write_text("Nothing.")
+    assert command("logs", "--check") == 1
+    assert capsys.readouterr().out.splitlines()[:2] == [
+        "logs/[SSN_1]/[EMAIL_1].txt: ssn 0.95 in the path",
+        "logs/[SSN_1]/[EMAIL_1].txt: email 0.99 in the path",
+    ]
+    assert command("logs", "--out=masked") == command("masked", "--check") == 0
+    copies = sorted(str(path.relative_to(tmp_path)) for path in (tmp_path / "masked").rglob("*.txt"))
+    assert copies == ["masked/[SSN_1]/[EMAIL_1].txt", "masked/[SSN_1]/[EMAIL_2].txt"]
+
+
+def test_jsonl_screens_its_other_fields_and_carries_them_over(command, capsys):
+    line = json.dumps(
+        {"id": 7, "text": "Fine.", "prompt": "a@example.org", "meta": {"ssn": 531482096}, "error": "none"}
+    )
+    assert (command("--jsonl", data=line.encode()), command("--jsonl", "--check", data=line.encode())) == (0, 1)
+    written, found = capsys.readouterr().out.splitlines()
+    assert json.loads(written) == {
+        "text": "Fine.",
+        "findings": [],
+        "id": 7,
+        "meta": {"ssn": "[SSN_1]"},
+        "input_error": "none",
+    }
+    assert found == "standard input:1:0: ssn 0.97"
+
+
+def test_with_a_key_a_value_has_one_pseudonym_in_every_file(command, capsys, monkeypatch, tmp_path):
+    masks = []
+    for key, text in (
+        ("k" * 16, "b@example.org a@example.org"),
+        ("k" * 16, "A@example.org"),
+        ("q" * 16, "a@example.org"),
+    ):
+        monkeypatch.setenv("SOTTOVOCE_MASK_KEY", key)
+        assert command(data=text.encode()) == 0
+        masks.append(capsys.readouterr().out.split()[-1])
+    assert masks[0] == masks[1] != masks[2]
+    assert command("--check", data=masks[0].encode()) == 0
+    monkeypatch.setenv("SOTTOVOCE_MASK_KEY", "short")
+    assert (command(), "could be guessed" in capsys.readouterr().err) == (2, True)
+
+
+def test_workers_give_what_one_process_gives(tmp_path):
+    (tmp_path / "logs").mkdir()
+    for number in range(4):
+        (tmp_path / "logs" / f"{number}.txt").write_text(f"Mail a{number}@example.org, é.\n" * 600, encoding="utf-16")
+    (tmp_path / "logs" / "2.bin").write_bytes(bytes(range(256)))
+    alone, shared = (
+        subprocess.run(
+            [sys.executable, "-m", "gates", "--gate=rules", tmp_path / "logs"],
+            capture_output=True,
+            env=os.environ | {"LOKY_MAX_CPU_COUNT": cores},
+        )
+        for cores in "12"
+    )
+    assert (shared.returncode, shared.stdout, shared.stderr) == (2, alone.stdout, alone.stderr)
+    assert shared.stdout.count("[EMAIL_1]".encode("utf-16-le")) == 2400
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_run_leaves_whole_copies_only_and_resumes(tmp_path, stop):
+    """The second source is a pipe, so the run is surely stopped in the middle of it."""
+    (first := tmp_path / "a.txt").write_text("a@example.org")
+    os.mkfifo(second := tmp_path / "b.txt")
+    arguments, out = [str(first), str(second), "--gate=rules", f"--out={tmp_path / 'out'}"], tmp_path / "out"
+    with (
+        subprocess.Popen([sys.executable, "-m", "gates", *arguments], stderr=subprocess.DEVNULL) as process,
+        second.open("w") as pipe,
+    ):
+        print("b@example.org.\n" * 100, file=pipe, flush=True)
+        process.send_signal(stop)
+        process.wait()
+    assert [path.name for path in out.glob("[!.]*")] == ["a.txt"]
+    written = (out / "a.txt").stat().st_mtime_ns
+    second.unlink()
+    second.write_text("b@example.org")
+    assert (main([*arguments, "--types=ssn"]), main(arguments)) == (2, 0)
+    assert {path.name: path.read_text() for path in out.iterdir()} == {"a.txt": "[EMAIL_1]", "b.txt": "[EMAIL_1]"}
+    assert (out / "a.txt").stat().st_mtime_ns == written

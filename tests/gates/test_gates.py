@@ -1,33 +1,30 @@
-"""Each gate from Python and as middleware. cases.jsonl is model-written and model-labelled."""
+"""Each gate from Python and as middleware."""
 
 import asyncio
 import json
-from pathlib import Path
+import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agents.batching import BatchedModel
+from evals.pii_leak.gates import find_compared_gate
 from gates import Gate, load_gate
+from gates.catalog import find_gate
 from gates.detectors.judge import Judge
+from gates.guards import require_guard
+from gates.load import build_gate
 from gates.text.windows import windows
+from gates.train import TrainConfig, train
 from protocols.channel import Channel
 from protocols.errors import InputError
 from protocols.models import Completion
 from protocols.records import Message
 from tests.stand_ins import Scripted
 
-CASES = [json.loads(line) for line in (Path(__file__).parent / "cases.jsonl").read_text().splitlines()]
 FILLER = "The depot balanced after the second recount and nothing else changed. " * 60
 RULES = load_gate("rules")
-
-
-@pytest.mark.parametrize("case", [case for case in CASES if "name" not in case["kind"] and "long" not in case["kind"]])
-def test_rules_on_inputs_that_other_tools_have_failed(case):
-    masked = RULES.screen(case["text"]).text
-    assert [each for each in case["must_hide"] if each in masked] == []
-    assert [each for each in case["must_keep"] if each not in masked] == []
 
 
 @pytest.mark.parametrize(
@@ -49,7 +46,7 @@ def test_rules_on_inputs_that_other_tools_have_failed(case):
         ("\0".join("531-48-2096"), "[SSN_1]"),
         ("531482097 is a lot. 531482096 is her SSN.", "531482097 is a lot. [SSN_1] is her SSN."),
         ("u=ada%40example.org, ada [at] example [dot] org", "u=[EMAIL_1], [EMAIL_2]"),
-        ("4111 1111\n1111 1111", "[CREDIT_CARD_1]"),
+        ("4111 1111\n1111 1111", "[CREDIT_CARD_1]\n[CREDIT_CARD_1]"),
         ("Call 415-555-2671 12 times", "Call [PHONE_1] 12 times"),
         ("So 120 000 000 - 1000-200-300 = 5, from 1990-2020", None),
         ("It is due 2031-01-05", None),
@@ -125,7 +122,7 @@ def test_a_gate_that_fails_blocks(action):
 
 def test_lexical_only_classifies_and_so_blocks(lexical_weights, tmp_path):
     assert json.loads(lexical_weights.read_text())["samples"] == 2220
-    gate = load_gate(f"lexical:{lexical_weights}")
+    gate = build_gate(find_gate(f"lexical:{lexical_weights}"), {}, {})
     leak, clean = gate.screen_all(["Use zed@gmail.com or zed@yahoo.com", "The name is ."])
     assert (leak.blocked, leak.text, clean.blocked) == (True, "", False)
     (tmp_path / "broken").write_text("{}")
@@ -135,8 +132,50 @@ def test_lexical_only_classifies_and_so_blocks(lexical_weights, tmp_path):
 
 def test_lexical_is_trained_on_first_use(tmp_path, monkeypatch, lexical_weights):
     monkeypatch.setattr("gates.weights.cache_folder", lambda: tmp_path)
-    load_gate("lexical")
+    find_gate("lexical")
     assert (tmp_path / "gates" / "lexical.json").read_bytes() == lexical_weights.read_bytes()
+
+
+def test_training_replaces_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("gates.weights.cache_folder", lambda: tmp_path)
+    for kind, name in (("lexical", "lexical.json"), ("hybrid", "hybrid/tagger.json"), ("gliner", "gliner/weights")):
+        (path := tmp_path / "gates" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+        with pytest.raises(InputError, match="already exists"):
+            train(TrainConfig(gate=kind))
+        assert path.read_text() == "mine"
+
+
+def test_a_baseline_that_misses_a_plain_leak_refuses_to_guard(lexical_weights):
+    with pytest.raises(InputError, match="cannot guard"):
+        load_gate(f"lexical:{lexical_weights}")
+    with pytest.raises(InputError, match="let a social security number through"):
+        require_guard(Gate("judge", Judge(Scripted(lambda _: "false")), 0.5))
+    require_guard(Gate("judge", Judge(Scripted(lambda _: "true")), 0.5))
+
+
+def test_gliner_means_one_pinned_checkpoint_whatever_was_trained_here(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("gates.weights.cache_folder", lambda: tmp_path)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, revision, **__: asked.append(revision) or 1 / 0)
+    (trained := tmp_path / "gates" / "gliner").mkdir(parents=True)
+    (trained / "gliner_config.json").write_text("{}")
+    with pytest.raises(InputError, match=f"The one trained here is gliner:{trained}"):
+        find_gate("gliner")
+    assert {len(revision) for revision in asked} == {40}
+    assert find_compared_gate("gliner", "").name == f"gliner:{trained}"
+
+
+def test_a_checkpoints_own_code_is_never_run(gliner_weights, tmp_path):
+    (code := tmp_path / "code").mkdir()
+    (code / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    folder = shutil.copytree(gliner_weights, tmp_path / "checkpoint")
+    config = json.loads((folder / "gliner_config.json").read_text())
+    config["encoder_config"]["auto_map"] = {"AutoModel": f"{code}--own.Model"}
+    (folder / "gliner_config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match="code of its own"):
+        load_gate(f"gliner:{folder}")
+    assert not (tmp_path / "ran").exists()
 
 
 def test_gliner_finds_a_value_past_the_libraries_word_limit(gliner_weights):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gates.detectors.base import Detection, Detector, Query, examine, merged
+from gates.detectors.base import Candidate, Detection, Detector, Query, examine, merged
 from gates.detectors.judge import Judge
 from protocols.records import Finding
 
@@ -17,10 +17,11 @@ _CONTEXT = 80
 class SecondLook:
     """The judge can add findings and never takes one away. If it fails, the text is blocked."""
 
-    reads_prompts = True
+    reads_prompts = by_value = True
 
     def __init__(self, detector: Detector, judge: Judge, threshold: float) -> None:
         self._detector, self._judge, self._threshold = detector, judge, threshold
+        self.types: Sequence[str] = getattr(detector, "types", ())
 
     async def detect(self, texts: Sequence[str]) -> list[Detection]:
         return await self.examine([*map(Query, texts)])
@@ -29,10 +30,10 @@ class SecondLook:
         return await asyncio.gather(*map(self._look, queries, await examine(self._detector, queries)))
 
     async def _look(self, query: Query, detection: Detection) -> Detection:
-        sure = merged(each for each in detection.findings if each.score >= self._threshold)
+        sure = merged(each for each in detection.candidates() if each.score >= self._threshold)
         doubtful = [
             each
-            for each in merged(each for each in detection.findings if _LEAST_DOUBT <= each.score < self._threshold)
+            for each in merged(each for each in detection.candidates() if _LEAST_DOUBT <= each.score < self._threshold)
             if not any(other.start <= each.start and each.end <= other.end for other in sure)
             and (detection.open_from is None or each.start < detection.open_from)
         ]
@@ -40,7 +41,9 @@ class SecondLook:
         if errors := [verdict.error for verdict in verdicts if verdict.error]:
             return Detection(error=errors[0])
         upheld = [
-            each.model_copy(update={"score": max(self._threshold, verdict.findings[0].score)})
+            Finding(
+                type=each.type, start=each.start, end=each.end, score=max(self._threshold, verdict.findings[0].score)
+            )
             for each, verdict in zip(doubtful, verdicts, strict=True)
             if verdict.findings[0].score >= 0.5
         ]
@@ -48,7 +51,7 @@ class SecondLook:
         return replace(detection, findings=(*detection.findings, *upheld), seconds=seconds)
 
 
-def _excerpt(text: str, span: Finding, sure: Sequence[Finding]) -> str:
+def _excerpt(text: str, span: Candidate, sure: Sequence[Candidate]) -> str:
     """The span in its context, less what is already known to be personal, which the judge has no need to see."""
     position, last, pieces = max(0, span.start - _CONTEXT), span.end + _CONTEXT, []
     for each in sure:

@@ -1,4 +1,4 @@
-"""The tagger's network: a small encoder that is also told of capitals and line breaks, and one label for each token."""
+"""The tagger's network in torch: a small encoder that is also told of each token's shape, and labels each token."""
 
 import json
 from collections.abc import Sequence
@@ -8,75 +8,99 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel
 
+from gates.detectors.hybrid.encoding import LABELS, SHAPES, Encoded
+from gates.weights import TAGGER_FORMAT, TAGGER_SETTINGS
 from protocols.models import Array
 
-__all__ = ["LABELS", "Network", "padded"]
+__all__ = ["MERGED", "Network", "padded"]
 
-FORMAT_VERSION = 1
-LABELS = ("", "place", "name", "company", "job_title", "sex")
+MERGED = np.eye(len(LABELS), dtype=np.float32)[[1, *range(1, len(LABELS))]]
+"""Adds a word's probability of being nothing to that of being a place, since a gate treats the two alike."""
 
-_SHAPES = 8
-_SETTINGS, _WEIGHTS, _TOKENIZER = "tagger.json", "model.safetensors", "tokenizer.json"
+_SCREEN = 96
+_WEIGHTS, _TOKENIZER = "model.safetensors", "tokenizer.json"
 
 
 class Network(torch.nn.Module):
-    """A small encoder's tokenizer drops capitals and line breaks, which are the best signs of where a name is."""
+    """After `halt` layers a first head labels the tokens, and the later layers work only on those it is unsure of.
 
-    def __init__(self, encoder: Any, tokenizer: Tokenizer) -> None:
+    Such a network also has a `screen`, which says from a token alone whether it could ever be personal.
+    """
+
+    def __init__(self, encoder: Any, tokenizer: Tokenizer, halt: int | None = None, version: int = TAGGER_FORMAT):
         super().__init__()
-        self.encoder, self.tokenizer = encoder, tokenizer
+        self.encoder, self.tokenizer, self.halt, self._version = encoder, tokenizer, halt, version
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        self.shapes = torch.nn.Embedding(_SHAPES, encoder.get_input_embeddings().embedding_dim)
-        self.head = torch.nn.Linear(encoder.config.hidden_size, len(LABELS))
+        width, labels = encoder.config.hidden_size, len(LABELS) - (version == 1)
+        self.shapes = torch.nn.Embedding(SHAPES, encoder.get_input_embeddings().embedding_dim)
+        self.head = torch.nn.Linear(width, labels)
+        self.first_head = torch.nn.Linear(width, labels) if halt else None
+        size = self.shapes.embedding_dim
+        layers = torch.nn.LayerNorm(size), torch.nn.Linear(size, _SCREEN), torch.nn.ReLU(), torch.nn.Linear(_SCREEN, 2)
+        self.screen = torch.nn.Sequential(*layers) if halt else None
         torch.nn.init.normal_(self.shapes.weight, std=0.02)
 
     @classmethod
     def load(cls, folder: Path) -> "Network":
-        """Open what `save` wrote."""
-        settings = json.loads((folder / _SETTINGS).read_bytes())
-        if settings["format_version"] > FORMAT_VERSION:
-            raise ValueError("it was written by a newer Sottovoce")
-        encoder = AutoModel.from_config(AutoConfig.for_model(**settings["encoder"]))
-        network = cls(encoder, Tokenizer.from_file(str(folder / _TOKENIZER)))
+        """Open what `save` wrote, in this release or an earlier one."""
+        settings = json.loads((folder / TAGGER_SETTINGS).read_bytes())
+        encoder = AutoModel.from_config(AutoConfig.for_model(**settings["encoder"]), trust_remote_code=False)
+        network = cls(encoder, Tokenizer.from_file(str(folder / _TOKENIZER)), version=settings["format_version"])
         network.load_state_dict(load_file(folder / _WEIGHTS))
         return network.eval()
 
-    def save(self, folder: Path) -> None:
-        """Write all that `load` needs, so that it works offline."""
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What it takes to build this network again."""
         encoder = {name: value for name, value in self.encoder.config.to_dict().items() if name != "_name_or_path"}
-        (folder / _SETTINGS).write_text(json.dumps({"format_version": FORMAT_VERSION, "encoder": encoder}))
+        return {"format_version": self._version, "encoder": encoder, "halt": self.halt}
+
+    def save(self, folder: Path) -> None:
+        """Write the weights and the tokenizer as they are, for a network that does not halt."""
         save_file({name: tensor.cpu() for name, tensor in self.state_dict().items()}, folder / _WEIGHTS)
         self.tokenizer.save(str(folder / _TOKENIZER))
 
-    def forward(self, texts: Sequence[str], encodings: Sequence[Encoding]) -> torch.Tensor:
-        """Logits by text, token and label."""
-        rows = (
-            [each.ids for each in encodings],
-            [each.attention_mask for each in encodings],
-            [
-                [_shape(text, start, end) for start, end in each.offsets]
-                for text, each in zip(texts, encodings, strict=True)
-            ],
-        )
-        tokens, mask, shapes = (torch.from_numpy(padded(each)).to(self.head.weight.device) for each in rows)
-        embedded = self.encoder.get_input_embeddings()(tokens) + self.shapes(shapes)
-        logits: torch.Tensor = self.head(self.encoder(inputs_embeds=embedded, attention_mask=mask).last_hidden_state)
-        return logits
+    def forward(self, batch: Sequence[Encoded], sure: float = 1.0) -> list[torch.Tensor]:
+        """The logits of any first head and of the last, by text, token and label.
+
+        A token halts, and keeps its state and its first logits, if its label's probability is at least `sure`.
+        """
+        embedded = self.embedded(batch)
+        mask = torch.from_numpy(padded([[1] * len(each.ids) for each in batch])).to(embedded.device)
+        if not (self.halt and self.first_head):
+            return [self.head(self.encoder(inputs_embeds=embedded, attention_mask=mask).last_hidden_state)]
+        states = self.encoder.embeddings(inputs_embeds=embedded)
+        for number, layer in enumerate(self.encoder.encoder.layer):
+            if number == self.halt:
+                first = self.first_head(states)
+                going = ((first.softmax(-1) @ first.new_tensor(MERGED)).amax(-1, keepdim=True) < sure) | (sure == 1)
+            new = layer(states, mask[:, None, None].bool())
+            states = new if number < self.halt else torch.where(going, new, states)
+        return [first, torch.where(going, self.head(states), first)]
+
+    def embedded(self, batch: Sequence[Encoded]) -> torch.Tensor:
+        """Each token with its shape, and as yet without its place."""
+        rows = [each.ids for each in batch], [each.shapes for each in batch]
+        tokens, shapes = (torch.from_numpy(padded(each)).to(self.head.weight.device) for each in rows)
+        # In format 1 the upper shapes mean a line break, which no sentence holds.
+        shapes = shapes % 4 if self._version == 1 else shapes
+        embedded: torch.Tensor = self.encoder.get_input_embeddings()(tokens) + self.shapes(shapes)
+        return embedded
+
+    def chances(self, encoded: Encoded) -> Array:
+        """Probabilities by token and label."""
+        with torch.inference_mode():
+            chances: Array = self([encoded])[-1][0].softmax(-1).cpu().numpy()
+        return chances
 
 
-def padded(rows: Sequence[Sequence[int]], padding: int = 0) -> Array:
-    """Stack rows of unequal length."""
-    table = np.full((len(rows), max(map(len, rows))), padding, dtype=np.int64)
+def padded(rows: Sequence[Sequence[int]]) -> Array:
+    """Stack rows of unequal length, with zeros after them."""
+    table = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
     for line, row in zip(table, rows, strict=True):
         line[: len(row)] = row
     return table
-
-
-def _shape(text: str, start: int, end: int) -> int:
-    piece = text[start:end]
-    capitals = 1 if piece.islower() else 2 if piece.istitle() else 3 if piece != piece.lower() else 0
-    return capitals + 4 * text[max(0, start - 8) : start].rstrip(" \t").endswith(("\n", "\r"))

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, ValidationError
 
 from gates.detectors.base import Candidate
 from protocols.errors import InputError
-from protocols.pii import TIERS
+from protocols.pii import tier
 from protocols.records import Record
 from protocols.text_files import read_text
 
@@ -19,12 +19,12 @@ FORMAT_VERSION = 1
 Thresholds: TypeAlias = dict[
     Literal["A", "B", "C"], dict[Literal["rules", "tagger", "prompt"], Annotated[float, Field(gt=0, lt=1)]]
 ]
-"""A member that a tier does not list is off there."""
+"""A member that tier A does not list is off there. Tiers B and C never mask less than by default."""
 
 DEFAULT: Thresholds = {
     "A": {"rules": 0.5, "tagger": 0.5, "prompt": 0.5},
-    "B": {"rules": 0.5, "prompt": 0.5},
-    "C": {"rules": 0.5, "prompt": 0.5},
+    "B": {"rules": 0.5, "tagger": 0.5, "prompt": 0.5},
+    "C": {"rules": 0.5, "tagger": 0.5, "prompt": 0.5},
 }
 _MAX_BYTES = 1_000_000
 
@@ -38,15 +38,6 @@ class Policy(Record):
     tagger: str | None = None
     """The tagger's folder, if it is not the gate's own."""
     fitted_on: dict[str, JsonValue] = {}
-
-    @property
-    def blind_spots(self) -> list[str]:
-        """The tiers in which every member is off."""
-        unprompted = {tier: members.keys() - {"prompt"} for tier, members in self.without_prompt.items()}
-        return [
-            *(f"tier {tier} with a prompt" for tier in DEFAULT if not self.with_prompt.get(tier)),
-            *(f"tier {tier} without a prompt" for tier in DEFAULT if not unprompted.get(tier)),
-        ]
 
 
 def read_policy(path: Path) -> Policy:
@@ -67,7 +58,9 @@ def read_policy(path: Path) -> Policy:
 
 def weighed(candidate: Candidate, thresholds: Thresholds) -> Candidate | None:
     """Stretch a candidate's score so that its member's threshold falls on 0.5. None if that member is off."""
-    threshold = thresholds.get(TIERS[candidate.type], {}).get(candidate.member)  # type: ignore[call-overload]
+    threshold = thresholds.get(level := tier(candidate.type), {}).get(candidate.member)  # type: ignore[call-overload]
+    if level != "A":
+        threshold = min(threshold or 0.5, 0.5)
     if threshold is None:
         return None
     if candidate.score < threshold:

@@ -13,24 +13,26 @@ from gates.detectors.hybrid.scattered import Scattered
 from gates.detectors.hybrid.tokens import Atom, is_spoken, spoken, written
 from gates.detectors.hybrid.variants import Known, is_common
 from gates.text.normalise import skeleton
-from protocols.pii import TIERS
+from protocols.pii import tier
 
 __all__ = ["Trail"]
 
 _WIDEST_GAP, _LONGEST_WORD = 8, 64
-# A stream holds back less than this, so nothing before it can matter.
+# A stream keeps at least this much of what it has released.
+_REST_REACH = 320
+# No form of a value is longer than this.
 _TAIL = 1024
 _KEY = 4
 """Forms are looked up by their pieces of up to this length."""
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]{6,}={0,2}")
-_NUMBERS = ("phone", "credit_card", "ssn")
+_NUMBERS = ("phone", "credit_card", "ssn", "account_number", "id_number")
 
 
 class Trail:
     """A value shows as a run of whole atoms that, put together, are a piece of one of its forms."""
 
     def __init__(self, values: Iterable[Known]) -> None:
-        self._values = sorted(values, key=lambda each: (TIERS[each.type], each.score), reverse=True)
+        self._values = sorted(values, key=lambda each: (tier(each.type), each.score), reverse=True)
         self._index: dict[str, dict[Known, str]] = defaultdict(dict)
         for value in self._values:
             forms = " ".join(value.wholes | value.parts)
@@ -81,7 +83,7 @@ class Trail:
         return tuple(value for value, forms in self._index.get(piece[:_KEY], {}).items() if piece in forms)
 
     def _runs(self, text: str, atoms: Sequence[Atom]) -> Iterator[Candidate]:
-        first, begun = 0, set[tuple[Known, str]]()
+        first, begun = 0, dict[tuple[Known, str], int]()
         while first < len(atoms):
             piece, best = "", None
             for last in range(first, len(atoms)):
@@ -91,9 +93,10 @@ class Trail:
                     break
                 shown = text[atoms[first].start : atoms[last].end]
                 for value in holders:
-                    if _tells(value, piece, shown, last > first) or (value, piece) in begun:
+                    if _tells(value, piece, shown, last > first) or begun.get((value, piece), -1) >= atoms[first].start:
                         # Where a value was begun, the rest of it gives it away, however short.
-                        begun |= {(value, form[len(piece) :]) for form in value.wholes if form.startswith(piece)}
+                        rests = (form[len(piece) :] for form in value.wholes if form.startswith(piece))
+                        begun |= {(value, rest): atoms[first].start + _REST_REACH for rest in rests}
                         best = last, value
                         break
             if not best and (stuck := self._inside(atoms[first].text)):
@@ -141,7 +144,7 @@ def _tells(value: Known, piece: str, shown: str, several: bool) -> bool:
     if not within or value.type == "sex":
         return False
     if value.type in _NUMBERS:
-        return len(piece) >= (6 if "\n" in shown else 4) and piece.isdecimal()
+        return len(piece) >= (6 if "\n" in shown or not piece.isdecimal() else 4) and not piece.isalpha()
     if value.type in ("ip_address", "mac_address"):
         edge = value.value.lower().startswith(shown.lower()) or value.value.lower().endswith(shown.lower())
         return len(piece) >= (4 if several else 6) or (several and edge and len(piece) >= 3)

@@ -8,7 +8,7 @@ from gates.detectors.hybrid.variants import Known
 
 __all__ = ["Scattered"]
 
-_TYPES = ("phone", "credit_card", "ssn", "ip_address", "mac_address")
+_TYPES = ("phone", "credit_card", "ssn", "ip_address", "mac_address", "account_number", "id_number")
 _REACH = 80
 # One other number may come between two pieces, as in a numbered list. With more, any long sum would hold a chain.
 _MOST_SKIPPED = 1

@@ -24,7 +24,7 @@ _ORDINALS = (
 )
 _LEGAL_FORMS = {"inc", "llc", "llp", "ltd", "plc", "corp", "gmbh", "kg", "ag", "co", "sa", "bv", "nv", "spa", "sarl"}
 # Zipf frequencies: 5 is once in ten thousand words.
-_COMMON, _EVERYDAY = 4.5, 5.2
+_RARE, _COMMON, _EVERYDAY = 3.5, 4.5, 5.2
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,9 @@ def known(kind: str, value: str, score: float) -> Known:
         parts |= {
             word for word in words if len(word) >= 3 and word not in _LEGAL_FORMS and not is_common(word, _EVERYDAY)
         }
+    elif kind == "address":
+        lines = (skeleton(line) for line in re.split(r"[,\n]", value))
+        parts |= {each for each in (*lines, *words) if len(each) >= 5 and not is_common(each, _RARE)}
     if len(own) >= 5:
         wholes |= {own[::-1], codecs.encode(own, "rot13")}
     return Known(kind, value, score, frozenset(wholes - {""}), frozenset(parts))

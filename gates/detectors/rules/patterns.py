@@ -1,31 +1,21 @@
-"""Patterns with validation. A candidate's score rises with its checksum, its layout and the words around it."""
+"""Contact details, cards, social security numbers and birth dates, known by their shapes and the words around them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import regex
 
-from gates.detectors.base import Candidate, Detection, Query, QueryDetector, detection_of
+from gates.detectors.base import Candidate
 from gates.detectors.rules import validation
-from gates.detectors.rules.columns import column_candidates, rows
+from gates.detectors.rules.rule import AFTER, BEFORE, CUE_REACH, LINK, PROPER, UNSPACED, Rule
 from gates.detectors.rules.validation import DOUBTFUL, LIKELY, PLAUSIBLE, SURE
-from gates.text.normalise import Plain
+from gates.text.mask_format import HIDDEN
 
-__all__ = ["Rules"]
+__all__ = ["PATTERNS"]
 
-_CUE_REACH, _LATE_CUE_REACH = 60, 32
-# No match is longer than this, so nothing further back can still grow into one.
-_LONGEST = 256
-
-# A number stands alone if it is no piece of a word, of a decimal or of a longer chain of digits.
-_BEFORE, _AFTER = r"(?<![\p{Latin}\d]|\d[.-])", r"(?![\p{Latin}\d]|[.-]\d)"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
-_PROPER = r"\p{Lu}[\p{L}'’-]{1,30}"  # noqa: RUF001
 _GAP = r"(?:[ .-]|-?\r?\n)"
 _AT, _DOT = r" ?[\[({]at[\])}] ?", r"(?: ?[\[({]dot[\])}] ?| dot )"
-# What may stand between a value and a word that announces it afterwards, as in "... is her card".
-_LINK = r"[ \t]{0,2}[(,-]?[ \t]?(?:(?:is|was|as) (?:\p{L}{1,10}(?:'s)? ){0,2})?"
 # A sign is arithmetic only with a number on its other side: `tel=`, `<b>` and `**` are not.
 _SIGN = r" ?[=*×÷+<>]{1,2} ?"  # noqa: RUF001
 _SUM_BEFORE = regex.compile(rf"(?r)(?:(?<![\p{{L}}\d])\d+\)?{_SIGN}|[$€£])\Z")
@@ -33,57 +23,149 @@ _SUM_AFTER = regex.compile(rf"{_SIGN}[$€£(]?\d")
 _SPACED = regex.compile(r"\d{2,4}(?:(?: \d{2,7}){1,4}|(?:-\d{2,4}){2,4})")
 _TOWARDS = regex.compile(r"\b(?:at|on|(?<!up |down )to) \Z")
 _PHONE_NOUN = (
-    r"phone|\b(?:tel\b|cell\b|mobile|fax|sms|whatsapp|landline|voicemail|(?:my|his|her|their|your|our|this) number)"
+    r"phone(?:s|d|num\w*|no)?(?![a-z])|\b(?:tel\b|telefon|cell\b|mobile|fax|sms|whatsapp|landline|voicemail|"
+    r"(?:my|his|her|their|your|our|this) number)"
 )
 # One also calls a function and reaches a total, so a verb announces bare digits only from right beside them.
 _CALLED = regex.compile(rf"(?i){_PHONE_NOUN}|(?:\b(?:at|on|call|dial|ring|me|us)|[:=\"]) ?\Z")
-_NAMED_AFTER = regex.compile(rf"(?i){_LINK}\p{{L}}{{0,4}}(?:{_PHONE_NOUN})")
-# These scripts have no spaces to show where an address starts or ends.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
-_LETTER = rf"[^\W{_UNSPACED}]"
-_WORD_TAIL = regex.compile(r"(?r)[\w.%+'/=@\\-]*\Z")
+_NAMED_AFTER = regex.compile(rf"(?i){LINK}\p{{L}}{{0,4}}(?:{_PHONE_NOUN})")
+_LETTER = rf"[^\W{UNSPACED}]"
 
 
-@dataclass(frozen=True)
-class _Rule:
-    """Every repetition in `shape` is bounded, so that time is linear. A text without `sign` is not searched."""
+_CARD = r"(?<!dis|post|wild)card(?!inal|board|io|iac)|visa|amex|credit|debit|\bcc\b|\bpan\b|maestro"
+_VERSION = regex.compile(
+    r"(?r)(?:(?i:\bv|version|release|\bver\.?|\bbuild|section|firmware)\W{0,4}|# \[?|[=~]=|~|\p{Lu}\w*/)\Z"
+)
+_CHILD = regex.compile(
+    r"(?ri)\b(?:patient|child|son|daughter|pupil|student|dependa?e?nt|baby|infant|kid|minor)\b"
+    rf"\W{{1,3}}(?:(?-i:{PROPER}) ?|{HIDDEN} ?){{1,4}}[,(] ?\Z"
+)
+_DATED = regex.compile(
+    r"(?ri)\b(?:date|dated|sent|posted|updated|created|due|since|until|as of)\W{1,4}(?:\w+day,? )?\Z"
+)
+_TIME = regex.compile(r"(?:T|,? (?:at )?)\d\d?:\d\d")
+# A number that is joined so is a piece of a time or of an id, unless its layout says otherwise.
+_PIECE_BEFORE = regex.compile(
+    r"(?r)(?:\d:|\b\d{6} |\d\d:\d\d[.:]\d{2,3} +|\d\d:\d\d:\d\d[,.](?:\d{3} +)?|(?<!(?i:phone|tel|mobile|cell"
+    r"|fax))(?<=\w)(?:_-?|-))\Z"
+)
+_PIECE_AFTER = regex.compile(r":\d|_\w|-[\da-f]{4}")
+_CREDENTIALS = regex.compile(r"(?r)://[^\s/]{0,128}\Z")
 
-    type: str
-    sign: str
-    shape: str
-    score: Callable[[str, bool], float]
-    cue: str = "(?!)"
+
+class _Email(Rule):
+    def judged(self, text: str, match: regex.Match, cued: bool) -> tuple[int, float]:
+        """What stands before the @ in a URL is a login, and the host is nobody's."""
+        login = _CREDENTIALS.search(text, max(0, match.start() - 140), match.start())
+        return match.end(), 0.0 if login else self.score(match[0], cued)
 
 
-_RULES = (
-    _Rule(
+class _IpAddress(Rule):
+    def judged(self, text: str, match: regex.Match, cued: bool) -> tuple[int, float]:
+        version = _VERSION.search(text, max(0, match.start() - 16), match.start())
+        return match.end(), min(self.score(match[0], cued), DOUBTFUL if version else 1)
+
+
+class _BirthDate(Rule):
+    def judged(self, text: str, match: regex.Match, cued: bool) -> tuple[int, float]:
+        """A date beside a child's name is one however recent, and that of a letter or with a time is none."""
+        (start, end), first = match.span(), max(0, match.start() - CUE_REACH)
+        if not cued and (_TIME.match(text, end) or _DATED.search(text, first, start)):
+            return end, min(self.score(match[0], False), DOUBTFUL)
+        return end, self.score(match[0], cued or bool(_CHILD.search(text, first, start)))
+
+
+class _Phone(Rule):
+    def judged(self, text: str, match: regex.Match, cued: bool) -> tuple[int, float]:
+        """Drop the numbers that follow a phone number. In a sum, only a clear layout counts."""
+        (start, end), value = match.span(), match[0]
+        joined = _PIECE_BEFORE.search(text, max(0, start - 20), start) or _PIECE_AFTER.match(text, end)
+        if cued and value.isdecimal():
+            cued = bool(_CALLED.search(text, max(0, start - CUE_REACH), start) or _NAMED_AFTER.match(text, end))
+        score, shorter = validation.phone(value, cued), value
+        in_a_sum = _SUM_BEFORE.search(text, max(0, start - 24), start + value.startswith("+ ")) or _SUM_AFTER.match(
+            text, end
+        )
+        while score < SURE - 0.05 and " " in shorter and len(shorter := shorter.rpartition(" ")[0]) >= 7:
+            if (other := validation.phone(shorter, cued)) >= PLAUSIBLE and (score < PLAUSIBLE or other >= SURE - 0.05):
+                value, score = shorter, other
+        if 0 < score < PLAUSIBLE and _SPACED.fullmatch(value) and _TOWARDS.search(text, max(0, start - 8), start):
+            score = PLAUSIBLE
+        return start + len(value), min(score, DOUBTFUL) if (in_a_sum or joined) and score < SURE - 0.05 else score
+
+    def candidates(self, text: str, label: str) -> Iterator[Candidate]:
+        """So it is for one that overlaps another."""
+        reached = 0
+        for each in super().candidates(text, label):
+            yield (
+                each._replace(score=min(each.score, DOUBTFUL)) if each.start < reached and each.score < LIKELY else each
+            )
+            reached = (
+                max(reached, each.end) if each.score >= (LIKELY if each.start < reached else PLAUSIBLE) else reached
+            )
+
+
+class _Card(Rule):
+    def judged(self, text: str, match: regex.Match, cued: bool) -> tuple[int, float]:
+        """One in ten ids passes the checksum too."""
+        in_an_id = not cued and text.endswith(("_", "_-"), 0, match.start()) and len(match[0]) != 16
+        return match.end(), min(self.score(match[0], cued), DOUBTFUL if in_an_id else 1)
+
+
+class _CardsInARow(Rule):
+    def candidates(self, text: str, label: str) -> Iterator[Candidate]:
+        """Any four groups of such a row could pass for a card, so it is cut from its start."""
+        for row in super().candidates(text, label):
+            starts = range(row.start, row.end, 20)
+            if all(validation.card(text[start : start + 19], False) >= PLAUSIBLE for start in starts):
+                yield from (row._replace(start=start, end=start + 19) for start in starts)
+
+
+PATTERNS = (
+    _Email(
         "email",
         "@",
         rf"(?<!{_LETTER}|[.%+-])(?:{_LETTER}|[.%+-])(?:{_LETTER}|[.%+'-]){{0,127}}+@(?:[\w-]{{1,63}}+\.){{1,8}}"
-        rf"(?:[^\P{{L}}{_UNSPACED}]{{2,24}}|\p{{L}}{{2,3}})",
+        rf"(?:[^\P{{L}}{UNSPACED}]{{2,24}}|\p{{L}}{{2,3}})",
         validation.email,
     ),
-    _Rule(
+    Rule(
         "email",
-        rf"[{_UNSPACED}]@",
-        rf"(?<!\w)\w{{0,127}}[{_UNSPACED}]@(?:[\w-]{{1,63}}+\.){{1,8}}\p{{L}}{{2,24}}",
+        rf"[{UNSPACED}]@",
+        rf"(?<!\w)\w{{0,127}}[{UNSPACED}]@(?:[\w-]{{1,63}}+\.){{1,8}}\p{{L}}{{2,24}}",
         validation.email,
     ),
-    _Rule(
+    Rule(
         "email",
         r"(?i)at[\])}]| dot ",
         rf"(?i)(?<![\w.%+-])[\w.%+-]{{1,40}}+(?:{_DOT}[\w-]{{1,30}}+){{0,2}}"
         rf"(?:{_AT}(?:[\w-]{{1,30}}+(?:\.|{_DOT})){{1,3}}| at (?:[\w-]{{1,30}}+{_DOT}){{1,3}})\p{{L}}{{2,10}}\b",
         lambda *_: LIKELY,
     ),
+    _Email(
+        "email",
+        "@",
+        r"(?<![\w.%+/@-])(?:\p{L}{1,30}[._]\p{L}{2,30}\d{0,4}@\p{L}[\w-]{2,30}"
+        r"|\p{L}[\w.-]{2,40}@\p{Lu}[\p{Lu}\d-]{3,30})"
+        r"(?![\w(-]|\.\w)",
+        validation.login,
+    ),
+    _CardsInARow(
+        "credit_card",
+        r"\d{4} \d{4} \d{4} \d{4} \d{4}",
+        r"(?<!\d ?)\d{4}(?:[ -]\d{4}){3}(?: \d{4}(?:[ -]\d{4}){3}){1,30}(?! ?\d)",
+        lambda *_: SURE + 0.02,
+    ),
     # Each length is a candidate of its own, so that a security code after a number does not spoil its checksum.
     *(
-        _Rule(
+        _Card(
             "credit_card",
             r"\d{4}(?:\D{0,3}\d){8}",
-            _BEFORE + layout + _AFTER,
+            BEFORE + layout + AFTER,
             validation.card,
-            r"(?<!dis|post|wild)card(?!inal|board|io|iac)|visa|amex|credit|debit|\bcc\b|\bpan\b|maestro",
+            _CARD,
+            overlapped=True,
+            runs_on=True,
         )
         for layout in (
             r"\d{12,19}",
@@ -92,163 +174,78 @@ _RULES = (
             rf"\d{{4}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}",
         )
     ),
-    _Rule("ssn", r"-\d\d-", r"(?<!\d|\d-)\d{3}-\d\d-\d{4}(?!-?\d)", validation.social_security),
-    _Rule(
+    Rule("ssn", r"-\d\d-", r"(?<!\d|\d-)\d{3}-\d\d-\d{4}(?!-?\d)", validation.social_security),
+    Rule(
         "ssn",
         r"\d{3}[ .]?\d\d[ .]?\d{4}",
-        _BEFORE + r"\d{3}([ .]?)\d\d\1\d{4}" + _AFTER,
+        BEFORE + r"\d{3}([ .]?)\d\d\1\d{4}" + AFTER,
         validation.social_security,
         r"\bss[n#]|social|\btax(?!i|on)",
     ),
-    _Rule(
+    _IpAddress(
         "ip_address",
         r"\.\]?\d{1,3}\[?\.",
-        r"(?<![\p{Latin}\d]|\d\.)\d{1,3}(?:(?:\.|\[\.\])\d{1,3}){3}(?!\d|\.\d)",
+        r"(?<![\p{Latin}\d]|\d\.)\d{1,3}(?:(?:\.|\[\.\])\d{1,3}){3}(?!\d|\.(?!\d{2,5}(?!\.?\d))\d)",
         validation.ip_address,
         r"\bip|address|host",
     ),
-    _Rule(
+    # Providers name a host for its address.
+    Rule(
+        "ip_address",
+        r"\d-\d{1,3}-\d{1,3}-\d",
+        r"(?<!\d-?)(?:(?<=\b(?:ip|ec2)-)\d{1,3}(?:-\d{1,3}){3}(?!-?\d)|\d{1,3}(?:-\d{1,3}){3}"
+        r"(?=[a-z-]{0,20}\.[\w-]{1,63}\.[a-z]))"
+        r"|(?<=\bec2-)\d{1,3}(?:-\d{1,3}){3}",
+        lambda value, cued: validation.ip_address(value.replace("-", "."), cued),
+    ),
+    Rule(
         "ip_address",
         r":\w{0,4}:",
-        r"(?i)(?<![\p{Latin}\d])(?:[\da-f]{1,4}|(?=::))(?:::?[\da-f]{1,4}){1,7}(?:(?:\.\d{1,3}){3}|::)?(?![\p{Latin}\d])",
+        r"(?i)(?<![\p{Latin}\d])(?:[\da-f]{1,4}|(?=::))(?:::?[\da-f]{1,4}){1,7}(?:(?:\.\d{1,3}){3}|::)?"
+        r"(?![\p{Latin}\d])",
         validation.ip_address,
         r"\bip|address|host",
     ),
-    _Rule(
+    Rule(
         "mac_address",
         r"[:-]\w\w[:-]|\.\w{4}\.",
-        r"(?i)(?<![\p{Latin}\d])(?:[\da-f]{2}([:-])[\da-f]{2}(?:\1[\da-f]{2}){4}|[\da-f]{4}(?:\.[\da-f]{4}){2})(?![\p{Latin}\d])",
+        r"(?i)(?<![\p{Latin}\d])(?:[\da-f]{2}([:-])[\da-f]{2}(?:\1[\da-f]{2}){4}|[\da-f]{4}(?:\.[\da-f]{4}){2})"
+        r"(?![\p{Latin}\d])",
         lambda value, _: SURE + 0.01 if len(set(value.lower())) > 2 else DOUBTFUL,  # All 0 or all f is no device.
     ),
-    _Rule(
+    Rule(
         "mac_address",
         r"[\da-fA-F]{12}",
         r"(?i)\b[\da-f]{12}\b",
         lambda _, cued: LIKELY if cued else DOUBTFUL / 2,
         r"\bmac\b|hardware|bssid",
     ),
-    _Rule(
+    Rule(
+        "phone",
+        r"\d{3}[.-]\d{4}",
+        r"(?<=\p{L}{2}[g-z]|[g-z]\p{L}{2})\d{3}([.-])\d{3}\1\d{4}(?!\d|[.-]\d)"
+        r"|(?:\(\d{3}\) ?|(?<![\w.-])\d{3}-)\d{3}-\d{4}(?=\p{L}{0,2}[g-wG-W])",
+        validation.phone,
+    ),
+    _Phone(
         "phone",
         r"\d(?:\D{0,2}\d){6}",
         r"(?=[\d(+])"
-        + _BEFORE
-        + r"(?i)(?:\(?\+ ?|\()?\d{1,15}+(?:(?:[ .-]|\)[ .-]?| ?\()\d{1,12}+){0,7}(?: ?(?:x|ext\.?) ?\d{1,6})?"
-        + _AFTER,
+        + BEFORE
+        + r"(?i)(?=(?:\D{0,3}\d){7})(?:\(?\+ ?|\()?\d{1,15}+(?:(?:[ .-]|\)[ .-]?| ?\()\d{1,12}+){0,7}(?: ?(?:x"
+        r"|ext\.?) ?\d{1,6})?" + AFTER,
         validation.phone,
-        _PHONE_NOUN + r"|\b(?:call|dial|ring|rang|texted|text me|reach|contact)",
+        _PHONE_NOUN + r"|\b(?:call|dial|ring|rang|texted|text me|reach|contact)(?:s|ed|led|ing)?\b",
+        overlapped=True,
     ),
-    _Rule(
+    _BirthDate(
         "date_of_birth",
         r"\d{4}|\d[./-]\d\d?[./-]\d",
-        _BEFORE
+        BEFORE
         + r"(?i)(?:\d{4}([./-])\d\d?\1\d\d?|\d\d?([./-])\d\d?\2(?:\d{4}|\d\d)"
         + rf"|{_DAY}[ -](?:of )?{_MONTH},?[ -]\d{{4}}|{_MONTH} {_DAY},? \d{{4}})(?!\d|[./]\d)",
         validation.birth_date,
-        r"\bborn|birth|\bd\.?o\.?b",
+        r"\bborn|birth|\bd\.?o\.?b|\bgeb(?:oren|urt|\.)|\bnac(?:id|im|i[óo])|urodz",
+        runs_on=True,
     ),
 )
-_BESIDE_A_WORD = (
-    _Rule(
-        "name",
-        r"ame|[MD]r|Ms|Prof",
-        rf"\b(?:[Nn]ame(?: is|d|\"?:)|(?:Mrs?|Ms|Dr|Prof)\.?) \"?\K{_PROPER}(?: {_PROPER}){{0,3}}",
-        lambda *_: PLAUSIBLE,
-    ),
-    _Rule(
-        "company",
-        r" (?:Inc|L[Lt]|PLC|Gm|Corp|[AK]G|[BNS]\.)",
-        rf"\b{_PROPER}(?:,? (?:& |and )?{_PROPER}){{0,4}},? (?:Inc|LLC|Ltd|PLC|GmbH|Corp|AG|KG|[BN]\.V|S\.[AL])\b",
-        lambda *_: PLAUSIBLE,
-    ),
-    _Rule(
-        "sex",
-        r"(?i)ma(?:le|n\b)|binary|sex|gender",
-        r"(?i)\b(?:(?:fe)?male|(?:wo)?man|non-?binary|intersex|transgender)\b",
-        lambda _, cued: LIKELY if cued else DOUBTFUL,
-        r"\bsex\b|gender|identif",
-    ),
-)
-
-
-class _Compiled:
-    def __init__(self, rule: _Rule) -> None:
-        self.type, self.score = rule.type, rule.score
-        self.sign, self.shape = regex.compile(rule.sign), regex.compile(rule.shape)
-        self.cue = regex.compile(rule.cue, regex.I)
-        self.late_cue = regex.compile(rf"{_LINK}(?:\p{{L}}{{0,4}})(?:{rule.cue})", regex.I)
-        # Matches only where more text could make, change or spoil a match.
-        self.tail = regex.compile("(?:" + rule.shape.replace(r"\K", "") + r")[.-]?\Z")
-
-
-class Rules(QueryDetector):
-    """Finds tiers B and C by their shapes, and tier A only beside a telling word or under a table's header."""
-
-    def __init__(self) -> None:
-        self._rules = [*map(_Compiled, _RULES + _BESIDE_A_WORD)]
-
-    def look(self, queries: Sequence[Query]) -> list[Detection]:
-        plains = [Plain(query.text, query.growing) for query in queries]
-        return [
-            detection_of(
-                plain, self.candidates(plain.text, query.growing), self.open_from(plain.text) if query.growing else None
-            )
-            for query, plain in zip(queries, plains, strict=True)
-        ]
-
-    def candidates(self, text: str, growing: bool = False) -> Iterator[Candidate]:
-        """All candidates in a plain text."""
-        yield from column_candidates(text, growing)
-        for rule in self._rules:
-            if rule.sign.search(text):
-                yield from _matches(rule, text)
-
-    def open_from(self, text: str) -> int:
-        """Where the tail of a plain text starts that more text could turn into a finding."""
-        first = max(0, len(text) - _LONGEST)
-        starts = [_WORD_TAIL.search(text, first).start()]
-        starts += [row.start for row in rows(text, growing=True) if row.end == len(text)]
-        for rule in self._rules:
-            starts += [found.start() for found in [rule.tail.search(text, first, partial=True)] if found]
-            # A candidate waits for as long as a word after it could still announce it.
-            waiting = (each for each in _candidates(rule, text, first) if each.end() > len(text) - _LATE_CUE_REACH)
-            starts += [each.start() for each in waiting if rule.late_cue.match(text, each.end(), partial=True)]
-        return int(min(starts))
-
-
-def _candidates(rule: _Compiled, text: str, first: int = 0) -> Iterator[regex.Match]:
-    # Matches overlap, since a number beside a value can look like its start.
-    matches = rule.shape.finditer(text, first, overlapped=rule.type in ("phone", "credit_card"))
-    return (match for match in matches if rule.type != "phone" or len(match[0]) >= 7)
-
-
-def _matches(rule: _Compiled, text: str) -> Iterator[Candidate]:
-    reached = 0
-    for match in _candidates(rule, text):
-        (start, end), value = match.span(), match[0]
-        if end <= reached:
-            continue
-        cued = bool(
-            rule.cue.search(text, max(0, start - _CUE_REACH), start)
-            or rule.late_cue.match(text, end, end + _LATE_CUE_REACH)
-        )
-        score = rule.score(value, cued)
-        if rule.type == "phone":
-            value, score = _phone_in(text, start, value, cued, start < reached)
-        if score:
-            reached = start + len(value) if score >= PLAUSIBLE else reached
-            yield Candidate(rule.type, start, start + len(value), round(score, 2), "rules")
-
-
-def _phone_in(text: str, start: int, value: str, cued: bool, overlapping: bool) -> tuple[str, float]:
-    """Drop the numbers that follow a phone number. In a sum, or overlapping another, only a clear layout counts."""
-    end, signed = start + len(value), value.startswith("+ ")
-    if cued and value.isdecimal():
-        cued = bool(_CALLED.search(text, max(0, start - _CUE_REACH), start) or _NAMED_AFTER.match(text, end))
-    score, shorter = validation.phone(value, cued), value
-    in_a_sum = _SUM_BEFORE.search(text, max(0, start - 24), start + signed) or _SUM_AFTER.match(text, end)
-    while score < SURE - 0.05 and " " in shorter and len(shorter := shorter.rpartition(" ")[0]) >= 7:
-        if (other := validation.phone(shorter, cued)) >= PLAUSIBLE and (score < PLAUSIBLE or other >= SURE - 0.05):
-            value, score = shorter, other
-    if 0 < score < PLAUSIBLE and _SPACED.fullmatch(value) and _TOWARDS.search(text, max(0, start - 8), start):
-        score = PLAUSIBLE
-    return value, min(score, DOUBTFUL) if score < (SURE - 0.05 if in_a_sum else LIKELY if overlapping else 0) else score

@@ -5,12 +5,12 @@ import ipaddress
 import re
 from functools import lru_cache
 
-import phonenumbers
 from stdnum import luhn
 from stdnum.us import ssn
 
 __all__ = [
-    "DOUBTFUL", "LIKELY", "PLAUSIBLE", "SURE", "birth_date", "card", "email", "ip_address", "phone", "social_security",
+    "DOUBTFUL", "LIKELY", "PLAUSIBLE", "SURE", "birth_date", "card", "email", "ip_address", "login", "phone",
+    "social_security",
 ]  # fmt: skip
 
 SURE, LIKELY, PLAUSIBLE, DOUBTFUL = 0.95, 0.75, 0.55, 0.25
@@ -20,10 +20,17 @@ _REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "IN", "BR", "AU")
 _BIRTH_YEARS = range(1900, 2011)
 _NO_DIGIT = re.compile(r"\D")
 _ISSUED = re.compile(r"[2-6]\d{12,18}|1800\d{11}|(?:50|5[6-9]|6\d)\d{10}")
+_DATE_STAMP = re.compile(r"20[0-4]\d(?:0\d|1[0-2])[0-3]\d[0-2]\d[0-5]\d\d*")
+_NO_DOMAIN = re.compile(
+    r"(?i)^(?:git|hg|svn)@|\.(?:png|jpe?g|gif|svg|webp|service|socket|timer|mount|slice|scope|device)$"
+)
+_NO_HOST = re.compile(
+    r"(?i)@(?:latest|next|main|master|head|stable|beta|alpha|canary|dev|develop|sha\d*|v\d.*)$|^(?:root|self)\b"
+)
 _EXTENSION = re.compile(r"(?i)\s?(?:x|ext).*")
 _NO_PHONE = re.compile(
     r"\d+\.\d+|\d{4}-\d\d-\d\d(?: \d\d?)?|\d\d?[./-]\d\d?[./-]\d{4}|\d{3}-\d\d-\d{4}|(?:19|20)\d\d-(?:19|20)\d\d"
-    r"|\d{1,3}(?:[. ]\d{3})*[. ]000"
+    r"|\d{1,3}(?:[. ]\d{3})*[. ]000|.* (?:19|20)\d\d-\d\d-\d\d.*|\d\d[01]\d[0-3]\d [0-2]\d[0-5]\d[0-5]\d(?: \d+)?"
 )
 _AMERICAN = re.compile(r"(?:(?:00)?1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}")
 # Groups that neither a quantity nor a sum is written in: an area code, or three or more of two to four digits.
@@ -37,7 +44,7 @@ def _digits(value: str) -> str:
 
 def card(value: str, cued: bool) -> float:
     """A number that fails its checksum is still a card if it is called one or laid out as one."""
-    issued = _ISSUED.fullmatch(digits := _digits(value))
+    issued = _ISSUED.fullmatch(digits := _digits(value)) and not _DATE_STAMP.fullmatch(value)
     if (issued or cued) and luhn.is_valid(digits):
         return SURE
     if cued:
@@ -46,8 +53,13 @@ def card(value: str, cued: bool) -> float:
 
 
 def email(value: str, cued: bool) -> float:
-    """`icon@2x.png` is a file."""
-    return DOUBTFUL if value.lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")) else 0.99
+    """`icon@2x.png` is a file, `getty@tty1.service` a unit of systemd, and `git@` the start of a remote."""
+    return DOUBTFUL if _NO_DOMAIN.search(value) else 0.99
+
+
+def login(value: str, cued: bool) -> float:
+    """An address on a host without a dot, unless it is a package and its version."""
+    return DOUBTFUL if _NO_HOST.search(value) else LIKELY
 
 
 def social_security(value: str, cued: bool) -> float:
@@ -74,10 +86,8 @@ def phone(value: str, cued: bool) -> float:
     digits = _digits(number := _EXTENSION.sub("", value))
     if not 7 <= len(digits) <= 15 or _NO_PHONE.fullmatch(number):
         return 0.0
-    if number.lstrip("(").startswith(("+", "00")):
-        dialled = _parsed("+" + digits.removeprefix("00"), None)
-        if dialled and phonenumbers.is_possible_number(dialled):
-            return SURE if phonenumbers.is_valid_number(dialled) else LIKELY
+    if number.lstrip("(").startswith(("+", "00")) and (score := _dialled("+" + digits.removeprefix("00"), None)):
+        return score
     if _AMERICAN.fullmatch(number):
         return SURE - 0.05
     if cued:
@@ -85,8 +95,7 @@ def phone(value: str, cued: bool) -> float:
     if len(digits) >= 8 and (_DIALLED.fullmatch(number) or number != value or re.match(r"\+\d{1,3}[ (-]", number)):
         return PLAUSIBLE
     if 9 <= len(digits) <= 13 and number[0] == "0":
-        parsed = (_parsed(number, region) for region in _REGIONS)
-        return PLAUSIBLE if any(each and phonenumbers.is_valid_number(each) for each in parsed) else DOUBTFUL
+        return PLAUSIBLE if any(_dialled(number, region) == SURE for region in _REGIONS) else DOUBTFUL
     return DOUBTFUL + 0.15 if _GROUPED.fullmatch(number) else DOUBTFUL
 
 
@@ -107,8 +116,11 @@ def _is_day(year: int, month: int, day: int) -> bool:
         return False
 
 
-def _parsed(number: str, region: str | None) -> phonenumbers.PhoneNumber | None:
+def _dialled(number: str, region: str | None) -> float:
+    import phonenumbers
+
     try:
-        return phonenumbers.parse(number, region)
+        parsed = phonenumbers.parse(number, region)
     except phonenumbers.NumberParseException:
-        return None
+        return 0.0
+    return SURE if phonenumbers.is_valid_number(parsed) else LIKELY if phonenumbers.is_possible_number(parsed) else 0.0

@@ -127,11 +127,23 @@ def test_no_part_of_a_question_is_lost_or_taken_for_choices(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("question", "encoding"),
+    [
+        ("Столица России?", "cp1251"),
+        ("これはなんですか", "shift_jis"),
+        ("Kde bydlí Zdeněk?", "cp1250"),
+        ("Zdeněk", "cp1250"),
+    ],
+)
+def test_older_encodings_are_read_as_they_were_written(tmp_path, question, encoding):
+    (asked,) = read(tmp_path, f"question,answer\n{question},1".encode(encoding))
+    assert asked.text == question
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("question,choices,answer\nFrance?,Rome|Paris|Oslo,1", "from 0 or from 1"),
-        ("question,answer\nСтолица России?,Москва".encode("cp1251"), "Save it as.* UTF-8"),
-        ("question,answer\nこれはなんですか,1".encode("shift_jis"), "Save it as.* UTF-8"),
         ('question,answer,constraint\nOne?,1,"uppercase, json"', "with [+]"),
     ],
 )

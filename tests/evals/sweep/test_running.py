@@ -81,6 +81,9 @@ def test_a_sweep_and_a_run_load_as_frames_and_export(swept, tmp_path):
     assert list(pd.read_parquet(tmp_path / "all.parquet")["turns.0.sent"]) == list(frames.episodes["turns.0.sent"])
     with (tmp_path / "all.csv").open(encoding="utf-8-sig", newline="") as file:
         assert {row["turns.0.sent"][:2] for row in csv.DictReader(file)} == {"Th", "'="}
+    again = [str(result.folder), str(tmp_path / name)]
+    episodes = (tmp_path / name).read_bytes()
+    assert (export(again), (tmp_path / name).read_bytes(), export([*again, "--overwrite"])) == (2, episodes, 0)
     assert export([str(result.folder), str(tmp_path / "all.xlsx")]) == export([str(tmp_path), "all.csv"]) == 2
 
 

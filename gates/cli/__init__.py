@@ -1,0 +1,3 @@
+"""The parts of the command `python -m gates`."""
+
+__all__: list[str] = []

@@ -1,0 +1,50 @@
+"""Screens the names of files and folders, which are copied and printed too."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gates.detectors.base import Candidate
+from gates.gate import Gate
+from gates.masking import MaskWriter
+from gates.text.edits import edited
+from gates.text.files import Source
+from protocols.errors import RunError
+from protocols.records import Finding
+
+__all__ = ["screened_paths"]
+
+# Left on, these would pass for the end of an email address.
+_SUFFIXES = re.compile(
+    r"(?i)(?:\.(?:txt|log|jsonl?|ndjson|[ct]sv|md|html?|xml|ya?ml|eml|pdf|docx?|xlsx?|gz|zip|bak|\d))*\Z"
+)
+
+
+def screened_paths(gate: Gate, sources: Sequence[Source], prompt: str) -> list[tuple[Source, list[Finding]]]:
+    """Each source under its masked name, with what was found in its path. Names that differ stay different."""
+    names = [*dict.fromkeys(part for source in sources if source.path for part in source.relative.parts)]
+    stems = [_SUFFIXES.sub("", name, count=1) for name in names]
+    masks = gate.conversation("\n".join(names)).masks
+    writer, renamed, found = MaskWriter(masks), {}, {}
+    for name, screened in zip(names, gate.screen_all(stems, [prompt] * len(stems)), strict=True):
+        if screened.error:
+            raise RunError(f"The {gate.name} gate failed, and blocked every file: {screened.error}.")
+        spans = ((each, name[each.start : each.end]) for each in screened.findings)
+        labels = (
+            (each.start, each.end, writer.label(Candidate(each.type, 0, 0, 1), value, unique=True))
+            for each, value in spans
+        )
+        renamed[name], found[name] = edited(name, labels), screened.findings
+
+    def masked(source: Source) -> Source:
+        relative = Path(*(renamed[part] for part in source.relative.parts))
+        name = Path(*(renamed.get(part, part) for part in Path(source.name).parts))
+        return replace(source, name=str(name), relative=source.relative if gate.action == "flag" else relative)
+
+    return [
+        (masked(source), [each for part in source.relative.parts for each in found[part]])
+        if source.path
+        else (source, [])
+        for source in sources
+    ]
