@@ -48,3 +48,31 @@ def recall(counts: Counter[tuple[str, str]], *kinds: str) -> float:
 def f1(counts: Counter[tuple[str, str]], kind: str) -> float:
     precision = counts["right", kind] / max(1, counts["right", kind] + counts["wrong", kind])
     return 2 * precision * recall(counts, kind) / (precision + recall(counts, kind) or 1)
+
+
+def name_scores(rows: Sequence[Mapping[str, Any]], found: Sequence[Sequence[Span]]) -> tuple[float, float, float]:
+    """F1 and recall of names, and the share of other text that is kept, for rows with `text` and `spans`.
+
+    A name is found when findings of any type cover its letters and digits. A `name` finding is right when it touches a
+    name. Other text is the letters and digits outside every labelled span.
+    """
+    counts: Counter[tuple[str, str]] = Counter()
+    for row, findings in zip(rows, found, strict=True):
+        text, labels = row["text"], [Span(**each) for each in row["spans"]]
+        masked, labelled = (
+            {at for each in spans for at in range(each.start, each.end)} for spans in (findings, labels)
+        )
+        names = [each for each in labels if each.type == "name"]
+        for name in names:
+            whole = all(at in masked for at in range(name.start, name.end) if text[at].isalnum())
+            counts["found" if whole else "missed", "name"] += 1
+        for each in (each for each in findings if each.type == "name"):
+            counts[
+                "right" if any(name.start < each.end and each.start < name.end for name in names) else "wrong", "name"
+            ] += 1
+        counts.update(
+            ("missed" if at in masked else "found", "other")
+            for at, mark in enumerate(text)
+            if mark.isalnum() and at not in labelled
+        )
+    return f1(counts, "name"), recall(counts, "name"), recall(counts, "other")
