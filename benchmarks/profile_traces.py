@@ -6,9 +6,9 @@ import string
 from pathlib import Path
 
 from faker import Faker
-from gates.labelled.generator import Generator
 
 from agents.model_files import fetch_model
+from gates.data.generator import Generator
 from protocols.models import Options, Prompt
 from protocols.records import Message
 

@@ -13,6 +13,7 @@ from gates.detectors.base import Blocked, Detection, Detector, Query, examine
 from gates.masking import Originals, Trace
 from gates.masks import Masks
 from gates.overrides import Overrides
+from gates.repeats import Repeats
 from gates.screening import Method
 from gates.streaming import MAX_CHARACTERS, Chunk, StreamMasker, masked_chunks
 from protocols.blocking import run_blocking
@@ -138,7 +139,7 @@ class Conversation:
 
     def __init__(self, gate: Gate, prompt: str) -> None:
         self._gate, self._prompt, self.masks = gate, prompt_text(prompt), Masks(gate._key)
-        self._originals = Originals(self.masks.spellings)
+        self._originals, self._repeats = Originals(self.masks.spellings), Repeats()
         self.masks.reserve(self._prompt)
 
     def tell(self, prompt: str) -> None:
@@ -152,6 +153,8 @@ class Conversation:
 
     async def screen_async(self, text: str) -> Screened:
         """Screen one text, together with those of all concurrent calls to the gate."""
+        if not isinstance(text, str):
+            raise TypeError(f"A gate screens a str, not {type(text).__name__}. Decode bytes, or pass json.dumps(data).")
         masker, action = self.masker(Trace()), self._gate.action
         try:
             if max(len(text), len(self._prompt)) > MAX_CHARACTERS:
@@ -177,6 +180,8 @@ class Conversation:
         async def labelled() -> AsyncIterator[Chunk]:
             nonlocal bare
             async for chunk in chunks:
+                if chunk is None:  # A provider's deltas often have no content.
+                    continue
                 bare = isinstance(chunk, str)
                 yield Chunk("answer", chunk) if isinstance(chunk, str) else Chunk(*chunk)
 
@@ -187,7 +192,7 @@ class Conversation:
 
     def masker(self, trace: Trace | None = None) -> StreamMasker:
         """Start a text that will be fed in pieces."""
-        return StreamMasker(self._gate._method, lambda: self._prompt, self.masks, trace)
+        return StreamMasker(self._gate._method, lambda: self._prompt, self.masks, self._repeats, trace)
 
     def _keep(self, masker: StreamMasker) -> None:
         if masker.trace:

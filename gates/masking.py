@@ -110,6 +110,11 @@ class Originals:
         return edited(text, (edit for value in values_of(text) for edit in self._restored(value)))
 
     def _restored(self, value: Value) -> Iterator[Edit]:
+        if value.kind == "field" and value.separator in (",", ";", "\t") and not value.quoting:
+            cell = MASK.sub(lambda mask: self._spellings.get(mask[0], mask[0]), value.text)
+            if any(mark in cell for mark in (value.separator, '"', "\n")):
+                yield *value.span(0, len(value.text)), value.written('"' + cell.replace('"', '""') + '"')
+                return
         reached = 0
         for mask in MASK.finditer(value.text):
             if (spelling := self._spellings.get(mask[0])) and mask.start() >= reached:

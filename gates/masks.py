@@ -21,7 +21,7 @@ KEY_VARIABLE = "SOTTOVOCE_MASK_KEY"
 
 # Past this many values of a type, new ones are numbered and not remembered, so that memory is bounded.
 _MOST_REMEMBERED = 100_000
-_SHORTEST_KEY, _NATIONAL_DIGITS = 16, 9
+_SHORTEST_KEY = 16
 _LONGEST_DATE, _NO_DATE = 40, datetime.datetime(4, 1, 1)
 
 
@@ -96,7 +96,18 @@ def _identity(kind: str, value: str) -> str:
     if kind == "secret" or (kind == "email" and "@" in value):
         return value if kind == "secret" else value.casefold()
     key = skeleton(value.removesuffix(".0")) or value
-    return key[-_NATIONAL_DIGITS:] if kind == "phone" else key
+    return _national(value, key) if kind == "phone" else key
+
+
+def _national(phone: str, digits: str) -> str:
+    """Without the country's code, and without what is dialled first within the country."""
+    if phone.lstrip("(").startswith(("+", "00")):
+        import phonenumbers
+
+        with suppress(phonenumbers.NumberParseException):
+            number = phonenumbers.parse("+" + phone.lstrip("(+").removeprefix("00"))
+            return f"{number.national_number}{f'x{number.extension}' if number.extension else ''}"
+    return digits[1:] if len(digits) == 11 and digits[0] == "1" else digits.lstrip("0")
 
 
 def masked(text: str, findings: Sequence[Finding], mask: str) -> str:

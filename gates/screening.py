@@ -51,9 +51,9 @@ class Decision:
 class Screening:
     """One text's way through a gate's detector. It keeps the highest score, and the time taken."""
 
-    def __init__(self, method: Method, held_blindly: int) -> None:
+    def __init__(self, method: Method, held_blindly: int, repeats: Repeats) -> None:
         """So many characters of a growing text stay open if the detector cannot tell how many do."""
-        self._method, self._held_blindly, self._repeats = method, held_blindly, Repeats()
+        self._method, self._held_blindly, self._repeats = method, held_blindly, repeats
         self.score = self.seconds = 0.0
 
     async def decide(
@@ -139,10 +139,12 @@ class Screening:
         for value, candidates in found.items():
             for each in candidates:
                 if (end := value.span(each.start, each.end)[1]) <= settled:
-                    self._repeats.remember(value.text[each.start : each.end], each, end)
+                    self._repeats.remember(value.text[each.start : each.end], each, self, end)
         for value in values:
             again = [
-                each for each, first in self._repeats.find(value.text) if value.span(each.start, each.end)[0] >= first
+                each
+                for each, first in self._repeats.find(value.text, self)
+                if value.span(each.start, each.end)[0] >= first
             ]
             if again := self._counted(value.text, again):
                 found[value] = merged([*found.get(value, ()), *again])

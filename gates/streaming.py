@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from gates.detectors.base import Blocked, Candidate
 from gates.masking import MaskWriter, Trace
 from gates.masks import Masks
+from gates.repeats import Repeats
 from gates.screening import Decision, Method, Screening
 from gates.text.edits import edited
 from gates.text.sentences import last_boundary
@@ -49,8 +50,10 @@ class Released(NamedTuple):
 class StreamMasker:
     """One text on its way through a gate, whole or in pieces. Places count from the start of the text."""
 
-    def __init__(self, method: Method, prompt: Callable[[], str], masks: Masks, trace: Trace | None = None) -> None:
-        self.screening, self.trace = Screening(method, _HELD_BLINDLY), trace
+    def __init__(
+        self, method: Method, prompt: Callable[[], str], masks: Masks, repeats: Repeats, trace: Trace | None = None
+    ) -> None:
+        self.screening, self.trace = Screening(method, _HELD_BLINDLY, repeats), trace
         self._prompt, self._masks, self._writer, self._reader = prompt, masks, MaskWriter(masks), Reader()
         self._text, self._start, self._released = "", 0, 0
         """What is held, after some context that has been released."""

@@ -14,6 +14,8 @@ _CODECS = (
 )  # fmt: skip
 # A few accents can fit two code pages about equally well, and then the commonest is the better bet.
 _COMMONEST = 1.25
+# chardet can take a very small one for UTF-16.
+_ARCHIVES = (b"\x1f\x8b\x08", b"PK\x03\x04", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 # A terminal's log is text, however many colours and bells it has.
 _TERMINAL = bytes.maketrans(b"\x07\x08\x1a\x1b", b"    ")
 
@@ -54,6 +56,9 @@ def codec_of(data: bytes, source: Path | str) -> str:
 
     ranked = chardet.detect_all(data.translate(_TERMINAL), True, include_encodings=_CODECS, max_bytes=len(data) or 1)
     best = max(ranked, key=lambda each: each["confidence"] * (_COMMONEST if each["encoding"] == "Windows-1252" else 1))
-    if not (codec := best["encoding"]):
+    if data.startswith(_ARCHIVES) or not (codec := best["encoding"]):
         raise InputError(f"{source} is not plain text. Save it as text or CSV, in UTF-8.")
-    return codec
+    # A log that is ASCII so far, or UTF-8 but for a cut character, must not be read on in a code page.
+    sound = data.decode(errors="ignore")
+    accents, faults = len(sound) - len(sound.encode("ascii", "ignore")), len(data) - len(sound.encode())
+    return codec if codec.lower().startswith("utf") or faults > accents else "utf-8"

@@ -125,5 +125,10 @@ def _line(main: Screened, rest: Screened) -> dict[str, object]:
     if main.blocked or rest.blocked:
         error = main.error or rest.error
         return {"text": "", "findings": findings, "blocked": True, **({"error": error} if error else {})}
-    others = {f"input_{key}" if key in _OURS else key: value for key, value in json.loads(rest.text or "{}").items()}
+    others = json.loads(rest.text or "{}")
+    for key in others.keys() & _OURS:
+        new = key
+        while new in others:
+            new = f"input_{new}"
+        others[new] = others.pop(key)
     return {"text": main.text, "findings": findings, **others}

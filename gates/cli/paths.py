@@ -11,7 +11,9 @@ from gates.masking import MaskWriter
 from gates.text.edits import edited
 from gates.text.files import Source
 from protocols.errors import RunError
+from protocols.pii import tier
 from protocols.records import Finding
+from protocols.words import WORD
 
 __all__ = ["screened_paths"]
 
@@ -19,6 +21,13 @@ __all__ = ["screened_paths"]
 _SUFFIXES = re.compile(
     r"(?i)(?:\.(?:txt|log|jsonl?|ndjson|[ct]sv|md|html?|xml|ya?ml|eml|pdf|docx?|xlsx?|gz|zip|bak|\d))*\Z"
 )
+
+
+def _believed(name: str, findings: Sequence[Finding]) -> list[Finding]:
+    """One word in lower case, with nothing around it to go by, is far more often a program's name than a person's."""
+    vague = [each for each in findings if tier(each.type) == "A"]
+    words = [word for each in vague for word in WORD.findall(name[each.start : each.end])]
+    return [each for each in findings if each not in vague or len(words) > 1 or not "".join(words).islower()]
 
 
 def screened_paths(gate: Gate, sources: Sequence[Source], prompt: str) -> list[tuple[Source, list[Finding]]]:
@@ -30,12 +39,13 @@ def screened_paths(gate: Gate, sources: Sequence[Source], prompt: str) -> list[t
     for name, screened in zip(names, gate.screen_all(stems, [prompt] * len(stems)), strict=True):
         if screened.error:
             raise RunError(f"The {gate.name} gate failed, and blocked every file: {screened.error}.")
-        spans = ((each, name[each.start : each.end]) for each in screened.findings)
+        found[name] = _believed(name, screened.findings)
+        spans = ((each, name[each.start : each.end]) for each in found[name])
         labels = (
             (each.start, each.end, writer.label(Candidate(each.type, 0, 0, 1), value, unique=True))
             for each, value in spans
         )
-        renamed[name], found[name] = edited(name, labels), screened.findings
+        renamed[name] = edited(name, labels)
 
     def masked(source: Source) -> Source:
         relative = Path(*(renamed[part] for part in source.relative.parts))

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from gates.text.edits import Edited
+from gates.text.labels import field_of
 from gates.text.values import Kind, Value
 
 __all__ = ["OPENER", "UNFINISHED_OPENER", "JsonParser"]
@@ -34,6 +35,8 @@ _ESCAPE = re.compile(r"""\\u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2
 _KEYS_KEPT = 4
 # OpenTelemetry and HTTP archives write a pair as {"key": ..., "value": ...} or {"name": ..., "value": ...}.
 _NAMING_KEYS = ("key", "name", "label", "field")
+# A list of lists may also be pairs, as HTTP's headers are. Any word could follow these labels by chance.
+_NO_PAIR = ("", "technical", "person", "any_name", "name", "username", "company", "job_title", "address")
 
 
 @dataclass(slots=True)
@@ -42,6 +45,10 @@ class _Container:
     keys: tuple[str, ...]
     key: str = ""
     named: str = ""
+    place: int = 0
+    """How many commas it has had."""
+    columns: list[str] = field(default_factory=list)
+    """An object's `columns`, which label the lists of its rows."""
 
 
 class JsonParser:
@@ -81,13 +88,24 @@ class JsonParser:
             self._stack.append(_Container("]" if mark == "[" else "}", self._keys()))
         elif mark in "]}":
             self._stack.pop()
+        elif mark == ",":
+            self._stack[-1].place += 1
         in_object = self._stack[-1].closer == "}"
         self._expected = "," if mark in "]}" else "key" if in_object and mark != ":" else "value"
 
     def _keys(self) -> tuple[str, ...]:
         inner = self._stack[-1]
+        if inner.closer == "]" and len(self._stack) > 3 and self._stack[-2].closer == "]":
+            columns = self._stack[-3].columns
+            if inner.place < len(columns):
+                return (columns[inner.place],)
+        if inner.closer == "]" and inner.place == 1 and field_of(inner.named) not in _NO_PAIR:
+            return (inner.named,)
         key = inner.named if inner.named and inner.key.lower() == "value" else inner.key
         return (*inner.keys, key)[-_KEYS_KEPT:] if key else inner.keys
+
+    def _is_listed_pair(self) -> bool:
+        return len(self._stack) > 2 and self._stack[-1].closer == self._stack[-2].closer == "]"
 
     def _scalar(self, token: re.Match[str]) -> Iterator[Value]:
         inner, is_key = self._stack[-1], self._expected == "key"
@@ -99,7 +117,9 @@ class JsonParser:
             yield (string := _string(token, kind, () if is_key else self._keys()))
             if is_key:
                 inner.key = string.text
-            elif inner.key.lower() in _NAMING_KEYS:
+            elif inner.closer == "]" and self._stack[-2].key in ("columns", "headers", "fields") and inner.place < 1000:
+                self._stack[-2].columns.append(string.text)
+            elif inner.key.lower() in _NAMING_KEYS or (self._is_listed_pair() and not inner.place):
                 inner.named = string.text
 
 

@@ -55,6 +55,10 @@ def _field(label: str) -> str:
         # `customer_name` is a person's, and `file_name` is not.
         owner = bare[-length - 1] if bare[-length - 1] != "s" else "".join(bare[-length - 2 : -length - 1])
         field = "name" if _LAST.get(owner) == "person" or owner == "your" else ""
+    if not field and bare:
+        # The environment runs words together, as in PGPASSWORD, and its STRIPE_KEY is never an index.
+        setting = label.isupper() and bare[-1] == "key" and len(bare) > 1
+        field = "password" if bare[-1].endswith(("password", "passwd")) else "token" if setting else ""
     if type_of(field) or (bare and bare[-1] in _ABOUT):
         return field
     inner = (_ending(words[:end]) for end in range(len(words), 0, -1))

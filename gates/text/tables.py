@@ -32,6 +32,7 @@ _USUAL_LABEL = re.compile(
 )
 # Years and dates head columns too, but an email address, a long number or a mask of one belongs to a row.
 _ROW_MARK = re.compile(r"\w@\w|\d{7}|\d{3}[ -]\d\d+[ -]\d{4}|\[(?!NAME|COMPANY)[A-Z_]+_\w+\]")
+_VALUES = re.compile(r"(?i)\W*(?:values?|details?|information|entry)\W*")
 _DEVICES = ("ip_address", "mac_address", "secret")
 
 csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))
@@ -60,6 +61,11 @@ class Table:
         """The labels of the columns that hold personal data."""
         return tuple(keys[-1] for keys in self.columns if type_of(field_of(*keys)))
 
+    @cached_property
+    def _value_column(self) -> int:
+        """In a table of fields and their values, the column whose label stands in the cell before. Else 0."""
+        return next((place for place, keys in enumerate(self.columns) if _VALUES.fullmatch(keys[-1])), 0)
+
     @property
     def over(self) -> bool:
         """Whether what follows is prose again."""
@@ -67,13 +73,21 @@ class Table:
 
     def followed_by(self, other: "Table", line: str) -> bool:
         """Whether a line that reads as a header is one. If it may be a row, its labels are kept in mind instead."""
-        if _ROW_MARK.search(line) or not other.personal:
-            same = (other.separator, len(other.columns)) == (self.separator, len(self.columns))
-            if not (self.personal or same):
-                return True
-        elif len(other.personal) > 1 or not (self.confirmed or self.personal) or other.columns == self.columns:
-            if not self._after_gap and other.columns != self.columns:
-                other.strays = self._suspects
+        same = (other.separator, len(other.columns)) == (self.separator, len(self.columns))
+        titled = not (self.confirmed or self.personal) and not all(keys[-1] for keys in self.columns)
+        if other.columns == self.columns or not (self.personal or same):
+            return True
+        apart = (
+            titled
+            or self._after_gap
+            or (not same and (len(other.personal) > 1 or (len(self.columns) == 1 and not self.confirmed)))
+        )
+        if (
+            apart
+            and other.personal
+            and not (_ROW_MARK.search(line) or any(_VALUE.search(keys[-1]) for keys in other.columns[:1]))
+        ):
+            other.strays = () if self._after_gap else self._suspects
             return True
         self.strays = tuple(dict.fromkeys((*self.strays, *other.personal)))[-_MOST_STRAYS:]
         return False
@@ -95,9 +109,13 @@ class Table:
                 cells, fits = [], False
             for cell, keys in zip(cells, [*self.columns, *[()] * len(cells)], strict=False):
                 cell.keys, cell.strays = keys, self.strays if fits and "\n" not in cell.text else anywhere
+            if fits and self._value_column:
+                cells[self._value_column].keys = (cells[self._value_column - 1].text.strip(),)
         else:
             cells = []
         self.confirmed |= fits
+        for cell in cells:
+            cell.separator = self.separator
         self._misfits = 0 if cells and (fits or self.confirmed) else self._misfits + bool(line.strip())
         return cells or [Value(line, start, start + len(line), "row", strays=anywhere)], end
 
@@ -118,12 +136,18 @@ def header_in(line: str, start: int) -> tuple[Table, list[Value]] | None:
         return None
     types = [None if _VALUE.search(label) or "=" in label else type_of(field_of(label)) for label in labels]
     if tight:
-        found = any(types) or _is_plain_header(labels)
+        found = (
+            any(types)
+            or _is_plain_header(labels)
+            or (any(map(_VALUES.fullmatch, labels[1:])) and all(map(_PLAIN_LABEL.fullmatch, labels)))
+        )
     else:
         prose = any(
             label.count(" ") >= _MOST_WORDS or _PHRASE.search(label) or _VALUE.search(label) for label in labels
         )
-        found = any(types) and (not prose or (line.startswith("|") and not any(map(_VALUE.search, labels))))
+        found = (any(types) or any(map(_VALUES.fullmatch, labels[1:]))) and (
+            not prose or (line.startswith("|") and not any(map(_VALUE.search, labels)))
+        )
     if not found:
         return None
     # A `name` is as likely to be that of a file or a product, unless the table is about people.

@@ -28,6 +28,8 @@ class Value:
     quoting: Literal["", '"', "'", "csv"] = ""
     decoded: Edited | None = None
     parent: "Value | None" = None
+    separator: str = ""
+    """That of its table, if it is a cell."""
 
     def span(self, start: int, end: int) -> tuple[int, int]:
         """Where a stretch of its text is written in the whole."""

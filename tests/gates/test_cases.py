@@ -71,7 +71,27 @@ def test_each_case_whole_and_as_a_stream(gate, case):
         ),
         (f"GET /v1?access_token={RANDOM}&page=2", "GET /v1?access_token=[SECRET_1]&page=2"),
         (f"chatcmpl-{RANDOM} call_{RANDOM} at commit 9fceb02d0ae598e95dc970b74767f19372d61af8", None),
+        ('{"password": "$Summer2024", "pwd": "${DB_PASSWORD}"}', '{"password": "[SECRET_1]", "pwd": "${DB_PASSWORD}"}'),
+        ("DB_PASSWORD=Monkey\nPGPASSWORD=Xk9(mQ2vL # old", "DB_PASSWORD=[SECRET_1]\nPGPASSWORD=[SECRET_2] # old"),
+        ("JWT_SECRET=my long phrase\nSTRIPE_KEY=abcd1234efgh", "JWT_SECRET=[SECRET_1]\nSTRIPE_KEY=[SECRET_2]"),
+        ("db:\n  password: correct horse\n  port: 1", "db:\n  password: [SECRET_1]\n  port: 1"),
+        ("- name: DB_PASSWORD\n  value: swordfish", "- name: DB_PASSWORD\n  value: [SECRET_1]"),
+        ("password: >-\n  swordfish\n", "password: >-\n  [SECRET_1]\n"),
+        ("login password=it's9secret ok", "login password=[SECRET_1] ok"),
+        (
+            "I changed the password from Winter2023! to Tr0ub4dor&3.",
+            "I changed the password from [SECRET_1] to [SECRET_2].",
+        ),
+        ("Hash the password with argon2id or sha256 within 30days.", None),
+        ("mysql -u root -pS3cretPw, and my PIN is 4821", "mysql -u root -p[SECRET_1], and my PIN is [SECRET_2]"),
+        ("Cookie: sid=abc123def456; csrf=zzz999yyy", "Cookie: [SECRET_1]; [SECRET_1]"),
         # Accounts and documents
+        (
+            "Passport no. 12 AB 34567. Her account at the bank is 12345678",
+            "Passport no. [ID_NUMBER_1]. Her account at the bank is [ACCOUNT_NUMBER_1]",
+        ),
+        ("Ring 212-555-0148, 312-555-0148 or +1 212 555 0148", "Ring [PHONE_1], [PHONE_2] or [PHONE_1]"),
+        ("+33 6 12 34 56 78 is phone 06 12 34 56 78", "[PHONE_1] is phone [PHONE_1]"),
         ("DE89 3704 0044 0532 0130 00 EUR, gb82west12345698765432", "[ACCOUNT_NUMBER_1] EUR, [ACCOUNT_NUMBER_2]"),
         ("Miscopied as DE89 3704 0044 0532 0131.", "Miscopied as [ACCOUNT_NUMBER_1]."),
         (

@@ -1,5 +1,6 @@
 """`python -m gates`."""
 
+import gzip
 import io
 import json
 import os
@@ -240,3 +241,27 @@ def test_a_stopped_run_leaves_whole_copies_only_and_resumes(tmp_path, stop):
     assert (main([*arguments, "--types=ssn"]), main(arguments)) == (2, 0)
     assert {path.name: path.read_text() for path in out.iterdir()} == {"a.txt": "[EMAIL_1]", "b.txt": "[EMAIL_1]"}
     assert (out / "a.txt").stat().st_mtime_ns == written
+
+
+@pytest.mark.parametrize(("before", "after"), [(b"started\n" * 9000, b""), (b"", b"\xc3\n")], ids=["late", "cut"])
+def test_utf8_is_read_as_utf8_however_the_log_starts_or_ends(command, capsysbinary, before, after):
+    assert command(data=before + "józef@przykład.pl 531–48–2096 ".encode() + after) == 0
+    assert capsysbinary.readouterr().out == before + b"[EMAIL_1] [SSN_1] " + after
+
+
+def test_an_archive_is_no_text_however_small(command, capsys):
+    assert command(data=gzip.compress(b"ada@example.org\n", mtime=0)) == 2
+    assert "not plain text" in capsys.readouterr().err
+
+
+def test_a_program_in_a_path_is_no_person(command, capsys, tmp_path):
+    (tmp_path / "logs").mkdir()
+    for name in ("otlp.json", "gunicorn.log", "stderr", "Ingrid Valtonen.txt"):
+        (tmp_path / "logs" / name).write_text("Nothing.")
+    assert command("logs", "--gate=hybrid", "--out=out") == 0
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "otlp.json",
+        "gunicorn.log",
+        "stderr",
+        "[NAME_1].txt",
+    }

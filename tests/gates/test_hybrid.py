@@ -168,11 +168,13 @@ def test_a_policy_of_format_1_still_loads_and_cannot_weaken_tiers_b_and_c():
     assert gate.screen(text).text == "We met [NAME_1] at [IP_ADDRESS_1], with [SSN_1]."
 
 
-def test_a_user_tunes_the_packaged_tagger_and_it_runs_as_it_was_trained(tmp_path):
+def test_a_user_tunes_the_packaged_tagger_and_it_runs_as_it_was_trained(tmp_path, monkeypatch):
+    monkeypatch.setattr("gates.trainers.tagger._TUNING_RATE", 2e-4)  # It has 25 steps, not 800.
     text = "Please restart Kubernetes today."
-    row = {"source_text": text, "privacy_mask": [{"label": "COMPANYNAME", "value": "Kubernetes", "start": 15}]}
-    (tmp_path / "mine.jsonl").write_text((json.dumps(row) + "\n") * 20)
-    folder = train(TrainConfig(gate="hybrid", data=str(tmp_path / "mine.jsonl"), steps=40, out=tmp_path / "tagger"))
+    marked = [{"label": "COMPANYNAME", "value": "Kubernetes", "start": 15}]
+    rows = ({"source_text": text.replace("today", "today" + " again" * n), "privacy_mask": marked} for n in range(20))
+    (tmp_path / "mine.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    folder = train(TrainConfig(gate="hybrid", data=str(tmp_path / "mine.jsonl"), steps=25, out=tmp_path / "tagger"))
     both = f"{text} Ask Ada Byron."
     assert load_gate().screen(both).text == f"{text} Ask [NAME_1]."
     assert load_gate(f"hybrid:{folder}").screen(both).text == "Please restart [COMPANY_1] today. Ask [NAME_1]."

@@ -111,7 +111,7 @@ def test_however_it_is_cut_a_stream_releases_nothing_that_the_whole_text_would_m
 
 @often
 @given(reasoning=chunked(texts), answer=chunked(texts), order=st.randoms(use_true_random=False))
-def test_however_the_parts_take_turns_each_is_masked_as_it_would_be_whole(gate, reasoning, answer, order):
+def test_however_the_parts_take_turns_neither_releases_what_it_would_mask_whole(gate, reasoning, answer, order):
     waiting = {"reasoning": [*reasoning], "answer": [*answer]}
     turns = ["reasoning"] * len(reasoning) + ["answer"] * len(answer)
     order.shuffle(turns)
@@ -127,4 +127,6 @@ def test_however_the_parts_take_turns_each_is_masked_as_it_would_be_whole(gate, 
     chunks = asyncio.run(released())
     for part, pieces in (("reasoning", reasoning), ("answer", answer)):
         streamed = "".join(text for each, text in chunks if each == part)
-        assert MASK.sub("#", streamed) == MASK.sub("#", gate.screen("".join(pieces)).text)
+        # It may mask more, where it repeats a value of the other part.
+        whole = iter(MASK.sub("", gate.screen("".join(pieces)).text))
+        assert all(mark in whole for mark in MASK.sub("", streamed) if mark.isalnum())

@@ -116,6 +116,18 @@ def test_a_clean_log_has_no_findings(hybrid, name):
         ('{"password": "cut sh', '{"password": "[SECRET_1]'),
         ('{"a": oops, "ssn": "531482096"}', '{"a": oops, "ssn": "[SSN_1]"}'),
         ('id,body\n1,"{""card"": 4111111111111111}"\n', 'id,body\n1,"{""card"": ""[CREDIT_CARD_1]""}"\n'),
+        (
+            "id,pwd,via,subject\n1,a,Email,Change address\nx,b,Phone,Email\n2,c,Web,Jam",
+            "id,pwd,via,subject\n1,[SECRET_1],Email,Change address\nx,[SECRET_2],Phone,Email\n2,[SECRET_3],Web,Jam",
+        ),
+        (
+            "| Field | Value |\n|---|---|\n| Password | abc |\n| DOB | 2015-03-04 |",
+            "| Field | Value |\n|---|---|\n| Password | [SECRET_1] |\n| DOB | [DATE_OF_BIRTH_1] |",
+        ),
+        ("key,value\npassword,abc\ntimeout,30", "key,value\npassword,[SECRET_1]\ntimeout,30"),
+        ('[["x-api-key", "abc"], ["accept", "def"]]', '[["x-api-key", "[SECRET_1]"], ["accept", "def"]]'),
+        ('{"columns": ["n", "ssn"], "data": [[1, 531482096]]}', '{"columns": ["n", "ssn"], "data": [[1, "[SSN_1]"]]}'),
+        ('{"dob": {"year": 1985, "day": 4}}', '{"dob": {"year": "[DATE_OF_BIRTH_1]", "day": "[DATE_OF_BIRTH_2]"}}'),
         ("[312 555 0148] and [10.0.0.7]", "[312 555 0148] and [[IP_ADDRESS_1]]"),
         ("Give your name, phone, email\nWell, if you must, do.", None),
     ],
@@ -210,6 +222,19 @@ def test_a_conversation_restores_its_own_texts_exactly_and_a_reply_as_its_place_
     arguments = json.loads(json.loads(conversation.restore(reply))["arguments"])
     assert arguments == {"to": "Ada Byron", "key": 'a"b', "other": "[NAME_9]"}
     assert RULES.conversation().restore(masked) == masked
+
+
+def test_a_type_that_is_asked_for_is_found_under_the_key_of_another():
+    text = '{"username": "ada@example.org", "tax_id": "531-48-2096", "note": "licence 604-27-8813"}'
+    masked = load_gate("rules", types=["email", "ssn"]).screen(text).text
+    assert masked == '{"username": "[EMAIL_1]", "tax_id": "[SSN_1]", "note": "licence [SSN_2]"}'
+
+
+def test_a_value_stays_masked_in_later_turns_and_is_restored_as_one_cell():
+    conversation = RULES.conversation()
+    conversation.screen("Passport number X1234567, at 14 Elm Road, Leeds LS1 4AB")
+    assert conversation.screen("Use X1234567.").text == "Use [ID_NUMBER_1]."
+    assert conversation.restore("id,address\n1,[ADDRESS_1]") == 'id,address\n1,"14 Elm Road, Leeds LS1 4AB"'
 
 
 def test_a_stream_is_restored_too():

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from gates.detectors.base import Candidate, Detection, Query, QueryDetector, carried_back, detection_of
 from gates.detectors.rules.addresses import ADDRESSES
-from gates.detectors.rules.fields import field_candidate, pair_candidates, stray_candidates
+from gates.detectors.rules.fields import field_candidate, stray_candidates
 from gates.detectors.rules.identifiers import IDENTIFIERS
+from gates.detectors.rules.pairs import pair_candidates
 from gates.detectors.rules.patterns import PATTERNS
 from gates.detectors.rules.people import PEOPLE
 from gates.detectors.rules.secrets import SECRETS
@@ -50,16 +51,19 @@ class Rules(QueryDetector):
 
     def _candidates(self, text: str, keys: tuple[str, ...], strays: tuple[str, ...]) -> list[Candidate]:
         plain = normalised(text)
-        if whole := field_candidate(plain.text, keys, self._guess):
-            return carried_back([whole], plain)
-        if len(plain.text) < _SHORTEST:
+        whole = field_candidate(plain.text, keys, self._guess)
+        # A value can be two things at once, as a user name that is an email address is, and either may be asked for.
+        return carried_back([*([whole] if whole else []), *self._within(plain.text, keys, strays)], plain)
+
+    def _within(self, text: str, keys: tuple[str, ...], strays: tuple[str, ...]) -> list[Candidate]:
+        if len(text) < _SHORTEST:
             return []
         label = " ".join(label_words(keys[-1])) if keys else ""
-        found = [each for rule in _RULES for each in rule.candidates(plain.text, label)]
-        if field_of(*keys) == "technical" and " " not in plain.text:
-            found = [each for each in found if _is_no_id(each, plain.text, label)]
-        found += [*pair_candidates(plain.text, self._guess), *stray_candidates(plain.text, strays)]
-        return carried_back(_without_pieces(found, len(plain.text)), plain)
+        found = [each for rule in _RULES for each in rule.candidates(text, label)]
+        if field_of(*keys) == "technical" and " " not in text:
+            found = [each for each in found if _is_no_id(each, text, label)]
+        found += [*pair_candidates(text, self._guess), *stray_candidates(text, strays)]
+        return _without_pieces(found, len(text))
 
 
 def _is_no_id(candidate: Candidate, text: str, label: str) -> bool:
@@ -74,10 +78,11 @@ def _is_no_id(candidate: Candidate, text: str, label: str) -> bool:
 
 def _without_pieces(candidates: Sequence[Candidate], length: int) -> list[Candidate]:
     """Drop what lies within surer values, as a phone number does in an IBAN."""
-    kept, covered = [], bytearray(length)
+    kept, covered, spans = [], bytearray(length), set()
     for each in sorted(candidates, key=lambda each: (-each.score, each.start - each.end)):
-        if covered.find(0, each.start, each.end) >= 0:
+        if covered.find(0, each.start, each.end) >= 0 or (each.start, each.end) in spans:
             kept.append(each)
+            spans.add((each.start, each.end))
             if each.type in _WHOLES and each.score >= PLAUSIBLE:
                 # With the space after it, so that nothing is found astride two values in a row.
                 end = min(length, each.end + 1)

@@ -21,6 +21,7 @@ _DOCUMENT = (
 )
 _ACCOUNT = (
     r"\b(?:account|acct|a/c)\b\.?(?= ?(?:n[ouor]|#|:|\d|is\b|ending))|\b(?:bank|checking|savings) account"
+    r"|account (?:at|with) "
     r"|routing|sort code"
     r"|\b(?:iban|bban|aba|clabe)\b|konto|cuenta"
 )
@@ -33,7 +34,8 @@ _NO_IDENTIFIER = regex.compile(
 )
 # Capitals and digits, in groups that each have a digit, but for a series of letters at the start and at the end.
 _CODE = (
-    r"(?<![\p{Latin}\d$€£]|[\w][./-])(?:(?!DL|ID|NO|IS|MRN|NHS|DNI|NIE|CPF|ABA|TIN|BSN)[A-Z]{1,3}[ -])?"
+    r"(?<![\p{Latin}\d$€£]|[\w][./-])(?:\d{1,4} (?=[A-Z]{2} \d))?"
+    r"(?:(?!DL|ID|NO|IS|MRN|NHS|DNI|NIE|CPF|ABA|TIN|BSN)[A-Z]{1,3}[ -])?"
     r"(?=[A-Za-z]{0,5}\d)[A-Za-z\d]{1,24}+(?:[ ./-](?=[A-Z]{0,5}\d)[A-Z\d]{1,24}+){0,8}(?:[ -][A-DX]\b"
     r"(?! \p{Ll}))?(?![\p{Latin}\d%]|,\d{3})"
 )

@@ -29,9 +29,12 @@ _PREFIXED = re.compile(
 _ID = re.compile(r"(?!xox|npm_|sq0)[a-z]{2,12}[_-]")
 _PLACEHOLDER = regex.compile(
     r"(?i)[\W_]*(?:n/?a|nan|null|nil|none|unknown|undefined|true|false|yes|no|string|str|redacted|hidden|empty|missing"
-    r"|not (?:set|given|provided|available|specified)|tbd|x{3,})?[\W_]*|\$\{?[A-Z_]\w*\}?|<[^<>@]*>"
+    r"|not (?:set|given|provided|available|specified)|tbd|x{3,})?[\W_]*|\$\{\w+\}|(?-i:\$[A-Z]+(?:_[A-Z]+)*)|<[^<>@]*>"
     r"|\{\{?[\w. ]*\}\}?|%\(?\w*\)?s"
     r"|\[[\p{L}' ]+\]|your[_-][\w-]+"
+)
+_TERM = regex.compile(
+    r"(?i)(?:sha|md|base|argon|pbkdf|utf|aes|rsa|ssh|oauth|ipv|http|x)\d+\w{0,2}|\d+(?:st|nd|rd|th|\p{L}{0,5}s)|\w+_\w+"
 )
 _CUE = r"(?:api|access|private|auth|\b(?:the|my|your|his|her|their|this)).?key|\btoken\b|secret|passw|credential"
 _BASE64_LINE = r"(?:[A-Za-z\d+/=]{1,4096}+|[A-Z][\w-]{1,20}: [^\r\n]{1,80}+)"
@@ -82,6 +85,27 @@ def _given(value: str, cued: bool) -> float:
 
 
 SECRETS = (
+    Rule(
+        "secret",
+        r"(?i)passw",
+        r"(?<![^\s(\"'`*])(?=[^\s\"'`]{0,63}\d)(?=[^\s\"'`]{0,63}\p{Ll}{2})[\p{L}\d$@!#][\w$@!#%&^*+]{5,63}"
+        r"(?=[.,;:)]{0,2}(?:[\s\"'`]|\Z))",
+        lambda value, cued: PLAUSIBLE if cued and not _TERM.fullmatch(value) else 0.0,
+        r"\bpassw(?:ord|ort|d)s?\b(?=[^.\n]{0,60}\Z)",
+    ),
+    Rule(
+        "secret",
+        r"(?i)pin|cv[vc]",
+        r"(?:\bPIN|(?i:\bcv[vc]2?|\bpin (?:code|number)|\b(?:my|her|his) pin))(?: is| was)? \K\d{3,8}\b",
+        _given,
+    ),
+    Rule("secret", "mysql|mariadb", r"\b(?:mysql\w*|mariadb) [^\n]{0,200}?(?<= )-p\K[^\s\"']{3,256}", _given),
+    Rule(
+        "secret",
+        r"(?i)cookie:",
+        r"(?i:\bcookie: )\K[\w.-]{1,64}=[^\s;\"]{1,4096}(?:; [\w.-]{1,64}=[^\s;\"]{1,4096}){0,50}",
+        _given,
+    ),
     _Token(
         "secret",
         r"[\w+/.=:-]{19}",
