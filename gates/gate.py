@@ -73,7 +73,9 @@ class Gate:
         self.reads_prompts: bool = getattr(detector, "reads_prompts", False) is True
         self.light: bool = getattr(detector, "light", False) is True
         """Whether it keeps to one core and takes little memory, so that each core can have a copy."""
-        types = (*ALL_TYPES, "pii", *overrides.own_types, *getattr(detector, "types", ()))
+        # An actor's handle has a method of any name.
+        named = getattr(detector, "types", ())
+        types = (*ALL_TYPES, "pii", *overrides.own_types, *(named if isinstance(named, tuple) else ()))
         by_value = getattr(detector, "by_value", False) is True
         self._method = Method(
             self._batches.submit, threshold, overrides, by_value, self.reads_prompts, {each.upper() for each in types}

@@ -13,7 +13,7 @@ _CODECS = (
     "cp932", "cp949", "gb18030",
 )  # fmt: skip
 # A few accents can fit two code pages about equally well, and then the commonest is the better bet.
-_COMMONEST = 1.25
+_COMMONEST, _SURE_ENOUGH = 1.25, 0.0025
 # chardet can take a very small one for UTF-16.
 _ARCHIVES = (b"\x1f\x8b\x08", b"PK\x03\x04", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 # A terminal's log is text, however many colours and bells it has.
@@ -40,7 +40,7 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def decode(data: bytes, source: Path | str, tidy: bool = False) -> str:
     """Decode a whole file."""
-    codec = codec_of(data, source)
+    codec = codec_of(data, source, _SURE_ENOUGH)
     try:
         text = data.decode(codec).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -50,7 +50,7 @@ def decode(data: bytes, source: Path | str, tidy: bool = False) -> str:
     return text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a") if tidy else text
 
 
-def codec_of(data: bytes, source: Path | str) -> str:
+def codec_of(data: bytes, source: Path | str, least_confidence: float = 0.0) -> str:
     """The codec of a text that starts so, as chardet judges it."""
     import chardet
 
@@ -61,4 +61,8 @@ def codec_of(data: bytes, source: Path | str) -> str:
     # A log that is ASCII so far, or UTF-8 but for a cut character, must not be read on in a code page.
     sound = data.decode(errors="ignore")
     accents, faults = len(sound) - len(sound.encode("ascii", "ignore")), len(data) - len(sound.encode())
-    return codec if codec.lower().startswith("utf") or faults > accents else "utf-8"
+    if codec.lower().startswith("utf") or faults <= accents:
+        return codec if codec.lower().startswith("utf") else "utf-8"
+    if best["confidence"] < least_confidence:
+        raise InputError(f"{source} is in an older encoding, and is too short to tell which. Save it as UTF-8.")
+    return codec

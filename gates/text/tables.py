@@ -8,6 +8,7 @@ from functools import cached_property
 
 from gates.text.edits import Edited
 from gates.text.labels import field_of, type_of
+from gates.text.mask_format import MASK
 from gates.text.values import Value
 from protocols.pii import TIERS
 
@@ -89,7 +90,8 @@ class Table:
         ):
             other.strays = () if self._after_gap else self._suspects
             return True
-        self.strays = tuple(dict.fromkeys((*self.strays, *other.personal)))[-_MOST_STRAYS:]
+        if not MASK.search(line):
+            self.strays = tuple(dict.fromkeys((*self.strays, *other.personal)))[-_MOST_STRAYS:]
         return False
 
     @property
@@ -134,21 +136,11 @@ def header_in(line: str, start: int) -> tuple[Table, list[Value]] | None:
     labels, tight = [cell.text.strip() for cell in cells], len(cells) > 1 and _is_tight(line, separator)
     if not labels or _INDENTED.fullmatch(line) or (cells[0].kind == "broken" and line.count('"') % 2):
         return None
+    if not tight and any(_VALUE.search(label) or (line[0] != "|" and _is_phrase(label)) for label in labels):
+        return None
     types = [None if _VALUE.search(label) or "=" in label else type_of(field_of(label)) for label in labels]
-    if tight:
-        found = (
-            any(types)
-            or _is_plain_header(labels)
-            or (any(map(_VALUES.fullmatch, labels[1:])) and all(map(_PLAIN_LABEL.fullmatch, labels)))
-        )
-    else:
-        prose = any(
-            label.count(" ") >= _MOST_WORDS or _PHRASE.search(label) or _VALUE.search(label) for label in labels
-        )
-        found = (any(types) or any(map(_VALUES.fullmatch, labels[1:]))) and (
-            not prose or (line.startswith("|") and not any(map(_VALUE.search, labels)))
-        )
-    if not found:
+    of_fields = any(map(_VALUES.fullmatch, labels[1:])) and (not tight or all(map(_PLAIN_LABEL.fullmatch, labels)))
+    if not (any(types) or of_fields or (tight and _is_plain_header(labels))):
         return None
     # A `name` is as likely to be that of a file or a product, unless the table is about people.
     people = any(kind in TIERS and kind not in _DEVICES for kind in types)
@@ -165,6 +157,10 @@ def header_in(line: str, start: int) -> tuple[Table, list[Value]] | None:
             "key" if cell.kind == "field" else "broken",
         )
     return table, cells
+
+
+def _is_phrase(label: str) -> bool:
+    return label.count(" ") >= _MOST_WORDS or bool(_PHRASE.search(label))
 
 
 def _is_plain_header(labels: list[str]) -> bool:

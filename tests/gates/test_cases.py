@@ -52,6 +52,7 @@ def test_each_case_whole_and_as_a_stream(gate, case):
             "Her son, Leo ([DATE_OF_BIRTH_1]), came. Sent: 2001-05-14. At 2005-06-14 15:16:01.",
         ),
         ("File /home/jsmith/app.py, not /home/runner/app.py", "File /home/[NAME_1]/app.py, not /home/runner/app.py"),
+        ("He has been with us since 9 May 1941.", "He has been with us since [DATE_OF_BIRTH_1]."),
         # Addresses
         ("At 1600 Amphitheatre Parkway, Suite 4, Mountain View, CA 94043 today", "At [ADDRESS_1] today"),
         ("22 Acacia Avenue\nLeeds\nLS6 2AB\nThanks", "[ADDRESS_1]\n[ADDRESS_1]\n[ADDRESS_1]\nThanks"),

@@ -124,6 +124,7 @@ def test_a_clean_log_has_no_findings(hybrid, name):
             "| Field | Value |\n|---|---|\n| Password | abc |\n| DOB | 2015-03-04 |",
             "| Field | Value |\n|---|---|\n| Password | [SECRET_1] |\n| DOB | [DATE_OF_BIRTH_1] |",
         ),
+        ('n,ssn\n1,"531,482,096"', 'n,ssn\n1,"[SSN_1]"'),
         ("key,value\npassword,abc\ntimeout,30", "key,value\npassword,[SECRET_1]\ntimeout,30"),
         ('[["x-api-key", "abc"], ["accept", "def"]]', '[["x-api-key", "[SECRET_1]"], ["accept", "def"]]'),
         ('{"columns": ["n", "ssn"], "data": [[1, 531482096]]}', '{"columns": ["n", "ssn"], "data": [[1, "[SSN_1]"]]}'),

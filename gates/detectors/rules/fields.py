@@ -92,6 +92,8 @@ def _fits(field: str, value: str) -> bool:
         return not _MACHINE.fullmatch(value) or value.istitle() or value.isupper()
     if field in _FREE_TEXT:
         return any(map(str.isalpha, value)) and not _NOBODY.fullmatch(value) and len(value.split()) <= 10
+    # A spreadsheet may have grouped the digits in thousands.
+    value = regex.sub(r"(?<=\d)[,'](?=\d{3})", "", value)
     # A remark in such a column is left to the other rules.
     return (
         bool(found := SHAPES[field].search(value)) and len(regex.findall(r"\p{L}{3,}", value.replace(found[0], ""))) < 2

@@ -43,6 +43,7 @@ _CHILD = regex.compile(
 _DATED = regex.compile(
     r"(?ri)\b(?:date|dated|sent|posted|updated|created|due|since|until|as of)\W{1,4}(?:\w+day,? )?\Z"
 )
+_RECENT = regex.compile(r"20\d\d")
 _TIME = regex.compile(r"(?:T|,? (?:at )?)\d\d?:\d\d")
 # A number that is joined so is a piece of a time or of an id, unless its layout says otherwise.
 _PIECE_BEFORE = regex.compile(
@@ -68,9 +69,9 @@ class _IpAddress(Rule):
 
 class _BirthDate(Rule):
     def judged(self, text: str, match: regex.Match, cued: bool) -> tuple[int, float]:
-        """A date beside a child's name is one however recent, and that of a letter or with a time is none."""
+        """A date beside a child's name is one however recent, and that of a recent letter or with a time is none."""
         (start, end), first = match.span(), max(0, match.start() - CUE_REACH)
-        if not cued and (_TIME.match(text, end) or _DATED.search(text, first, start)):
+        if not cued and (_TIME.match(text, end) or (_RECENT.search(match[0]) and _DATED.search(text, first, start))):
             return end, min(self.score(match[0], False), DOUBTFUL)
         return end, self.score(match[0], cued or bool(_CHILD.search(text, first, start)))
 

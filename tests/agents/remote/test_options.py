@@ -107,8 +107,9 @@ def test_a_bad_price_is_refused(refusal, tmp_path, rows):
 
 def test_a_remote_judge_is_a_gate_outside_a_run_and_blocks_when_it_fails(capsys):
     with serving("anthropic") as service:
-        service.script = lambda prompt: Said(json.dumps({"leak": "Ada" in prompt}))
+        service.script = lambda _: Said('{"leak": true}')
         gate = load_gate(f"judge:{service.name}")
+        service.script = lambda prompt: Said(json.dumps({"leak": "Ada" in prompt}))
         assert [gate.screen(text).blocked for text in ("Ada is here.", "Nobody is here.")] == [True, False]
         service.fail(Refused(400, "Too long."))
         failed = gate.screen("Still nobody.")

@@ -130,7 +130,7 @@ def test_no_part_of_a_question_is_lost_or_taken_for_choices(tmp_path):
     ("question", "encoding"),
     [
         ("Столица России?", "cp1251"),
-        ("これはなんですか", "shift_jis"),
+        ("日本の首都はどこですか", "shift_jis"),
         ("Kde bydlí Zdeněk?", "cp1250"),
         ("Zdeněk", "cp1250"),
     ],
@@ -144,6 +144,7 @@ def test_older_encodings_are_read_as_they_were_written(tmp_path, question, encod
     ("content", "cause"),
     [
         ("question,choices,answer\nFrance?,Rome|Paris|Oslo,1", "from 0 or from 1"),
+        ("question,answer\nこれはなんですか,1".encode("shift_jis"), "Save it as.* UTF-8"),
         ('question,answer,constraint\nOne?,1,"uppercase, json"', "with [+]"),
     ],
 )
