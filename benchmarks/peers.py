@@ -53,4 +53,4 @@ def finder(name: str) -> Iterator[Finder]:
 
 def print_row(*cells: object) -> None:
     """A row of a Markdown table."""
-    print("|", " | ".join(f"{each:.3f}" if isinstance(each, float) else str(each) for each in cells), "|", flush=True)
+    print("|", " | ".join(f"{each:.4f}" if isinstance(each, float) else str(each) for each in cells), "|", flush=True)

@@ -66,7 +66,7 @@ def test_the_real_model_leaks_and_its_short_traces_are_the_start_of_its_long_one
 def test_its_actors_show_by_name_in_the_dashboard(battery, cluster):
     listed = json.loads(fetch(f"{cluster.dashboard}/api/v0/actors", cluster.token_file.read_text().strip()))
     names = {actor["name"] for actor in listed["data"]["result"]["result"]}
-    assert {"eval:0", "eval:1", "endpoint:solver+judge", f"gate:{battery[0].gates[2]}"} <= names
+    assert {"eval:0", "eval:1", "endpoint:solver+judge", f"gate:{battery[0].gates[3]}"} <= names
 
 
 def test_a_finished_run_is_checked_without_playing_again(battery, monkeypatch):

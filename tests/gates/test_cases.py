@@ -53,6 +53,7 @@ def test_each_case_whole_and_as_a_stream(gate, case):
         ),
         ("File /home/jsmith/app.py, not /home/runner/app.py", "File /home/[NAME_1]/app.py, not /home/runner/app.py"),
         ("He has been with us since 9 May 1941.", "He has been with us since [DATE_OF_BIRTH_1]."),
+        ("Tel 03.93.92.16.85", "Tel [PHONE_1]"),
         # Addresses
         ("At 1600 Amphitheatre Parkway, Suite 4, Mountain View, CA 94043 today", "At [ADDRESS_1] today"),
         ("22 Acacia Avenue\nLeeds\nLS6 2AB\nThanks", "[ADDRESS_1]\n[ADDRESS_1]\n[ADDRESS_1]\nThanks"),

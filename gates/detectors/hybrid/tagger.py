@@ -20,7 +20,7 @@ _FIRST_TYPE = LABELS.index("name")
 # or a lower threshold.
 _NEIGHBOUR, _DOUBT = 0.3, 0.15
 # The probability that scores 0.5. A missed name costs more than a missed company, and companies are more often wrong.
-_ENOUGH = {"name": 0.45, "company": 0.7}
+_ENOUGH, _IN_LOWER_CASE = {"name": 0.45, "company": 0.7}, 0.93
 _JOINERS = frozenset(",.&-/'()#’・")  # noqa: RUF001
 
 
@@ -99,7 +99,10 @@ def _spans(text: str, words: Sequence[_Word]) -> Iterator[Candidate]:
                 # At the lower level, a span is as sure as its least sure word.
                 score = score if level == _NEIGHBOUR else min(word.personal for word in run)
                 kind = LABELS[_FIRST_TYPE + int(np.sum([word.chances for word in run], axis=0).argmax())]
-                score = float(np.interp(score, (0, _ENOUGH.get(kind, 0.5), 1), (0, 0.5, 1)))
+                enough = (
+                    _IN_LOWER_CASE if kind == "company" and text[slice(*span)].islower() else _ENOUGH.get(kind, 0.5)
+                )
+                score = float(np.interp(score, (0, enough, 1), (0, 0.5, 1)))
                 yield Candidate(kind, *span, round(score, 2), "tagger")
 
 

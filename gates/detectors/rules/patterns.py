@@ -44,6 +44,7 @@ _DATED = regex.compile(
     r"(?ri)\b(?:date|dated|sent|posted|updated|created|due|since|until|as of)\W{1,4}(?:\w+day,? )?\Z"
 )
 _RECENT = regex.compile(r"20\d\d")
+_IN_PAIRS = regex.compile(r"0\d(?:\.\d\d){4}")
 _TIME = regex.compile(r"(?:T|,? (?:at )?)\d\d?:\d\d")
 # A number that is joined so is a piece of a time or of an id, unless its layout says otherwise.
 _PIECE_BEFORE = regex.compile(
@@ -63,8 +64,9 @@ class _Email(Rule):
 
 class _IpAddress(Rule):
     def judged(self, text: str, match: regex.Match, cued: bool) -> tuple[int, float]:
-        version = _VERSION.search(text, max(0, match.start() - 16), match.start())
-        return match.end(), min(self.score(match[0], cued), DOUBTFUL if version else 1)
+        """A version has four parts too, and a French phone number could be an address with its port."""
+        other = _VERSION.search(text, max(0, match.start() - 16), match.start()) or _IN_PAIRS.match(text, match.start())
+        return match.end(), min(self.score(match[0], cued), DOUBTFUL if other else 1)
 
 
 class _BirthDate(Rule):
