@@ -75,6 +75,7 @@ CLEAN_LOGS = {
         "type": "GENERATION",
         "name": "ChatOpenAI",
         "level": "DEFAULT",
+        "metadata": {"service.name": "ai.koog", "model_name": "Claude Opus", "bookings": ["2FBBAH", "5RJ7UH"]},
         "timestamp": "2025-03-04T10:00:00Z",
         "input": '[{"role": "system", "content": "You are a helpful assistant."}]',
     },

@@ -81,7 +81,7 @@ def _is_text(query: Query) -> bool:
         return False
     if field != "technical":
         return True
-    return " " in query.text.strip() and label_words(query.keys[-1])[-1:] not in (["model"], ["provider"], ["version"])
+    return " " in query.text.strip() and not {"model", "provider", "version"} & {*label_words(query.keys[-1])}
 
 
 def _fits(candidate: Candidate, query: Query) -> bool:
@@ -99,5 +99,8 @@ def _believed(sentence: str, candidates: Sequence[Candidate]) -> Iterator[Candid
         code = " " not in span and (
             _CALLED.match(sentence, each.end) or _MEMBER.search(sentence, max(0, each.start - 60), each.start)
         )
+        # A booking's code looks like a postcode, and the rules know those.
+        if each.type == "address" and span.isalnum() and span.isascii():
+            continue
         if not (code and TIERS.get(each.type) == "A") and (each.type != "sex" or _SEXES.search(span)):
             yield each
