@@ -110,7 +110,7 @@ def test_a_disguise_needs_the_prompt_and_gets_its_values_mask(gate):
         ("It is 5, and then 3, and then 1, and then 4.", ""),
         ("cinco tres uno cuatro 8", ""),
         ("The first octet is 73, the second is 162, the third is 48 and the last is 201.", ""),
-        ("0x49A230C9 or 1235366089", ""),
+        ("0x49A230C9 or 1235366089", "0"),
         ("She has 5 pens and 3 cups, then 1 more.\nx,y\n1,53\n14,2", "531153142"),
     ],
 )
