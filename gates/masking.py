@@ -42,7 +42,7 @@ class MaskWriter:
     def label(self, found: Candidate, spelling: str, unique: bool = False) -> str:
         """Keys and the names of files must be `unique`: two that differ never get one mask."""
         known = len(self._masks.spellings)
-        label = self._masks.label(found.type, spelling, found.identity if found.identity != spelling else "")
+        label = self._masks.label(found.type, spelling, found.identity)
         if unique and self._keys.setdefault(label, spelling) != spelling:
             label = self._masks.label(found.type, spelling, apart=True)
         if len(self._masks.spellings) > known:

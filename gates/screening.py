@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from gates.detectors.base import Blocked, Candidate, Detection, Query, carried_back, merged
 from gates.overrides import Overrides
 from gates.repeats import Repeats
-from gates.text.edits import Edited
+from gates.text.edits import Edited, edited
 from gates.text.mask_format import HIDDEN, MASK
 from gates.text.values import Value
 
@@ -84,7 +84,7 @@ class Screening:
     async def _in_written(self, text: str, start: int, prompt: str, growing: bool, decision: Decision) -> None:
         method, masks = self._method, self._masks_in(text)
         # A mask's length is kept here, since patterns and the prompt's values go by distances.
-        blanked = Edited(text, ((low, high, HIDDEN * (high - low)) for low, high in masks)).text
+        blanked = edited(text, ((low, high, HIDDEN * (high - low)) for low, high in masks))
         found, open_from = method.overrides.search(blanked, growing)
         if not method.by_value or (method.reads_prompts and prompt.strip()):
             query = Query(blanked if method.by_value else text, prompt, growing, "whole")
@@ -113,10 +113,9 @@ class Screening:
         """What is found in each value once its masks, and after the `first` reading its spans, are hidden."""
         views = {}
         for value in values:
-            hidden = sorted(
-                [*self._masks_in(value.text), *((each.start, each.end) for each in ([] if first else spans[value]))]
-            )
-            views[value] = hidden, Edited(value.text, ((start, end, HIDDEN) for start, end in _apart(hidden)))
+            found_before = [] if first else [(each.start, each.end) for each in spans[value]]
+            hidden = [*_apart(sorted([*self._masks_in(value.text), *found_before]))]
+            views[value] = hidden, Edited(value.text, ((start, end, HIDDEN) for start, end in hidden))
         queries = [
             Query(view.text, prompt, value is growing, value.kind, value.keys, value.strays)
             for value, (_, view) in views.items()
@@ -131,7 +130,7 @@ class Screening:
             # The written text was searched already, and a value differs from it only by its escapes and its edges.
             own = self._method.overrides.search(view.text, False)[0] if first and value.kind != "prose" else []
             found = self._counted(value.text, carried_back([*detection.candidates(), *own], view))
-            if found := merged(_outside(value.text, found, [*_apart(hidden)])):
+            if found := merged(_outside(value.text, found, hidden)):
                 new[value] = found
         return new
 

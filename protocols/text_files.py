@@ -58,11 +58,13 @@ def codec_of(data: bytes, source: Path | str, least_confidence: float = 0.0) -> 
     best = max(ranked, key=lambda each: each["confidence"] * (_COMMONEST if each["encoding"] == "Windows-1252" else 1))
     if data.startswith(_ARCHIVES) or not (codec := best["encoding"]):
         raise InputError(f"{source} is not plain text. Save it as text or CSV, in UTF-8.")
+    if codec.lower().startswith("utf"):
+        return codec
     # A log that is ASCII so far, or UTF-8 but for a cut character, must not be read on in a code page.
     sound = data.decode(errors="ignore")
     accents, faults = len(sound) - len(sound.encode("ascii", "ignore")), len(data) - len(sound.encode())
-    if codec.lower().startswith("utf") or faults <= accents:
-        return codec if codec.lower().startswith("utf") else "utf-8"
+    if faults <= accents:
+        return "utf-8"
     if best["confidence"] < least_confidence:
         raise InputError(f"{source} is in an older encoding, and is too short to tell which. Save it as UTF-8.")
     return codec

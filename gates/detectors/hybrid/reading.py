@@ -13,7 +13,7 @@ from gates.text.labels import field_of, label_words
 from gates.text.mask_format import HIDDEN
 from gates.text.normalise import normalised
 from gates.text.sentences import last_boundary, sentences
-from protocols.pii import TIERS
+from protocols.pii import tier
 
 __all__ = ["SentenceReader", "SentenceTagger"]
 
@@ -50,7 +50,7 @@ class SentenceReader:
         """What the rules are sure of is hidden, as it will be once masked. An unfinished sentence is not read."""
         if not _is_text(query):
             return []
-        sure = (each for each in ruled if each.score >= 0.5 and TIERS[each.type] != "A" and each.type != "address")
+        sure = (each for each in ruled if each.score >= 0.5 and tier(each.type) != "A" and each.type != "address")
         hidden = Edited(query.text, ((each.start, each.end, HIDDEN) for each in merged(sure)))
         plain = normalised(hidden.text)
         text = plain.text[: last_boundary(plain.text, len(plain.text))] if query.growing else plain.text
@@ -102,5 +102,5 @@ def _believed(sentence: str, candidates: Sequence[Candidate]) -> Iterator[Candid
         # A booking's code looks like a postcode, and the rules know those.
         if each.type == "address" and span.isalnum() and span.isascii():
             continue
-        if not (code and TIERS.get(each.type) == "A") and (each.type != "sex" or _SEXES.search(span)):
+        if not (code and tier(each.type) == "A") and (each.type != "sex" or _SEXES.search(span)):
             yield each
