@@ -32,7 +32,7 @@ _TOKEN = re.compile(
 )
 _UNFINISHED_TOKEN = re.compile(rf"{_SPACE}*+[\w.+-]*+{_SPACE}*+\Z")
 _ESCAPE = re.compile(r"""\\u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2}|\\u[\da-fA-F]{4}|\\["'\\/bfnrt]""")
-_KEYS_KEPT = 4
+_KEYS_KEPT, _NAME_REACH = 4, 8192
 # OpenTelemetry and HTTP archives write a pair as {"key": ..., "value": ...} or {"name": ..., "value": ...}.
 _NAMING_KEYS = ("key", "name", "label", "field")
 # A list of lists may also be pairs, as HTTP's headers are. Any word could follow these labels by chance.
@@ -69,6 +69,11 @@ class JsonParser:
             if not token or not self._fits(token):
                 self.done = True
                 return
+            inner = self._stack[-1]
+            if token["mark"] == ":" and inner.key.lower() == "value" and not inner.named:
+                if (name := _name_after(text, token.end(), last)) is None:
+                    return
+                inner.named = name
             self.position = token.end()
             if token["mark"]:
                 self._punctuate(token["mark"])
@@ -121,6 +126,21 @@ class JsonParser:
                 self._stack[-2].columns.append(string.text)
             elif inner.key.lower() in _NAMING_KEYS or (self._is_listed_pair() and not inner.place):
                 inner.named = string.text
+
+
+def _name_after(text: str, position: int, last: bool) -> str | None:
+    """The name of a pair whose value comes first, and starts here. None if more text is needed to tell."""
+    end, depth, seen = position + _NAME_REACH, 0, ["", ""]
+    while token := _TOKEN.match(text, position, end):
+        if token["string"] and not token["closed"]:
+            break
+        if token["string"] and not depth and seen[1] == ":" and seen[0][1:].lower() in _NAMING_KEYS:
+            return _string(token, "field", ()).text
+        depth += (token["mark"] in ("[", "{")) - (token["mark"] in ("]", "}"))
+        if depth < 0:
+            return ""
+        position, seen = token.end(), [seen[1], token["mark"] or token["string"] or ""]
+    return None if not last and len(text) < end and _may_grow(text, position, token) else ""
 
 
 def _may_grow(text: str, position: int, token: re.Match[str] | None) -> bool:

@@ -11,7 +11,7 @@ from gates.text.mask_format import MASK
 from gates.text.normalise import skeleton
 from protocols.pii import TIERS
 
-__all__ = ["field_of", "label_words", "type_of"]
+__all__ = ["field_of", "is_about", "label_words", "type_of"]
 
 _LISTS = tomllib.loads((files(__package__) / "labels.toml").read_text(encoding="utf-8"))
 _ANYWHERE, _LAST = (
@@ -28,6 +28,11 @@ _LONGEST_LABEL, _MOST_WORDS = 300, 4
 def type_of(field: str) -> str | None:
     """The type of personal data in a kind of field, if it surely holds any."""
     return field if field in TIERS else _TYPES.get(field)
+
+
+def is_about(word: str) -> bool:
+    """Whether a word heads facts about data, as `count` and `strength` do."""
+    return word.lower() in _ABOUT
 
 
 def label_words(label: str) -> list[str]:

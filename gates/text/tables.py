@@ -1,13 +1,14 @@
 """Tables in a text, as CSV, TSV or Markdown: finds their headers, and reads their rows with the `csv` module."""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from gates.text.edits import Edited
-from gates.text.labels import field_of, type_of
+from gates.text.labels import field_of, is_about, type_of
 from gates.text.mask_format import MASK
 from gates.text.values import Value
 from protocols.pii import TIERS
@@ -34,6 +35,8 @@ _USUAL_LABEL = re.compile(
 # Years and dates head columns too, but an email address, a long number or a mask of one belongs to a row.
 _ROW_MARK = re.compile(r"\w@\w|\d{7}|\d{3}[ -]\d\d+[ -]\d{4}|\[(?!NAME|COMPANY)[A-Z_]+_\w+\]")
 _VALUES = re.compile(r"(?i)\W*(?:values?|details?|information|entry)\W*")
+_WORDS = re.compile(r"[^\W\d_]+(?:[ _-][^\W\d_]+)*(?:[ _-](?:\d\d?|(?:19|20)\d\d))?")
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _DEVICES = ("ip_address", "mac_address", "secret")
 
 csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))
@@ -113,6 +116,8 @@ class Table:
                 cell.keys, cell.strays = keys, self.strays if fits and "\n" not in cell.text else anywhere
             if fits and self._value_column:
                 cells[self._value_column].keys = (cells[self._value_column - 1].text.strip(),)
+            elif not (fits and len(cells) > 2):
+                _pair_up(cells)
         else:
             cells = []
         self.confirmed |= fits
@@ -148,6 +153,7 @@ def header_in(line: str, start: int) -> tuple[Table, list[Value]] | None:
         ("person", label) if people and field_of(label) == "any_name" else (label,) for label in labels
     ]
     table = Table(separator if len(cells) > 1 else "\0", tight, columns)
+    _pair_up(cells)
     for cell in cells:
         # The line may also be a label and its value.
         cell.strays = table.personal if _ROW_MARK.search(cell.text) else ()
@@ -157,6 +163,27 @@ def header_in(line: str, start: int) -> tuple[Table, list[Value]] | None:
             "key" if cell.kind == "field" else "broken",
         )
     return table, cells
+
+
+def _pair_up(cells: list[Value]) -> None:
+    """A file of settings has no header: each line is a label and its value. Such a value is put under its label."""
+    for before, cell in itertools.pairwise(cells):
+        label, text = before.text.strip(), cell.text.strip()
+        kind = type_of(field_of(label))
+        if not kind or _is_phrase(label) or _VALUE.search(label) or type_of(field_of(*cell.keys)) == "secret":
+            continue
+        if _is_label(text) or (kind != "secret" and (len(cells) > 2 or _YEAR.fullmatch(text))):
+            continue
+        # Words are more likely the next column's label, unless they are all that follows a secret's.
+        if not _WORDS.fullmatch(text) or (kind == "secret" and len(cells) == 2):
+            cell.strays += cell.keys[-1:]
+            cell.keys = (label,) if kind == "secret" or not type_of(field_of(*cell.keys)) else cell.keys
+            before.keys = before.keys if label.istitle() and kind != "secret" else ()
+
+
+def _is_label(text: str) -> bool:
+    known = field_of(text) or is_about(text) or _USUAL_LABEL.fullmatch(text) or _VALUES.fullmatch(text)
+    return bool(known and _WORDS.fullmatch(text))
 
 
 def _is_phrase(label: str) -> bool:

@@ -76,6 +76,8 @@ CLEAN_LOGS = {
         "name": "ChatOpenAI",
         "level": "DEFAULT",
         "metadata": {"service.name": "ai.koog", "model_name": "Claude Opus", "bookings": ["2FBBAH", "5RJ7UH"]},
+        "usagePricingTierName": "Standard",
+        "observations": [{"name": "HelloTool", "agent_name": "joke_agent", "process.executable.name": "deno"}],
         "timestamp": "2025-03-04T10:00:00Z",
         "input": '[{"role": "system", "content": "You are a helpful assistant."}]',
     },
@@ -131,11 +133,20 @@ def test_a_clean_log_has_no_findings(hybrid, name):
         ('{"columns": ["n", "ssn"], "data": [[1, 531482096]]}', '{"columns": ["n", "ssn"], "data": [[1, "[SSN_1]"]]}'),
         ('{"dob": {"year": 1985, "day": 4}}', '{"dob": {"year": "[DATE_OF_BIRTH_1]", "day": "[DATE_OF_BIRTH_2]"}}'),
         ("[312 555 0148] and [10.0.0.7]", "[312 555 0148] and [[IP_ADDRESS_1]]"),
+        (
+            '[{"value": {"stringValue": "hunter2"}, "key": "db.password"}, {"value": "x1", "a": {"key": "pwd"}}]',
+            '[{"value": {"stringValue": "[SECRET_1]"}, "key": "db.password"}, {"value": "x1", "a": {"key": "pwd"}}]',
+        ),
+        ("password,hunter2", "password,[SECRET_1]"),
+        ("user;ada;password;hunter2\n", "user;ada;password;[SECRET_1]\n"),
+        ("host,db1\npassword,let-me-in\ndob,1990-01-02\n", "host,db1\npassword,[SECRET_1]\ndob,[DATE_OF_BIRTH_1]\n"),
+        ("password,count\nabc,3\n", "password,count\n[SECRET_1],3\n"),
         ("Give your name, phone, email\nWell, if you must, do.", None),
     ],
 )
 def test_only_the_personal_values_change(text, masked):
     assert RULES.screen(text).text == (masked or text)
+    assert "".join(piece.text for piece in fed(RULES, [*text])) == (masked or text)
 
 
 def test_json_inside_json_inside_json():

@@ -24,6 +24,8 @@ _SURE_OF_A_KEY = 0.9
 _WORD = regex.compile(r"\p{L}{2}|\p{Han}")
 _NAME_AS_KEY = regex.compile(r"\p{L}[\p{L}.,'’-]*(?: [\p{L}\d.,'’&-]+)+|\p{Lu}\p{Ll}+|[^\x00-\x7f]+")  # noqa: RUF001
 _TOOLS = frozenset(("function", "functions", "tool", "tools", "tool_calls", "function_call", "tool_choice", "scope"))
+_SPANS = frozenset(("trace", "traces", "span", "spans", "observations", "events"))
+_PROGRAM = regex.compile(r"[a-z]+(?:[A-Z][a-z]+)+|\w+_(?:agent|tool|chain|node)|[\da-f]{8}(?:-[\da-f]{4,12}){4}")
 _CALLED, _MEMBER = (
     regex.compile(r"\((?!s\))|\.[a-z_]\w*[(.]|::\w|://"),
     regex.compile(r"(?r)(?:\b(?:self|this)\.|\)\.|::|^(?:import|from|class|def) (?:[\w.]+\.)?)\Z"),
@@ -77,8 +79,12 @@ def _is_text(query: Query) -> bool:
     if query.kind == "key":
         return not field_of(query.text) and bool(_NAME_AS_KEY.fullmatch(query.text.strip()))
     field = field_of(*query.keys)
-    if query.kind == "number" or (field == "any_name" and _TOOLS.intersection(query.keys[-2:])):
+    if query.kind == "number":
         return False
+    if field == "any_name":
+        above = query.keys[-2:]
+        program = _PROGRAM.fullmatch(query.text) or (_SPANS.intersection(above) and " " not in query.text)
+        return not (program or _TOOLS.intersection(above))
     if field != "technical":
         return True
     return " " in query.text.strip() and not {"model", "provider", "version"} & {*label_words(query.keys[-1])}
