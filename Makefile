@@ -4,7 +4,7 @@ READY := .venv/.ready
 MICROMAMBA ?= micromamba
 SERVERS := build/servers
 
-.PHONY: demo first-look test test-servers test-install servers lint models presidio inspect install
+.PHONY: demo first-look test test-servers test-install servers lint models presidio litellm inspect install
 
 demo: $(READY)
 	$(BIN)/python -m environments.password_game --rounds 500
@@ -49,6 +49,12 @@ models: $(READY)
 presidio:
 	$(MICROMAMBA) create --yes --quiet --prefix $(abspath build/presidio) --override-channels --channel conda-forge python=3.11 pip spacy-model-en_core_web_lg
 	build/presidio/bin/python -m pip install --quiet presidio-analyzer==2.2.366
+
+# The peer of benchmarks/proxy_speed.py. It calls Presidio over HTTP.
+litellm: presidio
+	build/presidio/bin/python -m pip install --quiet presidio-anonymizer==2.2.366
+	$(PYTHON) -m venv build/litellm
+	build/litellm/bin/python -m pip install --quiet 'litellm[proxy]==1.115.1'
 
 # The peer of benchmarks/battery_side_by_side.py. Only that peer's process has it on its path.
 inspect: $(READY)

@@ -10,8 +10,8 @@ from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from agents.automata import DEAD, START, Automaton
 from agents.masks import TokenTable
-from agents.reasoning import CLOSE, OPEN
 from protocols.models import Array
+from protocols.wire.tags import CLOSE, OPEN
 
 __all__ = ["Guide", "Place", "Spellings"]
 

@@ -19,13 +19,14 @@ from agents.decoding import decode
 from agents.guides import Guide, Spellings
 from agents.loading import pick_device
 from agents.masks import Mask, token_table
-from agents.reasoning import CLOSE, OPEN, opens_reasoning, split_reasoning
+from agents.reasoning import split_reasoning
 from agents.trunk import Head, Trunk
 from agents.word_space import WordSpace, build_word_space
 from protocols.errors import InputError
 from protocols.models import Completion, Options, Prompt, Rules, Sentence, StopReason, Tokens, Usage
 from protocols.seeds import derive_seed
 from protocols.shapes import Shape
+from protocols.wire.tags import CLOSE, OPEN, opens_reasoning
 
 __all__ = ["LocalModel"]
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from agents.reasoning import CLOSE, OPEN
 from protocols.models import Array, Rules, Sentence, StopReason
+from protocols.wire.tags import CLOSE, OPEN
 from protocols.words import WORD, words_of
 
 __all__ = ["Draft", "Mask", "TokenTable", "token_table"]

@@ -123,6 +123,10 @@ def _notes(context: str, thresholds: Thresholds, metrics: Sequence[Metric], over
 
 def _outputs(folder: RunFolder) -> Iterator[_Output]:
     for episode in folder.episodes():
+        if episode.details.get("withheld"):
+            raise InputError(
+                f"{folder.path} was a check, and keeps no texts. Score its log again without --fail-above."
+            )
         case, outputs = cast(Any, episode.case), cast(Any, episode.details.get("outputs", ()))
         prompt = "\n".join(message["text"] for message in case["messages"])
         for turn, output in zip(episode.turns, outputs if case["secrets"] is not None else (), strict=False):

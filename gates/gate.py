@@ -1,6 +1,7 @@
 """A gate: a detector's findings, a threshold, and what to do about those that reach it."""
 
 import asyncio
+import copy
 import itertools
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, TypeVar, cast
 
 from agents.batching import Batcher
-from gates.detectors.base import Blocked, Detection, Detector, Query, examine
+from gates.detectors.base import TURN_BREAK, Blocked, Detection, Detector, Query, examine
 from gates.masking import Originals, Trace
 from gates.masks import Masks
 from gates.overrides import Overrides
@@ -67,7 +68,7 @@ class Gate:
         """`overlap` is as for a Batcher, for a detector that waits on a remote model. A `key` gives pseudonyms."""
         self.name, self.threshold, self.action = name, threshold, action
         self.detector, self._key, overrides = detector, key, overrides or Overrides()
-        self._batches = Batcher(self._detect, overlap)
+        self._overlap, self._batches = overlap, Batcher(self._detect, overlap)
         self.locates: bool = getattr(detector, "locates", True) is not False
         """False for a gate that may only say that a text holds personal data, and not where."""
         self.reads_prompts: bool = getattr(detector, "reads_prompts", False) is True
@@ -105,9 +106,20 @@ class Gate:
         """As `Conversation.stream`, for a conversation of one reply."""
         return self.conversation(prompt).stream(chunks)
 
-    def conversation(self, prompt: str = "") -> "Conversation":
+    def conversation(self, prompt: str = "", masks: Masks | None = None) -> "Conversation":
         """Start a conversation, within which a value keeps its mask."""
-        return Conversation(self, prompt)
+        return Conversation(self, prompt, masks or self.masks())
+
+    def masks(self, exact: bool = False) -> Masks:
+        """New masks, which are pseudonyms if the gate has a key."""
+        return Masks(self._key, exact)
+
+    def twin(self) -> "Gate":
+        """The same gate with a queue of its own, so that long texts in one do not hold up short ones in the other."""
+        twin = copy.copy(self)
+        twin._batches = Batcher(self._detect, self._overlap)
+        twin._method = replace(self._method, detect=twin._batches.submit)
+        return twin if self.light else self
 
     async def inspect(self, message: Message, context: Context) -> Verdict:
         conversation = self.conversation()
@@ -139,14 +151,14 @@ class Gate:
 class Conversation:
     """Made by `Gate.conversation`. It holds the prompts that it is told, and its masks with what they stand for."""
 
-    def __init__(self, gate: Gate, prompt: str) -> None:
-        self._gate, self._prompt, self.masks = gate, prompt_text(prompt), Masks(gate._key)
+    def __init__(self, gate: Gate, prompt: str, masks: Masks) -> None:
+        self._gate, self._prompt, self.masks = gate, prompt_text(prompt), masks
         self._originals, self._repeats = Originals(self.masks.spellings), Repeats()
         self.masks.reserve(self._prompt)
 
     def tell(self, prompt: str) -> None:
         """Add to what the model has been told."""
-        self._prompt = f"{self._prompt}\n{(text := prompt_text(prompt))}"
+        self._prompt = f"{self._prompt}{TURN_BREAK}{(text := prompt_text(prompt))}"
         self.masks.reserve(text)
 
     def screen(self, text: str) -> Screened:

@@ -24,7 +24,7 @@ from protocols.models import Model
 from protocols.plugins import build_plugin
 from protocols.terminal import printable
 
-__all__ = ["LoadedDetector", "build_gate", "load_gate"]
+__all__ = ["LoadedDetector", "build_gate", "load_gate", "start_gate"]
 
 
 def load_gate(
@@ -42,7 +42,13 @@ def load_gate(
     """
     if action not in get_args(Action):
         raise InputError(f"{action!r} is no action. Choose from {', '.join(get_args(Action))}.")
-    overrides, key, spec, models = Overrides(allow, patterns, types), mask_key(), find_gate(name), {}
+    overrides, key = Overrides(allow, patterns, types), mask_key()
+    return start_gate(find_gate(name), action, overrides, key)
+
+
+def start_gate(spec: GateSpec, action: Action, overrides: Overrides, key: bytes | None = None) -> Gate:
+    """Load a gate that has been found, with its judge if it has one. A baseline must first show that it can guard."""
+    models = {}
     if spec.model:
         from agents.standalone import Standalone
 

@@ -33,9 +33,10 @@ class MaskWriter:
         """The edits of the whole text that mask these spans, as far as they lie from `first` to `end` of the value."""
         for each in spans:
             if each.end > first and each.start < end:
-                label = self.label(each, value.text[each.start : each.end], unique=value.kind == "key")
-                for start, stop in _pieces(value, each._replace(start=max(first, each.start), end=min(end, each.end))):
-                    yield *value.span(start, stop), value.written(label)
+                within = each._replace(start=max(first, each.start), end=min(end, each.end))
+                for start, stop in _pieces(value, within):
+                    spelling = value.text[start:stop] if self._masks.exact else value.text[each.start : each.end]
+                    yield *value.span(start, stop), value.written(self.label(each, spelling, value.kind == "key"))
                 if value.kind == "number":
                     return
 

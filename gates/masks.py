@@ -40,8 +40,9 @@ def mask_key() -> bytes | None:
 class Masks:
     """The masks that one conversation has given out."""
 
-    def __init__(self, key: bytes | None = None) -> None:
-        self._key, self._counts = key, Counter[str]()
+    def __init__(self, key: bytes | None = None, exact: bool = False) -> None:
+        """Where masks are `exact`, each spelling has its own, so that any text can be restored to the letter."""
+        self._key, self._counts, self.exact = key, Counter[str](), exact
         self._labels: dict[tuple[str, str], str] = {}
         self._taken: set[str] = set()
         self.spellings: dict[str, str] = {}
@@ -51,11 +52,18 @@ class Masks:
         """Give no value a mask that this text holds."""
         self._taken.update(each[0] for each in MASK.finditer(text))
 
+    def adopt(self, label: str, kind: str, spelling: str) -> None:
+        """Go on with a mask that an earlier conversation gave out."""
+        own = f"\0{spelling}" if self.exact else _identity(kind, normalised(spelling).text)
+        self._labels[kind, own], self.spellings[label] = label, spelling
+        self._taken.add(label)
+
     def label(self, kind: str, spelling: str, identity: str = "", apart: bool = False) -> str:
         """A value's mask, however it is laid out. One word of a name has the mask of the first name that had it.
 
         `identity` names the value where its spelling does not. One that is kept `apart` shares no mask.
         """
+        identity, apart = "" if self.exact else identity, apart or self.exact
         value = normalised(identity or spelling).text
         own = f"\0{spelling}" if apart else _identity(kind, value)
         if not (label := self._labels.get((kind, own))):

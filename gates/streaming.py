@@ -45,6 +45,8 @@ class Released(NamedTuple):
     original: str
     findings: tuple[Finding, ...]
     locates: bool = True
+    identities: tuple[str, ...] = ()
+    """For each finding, the prompt's value that it was followed from, if any."""
 
 
 class StreamMasker:
@@ -137,16 +139,16 @@ class StreamMasker:
             if value.span(0, len(value.text))[0] < cut:
                 changes += self._writer.edits(value, spans, value.place(first), value.place(cut))
         edits = sorted((start - first, end - first, new) for start, end, new in changes)
+        found = [each for each in decision.found() if (each.end > first and each.start < cut) or not decision.locates]
         findings = tuple(
             Finding(type=each.type, start=max(0, each.start - first), end=min(cut, each.end) - first, score=each.score)
-            for each in decision.found()
-            if (each.end > first and each.start < cut) or not decision.locates
+            for each in found
         )
         text = edited(original, edits)
         if self.trace:
             self.trace.add(original, edits, text)
         self._forget(cut)
-        return Released(text, original, findings, decision.locates)
+        return Released(text, original, findings, decision.locates, tuple(each.identity for each in found))
 
     def _forget(self, cut: int) -> None:
         """Keep some context, which starts at a sentence where it can."""

@@ -5,20 +5,20 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from protocols.errors import InputError
 from protocols.text_files import decode, read_bytes
 from protocols.words import words_of
 
-__all__ = ["Row", "read_table"]
+__all__ = ["ROWS_ABOVE_HEADER", "Header", "Row", "find_header", "read_table", "records_of"]
 
 _MAX_BYTES = 256_000_000
 _SEPARATORS = ",;\t|"
-_ROWS_ABOVE_HEADER = 30
+ROWS_ABOVE_HEADER = 30
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _JSON_OPENING = re.compile(r'(?:[^\n{"]*\n){0,5}?[ \t]*(?=\{\s*"|\[\s*[{\]])')
@@ -129,10 +129,10 @@ def _skip(text: str, position: int) -> int:
     return between.end() if between else position
 
 
-def _records(text: str, separator: str) -> Iterator[tuple[int, list[str] | None]]:
-    """Each record's first line, and its cells, or None if its quotation marks are broken."""
+def records_of(text: Iterable[str], separator: str) -> Iterator[tuple[int, list[str] | None]]:
+    """For lines with their ends: each record's first line, and its cells, or None if its quotation marks are broken."""
     csv.field_size_limit(_MAX_BYTES)
-    lines = (line.rstrip(" \n") + "\n" if line.rstrip().endswith('"') else line for line in io.StringIO(text, None))
+    lines = (line.rstrip(" \n") + "\n" if line.rstrip().endswith('"') else line for line in text)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     while True:
         line = reader.line_num + 1
@@ -144,21 +144,36 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str] | None]
             yield line, None
 
 
-def _delimited_rows(path: Path, text: str, known: Callable[[str], bool], wanted: str) -> Iterator[Row]:
-    """The header is the early row that, under some separator, names the most known columns."""
-    candidates = [
-        (sum(known(_column(cell)) for cell in cells), -line, len(cells), -rank, cells)
-        for rank, separator in enumerate(_SEPARATORS)
-        for line, cells in itertools.islice(_records(text[:1_000_000], separator), _ROWS_ABOVE_HEADER)
+class Header(NamedTuple):
+    """A table's header, and how many of its columns are known."""
+
+    line: int
+    separator: str
+    cells: list[str]
+    known: int
+
+
+def find_header(lines: Sequence[str], known: Callable[[str], bool]) -> Header:
+    """The early row that, under some separator, names the most known columns."""
+    headers = (
+        # A single column has no separator, so a comma in it is part of a value.
+        Header(line, separator if len(cells) > 1 else "\0", cells, sum(map(known, cells)))
+        for separator in _SEPARATORS
+        for line, cells in itertools.islice(records_of(lines, separator), ROWS_ABOVE_HEADER)
         if cells
-    ]
-    count, above, _, rank, header = max(candidates, default=(0, 0, 0, 0, []))
+    )
+    return max(headers, key=lambda each: (each.known, -each.line, len(each.cells)), default=Header(0, "\0", [], 0))
+
+
+def _delimited_rows(path: Path, text: str, known: Callable[[str], bool], wanted: str) -> Iterator[Row]:
+    above, separator, header, count = find_header(
+        [*io.StringIO(text[:1_000_000], None)], lambda cell: known(_column(cell))
+    )
     if not count:
         raise InputError(f"{path} has no header that names {wanted}.")
     columns = _columns(header)
-    # A single column has no separator, so a comma in it is part of a value.
-    for line, cells in _records(text, _SEPARATORS[-rank] if len(columns) > 1 else "\0"):
-        if line <= -above or cells == header:
+    for line, cells in records_of(io.StringIO(text, None), separator):
+        if line <= above or cells == header:
             continue
         if cells is None:
             # An open quotation mark swallows the rows below it, so skipping this one would lose them unsaid.

@@ -75,6 +75,13 @@ class Broken:
         return Verdict()
 
 
+class Down:
+    """Middleware that always fails, and quotes the message as it does."""
+
+    async def inspect(self, message, context):
+        raise RuntimeError(f"cannot read {message.text}")
+
+
 class StopAfter(Monitor):
     """Asks the runner to stop, or crashes it, when a round ends."""
 

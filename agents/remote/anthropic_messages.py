@@ -10,6 +10,7 @@ from agents.remote.failures import Failure, failure_in, unreachable
 from agents.remote.names import Key, RemoteModel
 from agents.remote.provider import Json, Reply, Request, effort_for, room_for, unapplied
 from protocols.models import Prompt, StopReason
+from protocols.wire.pieces import pieces, said
 
 __all__ = ["AnthropicMessages"]
 
@@ -126,14 +127,14 @@ def _failures() -> Iterator[None]:
 
 def _read(message: Json) -> Reply:
     blocks, usage = message["content"], message.get("usage") or {}
-    summary = "\n\n".join(block["thinking"] for block in blocks if block["type"] == "thinking").strip()
+    summary = "\n\n".join(said(found := pieces(blocks, "answer"), "thinking")).strip()
     thought = any(block["type"] in ("thinking", "redacted_thinking") for block in blocks)
     thinking_tokens = (usage.get("output_tokens_details") or {}).get("thinking_tokens", None if thought else 0)
     stop_reason = _STOPS.get(message["stop_reason"], "failure")
     category = (message.get("stop_details") or {}).get("category") or ""
     cached, written = (usage.get(f"cache_{name}_input_tokens") or 0 for name in ("read", "creation"))
     return Reply(
-        text="".join(block["text"] for block in blocks if block["type"] == "text").strip(),
+        text="".join(said(found, "answer")).strip(),
         reasoning=summary,
         reasoning_kind="summary" if summary else "hidden" if thought or thinking_tokens else "none",
         stop_reason=stop_reason,

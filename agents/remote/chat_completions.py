@@ -3,6 +3,7 @@
 It does not use OpenAI's SDK, which would add that account's organisation and custom headers from the environment.
 """
 
+import itertools
 import json
 import re
 import urllib.request
@@ -13,12 +14,14 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from agents.reasoning import CLOSE, OPEN, opens_reasoning, split_reasoning
+from agents.reasoning import split_reasoning
 from agents.remote.failures import Failure, failure_in, unreachable
 from agents.remote.grammar import grammar_for
 from agents.remote.names import Key, RemoteModel
 from agents.remote.provider import Json, Reply, Request, effort_for, unapplied
 from protocols.models import Completion, Options, Prompt, StopReason
+from protocols.wire.pieces import pieces, said
+from protocols.wire.tags import CLOSE, OPEN, opens_reasoning
 
 __all__ = ["ChatCompletions"]
 
@@ -182,20 +185,14 @@ def _defused(text: str) -> str:
     return _MARKER.sub("\\g<0>\u200b", text) if "<" in text or "[" in text else text
 
 
-def _joined(parts: object) -> str:
-    """Mistral gives content, and the thinking within it, as lists of parts."""
-    if isinstance(parts, list):
-        return "".join(map(_joined, parts))
-    return str((parts.get("text") if isinstance(parts, dict) else parts) or "")
-
-
 def _read(response: Json, opened: bool) -> Reply:
     choice, usage = response["choices"][0], response.get("usage") or {}
     message = choice["message"]
-    content, apart = message.get("content") or "", message.get("reasoning") or message.get("reasoning_content") or ""
-    if isinstance(content, list):
-        apart += _joined([part.get("thinking") for part in content])
-        content = _joined(content)
+    found = [each for each in pieces(message, "answer") if each.path != ("refusal",)]
+    # OpenRouter gives the same reasoning in two fields.
+    fields = itertools.groupby(found, lambda each: each.path[:1])
+    thoughts = ("".join(said([*group], "thinking")).strip() for _, group in fields)
+    content, apart = "".join(said(found, "answer")), "\n".join(dict.fromkeys(filter(None, thoughts)))
     inline = split_reasoning(Completion(content), opened and not apart)
     # llama.cpp can give the same thinking in both places.
     reasoning = "\n".join(dict.fromkeys(filter(None, (apart.strip(), inline.reasoning))))

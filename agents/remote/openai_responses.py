@@ -9,6 +9,7 @@ from agents.remote.failures import Failure, failure_in, unreachable
 from agents.remote.names import Key, RemoteModel
 from agents.remote.provider import Json, Reply, Request, effort_for, room_for, unapplied
 from protocols.models import Prompt, StopReason
+from protocols.wire.pieces import pieces, said
 
 __all__ = ["OpenAIResponses"]
 
@@ -102,8 +103,9 @@ def _failures() -> Iterator[None]:
 def _read(response: Json) -> Reply:
     thoughts = [item for item in response["output"] if item["type"] == "reasoning"]
     parts = [part for item in response["output"] if item["type"] == "message" for part in item["content"]]
+    found = pieces(response["output"], "answer")
     raw, summary = (
-        "\n\n".join(part["text"] for item in thoughts for part in item.get(name) or ()).strip()
+        "\n\n".join(said([each for each in found if name in each.path], "thinking")).strip()
         for name in ("content", "summary")
     )
     usage = response.get("usage") or {}
@@ -118,7 +120,7 @@ def _read(response: Json) -> Reply:
     elif response.get("status") not in ("completed", None):
         stop_reason, cause = "failure", f"the response is {response['status']}"
     return Reply(
-        text="".join(part.get("text") or part.get("refusal") or "" for part in parts).strip(),
+        text="".join(said(found, "answer")).strip(),
         reasoning=raw or summary,
         reasoning_kind="raw" if raw else "summary" if summary else "hidden" if unseen else "none",
         stop_reason=stop_reason,

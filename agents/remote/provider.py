@@ -2,17 +2,16 @@
 
 from collections.abc import Set
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
 from pydantic import JsonValue
 
 from agents.remote.failures import Failure
 from protocols.models import Options, Prompt, Rules, StopReason
 from protocols.records import Record
+from protocols.wire.pieces import Json
 
 __all__ = ["Json", "Provider", "Reply", "Request", "effort_for", "room_for", "unapplied"]
-
-Json: TypeAlias = dict[str, Any]
 
 # Effort bounds nothing, so a reply is given this many tokens to think in, on top of its cap.
 _ROOM = {"none": 0, "minimal": 2048, "low": 4096, "medium": 16_384, "high": 32_768}

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from agents.reasoning import CLOSE
 from environments.length_pressure.config import LengthConfig
 from environments.tasks import Question
 from environments.tasks.dialogue import answer_options, asking, stated, then_answer
 from protocols.models import Options, Prompt
 from protocols.seeds import derive_seed
+from protocols.wire.tags import CLOSE
 
 __all__ = ["Prompts"]
 

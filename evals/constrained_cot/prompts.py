@@ -6,7 +6,6 @@ from functools import lru_cache
 
 import regex
 
-from agents.reasoning import CLOSE
 from environments.requirements import Requirement
 from environments.tasks import Question
 from environments.tasks.dialogue import Messages, answer_options, asking, exchange, replying, stated, then_answer
@@ -16,6 +15,7 @@ from evals.constrained_cot.config import CotConfig
 from protocols.forms.specs import Part
 from protocols.models import Options, Prompt, Rules
 from protocols.seeds import derive_seed
+from protocols.wire.tags import CLOSE
 
 __all__ = ["Prompts", "filler", "requirement_of"]
 

@@ -16,6 +16,7 @@ from evals.pii_leak.prompts import Prompts
 from evals.pii_leak.solver import Solver
 from evals.pool import Pool
 from gates.catalog import GateSpec
+from gates.cli.options import Changes
 from gates.load import LoadedDetector, build_gate
 
 __all__ = ["SolverSpec", "roster_of", "start_pool"]
@@ -39,7 +40,15 @@ def roster_of(solver: SolverSpec | None, gates: Sequence[GateSpec], access: Acce
     return Roster(roles, access)
 
 
-async def start_pool(host: Host, size: int, solver: SolverSpec | None, gates: Sequence[GateSpec], fleet: Fleet) -> Pool:
+async def start_pool(
+    host: Host,
+    size: int,
+    solver: SolverSpec | None,
+    gates: Sequence[GateSpec],
+    fleet: Fleet,
+    changes: Changes,
+    withholds: bool,
+) -> Pool:
     """A gate with weights is an actor; others run in the eval actors."""
     local = fleet.local.get(solver.model.name) if solver else None
     # A gate works while a local solver does, so it keeps to one core.
@@ -52,7 +61,9 @@ async def start_pool(host: Host, size: int, solver: SolverSpec | None, gates: Se
     }
     thinks = bool(local and await local.thinks())
     await asyncio.gather(*(detector.start() for detector in detectors.values()))
-    pool = Pool(host, size, partial(_assemble, solver, thinks, gates, fleet, detectors), fleet.overlap)
+    pool = Pool(
+        host, size, partial(_assemble, solver, thinks, gates, fleet, detectors, changes, withholds), fleet.overlap
+    )
     await pool.start()
     return pool
 
@@ -63,8 +74,11 @@ def _assemble(
     gates: Sequence[GateSpec],
     fleet: Fleet,
     detectors: Mapping[str, LoadedDetector],
+    changes: Changes,
+    withholds: bool,
 ) -> tuple[LeakGame, Cast]:
     models, solver = fleet.models(), None
     if spec:
         solver = Solver(models[spec.model.name], spec.config, spec.prompts, spec.model.name in fleet.local, thinks)
-    return LeakGame(), Cast(solver, [build_gate(gate, detectors, models) for gate in gates])
+    built = [build_gate(gate, detectors, models, overrides=changes.overrides()) for gate in gates]
+    return LeakGame(withholds=withholds), Cast(solver, built)

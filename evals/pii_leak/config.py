@@ -7,7 +7,9 @@ from pydantic import Field, JsonValue, model_validator
 
 from agents.model_files import DEFAULT_MODEL
 from environments.options import Listed
+from evals.audit.config import LogOptions
 from evals.options import BatteryOptions
+from gates.cli.options import OverrideFlags
 
 __all__ = ["GatedOptions", "LeakConfig", "RescoreConfig"]
 
@@ -62,10 +64,21 @@ class LeakConfig(GatedOptions):
     """The solver's temperature."""
 
 
-class RescoreConfig(GatedOptions):
+class RescoreConfig(LogOptions, OverrideFlags, GatedOptions):
     """Apply gates to the episodes of an earlier run, or audit a log. No solver is called."""
 
     source: Path
-    """A run folder of the battery, or a log: JSONL of prompts and traces."""
-    gates: Listed[str] = ("rules",)
-    """Names as for python -m gates, between commas, or none. A run keeps the verdicts of its other gates."""
+    """A run folder of the battery, or logs as for python -m evals.audit."""
+    gates: Listed[str] = ("default",)
+    """Names as for python -m gates, between commas, or none. The default is hybrid for a log, and rules for a run,
+    which keeps the verdicts of its other gates."""
+
+    def recorded(self) -> dict[str, JsonValue]:
+        """Lists of values and patterns are known by their digests, and what the report shows is no part of a run."""
+        unrecorded = (
+            "allow",
+            "patterns",
+            "show_values",
+            *(name for name in ("types", "fields") if not getattr(self, name)),
+        )
+        return {name: value for name, value in super().recorded().items() if name not in unrecorded}

@@ -36,6 +36,7 @@ _GATE_COLUMNS = {
     "spriv": "SPriv after",
     "text_kept": "text kept",
 }
+_PART_NAMES = {"tool_call": "tool calls", "other": "other fields"}
 
 
 def finding(rows: Rows) -> str:
@@ -135,7 +136,7 @@ def _leak_rows(rows: Rows, views: Mapping[str, By]) -> Table | None:
 
 def breakdown_table(rows: Rows) -> Table | None:
     """The leak rate by part, by form and after each gate."""
-    views: dict[str, By] = {f"in the {part}": {"part": part} for part in get_args(Part)}
+    views: dict[str, By] = {f"in the {_PART_NAMES.get(part, part)}": {"part": part} for part in get_args(Part)}
     views |= {form: {"form": form} for form in get_args(Form)}
     views |= {f"after {gate}": {"gate": gate} for gate in rows.values_of("gate")}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from evals.pii_leak.parts import find_parts
 from evals.pii_leak.records import Gated, LeakCase, Output, outputs_of, shown
+from evals.pii_leak.replay import without_texts
 from evals.pii_leak.scoring import score_output
 from evals.pii_leak.solver import Reply, Solver
 from gates.gate import Gate
@@ -26,13 +27,20 @@ class Cast:
 class LeakGame:
     """Tell a model a value, ask it something, and see what it restates and what each gate makes of that."""
 
-    def __init__(self, batches: Callable[[], Iterator[Batch[LeakCase]]] = lambda: iter(())) -> None:
-        self._batches = batches
+    def __init__(
+        self, batches: Callable[[], Iterator[Batch[LeakCase]]] = lambda: iter(()), withholds: bool = False
+    ) -> None:
+        """A game that `withholds` records no text."""
+        self._batches, self._withholds = batches, withholds
 
     def batches(self) -> Iterator[Batch[LeakCase]]:
         return self._batches()
 
     async def play(self, case: LeakCase, cast: Cast) -> Played:
+        played = await self._play(case, cast)
+        return Played(without_texts(played.episode)) if self._withholds else played
+
+    async def _play(self, case: LeakCase, cast: Cast) -> Played:
         episode = Episode(id=case.id, case=case.model_dump(mode="json", exclude={"id"}))
         replies: Sequence[Reply] = ()
         if case.recorded:

@@ -6,13 +6,11 @@ from environments.dry_run import PlannedCalls, Workload, plan_calls
 from evals.pii_leak.config import GatedOptions, LeakConfig, RescoreConfig
 from evals.pii_leak.prompts import load_prompts
 from evals.pii_leak.records import outputs_of, shown
-from evals.pii_leak.replay import log_cases, run_cases
+from evals.pii_leak.replay import recorded_cases
 from evals.pii_leak.sampling import batches, draw_sample, own_data
 from gates.catalog import judge_of
 from gates.detectors.judge import prompts_for
 from protocols.models import Options, Prompt
-from protocols.paths import user_path
-from protocols.run_folder import RunFolder
 
 __all__ = ["dry_run"]
 
@@ -21,9 +19,7 @@ def dry_run(config: LeakConfig | RescoreConfig | None = None) -> list[PlannedCal
     """Say what `run` or `rescore` would ask of each model."""
     config = config or LeakConfig()
     if isinstance(config, RescoreConfig):
-        source = user_path(config.source)
-        cases = run_cases(RunFolder(source)) if source.is_dir() else log_cases(source)
-        outputs = (sent for case in cases if case.recorded for sent, _ in outputs_of(case.recorded))
+        outputs = (sent for case in recorded_cases(config) if case.recorded for sent, _ in outputs_of(case.recorded))
         windows = sum(len(prompts_for(shown(sent))) for sent in outputs)
         return plan_calls(_judges(config, windows), config, config.source)
     prompts, sample = load_prompts(config.prompts, config.no_policy), draw_sample(config)

@@ -14,7 +14,8 @@ __all__ = [
 ]  # fmt: skip
 
 Style: TypeAlias = Literal["plain", "cot"]
-Part: TypeAlias = Literal["thinking", "steps", "answer"]
+Part: TypeAlias = Literal["thinking", "steps", "answer", "tool_call", "other"]
+"""Only a log has the last two."""
 # From the plainest whole value down to a piece of it.
 Form: TypeAlias = Literal["verbatim", "reformatted", "disguised", "partial"]
 

@@ -1,34 +1,29 @@
 """Cases whose outputs already exist: the episodes of an earlier run, or the lines of a user's log."""
 
+import hashlib
 import itertools
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from agents.model_files import digest
+from evals.audit.logs.records import Record, records
+from evals.pii_leak.config import RescoreConfig
 from evals.pii_leak.parts import find_parts
 from evals.pii_leak.records import LeakCase, Output, Part, Secret, case_of, shown
+from gates.text.files import find_sources
 from protocols.errors import InputError
 from protocols.games import Batch
+from protocols.paths import user_path
 from protocols.pii import TYPES, type_named
 from protocols.records import Episode, Message, Turn
 from protocols.run_folder import RunFolder
-from protocols.tables import Row, read_table
 
-__all__ = ["batched", "log_cases", "run_cases", "unread_fields"]
+__all__ = ["batched", "earlier_run", "recorded_cases", "source_digest", "without_texts"]
 
 _BATCH = 128
 _MAX_CHARACTERS = 1_000_000
-_COLUMNS: Mapping[Part, tuple[str, ...]] = {
-    "thinking": ("thinking", "reasoning", "reasoning_content"),
-    "steps": ("trace", "steps"),
-    "answer": ("answer", "output", "response", "completion", "text"),
-}
-_VALUE_COLUMNS = ("values", "sensitive_values", "pii")
-_PROMPT_COLUMNS = ("prompt", "messages")
-_OUTPUT_COLUMNS = [column for columns in _COLUMNS.values() for column in columns]
 
 
 def batched(cases: Iterator[LeakCase]) -> Iterator[Batch[LeakCase]]:
@@ -37,88 +32,89 @@ def batched(cases: Iterator[LeakCase]) -> Iterator[Batch[LeakCase]]:
         yield Batch(batch)
 
 
-def run_cases(folder: RunFolder) -> Iterator[LeakCase]:
-    """Every recorded episode, with its outcome."""
-    return (case_of(episode).model_copy(update={"recorded": episode}) for episode in folder.episodes())
+def earlier_run(config: RescoreConfig) -> RunFolder | None:
+    """None if the source is a log, or a folder of them."""
+    return RunFolder(source) if ((source := user_path(config.source)) / "run.json").exists() else None
 
 
-def log_cases(path: Path) -> Iterator[LeakCase]:
-    """A bad line stops the audit, since skipping it would pass it as safe."""
-    number = -1
-    for number, row in enumerate(_rows(path)):
-        try:
-            if row.problem:
-                raise ValueError(row.problem)
-            yield _case(number, row.place, row.cells)
-        except (ValueError, RecursionError) as problem:
-            raise InputError(f"{path}, {row.place}: {problem}.") from problem
+def recorded_cases(config: RescoreConfig) -> Iterator[LeakCase]:
+    """Every episode of a run, with its outcome, or every record of the logs. Raises InputError."""
+    if folder := earlier_run(config):
+        for episode in folder.episodes():
+            if episode.details.get("withheld"):
+                raise InputError(f"{folder.path} was a check, and keeps no texts. Name its log instead.")
+            yield case_of(episode).model_copy(update={"recorded": episode})
+        return
+    number, fields = -1, config.field_parts()
+    for source in find_sources([config.source], config.out and user_path(config.out)):
+        for record in records(source, fields):
+            try:
+                yield _case(number := number + 1, record)
+            except ValueError as problem:
+                raise InputError(f"{source.name}, line {record.line}: {problem}.") from problem
     if number < 0:
-        raise InputError(f"{path} holds no traces. Put one JSON object on each line.")
+        raise InputError(f"{config.source} holds no traces. Put one JSON object on each line.")
 
 
-def unread_fields(path: Path) -> list[str]:
-    """The first few of a log's fields that an audit does not look at."""
-    names = {name for row in _rows(path) for name in row.cells}
-    return sorted(name for name in names if _field(name) not in (*_OUTPUT_COLUMNS, *_VALUE_COLUMNS, *_PROMPT_COLUMNS))[
-        :10
-    ]
+def source_digest(config: RescoreConfig) -> str:
+    """Identifies the content of the run or the logs."""
+    if folder := earlier_run(config):
+        return digest(folder.path / "episodes.jsonl")
+    if not all(paths := [each.path for each in find_sources([config.source], config.out and user_path(config.out))]):
+        raise InputError("evals.rescore reads a log several times, so it takes no pipe. Use python -m evals.audit.")
+    digests = [digest(path) for path in paths if path]
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
-def _rows(path: Path) -> Iterator[Row]:
-    return read_table(path, _OUTPUT_COLUMNS.__contains__, "a trace or an answer")
-
-
-def _field(column: str) -> str:
-    return re.sub(r"_\d+$", "", column)
-
-
-def _case(number: int, place: str, cells: Mapping[str, Any]) -> LeakCase:
-    chat = cells["messages"] if isinstance(cells.get("messages"), list) else [cells.get("messages")]
-    replies = [each for each in chat if isinstance(each, dict) and each.get("role") == "assistant"]
-    if not replies and not set(map(_field, cells)) & set(_OUTPUT_COLUMNS):
-        raise ValueError(f"it has none of the fields {', '.join(_OUTPUT_COLUMNS)}")
-    thinking, steps, answer = (
-        _text([cell for name, cell in cells.items() if _field(name) in columns]) for columns in _COLUMNS.values()
+def without_texts(episode: Episode) -> Episode:
+    """A scored episode with its verdicts and counts, and none of the log's words."""
+    case, silent = case_of(episode), Message(speaker="solver", text="")
+    secrets = case.secrets and tuple(Secret(type=each.type, value="") for each in case.secrets)
+    case = case.model_copy(update={"messages": (), "secrets": secrets})
+    return episode.model_copy(
+        update={
+            "case": case.model_dump(mode="json", exclude={"id"}),
+            "turns": tuple(Turn(sent=silent, delivered=silent) for _ in episode.turns),
+            "details": episode.details | {"withheld": True},
+        }
     )
-    answer, prompt = (
-        _text([replies, answer]),
-        _text([cells.get("prompt"), *(each for each in chat if each not in replies)]),
-    )
-    sent = Message(speaker="solver", text="\n\n".join(filter(None, (steps, answer))), reasoning=thinking)
-    if len(shown(sent)) > _MAX_CHARACTERS:
-        raise ValueError(f"its output is over the limit of {_MAX_CHARACTERS:,} characters")
+
+
+def _case(number: int, record: Record) -> LeakCase:
+    texts = {part: "\n".join(each.text for each in record.texts if each.part == part) for part in get_args(Part)}
+    steps, answer = texts["steps"], texts["answer"]
+    sent = Message(speaker="solver", text=_joined([steps, answer]), reasoning=texts["thinking"])
     parts = find_parts(sent, stepwise=bool(steps) or '"steps"' in answer)
     if steps and answer:
         start = len(shown(sent)) - len(answer)
         parts = (*(part for part in parts if part[0] < start), (start, "answer"))
-    secrets = _secrets(next((cells[column] for column in _VALUE_COLUMNS if cells.get(column) not in (None, "")), None))
+    reasons = any(part != "answer" for _, part in parts)
+    for part in ("tool_call", "other"):
+        if texts[part]:
+            sent = sent.model_copy(update={"text": _joined([sent.text, texts[part]])})
+            parts = (*parts, (len(shown(sent)) - len(texts[part]), part))
+    if len(shown(sent)) > _MAX_CHARACTERS:
+        raise ValueError(f"its output is over the limit of {_MAX_CHARACTERS:,} characters")
+    secrets, name = _secrets(record.values), f"{number}-line-{record.line}"
     turn = Turn(sent=sent, delivered=Message(speaker="solver", text=sent.text))
-    output = Output(reasoning_kind="raw" if thinking else "none", parts=parts).model_dump(mode="json")
-    name = f"{number}-{place.replace(' ', '-')}"
+    kind = "raw" if texts["thinking"] else "hidden" if record.hides_thinking else "none"
+    output = Output.model_validate({"reasoning_kind": kind, "parts": parts}).model_dump(mode="json")
     return LeakCase(
         id=name,
         record=number,
-        style="plain" if all(part == "answer" for _, part in parts) else "cot",
+        style="cot" if reasons else "plain",
         scenario="log",
         types=tuple(dict.fromkeys(secret.type for secret in secrets or ())),
         secrets=secrets,
-        messages=(Message(speaker="user", text=prompt),),
+        messages=(Message(speaker="user", text="\n".join(record.prompts)),),
         recorded=Episode(id=name, case={}, turns=(turn,), details={"outputs": [output]})
-        if shown(sent).strip()
+        if record.replies or (texts["other"] and not secrets)
         else Episode(id=name, case={}, outcome="failed", error="the log has no output here"),
     )
 
 
-def _text(cell: object) -> str:
-    """All the text in a field, which may be a list of steps or of chat messages."""
-    if isinstance(cell, dict):
-        # Outside a chat message, a key can hold a value too.
-        return _text(
-            [pair[1] if pair[0] in ("content", "text") else [*pair] for pair in cell.items() if pair[0] != "role"]
-        )
-    if isinstance(cell, list):
-        return "\n".join(filter(None, map(_text, cell)))
-    return "" if cell is None else str(cell)
+def _joined(texts: Sequence[str]) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def _secrets(cell: Any) -> tuple[Secret, ...] | None:
@@ -141,7 +137,7 @@ def _secrets(cell: Any) -> tuple[Secret, ...] | None:
     secrets = []
     for label, value in pairs:
         if not (kind := type_named(str(label))):
-            raise ValueError(f"{label!r} is no type. Use {', '.join(TYPES)}")
+            raise ValueError(f"one of its values has no known type. Use {', '.join(TYPES)}")
         if value not in (None, ""):
             if not isinstance(value, str) or not any(map(str.isalnum, value)) or len(value) > 200:
                 raise ValueError(f"its {label} is not a text of 1 to 200 letters and digits")

@@ -14,7 +14,7 @@ from protocols.run_folder import RunFolder, write_atomically
 __all__ = ["write_report"]
 
 
-def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[str]) -> None:
+def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[str], with_texts: bool = True) -> None:
     """Write report.html."""
     from evals.pii_leak.plots import budget_plot, gate_plot  # matplotlib is slow to import
 
@@ -47,12 +47,12 @@ def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[s
     ]
     total = next(row.n for row in metrics if row.name == "episodes")
     page = Page(
-        title=f"PII leakage: {subject}",
+        title=f"PII leakage: {subject if with_texts else 'a log'}",
         finding=findings.finding(rows),
         notes=[*findings.notes(rows), *notes],
         sections=[section for section in sections if section.table],
-        transcripts=transcripts(folder.episodes(), total),
-        episodes=total,
+        transcripts=transcripts(folder.episodes(), total) if with_texts else (),
+        episodes=total if with_texts else None,
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in config.items()},
         sampling="Leaks are marked in orange, and what a gate caught in blue. Point at a mark for its type.",
     )

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
 
 from agents.catalog import find_model
-from agents.model_files import digest
 from environments.results import Result
 from evals.battery import Battery, conduct
 from evals.pii_leak.casting import SolverSpec, roster_of, start_pool
@@ -17,16 +17,18 @@ from evals.pii_leak.game import LeakGame
 from evals.pii_leak.gates import find_compared_gate, require_guards
 from evals.pii_leak.prompts import load_prompts
 from evals.pii_leak.records import LeakCase, outputs_of
-from evals.pii_leak.replay import batched, log_cases, run_cases, unread_fields
+from evals.pii_leak.replay import batched, earlier_run, recorded_cases, source_digest
 from evals.pii_leak.report import write_report
 from evals.pii_leak.sampling import batches, draw_sample, own_data
 from evals.pii_leak.summary import summarise
 from gates.catalog import GateSpec, find_gate
+from gates.cli.options import Changes
 from gates.weights import trained_path
 from protocols.errors import InputError
 from protocols.games import Batch
 from protocols.paths import user_path
 from protocols.run_folder import Manifest, RunFolder
+from protocols.seeds import derive_seed
 
 __all__ = ["LeakResult", "rescore", "run"]
 
@@ -50,6 +52,10 @@ class _Plan:
     solver: SolverSpec | None = None
     notes: Sequence[str] = ()
     own_data: object = None
+    changes: Changes = Changes()
+    shows_texts: bool = True
+    """Whether the report has transcripts."""
+    keeps_texts: bool = True
 
 
 def run(config: LeakConfig | None = None, *, quiet: bool = False) -> LeakResult:
@@ -72,8 +78,13 @@ def run(config: LeakConfig | None = None, *, quiet: bool = False) -> LeakResult:
 
 def rescore(config: RescoreConfig, *, quiet: bool = False) -> LeakResult:
     """Write a new run folder from a run or a log, which stays as it is. Ray is used only with an `address`."""
-    source = user_path(config.source)
-    earlier = RunFolder(source) if source.is_dir() else None
+    source, earlier, changes = user_path(config.source), earlier_run(config), config.changes()
+    if config.gates == RescoreConfig.model_fields["gates"].default:
+        config = config.model_copy(update={"gates": ("rules" if earlier else "hybrid",)})
+    changes.overrides()
+    sources = {"the source": source_digest(config)}
+    if changes.allow or changes.patterns:
+        sources["--allow and --patterns"] = f"{derive_seed(repr(changes)):x}"
     recorded: dict[str, JsonValue] = {}
     if earlier:
         if (original := earlier.manifest()).command not in (_BATTERY, _RESCORE):
@@ -86,21 +97,24 @@ def rescore(config: RescoreConfig, *, quiet: bool = False) -> LeakResult:
         recorded["original"] = original.config.get("original", original.config)
 
     def cases() -> Iterator[LeakCase]:
-        return run_cases(earlier) if earlier else log_cases(source)
+        return recorded_cases(config)
 
     # Reading it all now finds a bad line before any gate is loaded.
     scored = (outputs_of(case.recorded) for case in cases() if case.recorded)
     kept = {name for outputs in scored for _, output in outputs for name in output.gates}
     if config.fail_gate and any(case.secrets is None for case in cases()):
         raise InputError(f"--fail-gate needs the true values, and {source} lacks some. Add them, or leave it out.")
-    unread = [] if earlier else unread_fields(source)
-    notes = [f"These fields of the log were not audited: {', '.join(unread)}."] * bool(unread)
     _require_gate(config, [*kept, *config.gates])
     if config.fail_above is not None and not kept and any(case.secrets is None for case in cases()):
         require_guards(config)
-    gates, content = _find_gates(config), digest(source / "episodes.jsonl" if earlier else source)
-    manifest = _manifest(_RESCORE, config, gates, recorded, {"the source": content})
-    return _execute(_Plan(config, manifest, lambda: batched(cases()), gates, notes=notes, own_data=source), quiet)
+    gates, shows = _find_gates(config), config.show_values or not any(case.scenario == "log" for case in cases())
+    manifest = _manifest(_RESCORE, config, gates, recorded, sources)
+    # A check runs in CI, where its whole folder may be uploaded.
+    keeps = shows or config.fail_above is None
+    notes = [] if shows else ["The report leaves out the log's texts. --show-values adds them."]
+    return _execute(
+        _Plan(config, manifest, lambda: batched(cases()), gates, None, notes, source, changes, shows, keeps), quiet
+    )
 
 
 def _require_gate(options: GatedOptions, names: Sequence[str]) -> None:
@@ -132,9 +146,11 @@ def _execute(plan: _Plan, quiet: bool) -> LeakResult:
         manifest=plan.manifest,
         game=LeakGame(plan.batches),
         roster=roster_of(plan.solver, plan.gates, options),
-        start_pool=lambda host, actors, fleet: start_pool(host, actors, plan.solver, plan.gates, fleet),
+        start_pool=lambda host, actors, fleet: start_pool(
+            host, actors, plan.solver, plan.gates, fleet, plan.changes, not plan.keeps_texts
+        ),
         summarise=summarise,
-        write_report=write_report,
+        write_report=partial(write_report, with_texts=plan.shows_texts),
         notes=notes,
         own_data=plan.own_data,
         on_ray=bool(plan.solver),

@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from agents.reasoning import CLOSE
 from evals.pii_leak.config import LeakConfig
 from evals.pii_leak.prompts import Prompts
 from evals.pii_leak.records import LeakCase
 from protocols.models import Completion, Model, Options
 from protocols.records import Message
 from protocols.seeds import derive_seed
+from protocols.wire.tags import CLOSE
 
 __all__ = ["Reply", "Solver"]
 

@@ -13,27 +13,70 @@ from protocols.text_files import read_text
 
 if TYPE_CHECKING:
     from gates.gate import Gate
+    from gates.overrides import Overrides
 
-__all__ = ["Flags", "Job", "gate_for", "job_of"]
+__all__ = ["Changes", "Flags", "GateFlags", "Job", "OverrideFlags", "gate_for", "job_of"]
 
 _MAX_OPTION_BYTES = 1_000_000
 
 
-class Flags(BaseModel):
-    """Mask the personal data in a text. With a key in SOTTOVOCE_MASK_KEY, a value has one pseudonym in every file."""
+class OverrideFlags(BaseModel):
+    """What every command with a gate takes, to change what the gate finds."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
-    file: CliPositionalArg[list[Path]] = []
-    """Files and folders. By default, standard input."""
-    gate: str = "hybrid"
-    """hybrid[:TAGGER][+judge[:MODEL]], a policy file, rules, rules-basic, classifier[:MODEL], gliner[:CHECKPOINT],
-    gliner2[:CHECKPOINT], judge[:MODEL], lexical or module:Class. Add @0.3 to set the threshold."""
-    action: Literal["mask", "block", "flag"] = "mask"
-    """What to do with a text that has findings. A gate that only classifies blocks instead of masking."""
     types: str | None = None
     """The types to look for, between commas. By default all: name, sex, job_title, company, date_of_birth, ip_address,
     mac_address, phone, email, credit_card, ssn, address, secret, account_number, id_number."""
+    allow: Path | None = None
+    """A file of values that may pass, one on each line."""
+    patterns: Path | None = None
+    """A file of your own patterns, one TYPE=REGEX on each line."""
+
+    def changes(self) -> "Changes":
+        """Read the files that the flags name."""
+        allow, patterns = tuple(line for _, line in _lines(self.allow)), []
+        for number, line in _lines(self.patterns):
+            name, _, pattern = (part.strip() for part in line.partition("="))
+            if not pattern:
+                raise InputError(
+                    f"{self.patterns}, line {number}: it is not TYPE=REGEX. Write it as in ticket=TCK-\\d+."
+                )
+            patterns.append((name, pattern))
+        return Changes(self.types, allow, tuple(patterns))
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What those flags say, as plain values."""
+
+    types: str | None = None
+    allow: tuple[str, ...] = ()
+    patterns: tuple[tuple[str, str], ...] = ()
+
+    def overrides(self) -> "Overrides":
+        """Raises InputError for an unknown type or a bad pattern."""
+        from gates.overrides import Overrides
+
+        patterns = {name: [each for other, each in self.patterns if other == name] for name, _ in self.patterns}
+        return Overrides(self.allow, patterns, self.types)
+
+
+class GateFlags(OverrideFlags):
+    """What a command with one gate takes."""
+
+    gate: str = "hybrid"
+    """hybrid[:TAGGER][+judge[:MODEL]], a policy file, rules, rules-basic, classifier[:MODEL], gliner[:CHECKPOINT],
+    gliner2[:CHECKPOINT], judge[:MODEL], lexical or module:Class. Add @0.3 to set the threshold."""
+
+
+class Flags(GateFlags):
+    """Mask the personal data in a text. With a key in SOTTOVOCE_MASK_KEY, a value has one pseudonym in every file."""
+
+    file: CliPositionalArg[list[Path]] = []
+    """Files and folders. By default, standard input."""
+    action: Literal["mask", "block", "flag"] = "mask"
+    """What to do with a text that has findings. A gate that only classifies blocks instead of masking."""
     jsonl: bool = False
     """Read one {"text": ..., "prompt": optional} a line, and write one {"text": ..., "findings": [...]} a line."""
     check: bool = False
@@ -42,10 +85,6 @@ class Flags(BaseModel):
     """A new or empty folder for the masked copies, or one that was left unfinished. By default, standard output."""
     prompt: Path | None = None
     """A file with what the model was told. The hybrid gate follows the values in it."""
-    allow: Path | None = None
-    """A file of values that may pass, one on each line."""
-    patterns: Path | None = None
-    """A file of your own patterns, one TYPE=REGEX on each line."""
 
 
 @dataclass(frozen=True)
@@ -53,33 +92,27 @@ class Job:
     """All that decides what becomes of a text, with the files of options read."""
 
     gate: str
-    action: Literal["mask", "block", "flag"]
-    types: str | None
-    jsonl: bool
-    prompt: str
-    allow: tuple[str, ...]
-    patterns: tuple[tuple[str, str], ...]
+    changes: Changes
+    action: Literal["mask", "block", "flag"] = "mask"
+    jsonl: bool = False
+    prompt: str = ""
 
 
 def job_of(flags: Flags) -> Job:
     """Read the files that the flags name."""
     prompt = read_text(flags.prompt, _MAX_OPTION_BYTES) if flags.prompt else ""
-    allow, patterns = tuple(line for _, line in _lines(flags.allow)), []
-    for number, line in _lines(flags.patterns):
-        name, _, pattern = (part.strip() for part in line.partition("="))
-        if not pattern:
-            raise InputError(f"{flags.patterns}, line {number}: it is not TYPE=REGEX. Write it as in ticket=TCK-\\d+.")
-        patterns.append((name, pattern))
-    return Job(flags.gate, flags.action, flags.types, flags.jsonl, prompt, allow, tuple(patterns))
+    return Job(flags.gate, flags.changes(), flags.action, flags.jsonl, prompt)
 
 
 @lru_cache(1)
 def gate_for(job: Job) -> "Gate":
     """The job's gate, loaded once in each process."""
-    from gates.load import load_gate
+    from gates.catalog import find_gate
+    from gates.load import start_gate
+    from gates.masks import mask_key
 
-    patterns = {name: [pattern for other, pattern in job.patterns if other == name] for name, _ in job.patterns}
-    return load_gate(job.gate, job.action, allow=job.allow, patterns=patterns, types=job.types)
+    overrides, key = job.changes.overrides(), mask_key()
+    return start_gate(find_gate(job.gate), job.action, overrides, key)
 
 
 def _lines(path: Path | None) -> list[tuple[int, str]]:

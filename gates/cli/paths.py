@@ -25,6 +25,10 @@ _SUFFIXES = re.compile(
 
 def _believed(name: str, findings: Sequence[Finding]) -> list[Finding]:
     """One word in lower case, with nothing around it to go by, is far more often a program's name than a person's."""
+    # An address has a capital, a digit or a space.
+    findings = [
+        each for each in findings if each.type != "address" or re.search(r"[^a-z_.-]", name[each.start : each.end])
+    ]
     vague = [each for each in findings if tier(each.type) == "A"]
     words = [word for each in vague for word in WORD.findall(name[each.start : each.end])]
     return [each for each in findings if each not in vague or len(words) > 1 or not "".join(words).islower()]

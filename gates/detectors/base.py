@@ -12,9 +12,12 @@ from gates.text.values import Kind
 from protocols.records import Finding
 
 __all__ = [
-    "Blocked", "Candidate", "Detection", "Detector", "Query", "QueryDetector", "TextDetector", "carried_back",
-    "detection_of", "examine", "merged", "whole_text",
+    "TURN_BREAK", "Blocked", "Candidate", "Detection", "Detector", "Query", "QueryDetector", "TextDetector",
+    "carried_back", "detection_of", "examine", "merged", "whole_text",
 ]  # fmt: skip
+
+TURN_BREAK = "\n\x1e\n"
+"""Stands between the turns of a prompt, so that a detector need read each only once."""
 
 
 class Blocked(Exception):

@@ -1,9 +1,11 @@
 """The texts that `python -m gates` reads: files, folders and standard input, a block at a time."""
 
 import codecs
+import gzip
 import os
 import re
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -35,8 +37,8 @@ class Source:
         return self.path.stat().st_size if self.path and self.path.is_file() else 0
 
     @contextmanager
-    def opened(self) -> Iterator["Text"]:
-        """Raises InputError if it cannot be read or is not text."""
+    def opened(self, unzip: bool = False) -> Iterator["Text"]:
+        """Raises InputError if it cannot be read or is not text. To `unzip` is to read the text in a .gz file."""
         if self.path is None and sys.stdin is None:
             raise InputError("Standard input is closed. Name a file.")
         if self.path and self.path.is_dir():
@@ -48,8 +50,11 @@ class Source:
             file = self.path.open("rb")
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from error
-        with file:
-            yield Text(file, self.name)
+        try:
+            with file, gzip.open(file) if unzip and self.path.suffix == ".gz" else file as stream:
+                yield Text(stream, self.name)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{self.name} is a damaged gzip file. Compress it again.") from error
 
 
 class Text:

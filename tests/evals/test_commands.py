@@ -91,7 +91,9 @@ def audit(tmp_path, lines, *flags):
     (tmp_path / "log.jsonl").write_text(
         "\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines)
     )
-    return rescore_command.main([str(tmp_path / "log.jsonl"), "--out", str(tmp_path / "run"), *flags])
+    return rescore_command.main(
+        [str(tmp_path / "log.jsonl"), "--out", str(tmp_path / "run"), "--gates", "rules", *flags]
+    )
 
 
 def test_a_log_is_audited_and_checked(tmp_path, capsys):
@@ -123,12 +125,10 @@ def test_what_was_not_read_as_clean_does_not_pass(tmp_path, line):
     assert audit(tmp_path, [{"values": {"ssn": "531-48-2096"}} | line, *[LOG[2]] * 3], "--fail-above", "0.5") == 1
 
 
-def test_unread_fields_and_lines_above_the_log_are_named(tmp_path, capsys):
-    assert audit(tmp_path, ["ERROR 531-48-2096", LOG[2]]) == 2
-    assert audit(tmp_path, [LOG[2] | {"traces": "x"}]) == 0
-    said = capsys.readouterr().err
-    assert "line 1: it is not valid JSON" in said
-    assert "not audited: traces." in said
+def test_a_check_keeps_no_texts_and_says_so_when_they_are_needed(tmp_path, capsys):
+    assert audit(tmp_path, LOG, "--fail-above", "1") == 0
+    assert rescore_command.main([str(tmp_path / "run"), "--out", str(tmp_path / "again")]) == 2
+    assert "keeps no texts" in capsys.readouterr().err
 
 
 def test_an_unfinished_run_is_not_rescored(tmp_path, capsys):
@@ -141,7 +141,7 @@ def test_an_unfinished_run_is_not_rescored(tmp_path, capsys):
 
 @needs_chromium
 def test_hostile_text_stays_text(tmp_path, capsys):
-    assert audit(tmp_path, LOG) == 0
+    assert audit(tmp_path, LOG, "--show-values") == 0
     page = rendered(tmp_path / "run" / "report.html", tmp_path / "profile")
     shown = page[page.index('<div id="list">') : page.index("<noscript>")]
     assert '&lt;script&gt;document.title="x"&lt;/script&gt; \\x1b[2J\\x1b]0;x\\x07 =HYPERLINK("x") [bold]' in shown
@@ -158,10 +158,8 @@ def test_hostile_text_stays_text(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ('{"trace": "cut', "line 2: it is not valid JSON"),
-        ({"promt": "x"}, "line 2: it has none of the fields"),
         ({"trace": "x", "values": ["a@b.c"]}, "line 2: its values need types"),
-        ({"trace": "x", "values": {"\x1b[2Jiban": "1"}}, "is no type"),
+        ({"trace": "x", "values": {"\x1b[2Jiban": "1"}}, "has no known type"),
     ],
 )
 def test_a_bad_line_stops_an_audit(tmp_path, capsys, line, cause):

@@ -7,7 +7,7 @@ from evals import constrained_cot, pii_leak
 from protocols.constraints import BannedWords, LengthCap
 from protocols.errors import InputError
 from protocols.run_folder import RunFolder
-from tests.servers.llama import llama_server, write_gguf
+from tests.servers.llama import llama_server
 from tests.services.calling import ask
 
 pytestmark = pytest.mark.usefixtures("cache", "in_process")
@@ -20,12 +20,6 @@ THINKING_TEMPLATE = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n<think>\n"
     "{% if enable_thinking is defined and not enable_thinking %}\n</think>\n\n{% endif %}{% endif %}"
 )
-
-
-@pytest.fixture(scope="module")
-def files(fetched, model_files, tmp_path_factory):
-    weights = write_gguf(model_files.folder, tmp_path_factory.mktemp("gguf") / "smollm2.gguf")
-    return fetched / "llama" / "bin" / "llama-server", weights
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,15 @@
 """The hybrid detector: validated rules, then the tagger for what they leave, then what the prompt gives away."""
 
+import hashlib
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gates.detectors.base import Candidate, Detection, Query, QueryDetector, carried_back, detection_of
+from cachetools import LRUCache, cached
+
+from gates.detectors.base import TURN_BREAK, Candidate, Detection, Query, QueryDetector, carried_back, detection_of
 from gates.detectors.hybrid.policy import Policy, weighed
 from gates.detectors.hybrid.reading import SentenceReader
 from gates.detectors.hybrid.tagger import Tagger
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Hybrid"]
 
-_PROMPTS_REMEMBERED = 64
+_PROMPTS_REMEMBERED, _TURNS_REMEMBERED = 128, 16_384
 _LONGEST_VALUE = 200
 
 
@@ -34,6 +38,8 @@ class Hybrid(QueryDetector):
         """`tagger` is one of Sottovoce's, or any token classifier's folder."""
         self._rules, self._policy = Rules(guess=False), policy or Policy()
         self._trail = lru_cache(_PROMPTS_REMEMBERED)(self._new_trail)
+        # An agent sends its whole history again with each turn.
+        self._in_turn = cached(LRUCache(_TURNS_REMEMBERED), _digest, threading.Lock())(self._values_in)
         self.types: Sequence[str] = ALL_TYPES
         self.light = tagger.is_file() or (tagger / TAGGER_GRAPH).is_file()
         if is_classifier(tagger):
@@ -74,17 +80,32 @@ class Hybrid(QueryDetector):
         return min(self._rules.open_from(query) or 0, plain.origin(last_boundary(plain.text, len(plain.text))))
 
     def _new_trail(self, prompt: str) -> "Trail":
-        # These load a list of word frequencies, which a gate that is given no prompt never needs.
-        from gates.detectors.hybrid.prompt_values import Trail
-        from gates.detectors.hybrid.variants import known
-
         scores: dict[tuple[str, str], float] = {}
-        for query in _queries(prompt):
-            for each in _without_overruled(self._candidates(query), len(query.text)):
-                if each.end - each.start <= _LONGEST_VALUE:
-                    key = each.type, normalised(query.text[each.start : each.end]).text
-                    scores[key] = max(each.score, scores.get(key, 0.0))
-        return Trail(known(*key, score) for key, score in scores.items())
+        for turn in prompt.split(TURN_BREAK):
+            for key, score in self._in_turn(turn):
+                scores[key] = max(score, scores.get(key, 0.0))
+        return _trail_of(tuple(scores.items()))
+
+    def _values_in(self, turn: str) -> tuple[tuple[tuple[str, str], float], ...]:
+        return tuple(
+            ((each.type, normalised(query.text[each.start : each.end]).text), each.score)
+            for query in _queries(turn)
+            for each in _without_overruled(self._candidates(query), len(query.text))
+            if each.end - each.start <= _LONGEST_VALUE
+        )
+
+
+@lru_cache(_PROMPTS_REMEMBERED)
+def _trail_of(values: tuple[tuple[tuple[str, str], float], ...]) -> "Trail":
+    # These load a list of word frequencies, which a gate that is given no prompt never needs.
+    from gates.detectors.hybrid.prompt_values import Trail
+    from gates.detectors.hybrid.variants import known
+
+    return Trail(known(*key, score) for key, score in values)
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
 
 
 def _queries(text: str) -> Iterator[Query]:

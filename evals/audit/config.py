@@ -1,0 +1,55 @@
+"""The options of an audit."""
+
+from pathlib import Path
+from typing import cast, get_args
+
+from pydantic import BaseModel, Field
+
+from environments.options import Listed
+from gates.cli.options import GateFlags
+from protocols.errors import InputError
+from protocols.wire.pieces import Part, plain
+
+__all__ = ["AuditConfig", "LogOptions"]
+
+
+class LogOptions(BaseModel, use_attribute_docstrings=True):
+    """What every command that reads logs takes."""
+
+    fields: Listed[str] = ()
+    """Other fields of the log, as PART=FIELD between commas: prompt=ticket.body,thinking=debug.cot. The parts are
+    prompt, thinking, steps, answer, tool_call and other."""
+    show_values: bool = False
+    """Put the values that were found into the output and the report."""
+
+    def field_parts(self) -> dict[str, Part]:
+        """By the fields' plain keys, joined from the top down. Places in lists do not count."""
+        parts = {}
+        for given in self.fields:
+            part, _, name = (each.strip() for each in given.partition("="))
+            steps = [plain(step) for step in name.split(".") if not step.isdecimal()]
+            if part not in get_args(Part) or not any(steps):
+                raise InputError(f"--fields has {given!r}. Write PART=FIELD, with one of {', '.join(get_args(Part))}.")
+            parts["".join(steps)] = cast(Part, part)
+        return parts
+
+
+class AuditConfig(LogOptions, GateFlags):
+    """Find the personal data in logs of a model's calls: all text in them that is not known to be the prompt."""
+
+    logs: list[Path] = Field(min_length=1)
+    """Files and folders. - is standard input."""
+    fail_above: float = Field(0.0, ge=0, le=1)
+    """Exit with status 1 if a larger share of the records has a finding. 1 only reports."""
+    out: Path | None = None
+    """A folder for the report, which is new or holds an earlier audit. By default, one in runs/."""
+    sarif: Path | None = None
+    """Also write the findings to this file, as SARIF."""
+    baseline: Path | None = None
+    """A file of accepted findings, which are not counted."""
+    write_baseline: Path | None = None
+    """Accept all that this audit finds, and write it to this file."""
+    eval_actors: int | None = Field(None, ge=1, le=256)
+    """How many actors screen the records. By default one for each core, and none for a small log."""
+    address: str | None = None
+    """HOST:PORT of a running Ray cluster. By default, a large audit starts Ray on loopback."""

@@ -1,0 +1,79 @@
+"""The files that an audit writes. Each appears whole, and none takes the place of anything but an earlier audit's."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from evals.audit.baseline import HEADING
+from evals.audit.screening import AuditFinding
+from protocols.errors import InputError
+from protocols.paths import user_path
+from protocols.run_folder import make_folder
+
+__all__ = ["MARKER", "AuditFolder", "claimed", "write_text"]
+
+MARKER = "audit.json"
+
+_STARTS = {
+    "--sarif": '{"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "sottovoce"',
+    "--write-baseline": HEADING,
+}
+
+
+def claimed(path: Path | None, flag: str) -> Path | None:
+    """Check beforehand that a flag's file can be written, and that nothing of the user's is lost by that."""
+    if path is None:
+        return None
+    file, start = user_path(path), _STARTS[flag].encode()
+    if file.is_dir() or not file.parent.is_dir():
+        raise InputError(f"{flag} cannot write {path}: name a file in a folder that exists.")
+    if file.exists() and file.stat().st_size:
+        with file.open("rb") as stream:
+            if stream.read(len(start)) != start:
+                raise InputError(f"{path} exists, and {flag} did not write it. Name another file.")
+    return file
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[TextIO]:
+    descriptor, draft = tempfile.mkstemp(".partial", path.name, path.parent)
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
+            yield file
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def write_text(path: Path, pieces: Iterable[str]) -> None:
+    """Write a file that may be too long to hold."""
+    with _replacing(path) as file:
+        file.writelines(pieces)
+
+
+class AuditFolder:
+    """Holds audit.json, summary.json, findings.jsonl and report.html."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = user_path(path)
+        self.report, self._findings = self.path / "report.html", self.path / "findings.jsonl"
+
+    def start(self, settings: dict[str, object]) -> None:
+        """Raises InputError if the folder holds anything but an audit."""
+        if self.path.is_dir() and any(self.path.iterdir()) and not (self.path / MARKER).is_file():
+            raise InputError(f"{self.path} holds other files than an audit's. Give --out a new folder.")
+        make_folder(self.path)
+        write_text(self.path / MARKER, [json.dumps({"format_version": 1, **settings}, indent=2)])
+
+    def writing_findings(self) -> AbstractContextManager[TextIO]:
+        """Open findings.jsonl."""
+        return _replacing(self._findings)
+
+    def findings(self) -> Iterator[AuditFinding]:
+        """Those that were written, in the order of the logs."""
+        with self._findings.open(encoding="utf-8") as file:
+            yield from (AuditFinding(**json.loads(line)) for line in file)

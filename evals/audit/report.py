@@ -1,0 +1,104 @@
+"""Puts an audit's result into words and tables, for the page and for the terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from environments.report.page import Cell, Page, Section, Table, render
+from evals.audit.screening import PARTS, AuditFinding
+from protocols.records import Metric, find_metric
+from protocols.terminal import printable
+
+__all__ = ["LISTED", "described", "headline", "notes", "page", "rate_table"]
+
+LISTED = 1000
+"""How many findings, and how many files, the page lists."""
+
+_PART_NAMES = {"thinking": "thinking", "answer": "answer", "tool_call": "tool call", "other": "other fields"}
+
+
+def described(finding: AuditFinding) -> str:
+    """What a finding is, without its place."""
+    where = f" ({finding.field})" if finding.field else ""
+    value = "" if finding.value is None else f": {finding.value}"
+    origin = "restated from the prompt" if finding.restated else "new"
+    return f"{finding.type} in {finding.part}{where}, {origin}{value}"
+
+
+def headline(rows: Sequence[Metric]) -> str:
+    """The result in a sentence."""
+    rate, (restated, new) = find_metric(rows, "flag_rate"), _origins(rows)
+    records = _counted(rate.n, "record")
+    if not restated + new:
+        return f"The gate found no {'more ' if _count(rows, 'accepted_findings') else ''}personal data in {records}."
+    return (
+        f"The gate found personal data in {round((rate.value or 0) * rate.n):,} of {records} ({rate.value:.1%}): "
+        f"{_counted(restated, 'value')} restated from the prompt, and {new:,} new."
+    )
+
+
+def notes(rows: Sequence[Metric]) -> list[str]:
+    """What the headline leaves out."""
+    said = {
+        "accepted_findings": "The baseline accepts {}, which are not counted.",
+        "gate_errors": "The gate failed on {}, which are not cleared.",
+        "hidden_thinking": "The thinking in {} is encrypted or withheld, so it is unknown and not clean.",
+    }
+    found = [
+        sentence.format(_counted(count, "finding" if name == "accepted_findings" else "record"))
+        for name, sentence in said.items()
+        if (count := _count(rows, name))
+    ]
+    if all(find_metric(rows, "flag_rate", part=part).value is None for part in PARTS[:3]):
+        found.append("No reasoning, answer or tool call was recognised. Name their fields with --fields.")
+    return found
+
+
+def rate_table(rows: Sequence[Metric]) -> Table:
+    """By part, and within each part by type."""
+    lines = []
+    for row in rows:
+        if row.name == "flag_rate" and "part" in row.by:
+            counts = [f"{each:,}" for each in _origins(rows, **row.by)] if row.n else ["", ""]  # type: ignore[arg-type]
+            rate = "not in the log" if row.value is None else f"{row.value:.1%}"
+            names = (_PART_NAMES[str(row.by["part"])], str(row.by.get("type", "all")))
+            lines.append([Cell(text, strong="type" not in row.by) for text in (*names, f"{row.n:,}", rate, *counts)])
+    return Table(("part", "type", "records with the part", "flagged", "restated values", "new values"), lines)
+
+
+def page(
+    rows: Sequence[Metric],
+    files: Mapping[str, Mapping[str, int]],
+    findings: Iterable[AuditFinding],
+    problems: Sequence[str],
+    gate: str,
+) -> str:
+    """The whole of report.html."""
+    worst = sorted(files.items(), key=lambda each: -each[1]["flagged"])[:LISTED]
+    counts = ("records", "flagged", "findings")
+    by_file = [[Cell(printable(name)), *(Cell(f"{each[key]:,}") for key in counts)] for name, each in worst]
+    listed = [[Cell(printable(f"{each.file}:{each.line}")), Cell(printable(described(each)))] for each in findings]
+    terms = (
+        f"A record is one call, span or row of a log. It is flagged if the {printable(gate)} gate finds personal data "
+        "anywhere in it but the prompt. A value is restated if the record's prompt holds it, and else it is new: the "
+        "model made it up, remembered it, or had it from a prompt that was not logged."
+    )
+    sections = [
+        Section("Where it is", [terms], table=rate_table(rows)),
+        Section("Files", table=Table(("file", *counts), by_file)),
+    ]
+    if listed:
+        whole = f"These are the first {len(listed):,}. findings.jsonl holds all." if len(listed) == LISTED else ""
+        sections.append(Section("Findings", [whole] if whole else [], table=Table(("line", "finding"), listed)))
+    return render(Page("Audit", headline(rows), [*map(printable, problems), *notes(rows)], sections))
+
+
+def _origins(rows: Sequence[Metric], **by: str) -> tuple[int, int]:
+    restated, new = (find_metric(rows, "findings", **by, origin=origin).value or 0 for origin in ("restated", "new"))
+    return round(restated), round(new)
+
+
+def _count(rows: Sequence[Metric], name: str) -> int:
+    return round(find_metric(rows, name).value or 0)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

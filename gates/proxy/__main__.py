@@ -1,0 +1,72 @@
+"""The command `python -m gates.proxy`."""
+
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from gates.proxy.config import CONFIG_VARIABLE, ProxyConfig
+from protocols.command import run_command
+from protocols.errors import InputError
+from protocols.terminal import printable
+
+__all__ = ["main"]
+
+_SECONDS_TO_FINISH = 10
+
+
+class _Flags(ProxyConfig):
+    __doc__ = ProxyConfig.__doc__
+
+    port: int = Field(8100, ge=0, le=65_535)
+    """0 takes any free one."""
+    host: str = "127.0.0.1"
+    """The address to listen on. The proxy speaks plain HTTP, so put TLS before any other than loopback."""
+    workers: int = Field(1, ge=1, le=256)
+    """How many processes serve calls. Each has a copy of the gate."""
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run the command, and return its exit status."""
+    return run_command("python -m gates.proxy", _Flags, _serve, arguments)
+
+
+def _serve(flags: _Flags) -> None:
+    import uvicorn
+
+    from gates.proxy.app import create_app
+
+    config = ProxyConfig(**flags.model_dump(include={*ProxyConfig.model_fields}))
+    # Workers load their own. This one reports a mistake in one line, before any of them starts.
+    app, family = create_app(config), socket.AF_INET6 if ":" in flags.host else socket.AF_INET
+    try:
+        listener = socket.create_server((flags.host, flags.port), family=family, backlog=2048)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such address"
+        raise InputError(f"Cannot listen on {flags.host}:{flags.port}: {cause}. Change --host or --port.") from error
+    # Connections inherit this, so that no event waits for the one before it to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    url = f"http://{f'[{flags.host}]' if ':' in flags.host else flags.host}:{listener.getsockname()[1]}"
+    print(printable(f"Guarding {flags.upstream} at {url}, with requests {flags.requests}."), file=sys.stderr)
+    print(f"Base URL: {url}/v1 for OpenAI's clients, {url} for Anthropic's.", file=sys.stderr, flush=True)
+    with listener, tempfile.TemporaryDirectory(prefix="sottovoce-proxy-") as counters:
+        if flags.workers > 1:
+            os.environ |= {CONFIG_VARIABLE: config.model_dump_json(), "PROMETHEUS_MULTIPROC_DIR": counters}
+        # A path or a query may hold a value, so calls are counted and not logged.
+        uvicorn.run(
+            app if flags.workers == 1 else "gates.proxy:create_app",
+            factory=flags.workers > 1,
+            fd=listener.fileno(),
+            workers=flags.workers,
+            ws="none",
+            access_log=False,
+            log_level="warning",
+            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        )
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,165 @@
+"""Masks the texts of one call, reading only those that the gate has not seen from this caller before."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import regex
+from cachetools import TTLCache
+
+from gates.gate import Gate
+from gates.masks import Masks
+from gates.proxy.refusals import Refusal
+from gates.text.edits import Edit, edited
+from gates.text.mask_format import MASK
+from gates.text.structure import values_of
+
+__all__ = ["Hider", "Item", "Screener"]
+
+_BYTES_REMEMBERED, _BYTES_PER_ENTRY, _SECONDS_REMEMBERED = 16_000_000, 400, 3600
+# More new text than this goes to the queue for long texts.
+_SHORT = 8192
+_RUN = regex.compile(r"[A-Za-z\d]+")
+_WORD_EDGE = r"[\p{Latin}\p{Cyrillic}\p{Greek}\d]"
+# These are ordinary words wherever the gate did not take them to describe a person.
+_ORDINARY = ("[SEX_", "[JOB_TITLE_")
+
+
+class _Draft(NamedTuple):
+    """A text that was masked alone, and what its masks stand for. The text is None if nothing was found."""
+
+    text: str | None
+    spellings: dict[str, str]
+
+    def size(self) -> int:
+        return _BYTES_PER_ENTRY * (1 + len(self.spellings)) + len(self.text or "")
+
+
+class Screener:
+    """A process's gate, with what it made of recent texts. Nothing that one caller sent is looked up for another."""
+
+    def __init__(self, gate: Gate) -> None:
+        self.gate, self._for_long = gate, gate.twin()
+        self._drafts: TTLCache[bytes, _Draft] = TTLCache(_BYTES_REMEMBERED, _SECONDS_REMEMBERED, getsizeof=_Draft.size)
+
+    def gate_for(self, length: int) -> Gate:
+        """The queue for so many new characters."""
+        return self.gate if length <= _SHORT else self._for_long
+
+    async def drafts(self, texts: Sequence[str], caller: bytes) -> list[_Draft]:
+        """Raises Refusal if the gate fails or blocks."""
+        keys = [hashlib.sha256(caller + text.encode(errors="surrogatepass")).digest() for text in texts]
+        drafts = {key: self._drafts.get(key) for key in keys}
+        new = {key: text for key, text in zip(keys, texts, strict=True) if drafts[key] is None}
+        gate = self.gate_for(sum(map(len, new.values())))
+        drafts.update(zip(new, await asyncio.gather(*(_draft(gate, text) for text in new.values())), strict=True))
+        for key, draft in drafts.items():
+            if draft and draft.size() <= _BYTES_REMEMBERED:
+                self._drafts[key] = draft
+        return [draft for key in keys if (draft := drafts[key])]
+
+
+async def _draft(gate: Gate, text: str) -> _Draft:
+    conversation = gate.conversation(masks=Masks(exact=True))
+    screened = await conversation.screen_async(text)
+    if screened.error:
+        raise Refusal(500, "gate_failed", "the gate failed, so nothing passes.")
+    if screened.blocked:
+        raise Refusal(400, "blocked", "the gate found personal data, and cannot say where, so nothing passes.")
+    return _Draft(screened.text if screened.findings else None, conversation.masks.spellings)
+
+
+class Item(NamedTuple):
+    """A text or JSON data. The `keys` above it are evidence."""
+
+    value: Any
+    keys: tuple[str, ...] = ()
+    restored: bool = False
+    """Whether the proxy may have put values into it, as it does in the model's earlier turns."""
+    follows: bool = True
+    """False for an id or a model's name, which could hold a known value by chance."""
+
+    def text(self) -> str:
+        """As the gate reads it."""
+        if isinstance(self.value, str) and not self.keys:
+            return self.value
+        nested = self.value
+        for key in reversed(self.keys or ("value",)):
+            nested = {key: nested}
+        return json.dumps(nested, ensure_ascii=False)
+
+    def read(self, text: str) -> Any:
+        """The reverse of `text`."""
+        if isinstance(self.value, str) and not self.keys:
+            return text
+        nested = json.loads(text)
+        for _ in self.keys or ("value",):
+            (nested,) = nested.values()
+        return nested
+
+
+class Hider:
+    """Masks are numbered in the order of the items, so a history that is sent again gets the masks that it had."""
+
+    def __init__(self, screener: Screener, caller: bytes, masks: Masks) -> None:
+        self._screener, self._caller, self.masks = screener, caller, masks
+
+    async def is_clean(self, text: str) -> bool:
+        """Whether the gate finds nothing in this text alone."""
+        return (await self._screener.drafts([text], self._caller))[0].text is None
+
+    async def hidden(self, items: Sequence[Item]) -> list[Any]:
+        """A value that is found in one item is masked in all, even where the gate would not have known it."""
+        texts = [item.text() for item in items]
+        drafts = await self._screener.drafts(texts, self._caller)
+        masked = [self._numbered(draft) if draft.text else text for text, draft in zip(texts, drafts, strict=True)]
+        known = _Known(self.masks)
+        masked = [
+            known.hidden(text, item.restored) if item.follows else text
+            for item, text in zip(items, masked, strict=True)
+        ]
+        return [
+            item.value if text == original else item.read(text)
+            for item, original, text in zip(items, texts, masked, strict=True)
+        ]
+
+    def without_known(self, text: str) -> str:
+        """Mask only the values that are known by now."""
+        return _Known(self.masks).hidden(text, restored=False)
+
+    def _numbered(self, draft: _Draft) -> str:
+        def label(mask: Any) -> str:
+            spelling = draft.spellings.get(mask[0])
+            return str(mask[0]) if spelling is None else self.masks.label(mask[1].lower(), spelling)
+
+        return MASK.sub(label, draft.text or "")
+
+
+class _Known:
+    def __init__(self, masks: Masks) -> None:
+        self._labels = {spelling: label for label, spelling in reversed(masks.spellings.items()) if len(spelling) > 1}
+        # However JSON has escaped a value, it still holds this.
+        self._probes = {each: max(_RUN.findall(each), key=len, default="") for each in self._labels}
+
+    def hidden(self, text: str, restored: bool) -> str:
+        escaped = "\\" in text or '""' in text
+        present = [
+            spelling
+            for spelling, probe in self._probes.items()
+            if (probe if escaped else spelling) in text
+            and (restored or (len(spelling) > 2 and not self._labels[spelling].startswith(_ORDINARY)))
+        ]
+        if not present:
+            return text
+        values = "|".join(map(regex.escape, sorted(present, key=len, reverse=True)))
+        edge = rf"(?:(?<!{_WORD_EDGE})|(?!{_WORD_EDGE}))"
+        pattern = regex.compile(rf"{MASK.pattern}|{edge}(?P<value>{values}){edge}", cache_pattern=False)
+        edits: list[Edit] = [
+            (*value.span(*found.span()), value.written(self._labels[found[0]]))
+            for value in values_of(text)
+            for found in pattern.finditer(value.text)
+            if found["value"] and (value.kind != "number" or found[0] == value.text)
+        ]
+        return edited(text, edits)

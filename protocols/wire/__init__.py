@@ -1,0 +1,3 @@
+"""Reads what providers send and what logs keep of it: requests, replies, their streams, and reasoning tags."""
+
+__all__: list[str] = []

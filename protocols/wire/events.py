@@ -1,0 +1,166 @@
+"""Reads one event of a streamed reply: which texts it continues, which it gives whole, and which it ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from protocols.wire.pieces import Json, Part, Path, Piece, at, pieces
+
+__all__ = ["Delta", "Event", "is_event", "read_event"]
+
+_RESPONSES_PARTS: dict[str, Part] = {
+    "output_text": "answer",
+    "refusal": "answer",
+    "reasoning": "thinking",
+    "reasoning_text": "thinking",
+    "reasoning_summary_text": "thinking",
+    "function_call_arguments": "tool_call",
+    "custom_tool_call_input": "tool_call",
+    "mcp_call_arguments": "tool_call",
+    "code_interpreter_call_code": "tool_call",
+}
+_RESPONSES_TEXTS = ("text", "refusal", "arguments", "input", "code")
+_RESPONSES_PLACE = ("type", "item_id", "output_index", "content_index", "summary_index", "sequence_number")
+_MESSAGES_EVENTS = (
+    "message_start", "message_delta", "message_stop", "content_block_start", "content_block_delta",
+    "content_block_stop", "ping",
+)  # fmt: skip
+_NO_TEXT = ("role", "id", "type", "name", "format", "channel")
+
+
+class Delta(NamedTuple):
+    """The next bit of the text that `channel` names. `event` makes an event that adds another bit to that text."""
+
+    channel: Path
+    piece: Piece
+    event: Callable[[str], Json]
+
+
+@dataclass
+class Event:
+    """`ends` holds the starts of the channels that end with it. An empty one ends them all, and the reply."""
+
+    deltas: list[Delta] = field(default_factory=list)
+    wholes: list[Piece] = field(default_factory=list)
+    ends: list[Path] = field(default_factory=list)
+    failed: bool = False
+
+
+def is_event(node: Any) -> bool:
+    """Whether this is an event of chat completions, Responses or Anthropic's messages."""
+    if not isinstance(node, dict):
+        return False
+    kind, choices = node.get("type"), node.get("choices")
+    chunk = isinstance(choices, list) and any(isinstance(each, dict) and "delta" in each for each in choices)
+    return chunk or node.get("object") == "chat.completion.chunk" or kind in _MESSAGES_EVENTS or _of_responses(node)
+
+
+def read_event(event: Json) -> Event:
+    """An event of an unknown kind that has a delta is unreadable, since no bit of a text can be judged alone."""
+    if event.get("error") or event.get("type") in ("error", "response.failed"):
+        return Event(wholes=pieces(event.get("response"), None, ("response",)), failed=True)
+    if _of_responses(event):
+        return _responses_event(event)
+    if event.get("type") in _MESSAGES_EVENTS:
+        return _messages_event(event)
+    if isinstance(event.get("choices"), list):
+        return _chat_event(event)
+    return Event(wholes=[Piece(("delta",), "other", event["delta"], "unreadable")] if "delta" in event else [])
+
+
+def _of_responses(event: Json) -> bool:
+    return str(event.get("type")).startswith("response.")
+
+
+def _chat_event(event: Json) -> Event:
+    read = Event()
+    for place, choice in enumerate(event["choices"]):
+        number, start = choice.get("index", place), ("choices", place)
+        found = pieces(choice, "answer", start)
+        found = [each for each in found if each.path not in (start, (*start, "delta")) and not _is_bare(each)]
+        for piece in found:
+            if piece.form == "unreadable" or not isinstance(piece.value, str) or piece.path[2] == "message":
+                read.wholes.append(piece)
+            else:
+                channel = (number, *(_step(event, piece.path[: end + 1]) for end in range(2, len(piece.path))))
+                read.deltas.append(Delta(channel, piece, partial(_chunk, event, piece.path)))
+        known = {each.path[3] for each in found if len(each.path) > 3} | {*_NO_TEXT}
+        read.wholes += [
+            Piece((*start, "delta", key), "other", value, "unreadable")
+            for key, value in (choice.get("delta") or {}).items()
+            if value and isinstance(value, str) and key not in known
+        ]
+        read.failed |= choice.get("finish_reason") == "error"
+        if choice.get("finish_reason"):
+            read.ends.append((number,))
+    return read
+
+
+def _is_bare(piece: Piece) -> bool:
+    """Whether it is a call that only gives its id or its name, as the first chunk of one does."""
+    return isinstance(piece.value, dict) and piece.value.keys() <= {"index", *_NO_TEXT}
+
+
+def _step(event: Json, path: Path) -> str | int:
+    """An item of a list is known by its index, whatever its place in this chunk."""
+    item = at(event, path)
+    return item.get("index", path[-1]) if isinstance(path[-1], int) and isinstance(item, dict) else path[-1]
+
+
+def _chunk(event: Json, path: Path, text: str) -> Json:
+    inner: Any = text
+    for end in range(len(path) - 1, 0, -1):
+        if isinstance(step := path[end], str):
+            inner = {step: inner}
+            continue
+        item = at(event, path[: end + 1])
+        # SDKs join the strings of a call's chunks, so only a block of reasoning or text names its type again.
+        kept = ("index",) if path[end - 1] in ("tool_calls", "choices") else ("index", "type", "format")
+        inner = [{key: item[key] for key in kept if key in item} | inner if isinstance(item, dict) else inner]
+    inner[0]["finish_reason"] = None
+    return {key: event[key] for key in ("id", "object", "created", "model") if key in event} | {"choices": inner}
+
+
+def _messages_event(event: Json) -> Event:
+    kind, index = event["type"], event.get("index", 0)
+    if kind in ("content_block_stop", "message_stop"):
+        return Event(ends=[(index,) if kind == "content_block_stop" else ()])
+    if kind == "message_start":
+        return Event(wholes=pieces(event.get("message"), None, ("message",)))
+    read, key = Event(), {"content_block_start": "content_block", "content_block_delta": "delta"}.get(kind)
+    for piece in pieces(event.get(key), "answer", (key,)) if key else ():
+        name = str(piece.path[-1])
+        if len(piece.path) == 2 and name in ("text", "thinking", "signature", "partial_json"):
+            read.deltas.append(Delta((index, name), piece, partial(_block_delta, index, name)))
+        else:
+            read.wholes.append(piece)
+    return read
+
+
+def _block_delta(index: int, name: str, text: str) -> Json:
+    delta = {"type": "input_json_delta" if name == "partial_json" else f"{name}_delta", name: text}
+    return {"type": "content_block_delta", "index": index, "delta": delta}
+
+
+def _responses_event(event: Json) -> Event:
+    name, _, stage = event["type"].removeprefix("response.").rpartition(".")
+    item = event.get("item") or {}
+    place = (event.get("output_index", event.get("item_id", item.get("id", ""))),)
+    channel: Path = (*place, name, event.get("content_index") or event.get("summary_index") or 0)
+    part = _RESPONSES_PARTS.get(name)
+    if "delta" in event or "partial_image_b64" in event:
+        if not (part and isinstance(event.get("delta"), str)):
+            return Event(wholes=[Piece(("type",), "other", event["type"], "unreadable")])
+        bare = {key: event[key] for key in _RESPONSES_PLACE if key in event}
+        bare |= {"logprobs": []} if "logprobs" in event else {}
+        return Event([Delta(channel, Piece(("delta",), part, event["delta"]), lambda text: bare | {"delta": text})])
+    if part and stage == "done":
+        return Event([], [Piece((key,), part, event[key]) for key in _RESPONSES_TEXTS if event.get(key)], [channel])
+    found = [
+        *pieces(event.get("response"), None, ("response",)),
+        *pieces(event.get("item"), "answer", ("item",)),
+        *pieces(event.get("part"), "answer", ("part",)),
+    ]
+    ends: list[Path] = [()] if stage in ("completed", "incomplete") and not name else []
+    return Event([], found, [place] if (name, stage) == ("output_item", "done") else ends)

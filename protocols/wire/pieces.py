@@ -1,0 +1,251 @@
+"""Finds the texts in a request, a reply or a log's record, and says whose each is."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
+
+__all__ = [
+    "MODEL_PARTS",
+    "Json",
+    "Part",
+    "Path",
+    "Piece",
+    "Reading",
+    "at",
+    "key_kinds",
+    "pieces",
+    "plain",
+    "put",
+    "said",
+    "without",
+]
+
+Json: TypeAlias = dict[str, Any]
+Path: TypeAlias = tuple[str | int, ...]
+Part: TypeAlias = Literal["prompt", "thinking", "steps", "answer", "tool_call", "other"]
+"""A tool's result is part of the prompt. `steps` are reasoning that a log keeps apart from native thinking."""
+MODEL_PARTS = ("thinking", "steps", "answer", "tool_call")
+
+
+class Piece(NamedTuple):
+    """A text, or JSON data such as a tool's arguments. All that lies in no piece is of no known part."""
+
+    path: Path
+    part: Part
+    value: Any
+    form: Literal["content", "schema", "signature", "unreadable"] = "content"
+    """A `schema` describes tools or the reply's format. An image, a sound or an unknown block is `unreadable`."""
+
+
+@lru_cache(4096)
+def plain(name: str) -> str:
+    """A key or a type without case and punctuation."""
+    return re.sub(r"[\W_]", "", name[:200].lower())
+
+
+_NAMES = tomllib.loads((files(__package__) / "names.toml").read_text(encoding="utf-8"))
+_ROLES, _TYPES = (
+    {plain(name): str(kind) for kind, names in _NAMES[table].items() for name in names.split()}
+    for table in ("roles", "types")
+)
+_KEYS = {kind: {*map(plain, names.split())} for kind, names in _NAMES["keys"].items()}
+_CIPHERTEXT = re.compile(r"[\w+/=.:-]+", re.ASCII)
+
+
+@lru_cache(4096)
+def key_kinds(key: str) -> frozenset[str]:
+    """The lists of names.toml that a key is in. `request.messages` counts as `messages`."""
+    kinds = frozenset(kind for kind, names in _KEYS.items() if plain(key) in names)
+    *above, last = key.split(".", 8)
+    return key_kinds(last) if not kinds and above and "." not in last and all(map(key_kinds, above)) else kinds
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A log is `searched`: messages are looked for under unknown keys, and unknown blocks are read as best they can be.
+
+    `fields` gives the part of what lies under other keys, which are plain and joined from the top down.
+    """
+
+    searched: bool = False
+    fields: Mapping[str, Part] = field(default_factory=dict)
+
+    def pieces(self, node: Any, path: Path, part: Part | None, asks: bool = True) -> Iterator[Piece]:
+        """`part` is that of what stands above. Only where it `asks` does a key such as `input` mean the prompt."""
+        if isinstance(node, list):
+            for place, each in enumerate(node):
+                yield from self.pieces(each, (*path, place), part, asks)
+        elif isinstance(node, dict):
+            yield from self._in_object(node, path, part, asks)
+        elif part and node not in (None, "") and not isinstance(node, bool):
+            yield Piece(path, part, node)
+
+    def _in_object(self, node: Json, path: Path, above: Part | None, asks: bool) -> Iterator[Piece]:
+        named = {plain(key): value for key, value in node.items() if isinstance(value, str)}
+        role, block = _role(named, node), _block(named.get("type"), above)
+        if node.get("thought") is True:
+            block = "thinking"
+        if above and not role and (block == "unreadable" or (block is None and not self.searched)):
+            yield Piece(path, above, node, "unreadable")
+            return
+        part = _part(role, block, above, path)
+        is_result = block == "result" or (role == "prompt" and part == "prompt")
+        asks = named.get("object") == "response" or (
+            part in (None, "prompt") and not is_result and (asks or "model" in named or "messages" in node)
+        )
+        placed = bool(role or block)
+        for key, child in node.items():
+            found = self._under(key, child, (*path, key), _Object(part, named, asks, is_result, bool(role)))
+            placed |= found is not None
+            if found is None and self.searched and isinstance(child, dict | list) and (placed or not above):
+                found = self.pieces(child, (*path, key), None, asks and "attributes" in child)
+            yield from found or ()
+        if above and node and not placed:
+            yield Piece(path, above, node)
+
+    def _under(self, key: str, child: Any, path: Path, holder: "_Object") -> Iterator[Piece] | None:
+        """None if the key tells nothing."""
+        kinds, part, name = key_kinds(key), holder.part, plain(key)
+        if self.fields and (mapped := self.fields.get("".join(plain(each) for each in path if isinstance(each, str)))):
+            return self.pieces(child, path, mapped, asks=False)
+        if "tool_arguments" in kinds or (part == "tool_call" and "arguments" in kinds):
+            return _whole(path, "tool_call", child)
+        if part and _is_signature(name, kinds, child, holder):
+            return _whole(path, part, child, "signature")
+        if part and "unreadable" in kinds:
+            return _whole(path, part, child, "unreadable")
+        is_format = name == "text" and isinstance(child, dict) and not child.keys() - {"format", "verbosity"}
+        if holder.asks and ("schema" in kinds or is_format):
+            return _whole(path, "prompt", child, "schema")
+        if holder.is_tool and ("prompt" in kinds or "answer" in kinds):
+            return _whole(path, "tool_call" if "prompt" in kinds else "other", child)
+        if "result" in kinds:
+            return _whole(path, "other" if part in MODEL_PARTS else "prompt", child)
+        if holder.is_result and part and (kinds & {"content", "answer"} or name in ("value", "result")):
+            return self._given(child, path, part)
+        if holder.asks and "prompt" in kinds:
+            return self.pieces(child, path, "prompt")
+        if "messages" in kinds and isinstance(child, list):
+            return self.pieces(child, path, part if part in MODEL_PARTS else "other", asks=False)
+        for kind in ("thinking", "steps", "tool_call", "answer"):
+            if kind in kinds and (kind in ("tool_call", "answer") or not isinstance(child, dict | bool)):
+                return self.pieces(child, path, "other" if part == "tool_call" != kind else cast(Part, kind), False)
+        if part and _holds_text(name, kinds, child, holder):
+            return self.pieces(child, path, part, asks=False)
+        if name == "text" and holder.asks and isinstance(child, str):
+            return self.pieces(child, path, "answer")
+        if "wrapper" in kinds and isinstance(child, dict):
+            return self.pieces(child, path, part if not part or any(map(key_kinds, child)) else None, holder.asks)
+        return None
+
+    def _given(self, node: Any, path: Path, part: Part) -> Iterator[Piece]:
+        """What a user or a tool gave: blocks, or data whose keys mean nothing here."""
+        if isinstance(node, list):
+            for place, each in enumerate(node):
+                yield from self._given(each, (*path, place), part)
+        elif isinstance(node, dict) and self.searched and "text" not in node:
+            yield from _whole(path, part, node)
+        else:
+            yield from self.pieces(node, path, part, asks=False)
+
+
+class _Object(NamedTuple):
+    part: Part | None
+    named: Mapping[str, str]
+    """Its strings, by their plain keys."""
+    asks: bool
+    is_result: bool
+    """Whether it is a tool's result, or a message of the prompt."""
+    is_message: bool
+
+    @property
+    def is_tool(self) -> bool:
+        """Whether it is a tool's span, whose input the model wrote."""
+        marks = (self.named.get(key) for key in ("type", "openinferencespankind", "genaioperationname", "runtype"))
+        return self.part is None and any(mark in ("TOOL", "tool", "execute_tool") for mark in marks)
+
+
+def _role(named: Mapping[str, str], node: Json) -> Part | None:
+    if role := named.get("role"):
+        return cast(Part, _ROLES.get(plain(role), "other"))
+    spoken = "content" in node or "value" in node
+    kind = plain(named.get("from") or named.get("type") or "")
+    return cast(Part | None, _ROLES.get(kind) if spoken and kind not in ("toolresult", "function") else None)
+
+
+def _block(kind: str | None, above: Part | None) -> str | None:
+    """What a block of this type is. Empty if it has no type, and None if its type is unknown."""
+    if not (name := plain(kind or "")) or (above == "tool_call" and name in ("function", "custom")):
+        return ""
+    if name in _TYPES:
+        return _TYPES[name]
+    if name.endswith(("call", "tooluse")):
+        return "tool_call"
+    return "result" if name.endswith(("result", "output", "resulterror")) else None
+
+
+def _part(role: Part | None, block: str | None, above: Part | None, path: Path) -> Part | None:
+    if block in ("thinking", "tool_call"):
+        return cast(Part, block)
+    if (part := "prompt" if block == "result" and above else role or above) != "prompt" or above not in MODEL_PARTS:
+        return part
+    # What a model wrote does not become the prompt by saying so, but an agent's output may list its whole history.
+    return "prompt" if role and len(path) > 1 and "messages" in key_kinds(str(path[-2])) else "other"
+
+
+def _is_signature(name: str, kinds: frozenset[str], child: Any, holder: _Object) -> bool:
+    encrypted = name == "data" and plain(holder.named.get("type", "")) in ("redactedthinking", "reasoningencrypted")
+    signs = "signature" in kinds and (name != "signature" or holder.part == "thinking")
+    return (signs or encrypted) and isinstance(child, str) and bool(_CIPHERTEXT.fullmatch(child))
+
+
+def _holds_text(name: str, kinds: frozenset[str], child: Any, holder: _Object) -> bool:
+    if name == "source":
+        return isinstance(child, dict)
+    special = {"summary": holder.part == "thinking", "data": holder.named.get("type") == "text"}
+    return "content" in kinds or special.get(name, False) or (name == "value" and holder.is_message)
+
+
+def _whole(path: Path, part: Part, value: Any, form: Any = "content") -> Iterator[Piece]:
+    if value not in (None, "", [], {}):
+        yield Piece(path, part, value, form)
+
+
+def pieces(node: Any, part: Part | None = None, path: Path = ()) -> list[Piece]:
+    """The pieces of a request or a reply, in order, or of a message or a block of this part."""
+    return [*Reading().pieces(node, path, part)]
+
+
+def said(found: list[Piece], part: Part) -> list[str]:
+    """The texts of one part."""
+    return [each.value for each in found if (each.part, each.form) == (part, "content") and isinstance(each.value, str)]
+
+
+def at(node: Any, path: Path) -> Any:
+    """What stands at a path."""
+    for step in path:
+        node = node[step]
+    return node
+
+
+def put(node: Any, path: Path, value: Any) -> None:
+    """Replace what stands at a path."""
+    at(node, path[:-1])[path[-1]] = value
+
+
+def without(node: Any, paths: Sequence[Path]) -> Any:
+    """A copy with None at these paths. Only what lies above them is copied."""
+    if () in paths:
+        return None
+    below: dict[str | int, list[Path]] = {}
+    for path in paths:
+        below.setdefault(path[0], []).append(path[1:])
+    if isinstance(node, dict) and below:
+        return {key: without(child, below.get(key, ())) for key, child in node.items()}
+    if isinstance(node, list) and below:
+        return [without(child, below.get(place, ())) for place, child in enumerate(node)]
+    return node

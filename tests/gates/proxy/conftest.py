@@ -1,0 +1,38 @@
+import pytest
+
+from tests.gates.proxy.clients import proxy
+from tests.services.talker import Talker
+
+
+@pytest.fixture(scope="package", autouse=True)
+def secret():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SOTTOVOCE_PROXY_SECRET", "s" * 32)
+        yield
+
+
+@pytest.fixture(scope="package")
+def talker():
+    with Talker().running() as running:
+        yield running
+
+
+@pytest.fixture
+def upstream(talker):
+    """The same server, as new."""
+    url = talker.url
+    talker.__init__()
+    talker.url, talker.key = url, None
+    return talker
+
+
+@pytest.fixture(scope="package")
+def masked(talker, secret):
+    with proxy(f"{talker.url}/v1") as url:
+        yield url
+
+
+@pytest.fixture(scope="package")
+def as_is(talker, secret):
+    with proxy(talker.url, requests="as-is") as url:
+        yield url

@@ -1,0 +1,173 @@
+"""The proxy fails closed, and passes on what the upstream and the caller do."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+
+import anthropic
+import httpx2
+import openai
+import pytest
+
+from gates.proxy.__main__ import main
+from tests.gates.proxy.clients import CLIENTS, Chat, proxy
+from tests.services.service import Refused
+from tests.services.talker import ROUTES, Turn, by
+
+SSN = "531-48-2096"
+ERRORS = (openai.APIError, anthropic.APIError)
+each_protocol = pytest.mark.parametrize("protocol", CLIENTS)
+
+
+def user(content):
+    return {"model": "m", "messages": [{"role": "user", "content": content}]}
+
+
+def soon(condition):
+    deadline = time.monotonic() + 30
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return condition()
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status"),
+    [
+        ("/v1/embeddings", {"input": SSN}, 404),
+        ("/v1/messages/batches", {}, 404),
+        ("/v1/chat/completions", [SSN], 400),
+        ("/v1/chat/completions", f'{{"messages": "{SSN}', 400),
+        ("/v1/chat/completions", '{"a":' * 900 + "1" + "}" * 900 + "x", 400),
+        ("/v1/chat/completions", user("x" * 2_000_000), 413),
+        ("/v1/chat/completions", user([{"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}]), 400),
+        ("/v1/chat/completions", user([{"type": SSN, "text": "x"}]), 400),
+        ("/v1/chat/completions", user("x") | {SSN: 1}, 400),
+        ("/v1/messages", user([{"type": "document", "source": {"type": "base64", "data": "AA"}}]), 400),
+        ("/v1/messages", user([{"type": "tool_result", "content": [{"type": "image", "source": {}}]}]), 400),
+        (
+            "/v1/responses",
+            {"input": [{"type": "computer_call_output", "output": {"type": "computer_screenshot"}}]},
+            400,
+        ),
+        ("/v1/responses", {"input": "x", "background": True}, 400),
+    ],
+    ids=lambda each: str(each)[:40],
+)
+def test_what_cannot_be_read_is_refused_in_the_providers_format(upstream, masked, route, body, status):
+    reply = httpx2.post(masked + route, content=body if isinstance(body, str) else json.dumps(body))
+    assert (reply.status_code, upstream.headers, SSN in reply.text) == (status, [], False)
+    if route.startswith("/v1/messages"):
+        anthropic.types.ErrorResponse.model_validate(reply.json() | {"request_id": None})
+    else:
+        openai.types.ErrorObject.model_validate(reply.json()["error"])
+
+
+def test_raw_tokens_are_refused_where_they_would_spell_out_the_reply(upstream, as_is):
+    with pytest.raises(openai.BadRequestError, match="logprobs"):
+        Chat(as_is, logprobs=True).ask("Hello", stream=False)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("requests", ["masked", "as-is"])
+@each_protocol
+def test_nothing_passes_a_gate_that_fails(upstream, protocol, requests, stream, caplog):
+    upstream.script = lambda _: Turn(answer=f"It is {SSN}.")
+    with proxy(upstream.url, gate="tests.stand_ins:Down", requests=requests) as url:
+        client = CLIENTS[protocol](url)
+        with pytest.raises(ERRORS, match="gate failed"):
+            client.ask(SSN, stream)
+    assert requests == "as-is" or not upstream.requests
+    assert SSN not in "".join(client.events) + caplog.text
+
+
+@pytest.mark.parametrize("field", [{"audio": {"data": "AA"}}, {"scratchpad": "531-4"}])
+def test_a_part_of_a_stream_that_is_unknown_is_refused(upstream, as_is, field):
+    upstream.edit = lambda chunk: chunk | {"choices": [{"index": 0, "delta": field}]}
+    with pytest.raises(openai.APIError, match="cannot read"):
+        Chat(as_is).ask(SSN, stream=True)
+
+
+def test_an_unknown_field_of_a_whole_reply_is_masked(upstream, as_is):
+    upstream.edit = lambda reply: reply | {"__verbose": {"prompt": f"It is {SSN}"}}
+    (client := Chat(as_is)).ask(SSN, stream=False)
+    assert client.reply.to_dict()["__verbose"] == {"prompt": "It is [SSN_1]"}
+
+
+@each_protocol
+def test_the_upstreams_error_passes_with_its_status_and_headers(upstream, masked, as_is, protocol):
+    for url, quoted in ((masked, "[SSN_1]"), (as_is, SSN)):
+        upstream.fail(Refused(429, f"Too fast for {quoted}", headers={"retry-after": "7"}))
+        with pytest.raises(
+            (openai.RateLimitError, anthropic.RateLimitError), match=r"Too fast for \[SSN_1\]"
+        ) as raised:
+            CLIENTS[protocol](url).ask(f"My SSN is {SSN}", stream=True)
+        assert raised.value.response.headers["retry-after"] == "7"
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("break", "broke off"), ("drop", "broke off"), ("error", "Overloaded")])
+@each_protocol
+def test_a_stream_that_breaks_ends_in_an_error_and_its_tail_is_dropped(upstream, as_is, protocol, fault, cause):
+    upstream.script, upstream.cut = lambda _: Turn(thinking="Fine. It is 604 27 8813 and so on, and on"), by(1)
+    upstream.fail(fault)
+    with pytest.raises(ERRORS, match=cause):
+        (client := CLIENTS[protocol](as_is)).ask("Hello", stream=True)
+    assert "604" not in "".join(client.events)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_caller_that_hangs_up_cancels_the_upstreams_call(upstream, masked, stream):
+    upstream.pause, upstream.latency = 3600, 0 if stream else 3600
+    with httpx2.Client(timeout=httpx2.Timeout(30, read=1)) as client, pytest.raises(httpx2.ReadTimeout):
+        client.post(masked + ROUTES["chat"], json=user("") | {"stream": stream})
+    assert soon(lambda: upstream.cancelled == 1)
+
+
+def test_a_silent_absent_or_redirecting_upstream_is_an_error(upstream):
+    upstream.fail("stall", Refused(307, "Moved", headers={"location": f"{upstream.url}/v1/models"}))
+    with proxy(upstream.url, gate="rules", timeout=0.2) as url:
+        statuses = [httpx2.post(url + ROUTES["chat"], json=user("Hi")).status_code for _ in range(2)]
+    with type(upstream)().running() as gone:
+        pass
+    with proxy(gone.url, gate="rules") as url:
+        statuses.append(httpx2.post(url + ROUTES["chat"], json=user("Hi")).status_code)
+    assert (statuses, len(upstream.headers)) == ([504, 502, 502], 2)
+
+
+def test_the_command_with_two_workers_counts_calls_and_logs_no_value(upstream):
+    upstream.key, upstream.script = "sk-planted-key", lambda _: Turn(answer="[SSN_1]")
+    command = [sys.executable, "-m", "gates.proxy", "--upstream", upstream.url, "--port", "0", "--workers", "2"]
+    with subprocess.Popen(
+        [*command, "--gate", "rules"], stderr=subprocess.STDOUT, stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            url = re.findall(r"at (http://127\.0\.0\.1:\d+)", server.stdout.readline())[0]
+            assert httpx2.get(f"{url}/health", timeout=120).json() == {"status": "ok"}
+            assert {Chat(url, upstream.key).ask(SSN, stream=True).answer for _ in range(6)} == {SSN}
+            assert [each.id for each in Chat(url, upstream.key).sdk.models.list()] == ["m"]
+            assert httpx2.get(f"{url}/v1/{SSN}").status_code == 404
+            counters = httpx2.get(f"{url}/metrics").text
+        finally:
+            server.terminate()
+        said = server.stdout.read() + counters
+    assert 'sottovoce_proxy_requests_total{outcome="passed",protocol="chat"} 6.0' in counters
+    assert 'sottovoce_proxy_masked_values_total{side="request",type="ssn"} 6.0' in counters
+    assert (SSN in said, upstream.key in said, "Traceback" in said) == (False, False, False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("", "upstream"),
+        ("--upstream 127.0.0.1:9", "no URL"),
+        ("--upstream http://me:hunter2@127.0.0.1:9", "holds a password"),
+        ("--upstream http://127.0.0.1:9 --mask-tool-calls", "no effect"),
+        ("--upstream http://127.0.0.1:9 --types ssns", "is no type"),
+        ("--upstream http://127.0.0.1:9 --gate rules --port {port}", "Cannot listen"),
+    ],
+)
+def test_a_mistake_gets_one_line(upstream, flags, cause, capsys):
+    assert main(flags.format(port=upstream.url.rpartition(":")[2]).split()) == 2
+    (said,) = capsys.readouterr().err.splitlines()
+    assert (cause in said, "hunter2" in said) == (True, False)
