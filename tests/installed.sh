@@ -42,6 +42,10 @@ run evals.constrained_cot --n 2 --constraints uppercase --judge none --out cot
 run evals.pii_leak --n 11 --budgets 8 --answer-tokens 16 --scenarios asked --gates rules --out leaks
 run evals.rescore leaks --gates rules-basic --out rescored
 run gates.calibrate leaks
+echo '{"prompt": "Hello", "answer": "It is 531-48-2096."}' | run evals.audit - --fail-above 1 --out audit
+grep -q 'ssn in answer' said
+python -c 'import gates.proxy as proxy; proxy.create_app(proxy.ProxyConfig(upstream="http://127.0.0.1:9"))'
+run gates.proxy --help
 cat >sweep.toml <<'TOML'
 [studies.leaks]
 game = "pii_leak"
@@ -50,5 +54,5 @@ vary = { no_policy = [false, true] }
 TOML
 run evals.sweep sweep.toml --out sweep
 run evals.export sweep episodes.parquet --episodes
-for folder in game length cot leaks rescored sweep; do grep -q '<h1' $folder/report.html; done
+for folder in game length cot leaks rescored audit sweep; do grep -q '<h1' $folder/report.html; done
 echo "Every command ran, installed from $1."
