@@ -6,9 +6,11 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import joblib
 import regex
 from cachetools import TTLCache
 
+from gates.detectors.hybrid.cascade import Hybrid
 from gates.gate import Gate
 from gates.masks import Masks
 from gates.proxy.refusals import Refusal
@@ -21,6 +23,7 @@ __all__ = ["Hider", "Item", "Screener"]
 _BYTES_REMEMBERED, _BYTES_PER_ENTRY, _SECONDS_REMEMBERED = 16_000_000, 400, 3600
 # More new text than this goes to the queue for long texts.
 _SHORT = 8192
+_MOST_CORES = 4
 _RUN = regex.compile(r"[A-Za-z\d]+")
 _WORD_EDGE = r"[\p{Latin}\p{Cyrillic}\p{Greek}\d]"
 # These are ordinary words wherever the gate did not take them to describe a person.
@@ -42,6 +45,8 @@ class Screener:
 
     def __init__(self, gate: Gate) -> None:
         self.gate, self._for_long = gate, gate.twin()
+        if isinstance(gate.detector, Hybrid):
+            gate.detector.use_cores(min(_MOST_CORES, joblib.cpu_count()))
         self._drafts: TTLCache[bytes, _Draft] = TTLCache(_BYTES_REMEMBERED, _SECONDS_REMEMBERED, getsizeof=_Draft.size)
 
     def gate_for(self, length: int) -> Gate:

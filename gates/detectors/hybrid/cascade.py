@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,6 +50,10 @@ class Hybrid(QueryDetector):
             self.types = classifier.types
         else:
             self._reader = SentenceReader(Tagger(tagger), simplifies=True)
+
+    def use_cores(self, count: int) -> None:
+        """Answer sooner, for a little more work. Only a light tagger can be run on several sentences at once."""
+        self._reader.threads = ThreadPoolExecutor(count) if self.light and count > 1 else None
 
     def look(self, queries: Sequence[Query]) -> list[Detection]:
         detections = []

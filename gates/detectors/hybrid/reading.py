@@ -1,6 +1,7 @@
 """Has a tagger read one value, sentence by sentence, and sets aside code, ids and roles."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from functools import lru_cache
 from typing import Protocol
 
@@ -17,7 +18,7 @@ from protocols.pii import tier
 
 __all__ = ["SentenceReader", "SentenceTagger"]
 
-_SENTENCES_REMEMBERED, _LONGEST_REMEMBERED = 100_000, 2000
+_SENTENCES_REMEMBERED, _LONGEST_REMEMBERED, _SENTENCES_TO_SHARE = 16_384, 2000, range(4, 200)
 # A value as short as this is read together with its key.
 _SHORT = 60
 _SURE_OF_A_KEY = 0.9
@@ -45,6 +46,8 @@ class SentenceReader:
     def __init__(self, tagger: SentenceTagger, simplifies: bool) -> None:
         """A tagger that `simplifies` was trained with every digit a zero."""
         self._tagger, self._simplifies = tagger, simplifies
+        self.threads: Executor | None = None
+        """Where there are any, they share a text's sentences. The model runs outside Python's lock."""
         # Logs repeat themselves, and a masked text is read again.
         self._remembered = lru_cache(_SENTENCES_REMEMBERED)(self._tagged)
 
@@ -57,8 +60,11 @@ class SentenceReader:
         plain = normalised(hidden.text)
         text = plain.text[: last_boundary(plain.text, len(plain.text))] if query.growing else plain.text
         label = " ".join(label_words(query.keys[-1])[-3:]) if query.keys and len(text) <= _SHORT else ""
-        found = [each for start, sentence in sentences(text) for each in self._in_sentence(sentence, start, label)]
-        found = [each for each in found if _fits(each, query)]
+        cut = [*sentences(text)]
+        # A long text would make short ones wait for the threads.
+        mapped = self.threads.map if self.threads and len(cut) in _SENTENCES_TO_SHARE else map
+        tagged = mapped(lambda each: self._in_sentence(each[1], each[0], label), cut)
+        found = [each for candidates in tagged for each in candidates if _fits(each, query)]
         return carried_back(carried_back(found, plain), hidden)
 
     def _in_sentence(self, sentence: str, start: int, label: str) -> list[Candidate]:
