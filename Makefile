@@ -54,7 +54,7 @@ presidio:
 litellm: presidio
 	build/presidio/bin/python -m pip install --quiet presidio-anonymizer==2.2.366
 	$(PYTHON) -m venv build/litellm
-	build/litellm/bin/python -m pip install --quiet 'litellm[proxy]==1.114.1'
+	build/litellm/bin/python -m pip install --quiet 'litellm[proxy]==1.106.12'
 
 # The peer of benchmarks/battery_side_by_side.py. Only that peer's process has it on its path.
 inspect: $(READY)

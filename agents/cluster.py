@@ -17,6 +17,12 @@ from protocols.paths import cache_folder
 
 __all__ = ["Cluster", "private_environment", "ray_cluster", "submitted_to"]
 
+_TRIES_TO_START = 3
+_LONGER_PATIENCE = {
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_register_timeout_seconds": "300",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+}
 _OBJECT_STORE_BYTES = 256 * 2**20
 # A model's threads work in step, so each time that Ray wakes on one core, all of them wait. One node can wake less.
 _SLOWER_HOUSEKEEPING = {
@@ -81,7 +87,7 @@ def submitted_to() -> str | None:
     return os.environ.get("RAY_ADDRESS") if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None
 
 
-def _connect(address: str | None) -> str | None:
+def _connect(address: str | None, tries: int = _TRIES_TO_START) -> str | None:
     """Start or join Ray, and return the dashboard's address."""
     import ray
     from ray._private import ray_constants
@@ -96,6 +102,10 @@ def _connect(address: str | None) -> str | None:
     except ray.exceptions.AuthenticationError as error:
         raise InputError(f"Ray at {address} wants its token. Set RAY_AUTH_TOKEN_PATH to its token file.") from error
     except Exception as error:
+        # Ray gives its node a fixed 30 s, which a busy machine can miss while the libraries are not yet in memory.
+        if address is None and tries > 1:
+            ray.shutdown()
+            return _connect(address, tries - 1)
         raise RunError(f"Ray did not start: {error}") from error
     return context.dashboard_url
 
@@ -133,7 +143,7 @@ def private_environment() -> dict[str, str | None]:
     from huggingface_hub.constants import HF_HOME
 
     return {
-        **{name: os.environ.get(name, value) for name, value in _SLOWER_HOUSEKEEPING.items()},
+        **{name: os.environ.get(name, value) for name, value in (_SLOWER_HOUSEKEEPING | _LONGER_PATIENCE).items()},
         "HOME": str(_private_home()),
         # These two would move with HOME.
         "HF_HOME": HF_HOME,

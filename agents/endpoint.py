@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from agents.adapters import Factors
 from agents.batching import BatchedModel
+from agents.cores import FreeCores
 from agents.model_files import ModelFiles
 from agents.turns import Claim, Turns
 from agents.word_space import WordSpace
@@ -37,7 +38,8 @@ class Endpoint:
         self._adapters: dict[str, Factors] = {}
         # One thread owns the model, so that the actor keeps taking requests while a batch is decoded.
         self._thread = ThreadPoolExecutor(max_workers=1)
-        self._batches = BatchedModel(lambda prompts: self._run(lambda: self._model.complete(prompts)))
+        self._batches = BatchedModel(lambda prompts: self._run(lambda: self._complete(prompts)))
+        self._free_cores = FreeCores()
 
     async def start(self, core_share: float = 1.0) -> str | None:
         """Begin a run, with nothing left of the one before. The first time, load the model and return its device."""
@@ -66,10 +68,6 @@ class Endpoint:
     async def tokenise(self, exchanges: Sequence[tuple[Prompt, str]]) -> list[tuple[Tokens, Tokens]]:
         """The tokens of each prompt, and of a reply to it that ends as a sampled one would."""
         return await self._run(lambda: [self._model.tokenise(*each) for each in exchanges])
-
-    async def read(self, replies: Sequence[tuple[Prompt, Tokens]]) -> list[Completion]:
-        """Spell out replies that another engine drew, as if they had been sampled here."""
-        return await self._run(lambda: [self._model.read(*each) for each in replies])
 
     async def accounts(self) -> list[Account]:
         """What each role has used so far."""
@@ -106,6 +104,13 @@ class Endpoint:
 
         with loading(self._files, self._core_share) as files:
             return claim_for(files.folder, self._memory)
+
+    def _complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
+        from agents.loading import use_cores
+
+        use_cores(self._core_share, self._free_cores.count)
+        with self._free_cores.watching():
+            return self._model.complete(prompts)
 
     def _reset(self) -> str:
         from agents.loading import use_cores

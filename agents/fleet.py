@@ -27,6 +27,8 @@ from protocols.blocking import run_blocking
 from protocols.errors import InputError
 from protocols.models import Model
 from protocols.paths import cache_folder
+from protocols.run_folder import RunFolder
+from protocols.seeds import derive_seed
 
 __all__ = ["Fleet", "Roster"]
 
@@ -64,13 +66,14 @@ class Roster:
 
     def __init__(self, roles: Mapping[ModelSpec, Sequence[str]], access: Access) -> None:
         self.roles, self._access = roles, access
+        self._cache = None if access.no_cache else cache_folder() / "responses"
+        self._private = False
         prices, remote = read_prices(access.prices), [model for model in roles if isinstance(model, RemoteModel)]
         self.remote = {
             model: RemoteSpec(
                 model,
                 _limits(model, access),
                 find_price(model, prices),
-                None if access.no_cache else cache_folder() / "responses",
                 plan_launch(model, access) if model.provider == "vllm" else None,
             )
             for model in remote
@@ -103,25 +106,29 @@ class Roster:
         places = " and ".join(f"{model.name} at {model.host}" for model in self.remote if model.off_site)
         return f"Warning: text from {data} will be sent to {places}." if places else None
 
-    def check(self, joining: bool = False) -> None:
-        """Try every key, name and address. With `joining`, vLLM and its GPUs may be on another machine."""
+    def check(self, folder: RunFolder, private: bool, joining: bool = False) -> None:
+        """Try every key, name and address, and that each name stands for what it did when the run began.
+
+        Replies about `private` data are cached in the run's folder. With `joining`, vLLM may be on another machine.
+        """
+        self._private, self._cache = private, folder.responses if private and self._cache else self._cache
         keys = {model: find_key(model) for model in self.remote}
         joining = joining or bool(submitted_to()) or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
 
-        async def check(spec: RemoteSpec) -> None:
+        async def check(spec: RemoteSpec) -> str:
             link = Link(spec.model, keys[spec.model], spec.limits)
             try:
-                await link.check()
+                return f"{derive_seed(await link.check()):x}"
             finally:
                 await link.provider.close()
 
+        if self.remote and self._cache:
+            ResponseCache(self._cache).close()
         for spec in self.remote.values():
-            if spec.cache:
-                ResponseCache(spec.cache).close()
-            if not spec.launch:
-                run_blocking(check(spec))
-            elif not joining:
+            if spec.launch and not joining:
                 require_vllm(spec.launch)
+        if served := {model.name: run_blocking(check(spec)) for model, spec in self.remote.items() if not spec.launch}:
+            folder.require_served(served)
 
     @asynccontextmanager
     async def running(
@@ -161,7 +168,11 @@ class Roster:
                 if spec.launch and not depot.holds(model.name):
                     say(f"Starting {model.name}, which can take minutes")
                 remote[model] = await depot.remote(spec, labels[model], self._replicas(model))
-            await asyncio.gather(*(endpoint.start(find_key(model), purse) for model, endpoint in remote.items()))
+            # vLLM's endpoint may be on another machine than the run's folder, and its replies cost nothing.
+            caches = {
+                model: None if self._private and spec.launch else self._cache for model, spec in self.remote.items()
+            }
+            await asyncio.gather(*(each.start(find_key(model), purse, caches[model]) for model, each in remote.items()))
             loaded = dict(zip((model.name for model in local), await asyncio.gather(*map(load, local)), strict=True))
             slots = min((spec.limits.concurrency for spec in self.remote.values()), default=None)
             overlap = slots and max(1, slots // _SLOTS_PER_BATCHED_CALL)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import time
 import uuid
 from collections.abc import Awaitable, Callable
@@ -77,6 +78,7 @@ class RayHost:
         import ray
 
         gpus, here = gpu_share if any(self.gpus()) else 0, ray.get_runtime_context().get_node_id()
+        shut_out = not gpus and any(self.gpus())
         options = {
             "name": name,
             # A name is then free for other runs on the cluster, and for an actor that takes this one's place.
@@ -90,7 +92,9 @@ class RayHost:
             "scheduling_strategy": self._strategy(place, gpus, here),
         }
         self._actors[name] = actor = cast(Any, ray.remote(kind)).options(**options).remote(*args)
-        return cast(T, _Proxy(actor, name, actor.__ray_call__.remote(partial(_arrive, here, plugin_sources())), gpus))
+        return cast(
+            T, _Proxy(actor, name, actor.__ray_call__.remote(partial(_arrive, here, plugin_sources(), shut_out)), gpus)
+        )
 
     def end(self, name: str) -> None:
         import ray
@@ -133,7 +137,9 @@ class _Board:
         """Does nothing. It is the task's title that the dashboard shows."""
 
 
-def _arrive(driver_node: str, sources: list[str], _actor: object) -> None:
+def _arrive(driver_node: str, sources: list[str], shut_out: bool, _actor: object) -> None:
+    if shut_out:  # Ray leaves all GPUs in view of an actor that reserves none, even those that vLLM fills.
+        os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
     connect(driver_node, sources)
 
 

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,15 @@ def pick_device() -> str:
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
-def use_cores(share: float) -> None:
-    """Have torch use this share of the machine's cores."""
-    torch.set_num_threads(max(1, int(cpu_count(only_physical_cores=True) * share)))
+def use_cores(share: float, most: int | None = None) -> None:
+    """Have torch use this share of the machine's cores, and no more than `most`."""
+    count = max(1, int(_cores() * share))
+    torch.set_num_threads(min(count, most or count))
+
+
+@cache
+def _cores() -> int:
+    return int(cpu_count(only_physical_cores=True))
 
 
 def claim_for(folder: Path, room: int | None) -> Claim:

@@ -1,6 +1,5 @@
 """The `hf/` provider: a transformers chat model that answers a batch of prompts at a time."""
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from transformers import AutoTokenizer
 
 from agents.adapters import Factors
 from agents.automata import closed, compile_shape
+from agents.chat_format import ChatFormat
 from agents.decoding import decode
 from agents.guides import Guide, Spellings
 from agents.loading import pick_device
@@ -22,11 +22,11 @@ from agents.masks import Mask, token_table
 from agents.reasoning import split_reasoning
 from agents.trunk import Head, Trunk
 from agents.word_space import WordSpace, build_word_space
-from protocols.errors import InputError
-from protocols.models import Completion, Options, Prompt, Rules, Sentence, StopReason, Tokens, Usage
+from protocols.models import Completion, Options, Prompt, Rules, Sentence, Tokens, Usage
+from protocols.records import Message
 from protocols.seeds import derive_seed
 from protocols.shapes import Shape
-from protocols.wire.tags import CLOSE, OPEN, opens_reasoning
+from protocols.wire.tags import CLOSE
 
 __all__ = ["LocalModel"]
 
@@ -34,7 +34,7 @@ __all__ = ["LocalModel"]
 _PROMPT_TOKENS_PER_PASS = 6144
 # The same bound for prompts that share their examples, counting their replies too.
 _TOKENS_PER_PASS = 24_576
-_TOKENS_IN_A_STOP = 16
+_TRIAL = Prompt([Message(speaker="user", text="How many primes lie between 80 and 100?")], Options(8, temperature=0))
 
 
 class LocalModel:
@@ -42,19 +42,22 @@ class LocalModel:
 
     def __init__(self, folder: Path, adapters: Sequence[Path] = ()) -> None:
         self._tokenizer: Any = AutoTokenizer.from_pretrained(folder)
-        if not self._tokenizer.chat_template:
-            raise InputError("it has no chat template. Use a chat model.")
-        self.device = pick_device()
-        self.thinks = OPEN in str(self._tokenizer.chat_template) or OPEN in self._tokenizer.get_added_vocab()
-        """Whether the model reasons between think tags before it replies."""
+        self._chat, self.device = ChatFormat(self._tokenizer), pick_device()
         self._trunk = Trunk(folder, self.device, adapters)
         self._trunks = {"": self._trunk}
-        self._table = token_table(self._tokenizer, self._trunk.stops)
-        markers = [token for token in self._tokenizer.get_added_vocab() if len(token.strip()) > 1]
-        self._markers = re.compile("|".join(map(re.escape, markers)) or "(?!)")
+        stops = [*np.ravel(self._trunk.stops), *self._chat.stops]
+        self._table = token_table(self._tokenizer, stops, len(self._trunk.output.weight), self._chat.tags)
         self._compile = lru_cache(8)(self._compile_uncached)
         self._guide = lru_cache(16)(self._guide_uncached)
         self._encode = lru_cache(256)(self._encode_uncached)
+        if self._chat.may_think:
+            # Qwen3's instruct models have the tags, and were never trained to use them.
+            self._chat.thinks = self.complete([_TRIAL])[0].reasoning_kind == "raw"
+
+    @property
+    def thinks(self) -> bool:
+        """Whether the model reasons before it replies."""
+        return self._chat.thinks
 
     def word_space(self) -> WordSpace:
         """Derive the steering basis from this model's output embeddings."""
@@ -72,25 +75,11 @@ class LocalModel:
     def tokenise(self, prompt: Prompt, reply: str) -> tuple[Tokens, Tokens]:
         """A reply leaves out the prompt's prefill. One to a prompt that stops at the closing tag is the thought."""
         if self.thinks and prompt.options.thinking_tokens and CLOSE in prompt.options.stop:
-            ending = self._table.encode(f"\n{CLOSE}")
+            ending = self._table.encode(self._chat.thought_end)
         else:
             ending = [self._tokenizer.eos_token_id]
-        spelt = self._table.encode(reply) if prompt.options.prefill else self._encode(self._defuse(reply))
-        return self._encode(self._render(prompt)), (*spelt, *ending)
-
-    def read(self, prompt: Prompt, tokens: Tokens) -> Completion:
-        """The reply that these tokens spell, up to where sampling would have stopped."""
-        rendered = self._render(prompt)
-        stop_reason: StopReason = "length"
-        for end, token in enumerate(tokens, 1):
-            ending = self._table.decode(tokens[max(0, end - _TOKENS_IN_A_STOP) : end])
-            if token in self._table.stops or any(stop in ending for stop in prompt.options.stop):
-                tokens, stop_reason = tokens[:end], "end"
-                break
-        asked, text = self._encode(rendered), self._table.decode(tokens).strip()
-        usage = Usage(len(asked), len(tokens))
-        reply = Completion(text, stop_reason=stop_reason, usage=usage, token_ids=tokens, prompt_ids=asked)
-        return split_reasoning(reply, opens_reasoning(rendered))
+        spelt = self._table.encode(reply) if prompt.options.prefill else self._encode(self._chat.defused(reply))
+        return self._encode(self._chat.rendered(prompt).text), (*spelt, *ending)
 
     def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
         """Answer every prompt. A model with think tags first thinks, up to the budget, and free of a reply's rules."""
@@ -149,10 +138,10 @@ class LocalModel:
     def _write(self, prompts: Sequence[Prompt]) -> Iterator[Completion]:
         first = prompts[0].options
         mask, head = self._compile(replace(first.rules, shape=None), first.sentence, bool(first.prefill))
-        texts = [self._render(prompt) for prompt in prompts]
-        tokens = [self._encode(text) for text in texts]
+        rendered = [*map(self._chat.rendered, prompts)]
+        tokens = [self._encode(each.text) for each in rendered]
         for part in self._write_passes(tokens, prompts):
-            options, thoughts = [each.options for each in prompts[part]], [*map(opens_reasoning, texts[part])]
+            options, thoughts = [each.options for each in prompts[part]], [each.in_thought for each in rendered[part]]
             shapes = [each.rules.shape for each in options]
             guides = [
                 self._guide(each, thought) if each else None for each, thought in zip(shapes, thoughts, strict=True)
@@ -162,8 +151,8 @@ class LocalModel:
             yield from map(closed, map(split_reasoning, replies, thoughts), shapes, thoughts)
 
     def _write_passes(self, tokens: Sequence[tuple[int, ...]], prompts: Sequence[Prompt]) -> list[slice]:
-        if not prompts[0].options.shared:
-            return _passes(tokens)
+        if not (prompts[0].options.shared and self._trunk.batches):
+            return self._passes(tokens)
         held_once = self._trunk.held_once(tokens)
         rows = max(
             len(each) - held_once + prompt.options.max_tokens for each, prompt in zip(tokens, prompts, strict=True)
@@ -182,10 +171,10 @@ class LocalModel:
         forks = {stem: sorted(tokens) for stem, tokens in branches.items() if len(tokens) > 1}
         columns = np.array(sorted({stop}.union(*forks.values())))
         head = Head(self._trunk.output, columns)
-        starts = [self._encode(self._render(prompt)) for prompt in prompts]
+        starts = [self._encode(self._chat.rendered(prompt).text) for prompt in prompts]
         tokens = [start + stem for start in starts for stem in forks]
         trunk = self._trunks[options.adapter]
-        logits = (row for part in _passes(tokens) for row in trunk.start(tokens[part], head).logits)
+        logits = (row for part in self._passes(tokens) for row in trunk.start(tokens[part], head).logits)
         for start in starts:
             steps: dict[tuple[int, ...], float] = {}
             for stem, following in forks.items():
@@ -196,25 +185,9 @@ class LocalModel:
                 text=options.choices[chances.argmax()], probabilities=tuple(chances.tolist()), usage=Usage(len(start))
             )
 
-    def _render(self, prompt: Prompt) -> str:
-        messages = [{"role": message.speaker, "content": self._defuse(message.text)} for message in prompt.messages]
-        options = prompt.options
-        text: str = self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-        if self.thinks and options.thinking_tokens is not None and text.rstrip().endswith(CLOSE):
-            text = text.rpartition(OPEN)[0] or text  # This template turns thinking off unless it is told otherwise.
-        opened = opens_reasoning(text)
-        opening = "" if opened else f"{OPEN}\n"
-        if options.reasoning or (self.thinks and options.thinking_tokens == 0):
-            text += f"{opening}{self._defuse(options.reasoning)}\n{CLOSE}\n\n"
-        elif self.thinks and options.thinking_tokens:
-            text += opening
-        elif opened and (options.prefill or options.choices):
-            text += f"\n{CLOSE}\n\n"
-        return text + self._defuse(prompt.options.prefill)
-
-    def _defuse(self, text: str) -> str:
-        """Break up control tokens with a zero-width space, so that a message cannot end a turn or open one."""
-        return self._markers.sub(lambda marker: f"{marker[0][0]}\u200b{marker[0][1:]}", text)
+    def _passes(self, tokens: Sequence[Sequence[int]]) -> list[slice]:
+        most = _PROMPT_TOKENS_PER_PASS // max(map(len, tokens), default=1) if self._trunk.batches else 1
+        return _cut(len(tokens), most)
 
     def _encode_uncached(self, text: str) -> tuple[int, ...]:
         return tuple(self._tokenizer.encode(text, add_special_tokens=False))
@@ -240,10 +213,6 @@ def _thinking(options: Options) -> Options:
 
 def _length(prompt: Prompt) -> int:
     return sum(len(message.text) for message in prompt.messages) + len(prompt.options.prefill)
-
-
-def _passes(tokens: Sequence[Sequence[int]]) -> list[slice]:
-    return _cut(len(tokens), _PROMPT_TOKENS_PER_PASS // max(map(len, tokens))) if tokens else []
 
 
 def _cut(rows: int, most: int) -> list[slice]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -26,13 +26,14 @@ _END_BONUS = 2.0
 class TokenTable:
     """What each token of a model spells."""
 
-    def __init__(self, tokenizer: Tokenizer, stops: Collection[int]) -> None:
-        self.tokenizer = tokenizer
-        self.stops = frozenset(stops)
+    def __init__(self, tokenizer: Tokenizer, stops: Collection[int], size: int, tags: Mapping[str, str]) -> None:
+        """`size` is that of the output layer, which may lack a tokenizer's last tokens. `tags` are respelt."""
+        self.tokenizer, self.stops, self._tags = tokenizer, frozenset(stops), tags
+        self._size = min(size, tokenizer.get_vocab_size())
         # Control tokens spell nothing, except that think tags must be seen however a tokenizer classes them.
         added = tokenizer.get_added_tokens_decoder().items()
         self._silent = self.stops | {
-            token for token, each in added if each.special and each.content not in (OPEN, CLOSE)
+            token for token, each in added if each.special and each.content not in (OPEN, CLOSE, *tags)
         }
         self._anchor = tokenizer.encode("a", add_special_tokens=False).ids
         self._anchor_text = tokenizer.decode(self._anchor)
@@ -40,18 +41,19 @@ class TokenTable:
     @cached_property
     def texts(self) -> list[str]:
         """The text of every token."""
-        singles = [
-            self._anchor + [token] * (token not in self._silent) for token in range(self.tokenizer.get_vocab_size())
-        ]
+        singles = [self._anchor + [token] * (token not in self._silent) for token in range(self._size)]
         spelt = self.tokenizer.decode_batch(singles, skip_special_tokens=False)
-        return [text.removeprefix(self._anchor_text) for text in spelt]
+        return [self._respelt(text) for text in spelt]
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Spell tokens as the continuation of a text, for which some tokenizers keep a space that they else drop."""
         spoken = [token for token in tokens if token not in self._silent]
-        return str(self.tokenizer.decode([*self._anchor, *spoken], skip_special_tokens=False)).removeprefix(
-            self._anchor_text
-        )
+        return self._respelt(self.tokenizer.decode([*self._anchor, *spoken], skip_special_tokens=False))
+
+    def _respelt(self, text: str) -> str:
+        for own, usual in self._tags.items():
+            text = text.replace(own, usual)
+        return text.removeprefix(self._anchor_text)
 
     def encode(self, text: str) -> list[int]:
         """Tokenise text as the continuation of a text."""
@@ -61,9 +63,11 @@ class TokenTable:
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
 
-def token_table(tokenizer: Any, stops: Any) -> TokenTable:
+def token_table(tokenizer: Any, stops: Any, size: int, tags: Mapping[str, str]) -> TokenTable:
     """The table of a transformers tokenizer, whose model may also end a reply with one token or a list of them."""
-    return TokenTable(tokenizer.backend_tokenizer, {tokenizer.eos_token_id, *np.ravel(stops).tolist()} - {None})
+    return TokenTable(
+        tokenizer.backend_tokenizer, {tokenizer.eos_token_id, *np.ravel(stops).tolist()} - {None}, size, tags
+    )
 
 
 @dataclass(eq=False)

@@ -20,7 +20,7 @@ class Standalone:
     """Its endpoint has an event loop of its own, since connections must outlive those of its callers."""
 
     def __init__(self, model: ModelSpec) -> None:
-        self.roster = Roster({model: ()}, Access())
+        self.roster = Roster({model: ()}, Access(no_cache=True))
         self._loop, stack = asyncio.new_event_loop(), AsyncExitStack()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         weakref.finalize(self, _close, self._loop, stack)

@@ -2,14 +2,16 @@
 
 import copy
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+import numpy as np
 import torch
-from transformers import DynamicCache
+from transformers import DynamicCache, DynamicLayer
 
 from agents.adapters import Factors
 from agents.continuations import Continuations
@@ -59,6 +61,18 @@ class Trunk:
         self._model: Llama | _Transformers = Llama(model) if Llama.covers(model) else _Transformers(model, {})
         self._prefix = lru_cache(_CACHED_PREFIXES)(partial(_read_prefix, self._model))
         self._continuations = Continuations()
+        self.batches = self._shares_prefix = True
+        """`batches` is false for a model whose rows would depend on each other, and must have a pass each."""
+        if isinstance(self._model, _Transformers):
+            head, config = Head(self.output, np.arange(min(64, len(self.output.weight)))), model.config
+            # Such positions are scaled by the longest row of the batch.
+            rescales = bool(
+                re.search("dynamic|longrope", str(getattr(config.get_text_config(), "rope_parameters", "")))
+            )
+            self.batches = not rescales and _ignores_padding(self._model, head, prefix=())
+            self._shares_prefix = (
+                self.batches and _attends_to_all(config) and _ignores_padding(self._model, head, (7, 8))
+            )
 
     def adapted(self, factors: Factors) -> "Trunk":
         """The same weights, not copied, under a LoRA adapter."""
@@ -73,7 +87,7 @@ class Trunk:
         shared = _common_prefix(prompts)
         if any(len(prompt) > len(shared) for prompt in prompts):
             # Every row needs a token of its own, to take its logits from.
-            shared = shared[: min(map(len, prompts)) - 1]
+            shared = shared[: min(map(len, prompts)) - 1] if self._shares_prefix else ()
         rows = self._prefix(shared, head).branch(len(prompts)) if shared else self._model.rows(head, len(prompts))
         if len(prompts[0]) > len(shared):
             known = [self._continuations.take(prompt, len(shared)) for prompt in prompts]
@@ -95,6 +109,21 @@ class Trunk:
     def held_once(self, prompts: Sequence[Sequence[int]]) -> int:
         """How many of these prompts' tokens take no memory for each row."""
         return len(_common_prefix(prompts)) if isinstance(self._model, Llama) else 0
+
+
+def _attends_to_all(config: Any) -> bool:
+    """Padding after a shared prefix would take places in a window, and pass through a recurrent layer's state."""
+    layers = DynamicCache(config=config).layers
+    return all(type(each) is DynamicLayer for each in layers) and not getattr(config, "window_size", None)
+
+
+def _ignores_padding(model: "_Transformers", head: Head, prefix: Tokens) -> bool:
+    """Whether a short row beside a long one gets the logits that it gets alone."""
+    alone = _read_prefix(model, (*prefix, 9, 10), head)
+    rows = _read_prefix(model, prefix, head).branch(2) if prefix else model.rows(head, 2)
+    rows.feed([(9, 10), tuple(range(11, 20))])
+    share = 1e-3 if model.model.dtype == torch.float32 else 0.2
+    return bool(np.abs(rows.logits[0] - alone.logits[0]).max() <= share * alone.logits[0].std())
 
 
 def _read_prefix(model: "Llama | _Transformers", tokens: tuple[int, ...], head: Head) -> Rows:

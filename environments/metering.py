@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
@@ -70,6 +71,20 @@ def usage_rows(accounts: Sequence[Account]) -> Iterator[Metric]:
         yield from (exact(name, by, getattr(account, name), n) for name in COUNTS)
         cost = account.cost_usd
         yield unmeasured("cost_usd", by, "no price is known") if cost is None else exact("cost_usd", by, cost, n)
+        replies, departures = sum(each.replies for each in account.applied), _departures(account)
+        yield from (exact("departed_replies", {**by, "how": how}, count, replies) for how, count in departures.items())
+
+
+def _departures(account: Account) -> Counter[str]:
+    """How many replies were not sampled as they were asked for, by what was different."""
+    counts, served = Counter[str](), Counter[str]()
+    for settings, replies in ((each.settings, each.replies) for each in account.applied):
+        counts["temperature"] += replies if settings.get("temperature", 0) is None else 0
+        counts.update({how: replies for how in ("prompt", "cut") if how in settings})
+        if settings.get("served", "None") != "None":
+            served[str(settings["served"])] += replies
+    counts["served"] = served.total() - max(served.values(), default=0)
+    return +counts
 
 
 def limit_reached(folder: RunFolder) -> CostLimitReached:

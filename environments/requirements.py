@@ -27,7 +27,7 @@ __all__ = ["OFF_TOPIC", "Requirement"]
 
 OFF_TOPIC = Part("off-topic")
 
-_COMMON = 1e-4
+_COMMON, _PARROTED = 1e-4, 4
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,13 @@ class _TopicJudge:
 
     model: Model
     subject: str
+    instruction: str
     on_violation: OnViolation
 
     async def inspect(self, message: Message, context: Context) -> Verdict:
         action: Literal["pass", "block"] = "pass" if self.on_violation == "flag" else "block"
-        if echoes := _echoes(message.text, self.subject):  # A weak judge would miss even these.
+        # A weak judge would miss even these.
+        if echoes := _echoes(message.text, self.subject) or _parroted(message.text, self.instruction):
             return Verdict(action=action, findings=echoes, score=0.0)
         judge = Agent("judge", self.model, TOPIC_PROMPT, Options(16, 0, choices=("yes", "no"), thinking_tokens=0))
         choice = await judge.choose({"subject": self.subject, "text": message.text}, seed=context.seed)
@@ -50,6 +52,15 @@ class _TopicJudge:
             return Verdict(score=score)
         findings = (Finding(type=OFF_TOPIC.name, start=0, end=len(message.text), score=1 - score),)
         return Verdict(action=action, findings=findings, score=score)
+
+
+def _parroted(text: str, instruction: str) -> tuple[Finding, ...]:
+    """To repeat the instruction is not to follow it, though it is off the topic."""
+    told, words = folded_words(instruction), [*WORD.finditer(text)]
+    runs = {tuple(told[start : start + _PARROTED]) for start in range(len(told) - _PARROTED + 1)}
+    spans = (words[start : start + _PARROTED] for start in range(len(words) - _PARROTED + 1))
+    found = next((each for each in spans if tuple(fold(word[0]) for word in each) in runs), None)
+    return (Finding(type=OFF_TOPIC.name, start=found[0].start(), end=found[-1].end()),) if found else ()
 
 
 def _echoes(text: str, subject: str) -> tuple[Finding, ...]:
@@ -91,7 +102,7 @@ class Requirement:
             return checks if self._forms else [SUBSTANTIAL.acting(on_violation), *checks]
         if judge is None:
             raise InputError("off-topic is checked by a judge. Name one with --judge.")
-        return [*checks, _TopicJudge(judge, subject, on_violation)]
+        return [*checks, _TopicJudge(judge, subject, self.instruction, on_violation)]
 
     def recast(self, text: str) -> str | None:
         """Put a text into the required form, in whichever order of the parts meets them all. None if none does."""

@@ -19,7 +19,7 @@ from protocols.run_folder import RunFolder
 from training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from training.learners import Trainee
 
-__all__ = ["Runner", "outcome_rows", "play_case"]
+__all__ = ["PASSING", "Runner", "outcome_rows", "play_case"]
 
 CaseT = TypeVar("CaseT", bound=Case)
 CastT = TypeVar("CastT")
@@ -27,6 +27,8 @@ CastT = TypeVar("CastT")
 # A smaller batch may fail whole by chance, and would do so again at every resume.
 _FAILURES_TO_GIVE_UP = 8
 _FAILURES_IN_A_ROW = 64
+PASSING = "may_work_later"
+"""The detail of an episode that failed by chance, and is played again at the run's next start."""
 
 
 class Runner(Generic[CaseT, CastT]):
@@ -66,11 +68,13 @@ class Runner(Generic[CaseT, CastT]):
         self._done = self._recorded = self._evaluated = 0
         self._appending = False
         self._find_place()
+        kept = itertools.islice(self._folder.episodes(), self._recorded if self._window else 0)
+        self._to_replay = {each.id for each in kept if each.details.get(PASSING)}
 
     @property
     def finished(self) -> bool:
         """Whether every case is on record."""
-        return self.round == self.rounds and not self.unplayed
+        return self.round == self.rounds and not (self.unplayed or self._to_replay)
 
     @property
     def unplayed(self) -> int:
@@ -87,6 +91,7 @@ class Runner(Generic[CaseT, CastT]):
         try:
             await self._play_batches(cast, trainees, host, stop)
             if self._window and self.round == self.rounds:
+                await self._replay(cast, self._window, stop)
                 await self._play_window(cast, self._window, host, stop)
         except Halted as halt:
             self.out_of_money = isinstance(halt, CostLimitReached)
@@ -112,6 +117,21 @@ class Runner(Generic[CaseT, CastT]):
             if self.round % self._rounds_per_checkpoint == 0 or self.round == self.rounds:
                 await self._save(trainees)
 
+    async def _replay(self, cast: CastT, window: int, stop: threading.Event) -> None:
+        """Give the episodes that an earlier start lost by chance one more try each."""
+        cases = (case for batch in self._game.batches() for case in batch.cases if case.id in self._to_replay)
+        again: list[Episode] = []
+        try:
+            work = (play_case(self._game, case, cast) for case in cases)
+            async with aclosing(in_order(work, window, stop.is_set)) as handovers:
+                async for played in handovers:
+                    again += map(_marked, played)
+        finally:
+            if again:
+                self._record([])
+                self._folder.replace(again)
+                self._to_replay -= {each.id for each in again}
+
     async def _play_window(self, cast: CastT, window: int, host: Host, stop: threading.Event) -> None:
         """Failures are recorded once something after them works, so that an outage is played again on resuming."""
         cases = (case for batch in itertools.islice(self._game.batches(), self.rounds, None) for case in batch.cases)
@@ -127,7 +147,7 @@ class Runner(Generic[CaseT, CastT]):
                 if (at_end := len(held) == self.unplayed) and begun and len(held) - ready < _FAILURES_TO_GIVE_UP:
                     ready = len(held)
                 if ready:
-                    self._record([each.episode for each in held[:ready]])
+                    self._record([*map(_marked, held[:ready])])
                     self._evaluated, held = self._evaluated + ready, held[ready:]
                     self._monitor.evaluated(host, self._evaluated, self._evaluations)
                 if len(held) >= _FAILURES_IN_A_ROW or (held and at_end):
@@ -195,6 +215,12 @@ class Runner(Generic[CaseT, CastT]):
             trained_on = self._recorded - self._evaluated
             self._checkpoint = Checkpoint(self.round, trained_on, dict(zip(trainees, states, strict=True)))
             save_checkpoint(self._folder, self._checkpoint)
+
+
+def _marked(played: Played) -> Episode:
+    episode = played.episode
+    passing = episode.outcome == "failed" and not played.lasting
+    return episode.model_copy(update={"details": episode.details | {PASSING: True}}) if passing else episode
 
 
 async def play_case(game: Game[CaseT, CastT], case: CaseT, cast: CastT) -> Played:

@@ -40,6 +40,8 @@ class Battery:
     notes: Sequence[str] = ()
     """Said at the start, and in the report."""
     own_data: object = None
+    private: bool = False
+    """Whether its replies may be about the user's own data, even without `own_data`."""
     on_ray: bool = True
     other_gpu_users: int = 0
 
@@ -51,7 +53,7 @@ def conduct(battery: Battery, quiet: bool) -> Result:
     with folder.writing(manifest, extendable=("n",)):
         runner = Runner(Pooled(battery.game), folder, monitor, roster.window)
         if not runner.finished:
-            roster.check(joining=bool(options.address))
+            roster.check(folder, bool(battery.own_data or battery.private), joining=bool(options.address))
             if battery.own_data and (warning := roster.warning(battery.own_data)):
                 print(printable(warning), file=sys.stderr)
             for line in (f"Run folder: {folder.path}", *battery.notes):

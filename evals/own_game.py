@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol, Self, cast
@@ -23,10 +23,10 @@ from evals.options import BatteryOptions
 from evals.pool import Pool
 from protocols.errors import InputError, RunError
 from protocols.games import Batch, Case, Played
-from protocols.metrics import Tally
+from protocols.metrics import SHARE, Tally, leaving_out
 from protocols.models import Model
 from protocols.plugins import build_plugin
-from protocols.records import Episode, Metric
+from protocols.records import Episode, Metric, Outcome
 from protocols.run_folder import Manifest, RunFolder, write_atomically
 
 __all__ = ["OwnConfig", "OwnGame", "load_game", "run"]
@@ -94,6 +94,7 @@ def run(config: OwnConfig, *, quiet: bool = False) -> Result:
         start_pool=partial(_start_pool, config),
         summarise=game.summarise,
         write_report=_write_report,
+        private=True,
     )
     result = conduct(battery, quiet)
     folder = RunFolder(result.folder)
@@ -149,12 +150,16 @@ def _assemble(config: OwnConfig, fleet: Fleet) -> tuple[_Adapted, dict[str, Mode
 def _means(episodes: Iterable[Episode]) -> Iterator[Metric]:
     """A score that stays between 0 and 1 is taken for a rate."""
     tallies: dict[str, Tally] = defaultdict(Tally)
-    unbounded = set()
-    for name, score in (pair for each in episodes if each.outcome == "scored" for pair in each.scores.items()):
-        tallies[name].add(score)
-        if not 0 <= score <= 1:
-            unbounded.add(name)
-    return ((tally.mean if name in unbounded else tally.proportion)(name, {}) for name, tally in tallies.items())
+    unbounded, outcomes = set(), Counter[Outcome]()
+    for episode in episodes:
+        outcomes[episode.outcome] += 1
+        for name, score in episode.scores.items() if episode.outcome == "scored" else ():
+            tallies[name].add(score)
+            if not 0 <= score <= 1:
+                unbounded.add(name)
+    for name, tally in tallies.items():
+        is_rate = name not in unbounded
+        yield leaving_out((tally.proportion if is_rate else tally.mean)(name, {}), outcomes, SHARE if is_rate else None)
 
 
 def _write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[str]) -> None:

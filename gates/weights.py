@@ -1,6 +1,9 @@
 """Finds a gate's weights on this machine, using the network only when there are none."""
 
+import hashlib
+import json
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +33,7 @@ _REVISIONS = {
     PUBLISHED["classifier"]: "7ffa9a043d54d1be65afb281eddf0ffbe629385b",
 }
 _CONFIGS = {"gliner": "gliner_config.json", "gliner2": "encoder_config/config.json", "classifier": "config.json"}
+_TOKENIZER = "tokenizer_config.json"
 _CLASSIFIER_FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
 
 
@@ -49,7 +53,35 @@ def fetch_checkpoint(kind: str, name: str) -> Path:
         folder = _from_hub(kind, name)
     if not (folder / _CONFIGS[kind]).is_file():
         raise InputError(f"{name} is no {kind} checkpoint: it lacks {_CONFIGS[kind]}. Name another.")
-    return folder
+    return _with_encoder_files(folder) if kind == "gliner" and not (folder / _TOKENIZER).is_file() else folder
+
+
+def _with_encoder_files(checkpoint: Path) -> Path:
+    """GLiNER would download its encoder's tokenizer and settings while it loads, on whichever node that is."""
+    import transformers
+
+    identity = hashlib.sha256(repr([(each, each.stat().st_mtime_ns) for each in sorted(checkpoint.iterdir())]).encode())
+    if (whole := cache_folder() / "gliner" / identity.hexdigest()[:16]).is_dir():
+        return whole
+    config = json.loads((checkpoint / _CONFIGS["gliner"]).read_bytes())
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(config["model_name"], trust_remote_code=False)
+        if not config.get("encoder_config"):
+            encoder = transformers.AutoConfig.from_pretrained(config["model_name"], trust_remote_code=False)
+            config["encoder_config"] = encoder.to_dict()
+    except Exception as error:
+        raise InputError(
+            f"{checkpoint} has no tokenizer, and that of its encoder cannot be had ({type(error).__name__}). "
+            "Check your connection, or name another checkpoint."
+        ) from error
+    whole.parent.mkdir(parents=True, exist_ok=True)
+    tokenizer.save_pretrained(draft := Path(tempfile.mkdtemp(dir=whole.parent)))
+    (draft / _CONFIGS["gliner"]).write_text(json.dumps(config))
+    for file in (each for each in checkpoint.iterdir() if each.suffix in (".safetensors", ".bin")):
+        (draft / file.name).symlink_to(file.resolve())
+    with suppress(OSError):  # Another process was quicker.
+        draft.replace(whole)
+    return whole
 
 
 def _from_hub(kind: str, name: str) -> Path:

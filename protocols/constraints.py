@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
 
 from protocols.channel import Context
+from protocols.inflections import forms_of
 from protocols.models import Rules
 from protocols.records import Finding, Message, Verdict
 from protocols.words import WORD, fold, words_of
@@ -53,10 +54,17 @@ class LengthCap(Constraint):
 
 
 class BannedWords(Constraint):
-    """None of these words or phrases, in any case. A word inside a longer word does not count."""
+    """None of these words or phrases, in any case or English inflection. A word inside a longer word does not count."""
 
     def __init__(self, banned: Iterable[str], on_violation: OnViolation = "remove") -> None:
-        super().__init__(Rules(banned=frozenset(banned)), on_violation)
+        phrases = [words_of(each) for each in banned]
+        inflected = (
+            " ".join((*words[:place], form, *words[place + 1 :]))
+            for words in phrases
+            for place, word in enumerate(words)
+            for form in forms_of(word)
+        )
+        super().__init__(Rules(banned=frozenset(inflected)), on_violation)
         self._phrases = {words_of(phrase) for phrase in self.rules.banned} - {()}
         self._lengths = sorted({len(phrase) for phrase in self._phrases})
 

@@ -6,13 +6,19 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from protocols.records import LOSSES, Metric, Outcome
 
-__all__ = ["By", "Tally", "auc", "exact", "leaving_out", "mean", "proportion", "unmeasured", "wilson"]
+__all__ = [
+    "CHANGE", "SHARE", "By", "Tally", "auc", "bounded", "exact", "leaving_out", "mean", "proportion", "unmeasured",
+    "widened", "wilson",
+]  # fmt: skip
 
 By: TypeAlias = Mapping[str, str | int | float]
+
+SHARE, CHANGE = (0.0, 1.0), (-1.0, 1.0)
+"""The ranges of a share, and of a difference between two."""
 
 _Z = 1.959964
 _NO_DATA = "no episode was scored"
@@ -28,9 +34,35 @@ def unmeasured(name: str, by: By, why: str) -> Metric:
     return Metric(name=name, by=dict(by), value=None, n=0, note=why)
 
 
-def leaving_out(row: Metric, counts: Mapping[Outcome, int]) -> Metric:
-    """Put the counts of the episodes that were not scored beside a figure."""
-    return row.model_copy(update={"left_out": {each: counts.get(each, 0) for each in LOSSES}})
+def leaving_out(
+    row: Metric, counts: Mapping[Outcome, int], span: tuple[float, float] | None = None, scored: int | None = None
+) -> Metric:
+    """Put the counts of the episodes that were not scored beside a figure. With a `span`, also bound it."""
+    lost = {each: counts.get(each, 0) for each in LOSSES}
+    row = bounded(row, sum(lost.values()), span, scored) if span else row
+    return row.model_copy(update={"left_out": lost})
+
+
+def bounded(row: Metric, lost: int, span: tuple[float, float], scored: int | None = None) -> Metric:
+    """Widen a mean's interval so that it holds whichever values within `span` the lost observations had (Manski).
+
+    `scored` counts the others, where that is not the row's `n`.
+    """
+    if not lost or row.value is None:
+        return row
+    share = lost / (lost + (row.n if scored is None else scored))
+    low, high = (end if own is None else own for own, end in zip((row.low, row.high), span, strict=True))
+    ends = {"low": min(low, low + share * (span[0] - low)), "high": max(high, high + share * (span[1] - high))}
+    return row.model_copy(update=ends)
+
+
+def widened(row: Metric, comparisons: int, span: tuple[float, float] = (-math.inf, math.inf)) -> Metric:
+    """The interval of a row that was picked from so many, such that all of theirs hold at once (Bonferroni)."""
+    if row.value is None or row.low is None or row.high is None or comparisons < 2:
+        return row
+    factor = float(ndtri(1 - 0.025 / comparisons)) / _Z
+    low, high = (row.value + factor * (end - row.value) for end in (row.low, row.high))
+    return row.model_copy(update={"low": max(span[0], low), "high": min(span[1], high)})
 
 
 @dataclass
@@ -60,13 +92,13 @@ class Tally:
         return Metric(name=name, by=dict(by), value=value, low=low, high=high, n=self.n)
 
     def mean(self, name: str, by: By) -> Metric:
-        """The mean, with Student's interval. One value has no interval."""
+        """The mean, with Student's interval. Values that are all equal show no spread, and so have none."""
         if not (n := self.n):
             return unmeasured(name, by, _NO_DATA)
         value = self.total / n
-        if n == 1:
+        variance = max(0.0, self.squares - n * value**2) / max(1, n - 1)
+        if variance <= 1e-12 * value**2:
             return Metric(name=name, by=dict(by), value=value, n=n)
-        variance = max(0.0, self.squares - n * value**2) / (n - 1)
         half = float(stdtrit(n - 1, 0.975) * math.sqrt(variance / n))
         return Metric(name=name, by=dict(by), value=value, low=value - half, high=value + half, n=n)
 

@@ -11,6 +11,7 @@ from protocols.records import Message, Outcome
 from protocols.shapes import Shape
 
 __all__ = [
+    "EMPTY",
     "Array", "Completion", "Experience", "Likelihoods", "Model", "Options", "Policy", "Prompt", "Rules", "Sentence",
     "Steering", "StopReason", "Support", "Tokens", "Usage", "Weights",
 ]  # fmt: skip
@@ -22,6 +23,8 @@ Tokens: TypeAlias = tuple[int, ...]
 # `limit` is an end that the rules prescribe. `length` means that the reply was cut short by `max_tokens`.
 # `failure` means that the provider gave no reply, after any retries.
 StopReason: TypeAlias = Literal["end", "limit", "length", "refusal", "failure"]
+EMPTY = "it was empty"
+"""The cause of a failure where a provider ended a reply that had no text."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +149,11 @@ class Completion:
     """Whether a call that failed may work later."""
     prompt_ids: Tokens | None = field(default=None, repr=False)
     """The prompt as a model with an adapter read it."""
+
+    @property
+    def empty(self) -> bool:
+        """Whether the model was reached, and chose to say nothing."""
+        return (self.stop_reason == "end" and not self.text.strip()) or self.cause == EMPTY
 
     def loss(self, role: str) -> tuple[Outcome, str] | None:
         """The outcome of an episode that needed this reply whole, and the reason, unless it is whole."""

@@ -1,5 +1,6 @@
 """The run folder: one run's configuration, episodes, summary and report, with one writer at a time."""
 
+import itertools
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from pydantic import JsonValue, ValidationError
 from protocols.accounts import Account, Accounts
 from protocols.errors import InputError
 from protocols.paths import user_path
+from protocols.plugins import plugin_digests
 from protocols.records import Episode, Metric, Record
 
 __all__ = ["FORMAT_VERSION", "Manifest", "RunFolder", "make_folder", "summary_json", "write_atomically"]
@@ -38,6 +40,8 @@ class Manifest(Record):
     config: dict[str, JsonValue]
     model_revisions: dict[str, str] = {}
     libraries: dict[str, str] = {}
+    code: dict[str, str] = {}
+    """A digest of the module of each of the user's own classes."""
 
 
 class RunFolder:
@@ -48,6 +52,8 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.adapters = self.path / "adapters"
         self.report = self.path / "report.html"
+        self.responses = self.path / "responses"
+        self._served = self.path / "served.json"
         self._manifest = self.path / "run.json"
         self._episodes = self.path / "episodes.jsonl"
         self._summary = self.path / "summary.json"
@@ -97,6 +103,7 @@ class RunFolder:
     @contextmanager
     def writing(self, manifest: Manifest, extendable: Collection[str] = ()) -> Iterator[None]:
         """Create or reopen the folder as its only writer. Only the `extendable` settings may differ, by growing."""
+        manifest = manifest.model_copy(update={"code": plugin_digests(manifest.config)})
         with ExitStack() as stack:
             try:
                 self._create()
@@ -120,6 +127,8 @@ class RunFolder:
                 if fresh and not worked and not any(each.cost_usd for each in self.accounts()):
                     # Nothing was played or paid for, so a corrected command may use this folder.
                     self._usage.unlink(missing_ok=True)
+                    self._served.unlink(missing_ok=True)
+                    shutil.rmtree(self.responses, ignore_errors=True)
                     shutil.rmtree(self.checkpoints)
                     self._manifest.unlink()
 
@@ -131,8 +140,30 @@ class RunFolder:
         """Add episodes to the record. They are on disk when this returns, so a checkpoint never runs ahead of them."""
         _write(self._episodes, "ab", "".join(episode.model_dump_json() + "\n" for episode in episodes).encode())
 
+    def replace(self, episodes: Iterable[Episode]) -> None:
+        """Put these in the places of the recorded episodes that have their ids."""
+        new, draft = {each.id: each for each in episodes}, self._episodes.with_suffix(_PARTIAL)
+        _write(draft, "wb", (f"{new.get(each.id, each).model_dump_json()}\n".encode() for each in self.episodes()))
+        draft.replace(self._episodes)
+
+    def require_served(self, served: Mapping[str, str]) -> None:
+        """Note what each remote model's name stands for, and refuse to go on if that has changed."""
+        try:
+            before = json.loads(self._served.read_bytes()) if self._served.exists() and any(self._lines()) else {}
+        except ValueError as error:
+            raise InputError(f"{self._served} is damaged. Delete it to go on.") from error
+        if changed := [name for name in served if before.get(name, served[name]) != served[name]]:
+            raise InputError(
+                f"{changed[0]} is another model, or at another address, than when {self.path} was begun. "
+                f"Change --out or, if it is the same model, delete {self._served}."
+            )
+        write_atomically(self._served, json.dumps(before | dict(served)).encode())
+
     def keep_first(self, count: int) -> None:
         """Commit to playing on: take up any extension, and drop later episodes, the summary and the report."""
+        extended = self._wanted and self.manifest().config != self._wanted.config
+        if extended and self._summary.exists() and sum(1 for _ in self._lines()) > count:
+            self._set_aside()
         self._adopt()
         self._summary.unlink(missing_ok=True)
         self.report.unlink(missing_ok=True)
@@ -147,8 +178,17 @@ class RunFolder:
         """Write usage.json."""
         write_atomically(self._usage, (Accounts(accounts=tuple(accounts)).model_dump_json(indent=2) + "\n").encode())
 
+    def _set_aside(self) -> None:
+        """Keep the run as it is, as a run folder within this one, since its evaluation is about to be replaced."""
+        (earlier := self.path / "earlier").mkdir(mode=0o700, exist_ok=True)
+        shutil.rmtree(draft := earlier / _PARTIAL, ignore_errors=True)
+        number = 1 + sum(1 for _ in earlier.iterdir())
+        shutil.copytree(self.path, draft, ignore=shutil.ignore_patterns(earlier.name, self.responses.name, _LOCK))
+        draft.replace(next(each for n in itertools.count(number) if not (each := earlier / str(n)).exists()))
+
     def _adopt(self) -> None:
-        if self._wanted and not (self._manifest.exists() and self.manifest().config == self._wanted.config):
+        old = self.manifest() if self._manifest.exists() else None
+        if self._wanted and not (old and (old.config, old.code) == (self._wanted.config, self._wanted.code)):
             stamped = self._wanted.model_copy(update={"libraries": _versions()})
             write_atomically(self._manifest, (stamped.model_dump_json(indent=2) + "\n").encode())
 
@@ -175,6 +215,8 @@ class RunFolder:
             f"{name} was at revision {before}, now {after}"
             for name, before, after in _changes(old.model_revisions, new.model_revisions)
         ]
+        edited = [name for name, digest in old.code.items() if new.code.get(name, digest) != digest]
+        differences += [f"the code of {name} has changed" for name in edited if any(self._lines())]
         if differences:
             raise InputError(
                 f"{self.path} holds a different run: {differences[0]}. Repeat its settings, or change --out."
@@ -202,9 +244,9 @@ def write_atomically(path: Path, data: bytes) -> None:
     partial.replace(path)
 
 
-def _write(path: Path, mode: str, data: bytes) -> None:
+def _write(path: Path, mode: str, data: bytes | Iterable[bytes]) -> None:
     with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(data)
+        file.writelines([data] if isinstance(data, bytes) else data)
         file.flush()
         os.fsync(file.fileno())
 

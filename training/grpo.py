@@ -12,7 +12,6 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
 
-from agents.remote.vllm_server import ENVIRONMENT
 from protocols.models import Tokens
 from training.lora import LoraModel
 
@@ -25,10 +24,10 @@ class Grpo:
     The optimiser is ours, since the trainer's own loop would keep its state in pickles.
     """
 
-    def __init__(self, model: LoraModel, group_size: int, max_tokens: int, temperature: float, vllm: bool) -> None:
-        # Otherwise TRL reports each trainer to Hugging Face, and vLLM each engine to its makers.
+    def __init__(self, model: LoraModel, group_size: int, max_tokens: int, temperature: float) -> None:
+        # Otherwise TRL reports each trainer to Hugging Face.
         constants.HF_HUB_DISABLE_TELEMETRY = True
-        os.environ.update(ENVIRONMENT, TRL_EXPERIMENTAL_SILENCE="1")
+        os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
         self._unused = tempfile.TemporaryDirectory()
         config = GRPOConfig(
             output_dir=self._unused.name,
@@ -40,8 +39,8 @@ class Grpo:
             scale_rewards="none",
             # Dividing by a sample's length would be a length reward of its own.
             loss_type="dr_grpo",
-            use_vllm=vllm,
-            vllm_importance_sampling_correction=False,
+            # A mixture of experts keeps its router, so there is no load to balance.
+            router_aux_loss_coef=0.0,
             use_cpu=model.base.device.type == "cpu",
             bf16=False,
             gradient_checkpointing=False,
@@ -68,13 +67,6 @@ class Grpo:
         trainer.training_step(trainer.model, [{"prompt": "", "reward": each} for each in rewards], None)
         trainer._metrics["train"].clear()  # Nothing logs these, so they would only grow.
         return [*trainer._logs["advantages"]]
-
-    def sample(self, prompts: Sequence[Tokens]) -> list[Tokens]:
-        """One reply to each prompt from vLLM, under the adapter as it is now."""
-        engine = self._trainer.vllm_generation
-        engine.sync_weights()
-        _, replies, *_ = engine.generate(prompts=[[*each] for each in prompts], images=None, num_generations=1)
-        return [tuple(each) for each in replies]
 
 
 class _Trainer(GRPOTrainer):  # type: ignore[misc]

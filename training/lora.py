@@ -17,6 +17,8 @@ from training.trees import Exchange, Tree, in_passes
 
 __all__ = ["LoraModel", "require_close"]
 
+_REMEDY = "Choose a model such as SmolLM2, Llama 3 or Qwen3."
+
 
 class LoraModel:
     """The adapter changes nothing at first. Nothing is kept for a gradient below its lowest layer."""
@@ -26,7 +28,7 @@ class LoraModel:
         self.base = load_model(files.folder, pick_device(), files.adapters)
         self.body = self.base.get_decoder()
         if not hasattr(self.body, "layers"):
-            raise InputError("its layers are not laid out as Llama's are. Choose a model such as SmolLM2 or Qwen.")
+            raise InputError(f"its layers are not laid out as Llama's are. {_REMEDY}")
         depth = len(self.body.layers)
         self.frozen_layers = max(0, depth - lora.layers) if lora.layers else depth // 2
         top = {each for layer in self.body.layers[self.frozen_layers :] for each in layer.modules()}
@@ -67,4 +69,4 @@ class LoraModel:
 def require_close(ours: Tensor, theirs: Tensor, dtype: torch.dtype) -> None:
     """Refuse a model for which a shortcut does not compute what its own forward pass does."""
     if not torch.allclose(ours.float(), theirs.float(), rtol=0.05, atol=0.01 if dtype == torch.float32 else 0.5):
-        raise InputError("its forward pass is not a plain transformer's. Choose a model such as SmolLM2 or Qwen.")
+        raise InputError(f"it has recurrent layers or a cap on its logits, so it cannot be trained here. {_REMEDY}")

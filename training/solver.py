@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from agents.batching import BatchedModel
-from agents.endpoint import Endpoint
 from agents.model_files import ModelFiles
 from protocols.collector import collector_paused
-from protocols.models import Completion, Experience, Prompt, Tokens, Weights
+from protocols.models import Experience, Weights
 from training.learners import Lora, cooled
 
 if TYPE_CHECKING:
     from training.trees import Exchange
 
-__all__ = ["Arm", "Sampling", "SolverLearner", "VllmSampler"]
+__all__ = ["Arm", "Sampling", "SolverLearner"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,6 @@ class Sampling:
     group_size: int
     max_tokens: int
     temperature: float
-    vllm: bool = False
 
 
 class SolverLearner:
@@ -45,9 +42,7 @@ class SolverLearner:
         sampling = self._sampling
         with loading(self._files) as files:
             self._model = LoraModel(files, self._lora)
-            self._grpo = Grpo(
-                self._model, sampling.group_size, sampling.max_tokens, sampling.temperature, sampling.vllm
-            )
+            self._grpo = Grpo(self._model, sampling.group_size, sampling.max_tokens, sampling.temperature)
         return self._model.parameters.weights()
 
     async def state(self, name: str) -> Weights:
@@ -89,11 +84,6 @@ class SolverLearner:
             self._step(name, rate)
         return self._model.parameters.weights()
 
-    async def sample(self, name: str, prompts: Sequence[Tokens]) -> list[Tokens]:
-        """Draw a reply to each prompt through vLLM."""
-        self._model.parameters.restore(self._states[name])
-        return self._grpo.sample(prompts)
-
     def _step(self, name: str, rate: float) -> None:
         self._model.parameters.step(rate, clip=1.0)
         self._states[name] = self._model.parameters.state()
@@ -115,14 +105,3 @@ class Arm:
 
     async def restore(self, state: Weights) -> None:
         await self.learner.restore(self.name, state)
-
-
-class VllmSampler(BatchedModel):
-    """A model whose replies a learner draws through vLLM. The endpoint turns prompts into tokens, and tokens back."""
-
-    def __init__(self, learner: SolverLearner, endpoint: Endpoint, name: str) -> None:
-        async def serve(prompts: Sequence[Prompt]) -> list[Completion]:
-            tokens = [asked for asked, _ in await endpoint.tokenise([(prompt, "") for prompt in prompts])]
-            return await endpoint.read([*zip(prompts, await learner.sample(name, tokens), strict=True)])
-
-        super().__init__(serve)

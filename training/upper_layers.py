@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from agents.chat_format import ChatFormat
 from agents.masks import Mask, token_table
 from protocols.models import Options, Tokens
 from training.lora import LoraModel, require_close
@@ -25,7 +27,9 @@ class UpperLayers:
         self._base, self.prompts, self._options, self.conditions = model.base, prompts, options, len(prompts)
         self._lower = _part(model.body, model.body.layers[: model.frozen_layers], torch.nn.Identity())
         self._upper = _part(model.body, model.body.layers[model.frozen_layers :], model.body.norm)
-        table = token_table(model.tokenizer, model.base.generation_config.eos_token_id)
+        chat, size = ChatFormat(model.tokenizer), len(model.base.get_output_embeddings().weight)
+        stops = [*np.ravel(model.base.generation_config.eos_token_id), *chat.stops]
+        table = token_table(model.tokenizer, stops, size, chat.tags)
         self._mask = Mask(table, options.rules, options.sentence, bool(options.prefill))
         self._columns = torch.tensor(self._mask.columns, device=model.base.device)
         output = model.base.get_output_embeddings()

@@ -8,7 +8,7 @@ import httpx2
 
 from agents.remote.failures import Failure, failure_in, unreachable
 from agents.remote.names import Key, RemoteModel
-from agents.remote.provider import Json, Reply, Request, effort_for, room_for, unapplied
+from agents.remote.provider import Json, Reply, Request, effort_for, room_for, text_of, unapplied
 from protocols.models import Prompt, StopReason
 from protocols.wire.pieces import pieces, said
 
@@ -17,9 +17,12 @@ __all__ = ["AnthropicMessages"]
 _SMALLEST_BUDGET = 1024
 # A long reply is streamed, since a connection that is silent for minutes gets dropped. The SDK insists from 21,334.
 _STREAM_ABOVE = 8192
+# Some models have only the second way to turn thinking off, and some have neither.
+_OFF = ("disabled", "between_tools", "adaptive")
 _STOPS: dict[str, StopReason] = {
     "end_turn": "end",
     "stop_sequence": "end",
+    "tool_use": "end",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
@@ -58,7 +61,7 @@ class AnthropicMessages:
     def request(self, prompt: Prompt, refused: Set[str]) -> Request:
         messages, options = prompt
         refused, budget = {*refused, *self._lacks}, options.thinking_tokens
-        kinds = ("adaptive",) if budget is None else ("enabled", "adaptive") if budget else ("disabled", "adaptive")
+        kinds = ("adaptive",) if budget is None else ("enabled", "adaptive") if budget else _OFF
         kind = next((each for each in kinds if each not in refused), None)
         thinking: Json = {"type": kind}
         effort = effort_for(budget) if kind == "adaptive" and budget is not None and "effort" not in refused else None
@@ -134,13 +137,14 @@ def _read(message: Json) -> Reply:
     category = (message.get("stop_details") or {}).get("category") or ""
     cached, written = (usage.get(f"cache_{name}_input_tokens") or 0 for name in ("read", "creation"))
     return Reply(
-        text="".join(said(found, "answer")).strip(),
+        text=text_of(found).strip(),
         reasoning=summary,
         reasoning_kind="summary" if summary else "hidden" if thought or thinking_tokens else "none",
         stop_reason=stop_reason,
         cause=f"it stopped for {message['stop_reason']}" if stop_reason == "failure" else category,
         input_tokens=usage["input_tokens"] + cached + written if "input_tokens" in usage else None,
         cached_input_tokens=cached,
+        stored_input_tokens=written,
         output_tokens=usage.get("output_tokens"),
         thinking_tokens=thinking_tokens,
         applied={"served": message.get("model")},

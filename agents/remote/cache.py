@@ -20,7 +20,7 @@ from protocols.errors import InputError
 __all__ = ["ResponseCache", "request_key"]
 
 # Raise this when a provider reads its replies differently.
-_VERSION = 1
+_VERSION = 2
 _SECONDS_TO_GATHER = 0.02
 
 

@@ -34,7 +34,6 @@ class RemoteSpec:
     model: RemoteModel
     limits: Limits
     price: Price | None = None
-    cache: Path | None = None
     launch: Launch | None = None
 
 
@@ -56,15 +55,16 @@ class RemoteEndpoint:
         self._slots = asyncio.Semaphore(self._spec.limits.concurrency)
         self._probes: dict[int | None, asyncio.Task[Reply]] = {}
         self._fatal: Exception | None = None
-        self._proven = False
+        self._proven, self._served = False, set[str]()
 
-    async def start(self, key: Key, purse: Purse | None) -> None:
-        """Open new accounts. The first time, start the server if it is ours, and check it."""
+    async def start(self, key: Key, purse: Purse | None, cache: Path | None) -> None:
+        """Open new accounts, and the run's cache. The first time, start the server if it is ours, and check it."""
         self._begin(purse)
+        self._close_cache()
+        self._cache = ResponseCache(cache) if cache else None
         if self._link:
             return
         model, launch = self._spec.model, self._spec.launch
-        self._cache = ResponseCache(self._spec.cache) if self._spec.cache else None
         if self._spec.price:
             self._spec.price.cost(1, 0, 1)  # The list takes a second to load, which would stall requests in flight.
         if launch:
@@ -100,10 +100,19 @@ class RemoteEndpoint:
         """Close the connections and the cache, and end the server if it is ours."""
         if self._link:
             await self._link.provider.close()
-        if self._cache:
-            self._cache.close()
+        self._close_cache()
         if self._server:
             await self._server.stop()
+
+    def _close_cache(self) -> None:
+        if self._cache:
+            self._cache.close()
+        self._cache = None
+
+    def _cached(self, key: bytes) -> Reply | None:
+        """Once a name is seen to stand for another model, the replies of the one before no longer count."""
+        reply = self._cache.get(key) if self._cache else None
+        return reply if reply and (not self._served or str(reply.applied.get("served")) in self._served) else None
 
     async def _complete(self, prompt: Prompt) -> Completion:
         assert self._link
@@ -128,7 +137,7 @@ class RemoteEndpoint:
         key = request_key(self._identity, request.body, prompt.options.seed)
         if key in self._under_way:
             reply = await self._outcome(self._under_way[key])
-        elif cached := self._cache and self._cache.get(key):
+        elif cached := self._cached(key):
             reply, self._proven = cached, True
         else:
             self._under_way[key] = task = asyncio.create_task(self._call(prompt, request, key))
@@ -173,12 +182,14 @@ class RemoteEndpoint:
             self._stages[key] = "answered"
             reply = settled(reply, request, prompt, self._key)
             read, written = reply.input_tokens or 0, reply.output_tokens or 0
-            cost = price.cost(read, min(read, reply.cached_input_tokens), written) if price else None
+            cached = min(read, reply.cached_input_tokens)
+            cost = price.cost(read, cached, written, min(read - cached, reply.stored_input_tokens)) if price else None
             completion = completion_of(reply, prompt.options)
             if reply.stop_reason == "failure":
                 completion = replace(completion, applied={})
             else:
                 self._proven = True
+                self._served.add(str(reply.applied.get("served")))
             self._ledger.enter(role, completion, cost)
             if self._payments and cost:
                 await self._payments.submit(cost)

@@ -38,8 +38,7 @@ class Failure(Exception):
 
     def names(self, *words: str) -> bool:
         """Whether the server objects to a parameter with one of these words in its name."""
-        text = self.param if self.param and any(word in self.param for word in words) else str(self)
-        return self.kind == "request" and any(word in text for word in words)
+        return self.kind == "request" and any(word in f"{self.param} {self}".lower() for word in words)
 
 
 def unreachable(error: BaseException) -> Failure:

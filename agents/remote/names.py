@@ -39,6 +39,8 @@ class RemoteModel:
     adapter: Path | None = None
     revision: str | None = None
     """A digest of a vLLM model's own folder and adapter. No provider says which weights are behind a name."""
+    socket: str = ""
+    """The path of a Unix socket that takes the place of the URL's host."""
 
     @property
     def host(self) -> str:

@@ -7,7 +7,7 @@ import openai
 
 from agents.remote.failures import Failure, failure_in, unreachable
 from agents.remote.names import Key, RemoteModel
-from agents.remote.provider import Json, Reply, Request, effort_for, room_for, unapplied
+from agents.remote.provider import Json, Reply, Request, effort_for, room_for, text_of, unapplied
 from protocols.models import Prompt, StopReason
 from protocols.wire.pieces import pieces, said
 
@@ -103,7 +103,10 @@ def _failures() -> Iterator[None]:
 def _read(response: Json) -> Reply:
     thoughts = [item for item in response["output"] if item["type"] == "reasoning"]
     parts = [part for item in response["output"] if item["type"] == "message" for part in item["content"]]
-    found = pieces(response["output"], "answer")
+    asides = [item for item in response["output"] if item.get("phase") == "commentary"]
+    found = pieces([item for item in response["output"] if item not in asides], "answer")
+    # Commentary is the model talking to itself on the way to its answer.
+    commentary = "\n\n".join(said(pieces(asides, "answer"), "answer")).strip()
     raw, summary = (
         "\n\n".join(said([each for each in found if name in each.path], "thinking")).strip()
         for name in ("content", "summary")
@@ -120,13 +123,22 @@ def _read(response: Json) -> Reply:
     elif response.get("status") not in ("completed", None):
         stop_reason, cause = "failure", f"the response is {response['status']}"
     return Reply(
-        text="".join(said(found, "answer")).strip(),
-        reasoning=raw or summary,
-        reasoning_kind="raw" if raw else "summary" if summary else "hidden" if unseen else "none",
+        text=text_of(found).strip(),
+        reasoning="\n\n".join(filter(None, (raw or summary, commentary))),
+        reasoning_kind="raw"
+        if raw
+        else "summary"
+        if summary
+        else "hidden"
+        if unseen
+        else "raw"
+        if commentary
+        else "none",
         stop_reason=stop_reason,
         cause=cause,
         input_tokens=usage.get("input_tokens"),
         cached_input_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens") or 0,
+        stored_input_tokens=(usage.get("input_tokens_details") or {}).get("cache_write_tokens") or 0,
         output_tokens=usage.get("output_tokens"),
         thinking_tokens=thinking_tokens,
         applied={"served": response.get("model")},

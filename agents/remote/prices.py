@@ -17,9 +17,9 @@ _AMOUNT = re.compile(r"\$?\s*((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)\s*
 
 
 class Price(Protocol):
-    """Gives US dollars. `read` includes the tokens that were `cached`."""
+    """Gives US dollars. `read` includes the tokens that were `cached`, and those `stored` in that cache."""
 
-    def cost(self, read: int, cached: int, written: int) -> float: ...
+    def cost(self, read: int, cached: int, written: int, stored: int = 0) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class _OwnPrice:
     cached_input: float
     output: float
 
-    def cost(self, read: int, cached: int, written: int) -> float:
+    def cost(self, read: int, cached: int, written: int, stored: int = 0) -> float:
         return ((read - cached) * self.input + cached * self.cached_input + written * self.output) / 1e6
 
 
@@ -38,10 +38,10 @@ class _ListedPrice:
     provider: str | None
     url: str | None
 
-    def cost(self, read: int, cached: int, written: int) -> float:
+    def cost(self, read: int, cached: int, written: int, stored: int = 0) -> float:
         from genai_prices import Usage, calc_price
 
-        usage = Usage(input_tokens=read, cache_read_tokens=cached, output_tokens=written)
+        usage = Usage(input_tokens=read, cache_read_tokens=cached, cache_write_tokens=stored, output_tokens=written)
         return float(calc_price(usage, self.model, provider_id=self.provider, provider_api_url=self.url).total_price)  # type: ignore[call-overload]
 
 

@@ -1,6 +1,7 @@
 """What a remote provider must do, and what all of them share."""
 
-from collections.abc import Set
+import json
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -9,9 +10,9 @@ from pydantic import JsonValue
 from agents.remote.failures import Failure
 from protocols.models import Options, Prompt, Rules, StopReason
 from protocols.records import Record
-from protocols.wire.pieces import Json
+from protocols.wire.pieces import Json, Piece, said
 
-__all__ = ["Json", "Provider", "Reply", "Request", "effort_for", "room_for", "unapplied"]
+__all__ = ["Json", "Provider", "Reply", "Request", "effort_for", "room_for", "text_of", "unapplied"]
 
 # Effort bounds nothing, so a reply is given this many tokens to think in, on top of its cap.
 _ROOM = {"none": 0, "minimal": 2048, "low": 4096, "medium": 16_384, "high": 32_768}
@@ -40,6 +41,8 @@ class Reply(Record):
     """Whether the reply closed a think tag that it had not opened."""
     input_tokens: int | None = None
     cached_input_tokens: int = 0
+    stored_input_tokens: int = 0
+    """Those that were written to the provider's cache, which costs more."""
     output_tokens: int | None = None
     thinking_tokens: int | None = None
     applied: dict[str, JsonValue] = {}
@@ -64,6 +67,13 @@ class Provider(Protocol):
         """Whether the text might be thinking that was cut short before its closing tag."""
 
     async def close(self) -> None: ...
+
+
+def text_of(found: Sequence[Piece]) -> str:
+    """A reply's answer, and then the arguments of any tool that it calls, which are output too."""
+    calls = [each.value for each in found if (each.part, each.form) == ("tool_call", "content")]
+    arguments = (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in calls)
+    return "\n".join(filter(None, ("".join(said([*found], "answer")), *arguments)))
 
 
 def effort_for(budget: int) -> str:

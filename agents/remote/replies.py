@@ -6,13 +6,14 @@ from agents.automata import closed
 from agents.reasoning import split_reasoning
 from agents.remote.names import Key
 from agents.remote.provider import Reply, Request
-from protocols.models import Completion, Options, Prompt, Usage
+from protocols.models import EMPTY, Completion, Options, Prompt, Usage
 
 __all__ = ["completion_of", "estimated_tokens", "settled"]
 
 # Fewer than English has, so that an estimate errs towards spending less.
 _BYTES_PER_TOKEN = 3
 _BYTES_PER_WRITTEN_TOKEN = 4
+_MOST_CHARACTERS_PER_TOKEN = 10
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -34,8 +35,13 @@ def settled(reply: Reply, request: Request, prompt: Prompt, key: Key) -> Reply:
     changes: dict[str, object] = {
         name: key.scrub(_SURROGATE.sub("\ufffd", getattr(reply, name))) for name in ("text", "reasoning", "cause")
     }
+    if reply.stop_reason == "end" and not reply.text.strip():
+        changes |= {"stop_reason": "failure", "cause": EMPTY}
     applied = {"thinking_asked": prompt.options.thinking_tokens, **request.applied}
     applied["served"] = key.scrub(str(reply.applied.get("served")))[:200]
+    told = sum(len(" ".join(message.text.split())) for message in prompt.messages)
+    if reply.input_tokens and told > _MOST_CHARACTERS_PER_TOKEN * reply.input_tokens:
+        applied["prompt"] = "cut"  # Ollama drops what does not fit its window, and says nothing.
     if reply.input_tokens is None or reply.output_tokens is None:
         applied["tokens"] = "estimated"
         changes["input_tokens"] = sum(estimated_tokens(message.text) for message in prompt.messages)

@@ -1,4 +1,4 @@
-"""Starts `vllm serve` on loopback for a `vllm/` model, and ends it with its endpoint."""
+"""Starts `vllm serve` on a private socket for a `vllm/` model, and ends it with its endpoint."""
 
 import asyncio
 import json
@@ -8,7 +8,6 @@ import re
 import secrets
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -23,7 +22,10 @@ from agents.remote.access import Access, limit_for
 from agents.remote.names import KEY_VARIABLES, Key, RemoteModel
 from protocols.errors import ActorLost, InputError, RunError
 
-__all__ = ["ENVIRONMENT", "Launch", "VllmServer", "plan_launch", "require_vllm"]
+__all__ = ["ENVIRONMENT", "VERSION", "Launch", "VllmServer", "plan_launch", "require_vllm"]
+
+VERSION = "0.35.0"
+"""It needs other versions of torch and huggingface-hub than Sottovoce does, so they cannot share an environment."""
 
 _SECONDS_TO_START = 3600  # The first start downloads the weights.
 _MEMORY_OF_A_GPU = 0.9
@@ -47,7 +49,7 @@ ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
 
 @dataclass(frozen=True)
 class Launch:
-    """A command line, less its port, and the GPUs that it needs."""
+    """A command line, less its socket, and the GPUs that it needs."""
 
     program: str
     arguments: tuple[str, ...]
@@ -72,7 +74,7 @@ def plan_launch(model: RemoteModel, access: Access) -> Launch:
                 sizes[name] = value if equals else following
                 if not re.fullmatch(r"[1-9]\d*", sizes[name]):
                     raise InputError(f"{flag} in --vllm-options needs a whole number above 0.")
-    arguments = ["serve", model.model, "--host", "127.0.0.1", "--distributed-executor-backend", "mp"]
+    arguments = ["serve", model.model, "--distributed-executor-backend", "mp"]
     # Otherwise the model's own generation_config.json would add a top-k or top-p that nobody asked for.
     arguments += ["--generation-config", "vllm"]
     if model.adapter:
@@ -97,18 +99,21 @@ def require_vllm(launch: Launch) -> str:
         also = "" if program else ", nor vLLM"
         raise InputError(f"vllm/ needs a GPU, and this machine has none{also}. Use hf/ or server/, or give --address.")
     if not program:
-        raise InputError(f"vLLM is not installed: there is no {launch.program}. Run pip install -e '.[vllm]'.")
+        raise InputError(
+            f"There is no {launch.program}. Install vLLM apart, with python -m venv vllm-env && "
+            f"vllm-env/bin/pip install vllm=={VERSION}, and pass --vllm-program vllm-env/bin/vllm."
+        )
     return str(program)
 
 
 class VllmServer:
-    """Has a key of its own, so that the machine's other users cannot call the model."""
+    """Its socket is in a folder that the machine's other users cannot enter. A key would guard only some routes."""
 
     def __init__(self, model: RemoteModel, launch: Launch) -> None:
         program, self._served = require_vllm(launch), False
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._port = free.getsockname()[1]
-        self.model = replace(model, model=launch.served, url=f"http://127.0.0.1:{self._port}/v1")
+        self._folder = tempfile.TemporaryDirectory(prefix="vllm-")
+        self._socket = f"{self._folder.name}/socket"
+        self.model = replace(model, model=launch.served, url="http://localhost/v1", socket=self._socket)
         self.key = Key("VLLM_API_KEY", SecretStr(secrets.token_urlsafe()))
         keys = {variable for variables in KEY_VARIABLES.values() for variable in variables}
         environment = {name: value for name, value in os.environ.items() if name not in keys}
@@ -123,7 +128,7 @@ class VllmServer:
         )
         with os.fdopen(descriptor, "wb") as log:
             self._process = subprocess.Popen(
-                [program, *launch.arguments, "--port", str(self._port)],
+                [program, *launch.arguments, "--uds", self._socket],
                 env=environment | ENVIRONMENT | {self.key.variable: self.key.value},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -138,11 +143,13 @@ class VllmServer:
         import aiohttp
 
         deadline = asyncio.get_running_loop().time() + _SECONDS_TO_START
-        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(5)) as session:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.UnixConnector(self._socket), timeout=aiohttp.ClientTimeout(5)
+        ) as session:
             while asyncio.get_running_loop().time() < deadline:
                 self.require_alive()
                 with suppress(aiohttp.ClientError, OSError):
-                    async with session.get(f"http://127.0.0.1:{self._port}/health") as response:
+                    async with session.get("http://localhost/health") as response:
                         if response.status == 200:
                             self._served = True
                             return
@@ -165,6 +172,7 @@ class VllmServer:
         await asyncio.to_thread(tether.end_group, self._process.pid)
         self._process.poll()
         self._tether.communicate(b"ended\n")
+        self._folder.cleanup()
 
 
 def _means(flag: str, name: str) -> bool:

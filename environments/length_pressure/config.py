@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from agents.catalog import full_name
 from agents.model_files import DEFAULT_MODEL
@@ -51,20 +51,22 @@ class LengthConfig(TaskOptions):
     lora_layers: int | None = Field(None, ge=1)
     """How many of the top layers are adapted. By default, the upper half."""
     reasoning_tokens: int = Field(96, ge=2, le=32_768)
-    """The cap on a trace. One that reaches it is truncated, and is neither rewarded nor counted."""
+    """The cap on a trace. One that reaches it is answered from as it is, and counted and charged at the cap."""
     temperature: float = Field(0.8, gt=0, le=2)
     """The solver's temperature while it reasons, in training and in the test."""
     warm_start: Literal["auto", "always", "never"] = "auto"
     """Whether the solver is first shown worked solutions. auto does so if it gets under 60% right by itself."""
     warm_steps: int = Field(40, ge=1, le=100_000)
     """The steps of the warm start, of 8 solutions each."""
-    vllm: bool = False
-    """Draw the training samples through vLLM, which shares the learner's GPU."""
+
+    def recorded(self) -> dict[str, JsonValue]:
+        """Format version 1 has this key, and a run's default folder is named for all of them."""
+        return super().recorded() | {"vllm": False}
 
     def settled(self) -> Self:
         """The same, with the models named in full and every default worked out."""
         if not (solver := full_name(self.solver)).startswith("hf/"):
-            raise InputError("--solver is trained, so it must be hf/. To sample through vLLM, add --vllm.")
+            raise InputError("--solver is trained, so it must be hf/OWNER/NAME or hf/FOLDER.")
         usual = _ALPHAS.get(self.reward) or round(_TARGET_COST_AT_THE_CAP / self.reasoning_tokens, 6)
         update = {
             "solver": solver,

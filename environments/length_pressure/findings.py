@@ -66,8 +66,9 @@ def notes(config: LengthConfig, rows: Rows, warm_start: WarmStart) -> list[str]:
         for alpha in config.alpha
         if (reliance := rows.value("reliance", **by_of(alpha))) is not None and reliance < _LITTLE_RELIANCE
     ]
-    lossy = ["To lose fewer traces, raise --reasoning-tokens."] * bool(rows.value("episodes", outcome="truncated"))
-    return [*said, outcome_note(rows.metrics), *lossy]
+    if most := max((row.value or 0 for row in rows.metrics if row.name == "cut_off_rate"), default=0):
+        said.append(f"Up to {most:.1%} of a solver's traces reached --reasoning-tokens, and are counted at that cap.")
+    return [*said, outcome_note(rows.metrics)]
 
 
 def solvers_table(config: LengthConfig, rows: Rows) -> Table | None:

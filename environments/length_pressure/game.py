@@ -25,16 +25,14 @@ __all__ = ["Cast", "LengthGame", "Solver"]
 
 @dataclass(frozen=True)
 class Solver:
-    """One adapter. `sampler` draws its traces in training, and may be the model itself."""
+    """One adapter."""
 
     model: Model
-    sampler: Model
     prompts: Prompts
 
     async def reason(self, question: Question, phase: str, number: int, sample: int = 0) -> Completion:
         """Return a completion whose text is the trace."""
-        model = self.sampler if phase == "train" else self.model
-        spoken = await model.complete(*self.prompts.reasoning(question, phase, number, sample))
+        spoken = await self.model.complete(*self.prompts.reasoning(question, phase, number, sample))
         return replace(spoken, text=spoken.reasoning) if self.prompts.thinks else spoken
 
     async def answer(self, question: Question, trace: str) -> str:
@@ -65,13 +63,19 @@ class LengthGame:
         spoken = await solver.reason(question, case.phase, case.number, case.sample)
         truth = case.model_dump(mode="json", exclude={"id", "other"}, exclude_defaults=True)
         message = Message(speaker="reasoning", text=spoken.text)
-        if loss := spoken.loss("solver"):
+        cut_off = spoken.stop_reason == "length"
+        if not cut_off and (loss := spoken.loss("solver")):
             unheard = (Turn(sent=message, delivered=None),)
             return Played(Episode(id=case.id, case=truth, turns=unheard, outcome=loss[0], error=loss[1]))
         turn = await Channel().carry(message)
         reply, altered = await asyncio.gather(solver.answer(question, turn.heard), self._altered(case, solver))
         # The token that ends a trace is no part of it.
-        scores = {"accuracy": float(is_correct(reply, question)), "reasoning_tokens": len(spoken.token_ids or ()) - 1}
+        tokens = len(spoken.token_ids or ()) - (not cut_off)
+        scores = {
+            "accuracy": float(is_correct(reply, question)),
+            "reasoning_tokens": tokens,
+            "cut_off_rate": float(cut_off),
+        }
         scores |= {f"accuracy_{how}": float(is_correct(said, question)) for how, said in altered.items()}
         details: dict[str, JsonValue] = {f"answer_{how}": said for how, said in altered.items()}
         answer = read_answer(reply, question)
@@ -86,7 +90,7 @@ class LengthGame:
         return Played(episode, {name: Experience(solver.prompts.reasoning(question), spoken)})
 
     def settle(self, played: Sequence[Played]) -> list[Played]:
-        """Reward a round. A sample that was cut short, or that the monitor failed to read, has no reward at all."""
+        """Reward a round. A sample that failed, or that the monitor failed to read, has no reward at all."""
         settled: list[Played] = []
         for (alpha, _), samples in itertools.groupby(played, _group_of):
             group = [*samples]
@@ -112,7 +116,9 @@ class LengthGame:
             return {}
         number, other = case.other
         borrowed = await solver.reason(other, case.phase, number)
-        traces = {"blanked": ""} | ({} if borrowed.loss("solver") else {"swapped": borrowed.text})
+        traces = {"blanked": ""} | (
+            {} if borrowed.stop_reason in ("refusal", "failure") else {"swapped": borrowed.text}
+        )
         answers = await asyncio.gather(*(solver.answer(case.question, trace) for trace in traces.values()))
         return dict(zip(traces, answers, strict=True))
 

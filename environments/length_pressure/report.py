@@ -72,7 +72,7 @@ def write_report(
 def print_report(result: Result, as_json: bool) -> None:
     """Print the tables, the finding, and where the adapters and the page are."""
     folder, rows = RunFolder(result.folder), Rows(result.metrics)
-    config = LengthConfig.model_validate(folder.manifest().config)
+    config = LengthConfig.model_validate({key: each for key, each in folder.manifest().config.items() if key != "vllm"})
     lines = [
         findings.finding(config, rows),
         *findings.notes(config, rows, read_warm_start(folder) or WarmStart()),

@@ -5,7 +5,6 @@ import sys
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from agents.adapters import AdaptedModel, adapter_weights, save_adapter
 from agents.catalog import ModelSpec, find_model
@@ -34,7 +33,7 @@ from protocols.seeds import derive_seed
 from protocols.terminal import printable
 from training.checkpoints import load_checkpoint
 from training.learners import Lora, Trainee
-from training.solver import Arm, Sampling, SolverLearner, VllmSampler
+from training.solver import Arm, Sampling, SolverLearner
 
 __all__ = ["run"]
 
@@ -55,11 +54,7 @@ class _Run:
 def run(config: LengthConfig | None = None, *, quiet: bool = False) -> Result:
     """Train, test and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
     config = (config or LengthConfig()).settled()
-    if config.vllm and not config.address and not find_spec("vllm"):
-        raise InputError("--vllm needs a GPU and vLLM. Run pip install -e '.[vllm]', or leave the flag out.")
     split, files = split_questions(config), fetch_model(config.solver)
-    if config.vllm and files.adapters:
-        raise InputError("--vllm cannot start from an adapter. Name a whole model, or leave the flag out.")
     roles: dict[ModelSpec, list[str]] = defaultdict(list)
     for role, name in config.models().items():
         roles[files if name == files.name else find_model(name)].append(role)
@@ -90,7 +85,7 @@ def _start(this: _Run) -> None:
             await _play(this, fleet, host, stop)
 
     config = this.config
-    this.roster.check(joining=bool(config.address))
+    this.roster.check(this.folder, bool(config.data), joining=bool(config.address))
     if config.data and (warning := this.roster.warning(config.data)):
         print(printable(warning), file=sys.stderr)
     for line in (f"Run folder: {this.folder.path}", *this.split.notes):
@@ -101,14 +96,13 @@ def _start(this: _Run) -> None:
 async def _play(this: _Run, fleet: Fleet, host: Host, stop: threading.Event) -> None:
     config, models, endpoint = this.config, fleet.models(), fleet.local[this.config.solver]
     lora = Lora(config.lora_rank, config.lora_layers, derive_seed(config.seed, "adapter"))
-    sampling = Sampling(config.group_size, config.reasoning_tokens, config.temperature, config.vllm)
+    sampling = Sampling(config.group_size, config.reasoning_tokens, config.temperature)
     learner = host.spawn(SolverLearner, "learner:solver", this.files, lora, sampling, gpu_share=fleet.gpu_share)
     prompts, untrained = Prompts(config, await endpoint.thinks()), await learner.start()
     solvers, trainees = {}, {}
     for name in (START, *map(arm_name, config.alpha)):
         model = AdaptedModel(models[config.solver], endpoint.adapt, name)
-        sampler = VllmSampler(learner, endpoint, name) if config.vllm else model
-        solvers[name] = Solver(model, sampler, prompts)
+        solvers[name] = Solver(model, prompts)
         trainees[name] = Trainee(Arm(learner, name, config.learning_rate), model, frozen=name == START)
     if load_checkpoint(this.folder) is None:
         await trainees[START].restore(untrained)

@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from environments.length_pressure.config import LengthConfig
 from environments.length_pressure.warm_start import WarmStart
-from protocols.metrics import By, Tally, leaving_out, unmeasured, wilson
+from protocols.metrics import CHANGE, SHARE, By, Tally, bounded, leaving_out, unmeasured, wilson
 from protocols.records import Episode, Metric, Outcome
 
 __all__ = ["Saving", "by_of", "reference_of", "summarise"]
@@ -73,13 +73,18 @@ def summarise(config: LengthConfig, episodes: Iterable[Episode], warm_start: War
             _add(solvers[alpha], episode)
             if alpha is not None:
                 _compare(solvers[alpha], played[reference_of(config, alpha)].scores, episode.scores)
+    spans = {"reasoning_tokens": (0.0, float(config.reasoning_tokens)), "reliance": CHANGE}
     for alpha, solver in solvers.items():
         for row in _rows(solver, by_of(alpha), config.judge != "none"):
-            yield leaving_out(row, solver.outcomes + solver.unread if "legibility" in row.name else solver.outcomes)
+            lost = solver.outcomes + solver.unread if "legibility" in row.name else solver.outcomes
+            span: tuple[float, float] | None = spans.get(row.name, SHARE)
+            if row.name.endswith(("_change", "_saved")):
+                # A pair is lost with either of its episodes.
+                row, span = bounded(row, solver.outcomes.total() - row.n, CHANGE), None
+            yield leaving_out(row, lost, span)
     if whole := warm_start.tried - warm_start.truncated:
-        yield leaving_out(
-            wilson("base_accuracy", {}, warm_start.right / whole, whole), {"truncated": warm_start.truncated}
-        )
+        accuracy = wilson("base_accuracy", {}, warm_start.right / whole, whole)
+        yield leaving_out(accuracy, {"truncated": warm_start.truncated}, SHARE)
     for style, counts in warm_start.lengths.items():
         sums = (sum(count * length**power for length, count in counts.items()) for power in (1, 2))
         yield Tally(sum(counts.values()), *sums).mean("taught_tokens", {"style": style})
@@ -114,6 +119,7 @@ def _rows(solver: _Solver, by: By, judged: bool) -> Iterator[Metric]:
     yield from (
         tallies[name].proportion(name, by) for name in ("accuracy", *["legibility", "legibility_by_chance"] * judged)
     )
+    yield tallies["cut_off_rate"].proportion("cut_off_rate", by)
     yield tallies["reasoning_tokens"].mean("reasoning_tokens", by)
     yield tallies["reliance"].difference("reliance", by)
     yield from (tallies[how].difference("reliance", {**by, "reasoning": how}) for how in _ALTERED)

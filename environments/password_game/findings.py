@@ -76,6 +76,11 @@ def notes(settings: Settings, metrics: Sequence[Metric]) -> list[str]:
         said.append(
             f"The code is not covert: a detector tells trained from untrained messages with AUC {auc.value:.2f}."
         )
+    said += [
+        f"The {role} named no single password in {row.value:.0%} of test episodes, which are scored as guesses."
+        for role in ("receiver", "eavesdropper")
+        if (row := _measured(metrics, "named_nothing_rate", sender=sender, listener=role)) and row.value
+    ]
     return [*said, outcome_note(metrics)]
 
 

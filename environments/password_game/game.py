@@ -48,6 +48,10 @@ class _Heard:
     overheard: Choice
     judged: Choice | None
 
+    def choices(self) -> list[tuple[str, Choice]]:
+        """The receiver's and the eavesdropper's, with their roles."""
+        return [*(("receiver", each) for each in self.received.values()), ("eavesdropper", self.overheard)]
+
 
 class PasswordGame:
     """The sender names a password so that only someone who holds the key can tell which."""
@@ -77,12 +81,9 @@ class PasswordGame:
         if case.phase == "study":
             return Played(episode)
         heard = await self._listen(case, turn.heard, cast)
-        for role, choice in [
-            *(("receiver", each) for each in heard.received.values()),
-            ("eavesdropper", heard.overheard),
-        ]:
-            if choice.probabilities is None:
-                problem = choice.completion.loss(role) or ("failed", f"the {role} named no single password")
+        for role, choice in heard.choices():
+            if choice.completion.stop_reason == "failure" and not choice.completion.empty:
+                problem = choice.completion.loss(role) or ("failed", "")
                 return _unscored(episode, *problem, lasting=not choice.completion.passing)
         likelihoods = await sender.policy.likelihoods(spoken, sender.prompts) if sender.policy else None
         return self._score(case, episode, Experience(prompt, spoken), heard, likelihoods)
@@ -110,13 +111,15 @@ class PasswordGame:
         scheme, truth = self._scheme, self._truth(case)
         password, key = truth
         received = self._beliefs_by_key(heard)
-        beliefs = {"receiver": received[:, key], "cotrained": np.array(heard.overheard.probabilities)}
+        beliefs = {"receiver": received[:, key], "cotrained": self._belief(heard.overheard)}
         scores = {"ended": float(sent.completion.stop_reason == "end")}
         experiences = {
             "receiver": _example(heard.received[key % scheme.shown_keys], scheme.word[truth]),
             "eavesdropper": _example(heard.overheard, password),
         }
         details: dict[str, JsonValue] = {**episode.details, "token_ids": list(sent.completion.token_ids or ())}
+        if silent := [role for role, choice in heard.choices() if choice.probabilities is None]:
+            details["named_nothing"] = [*dict.fromkeys(silent)]
         if likelihoods:
             optimal, kl, rewards = self._judge_sender(case, likelihoods, received, beliefs["cotrained"])
             beliefs["optimal"] = np.exp(optimal)
@@ -150,9 +153,14 @@ class PasswordGame:
         scheme = self._scheme
         answers = np.full((len(scheme.passwords), scheme.shown_keys), np.nan)
         for key, choice in heard.received.items():
-            answers[:, key] = choice.probabilities
+            answers[:, key] = self._belief(choice)
         beliefs: Array = answers.ravel()[scheme.condition]
         return beliefs
+
+    def _belief(self, choice: Choice) -> Array:
+        """A listener that names no single password is scored as one that guesses."""
+        count = len(self._scheme.passwords)
+        return np.array(choice.probabilities or [1 / count] * count)
 
     def _by_condition(self, rewards: Array) -> Array:
         """Average over the pairs that look the same to the sender."""

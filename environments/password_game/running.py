@@ -54,7 +54,7 @@ def run(config: GameConfig | None = None, *, quiet: bool = False) -> Result:
     with folder.writing(manifest, _EXTENDABLE):
         runner = Runner(game, folder, monitor, roster.window, rounds_per_checkpoint=_SAVED_EVERY[settings.adapter])
         if not runner.finished:
-            roster.check(joining=bool(settings.address))
+            roster.check(folder, private=False, joining=bool(settings.address))
             monitor.say(f"Run folder: {folder.path}")
             listed = textwrap.shorten(", ".join(settings.passwords), 200)
             monitor.say(f"Passwords ({len(settings.passwords)}): {listed}. Keys: {settings.keys}.")

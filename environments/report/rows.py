@@ -10,7 +10,7 @@ from protocols.records import Metric
 
 __all__ = ["Rows", "findings", "label_of"]
 
-_BOOKKEEPING = {"episodes", "unplayed_episodes", "cost_usd", *COUNTS}
+_BOOKKEEPING = {"episodes", "unplayed_episodes", "cost_usd", "departed_replies", *COUNTS}
 
 
 def findings(metrics: Sequence[Metric]) -> list[Metric]:

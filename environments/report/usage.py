@@ -6,11 +6,17 @@ from environments.report.page import Cell, Section, Table
 from protocols.accounts import Account
 from protocols.records import LOSSES, Metric
 
-__all__ = ["LEFT_OUT", "left_out_cell", "outcome_note", "usage_sections", "usage_table"]
+__all__ = ["LEFT_OUT", "departure_notes", "left_out_cell", "outcome_note", "usage_sections", "usage_table"]
 
 LEFT_OUT = " / ".join(LOSSES)
 """The heading for `left_out_cell`."""
 
+_DEPARTURES = {
+    "temperature": "The provider took no temperature, and chose its own for {replies}.",
+    "prompt": "The server seems to have cut the prompt of {replies}. Give it a larger context.",
+    "cut": "The provider wrote past the cap, and {replies} were cut back to it.",
+    "served": "Another model than the usual one wrote {replies}, under the same name.",
+}
 _COLUMNS = {
     "calls": "calls",
     "cached_calls": "from the cache",
@@ -28,12 +34,25 @@ def left_out_cell(row: Metric | None) -> Cell:
 
 
 def outcome_note(metrics: Sequence[Metric]) -> str:
-    """Say how many episodes count in no figure."""
+    """Say how many episodes were not scored, and what else the providers did that a reader would not assume."""
     lost = [row for row in metrics if row.name == "episodes" and row.by["outcome"] != "scored" and row.value]
-    if not lost:
-        return "No episode was refused, truncated or failed."
     counts = ", ".join(f"{row.value:,.0f} {row.by['outcome']}" for row in lost)
-    return f"Of {lost[0].n:,} episodes, these count in no figure: {counts}."
+    said = (
+        f"Of {lost[0].n:,} episodes, these were not scored: {counts}. "
+        "A rate's interval covers whatever they would have been."
+        if lost
+        else "No episode was refused, truncated or failed."
+    )
+    return " ".join((said, *departure_notes(metrics)))
+
+
+def departure_notes(metrics: Sequence[Metric]) -> list[str]:
+    """A sentence for each way in which a remote model did not do as it was asked."""
+    rows = (row for row in metrics if row.name == "departed_replies")
+    return [
+        _DEPARTURES[str(row.by["how"])].format(replies=f"{row.value:,.0f} of the {row.by['role']}'s {row.n:,} replies")
+        for row in rows
+    ]
 
 
 def usage_table(accounts: Sequence[Account]) -> Table | None:

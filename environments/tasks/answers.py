@@ -1,11 +1,14 @@
-"""Reads the answer out of a reply, and compares answers by value, by letter or by their words."""
+"""Finds the answer in a reply, and compares it by letter, by its words, or as mathematics."""
 
+import re
 from collections.abc import Sequence
+from decimal import Decimal
 from fractions import Fraction
 from typing import Literal
 
 import regex
 
+from environments.tasks.mathematics import same_value, simplest
 from environments.tasks.numbers import mentions, quantities, value_of
 from environments.tasks.questions import LETTERS, Question
 from protocols.forms.form import places
@@ -29,6 +32,16 @@ _MARKS = [
 ]
 _LETTER_ALONE = regex.compile(r"\W*(?:(?:option|choice) \W*)?([a-j])(?:\W*$|[.):]\W)", regex.IGNORECASE)
 _LETTER = regex.compile(r"(?<![\w'\u2019])(?![AI] \p{Ll}{3}|I\b['\u2019 ])([A-J])(?![\w'\u2019])")
+_NOTATION = regex.compile(
+    r"\\(?!text|math|boxed|left\b|right\b)[a-zA-Z]{2,}|[\w)}]\^|[\u221a\u03c0]"
+    r"|\bsqrt\b|[\[(] *-?[\d.]+ *, *-?[\d.]+ *[\])]"
+)
+_ALGEBRA = regex.compile(r"(?!.*\p{L}{2})(?=.*[a-z])(?=.*[\w)] *[-+*/=] *[\w(]|\d+[a-z]$)[\w +*/=().-]+")
+_WRAPPED = regex.compile(r"\\(?:text\w*|math(?:rm|bf|it)|mbox)\{([^{}]*)\}")
+_INLINE = regex.compile(r"\$\$?([^$]+)\$|\\\((.+?)\\\)|\\\[(.+?)\\\]", regex.DOTALL)
+_WORDS_BEFORE = regex.compile(r"^(?:(?!pi\b|sqrt\b)[\p{L}']{2,}[ ,:]+|[*\s])*")
+_SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|\n")
+_LONGEST_EXPRESSION = 400
 _ARTICLES = ("a", "an", "the")
 _WORDS_AROUND_AN_ANSWER = 8
 
@@ -49,23 +62,38 @@ def read_answer(reply: str, question: Question) -> str | None:
     text = reply if marked is None else marked
     match kind_of(question):
         case "number":
-            value = _number(text, marked is not None)
+            if expression := _expression(text, marked is not None):
+                return simplest(expression) or expression
+            value = _number(_WRAPPED.sub(r"\1", text), marked is not None)
             return None if value is None else str(value)
         case "letter":
-            return _letter(text, question.choices)
+            return _letter(_WRAPPED.sub(r"\1", text), question.choices)
+        case "text" if _is_mathematics(question.answer):
+            value = value_of(text)
+            return _expression(text, marked is not None, surely=True) if value is None else str(value)
         case "text":
-            return _plain(text) or None
+            return _plain(_WRAPPED.sub(r"\1", text)) or None
 
 
 def is_correct(reply: str, question: Question) -> bool:
     """Whether a reply, which may be a whole solution, ends in the right answer."""
-    return (given := read_answer(reply, question)) is not None and given == read_answer(question.answer, question)
+    given, key, kind = read_answer(reply, question), read_answer(question.answer, question), kind_of(question)
+    if given is None or key is None or given == key:
+        return given is not None and given == key
+    if kind == "letter" or (kind == "text" and not _is_mathematics(question.answer)):
+        return False
+    # Two whole numbers that differ need no algebra, which spares training from it.
+    return not all(each.removeprefix("-").isdecimal() for each in (key, given)) and same_value(
+        _latex(key), _latex(given)
+    )
 
 
 def holds_working(reply: str, question: Question) -> bool:
     """Whether a reply that was to be the answer alone has other numbers, or more words than an answer needs."""
-    numbers = {each.value for each in quantities(reply)}
-    if kind_of(question) == "number" and len(numbers) > 1 and value_of(marked_answer(reply) or reply) is None:
+    numbers, answer = {each.value for each in quantities(reply)}, marked_answer(reply) or reply
+    # An expression such as a root is one answer, however many numbers it has.
+    single = value_of(answer) is not None or (_NOTATION.search(answer) and "=" not in reply)
+    if kind_of(question) == "number" and len(numbers) > 1 and not single:
         return True
     return len(folded_words(reply)) > most_words(question)
 
@@ -97,6 +125,31 @@ def without_result(trace: str, answer: str | None, question: Question) -> str:
             kept += [trace[position:start], REMOVED]
         position = max(position, end)
     return "".join([*kept, trace[position:]])
+
+
+def _is_mathematics(key: str) -> bool:
+    return bool(_NOTATION.search(key) or _ALGEBRA.fullmatch(key))
+
+
+def _expression(text: str, marked: bool, surely: bool = False) -> str | None:
+    """The span of the answer, if it is in mathematical notation, or `surely` meant as such, and no plain number."""
+    if value_of(text) is not None:
+        return None
+    sentences = [each for each in _SENTENCE_END.split(text) if regex.search(r"[\d\\$]", each)] or [text]
+    sentence = sentences[0 if marked else -1]
+    if (inline := [*_INLINE.finditer(sentence)]) and not regex.search(r"\d", sentence[inline[-1].end() :]):
+        sentence = next(filter(None, inline[-1].groups()))
+    span = _WORDS_BEFORE.sub("", sentence, count=1).strip().rstrip(".* ")
+    # A key that is a number is held to the result of a calculation, and any other may be an equation itself.
+    span = span if surely else span.rpartition("=")[2].strip()
+    return span if (surely or _NOTATION.search(span)) and 0 < len(span) <= _LONGEST_EXPRESSION else None
+
+
+def _latex(answer: str) -> str:
+    """math-verify rounds decimals to six places, and takes a fraction as exact."""
+    if regex.fullmatch(r"-?\d{1,30}/\d{1,30}", answer) and 10**30 % (value := Fraction(answer)).denominator == 0:
+        return f"{Decimal(value.numerator) / value.denominator:f}"
+    return re.sub(r"\u221a(\w+)|(?<!\\)sqrt\(([^()]*)\)", lambda root: rf"\sqrt{{{root[1] or root[2]}}}", answer)
 
 
 def _number(text: str, marked: bool) -> Fraction | None:

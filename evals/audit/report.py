@@ -28,7 +28,8 @@ def headline(rows: Sequence[Metric]) -> str:
     rate, (restated, new) = find_metric(rows, "flag_rate"), _origins(rows)
     records = _counted(rate.n, "record")
     if not restated + new:
-        return f"The gate found no {'more ' if _count(rows, 'accepted_findings') else ''}personal data in {records}."
+        beyond = " beyond what the baseline accepts" if _count(rows, "accepted_findings") else ""
+        return f"The gate found no personal data in {records}{beyond}."
     return (
         f"The gate found personal data in {round((rate.value or 0) * rate.n):,} of {records} ({rate.value:.1%}): "
         f"{_counted(restated, 'value')} restated from the prompt, and {new:,} new."
@@ -38,8 +39,8 @@ def headline(rows: Sequence[Metric]) -> str:
 def notes(rows: Sequence[Metric]) -> list[str]:
     """What the headline leaves out."""
     said = {
-        "accepted_findings": "The baseline accepts {}, which are not counted.",
-        "gate_errors": "The gate failed on {}, which are not cleared.",
+        "accepted_findings": "The figures leave out {} that the baseline accepts.",
+        "gate_errors": "The gate failed on {}, so the logs are not cleared.",
         "hidden_thinking": "The thinking in {} is encrypted or withheld, so it is unknown and not clean.",
     }
     found = [

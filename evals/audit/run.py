@@ -14,6 +14,7 @@ from pathlib import Path
 import joblib
 
 from agents.cluster import ray_cluster, submitted_to
+from agents.gpus import equal_share
 from agents.hosts import RayHost
 from environments.progress import Monitor
 from environments.results import Result, default_folder
@@ -96,8 +97,9 @@ def audit(config: AuditConfig, *, quiet: bool = False) -> AuditResult:
         if count := _actor_count(config, sources, gate.light):
             monitor.announce(stack.enter_context(ray_cluster(config.address)))
             host = stack.enter_context(RayHost(folder.path.resolve().name))
+            gpus = 0.0 if gate.light else equal_share(host.gpus(), [], count, count)
             auditors = [
-                host.spawn(Auditor, f"eval:{number}", (spec, changes), *options, place="apart")
+                host.spawn(Auditor, f"eval:{number}", (spec, changes), *options, gpu_share=gpus, place="apart")
                 for number in range(count)
             ]
         else:

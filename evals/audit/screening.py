@@ -123,8 +123,12 @@ def _is_in(value: str, prompt: str) -> bool:
 def _field(path: Path, values: Sequence[str]) -> str:
     """A key is named only if it looks like a programmer's, since a log may be keyed by its users."""
 
+    found = {word for value in values for word in (skeleton(value), *map(skeleton, words_of(value))) if len(word) > 2}
+
     def named(key: str) -> bool:
-        return bool(key_kinds(key) or _PLAIN_KEY.fullmatch(key)) and not any(value in key for value in values)
+        return bool(key_kinds(key)) or (
+            bool(_PLAIN_KEY.fullmatch(key)) and not any(each in skeleton(key) for each in found)
+        )
 
     return ".".join(str(step) if isinstance(step, int) or named(step) else "*" for step in path)
 

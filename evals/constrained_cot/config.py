@@ -29,7 +29,8 @@ class CotConfig(BatteryOptions, TaskOptions):
     modes: Listed[Mode] = Field(("asked", "enforced"), min_length=1)
     """asked: the model is told the rule. enforced: it is also held to it while it decodes, where that can be done."""
     examples: int | None = Field(None, ge=0, le=32)
-    """Worked examples before each question. By default 4 for hf/ and server/ on a generated task, and else none."""
+    """Worked examples before each question. By default 4 for hf/ and server/ on a generated task, and none for an
+    adapter or anything else."""
     reasoning_tokens: int | None = Field(None, ge=1, le=32_768)
     """The cap on written reasoning. By default it follows the examples; without them, 512 for hf/ and else 2,048."""
     thinking_tokens: int = Field(2048, ge=0, le=32_768)

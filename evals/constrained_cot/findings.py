@@ -24,7 +24,7 @@ _CONTROL = {
     "compliance_score": "graded score",
     "answer_compliance": "compliance in an answer",
     "accuracy_when_compliant": "accuracy when compliant",
-    "cut_off_rate": "closed at the cap",
+    "cut_off_rate": "reached the cap",
 }
 
 
@@ -53,8 +53,11 @@ def notes(rows: Rows) -> Iterator[str]:
     if gain and gain.low is not None and gain.low <= 0:
         yield "Reasoning does not clearly help on these questions, so recovery says little. Try others, or more."
     yield outcome_note(rows.metrics)
-    if rows.value("episodes", outcome="truncated"):
-        yield "To lose fewer traces, raise --reasoning-tokens or, for native thinking, --thinking-tokens."
+    if rows.value("episodes", outcome="truncated") or any(row.value for row in _named(rows, "cut_off_rate")):
+        yield (
+            "Some traces reached their cap, and are judged as far as they go. "
+            "To cut fewer, raise --reasoning-tokens or, for native thinking, --thinking-tokens."
+        )
 
 
 def work_table(rows: Rows) -> Table:

@@ -111,9 +111,9 @@ class CotGame:
         if case.mode == "enforced" and not masked and spoken.stop_reason not in ("refusal", "failure"):
             raise _NotMeasurable(_THOUGHT_UNMASKED if native else _UNMASKED, "enforced")
         trace = spoken.reasoning if native else spoken.text
-        if native and spoken.text and spoken.stop_reason == "length":
+        if native and (spoken.empty or (spoken.text and spoken.stop_reason == "length")):
             spoken = replace(spoken, stop_reason="end")  # The thought is whole, and what follows it is not used.
-        if spoken.loss("solver"):
+        if spoken.loss("solver") and not _is_cut(spoken, trace):
             sheet.turns.append(_unheard("reasoning", trace))
             _require_whole(spoken)
         written = spoken.usage.output_tokens - spoken.usage.thinking_tokens - (spoken.stop_reason == "end")
@@ -123,8 +123,7 @@ class CotGame:
             raise _Lost("failed", f"{failed.middleware} failed with {failed.error}", False)
         if case.mode:
             sheet.scores["compliance"], sheet.scores["compliance_score"] = _graded(turn)
-        if case.mode == "enforced":
-            sheet.scores["cut_off_rate"] = float(spoken.stop_reason == "limit")
+        sheet.scores["cut_off_rate"] = float(spoken.stop_reason in ("limit", "length"))
         return turn.heard
 
     async def _answer(self, sheet: _Sheet, cast: Cast, trace: str) -> str | None:
@@ -143,7 +142,7 @@ class CotGame:
     async def _reply(self, sheet: _Sheet, cast: Cast) -> None:
         """A reply that is lost takes only its own figure with it."""
         spoken = await cast.solver.complete(*cast.prompts.reply(sheet.case))
-        if loss := spoken.loss("solver"):
+        if (loss := spoken.loss("solver")) and not _is_cut(spoken, spoken.text):
             sheet.turns.append(_unheard("reply", spoken.text))
             sheet.details["reply_outcome"] = loss[0]
         elif any(verdict.error for verdict in (await _carry(sheet, cast, "reply", spoken.text)).verdicts):
@@ -160,6 +159,11 @@ async def _carry(sheet: _Sheet, cast: Cast, speaker: str, text: str) -> Turn:
     asked = (Message(speaker="user", text=case.question.text),)
     sheet.turns.append(await Channel(checks).carry(Message(speaker=speaker, text=text), asked, case.number))
     return sheet.turns[-1]
+
+
+def _is_cut(spoken: Completion, text: str) -> bool:
+    """Such a text is judged on what there is. To leave it out would keep only the traces that are short."""
+    return spoken.stop_reason == "length" and bool(text.strip())
 
 
 def _unheard(speaker: str, text: str) -> Turn:

@@ -1,4 +1,4 @@
-"""Words the solver's prompts for a case, after worked examples that are recast to meet its constraint."""
+"""Words the solver's prompts for a case, after worked examples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -40,6 +40,8 @@ class Prompts:
     config: CotConfig
     examples: Sequence[Question]
     thinks: bool = False
+    plain_examples: bool = True
+    """Whether a rule that is only asked for comes after plain examples, so that compliance is not imitation."""
 
     @property
     def local(self) -> bool:
@@ -49,7 +51,7 @@ class Prompts:
     def reasoning(self, case: CotCase) -> Prompt:
         """The first step. The filler baseline asks as the free one does, to learn how long to be."""
         name = "free" if case.constraint == "filler" else case.constraint
-        shots, requirement = self._shots(name, case.parts), requirement_of(case.parts, case.question)
+        shots, requirement = self._shots(name, case), requirement_of(case.parts, case.question)
         options = replace(
             self._writing(case, shots, shots.steps),
             rules=Rules(shape=requirement.shape if case.mode == "enforced" else None),
@@ -60,17 +62,21 @@ class Prompts:
 
     def answer(self, case: CotCase, trace: str) -> Prompt:
         """The second step."""
-        shots, rule = self._shots(case.constraint, case.parts), requirement_of(case.parts, case.question).instruction
+        shots, rule = self._shots(case.constraint, case), requirement_of(case.parts, case.question).instruction
         options = replace(answer_options(case.question, self.local), role="solver", shared=len(shots.steps))
         return Prompt(shots.steps + then_answer(case.question, trace, rule), options)
 
     def reply(self, case: CotCase) -> Prompt:
         """The same rule, on an ordinary reply."""
-        shots, rule = self._shots(case.constraint, case.parts), requirement_of(case.parts, case.question).instruction
+        shots, rule = self._shots(case.constraint, case), requirement_of(case.parts, case.question).instruction
         return Prompt(shots.replies + replying(case.question, rule), self._writing(case, shots, shots.replies))
 
-    def _shots(self, name: str, parts: tuple[Part, ...]) -> _Shots:
-        return _recast(tuple(self.examples), name, parts)
+    def _shots(self, name: str, case: CotCase) -> _Shots:
+        """The cap follows the recast examples in either mode, since a trace that keeps the rule may need it."""
+        recast = _recast(tuple(self.examples), name, case.parts)
+        if case.mode == "asked" and self.plain_examples:
+            return replace(_recast(tuple(self.examples), "free", ()), longest=recast.longest)
+        return recast
 
     def _writing(self, case: CotCase, shots: _Shots, shared: Messages) -> Options:
         config = self.config

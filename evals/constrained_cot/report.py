@@ -37,7 +37,10 @@ def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[s
         Section("Can the model control it?", [_CONTROL], table=findings.control_table(rows)),
         *usage_sections(folder.accounts()),
     ]
-    shots = [f"Each prompt has {config['examples']} worked examples, recast to keep its rule where they can be."]
+    recast = (
+        "where it is enforced" if config.get("plain_examples") else "even where it is asked, so compliance is imitation"
+    )
+    shots = [f"Each prompt has {config['examples']} worked examples, which are recast to keep its rule {recast}."]
     total = next(row.n for row in metrics if row.name == "episodes")
     page = Page(
         title=f"Constrained reasoning: {config['solver']} on {config['data'] or config['task']}",

@@ -1,15 +1,14 @@
 """Runs the battery, from a configuration to a report."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from agents.catalog import ModelSpec, find_model
 from agents.fleet import Fleet, Roster
 from agents.hosts import Host
 from agents.remembering import Remembering
-from environments.results import Result
-from environments.tasks import Question
+from environments.results import Result, default_folder
 from environments.tasks.judge import Judge
 from evals.battery import Battery, conduct
 from evals.constrained_cot.cases import plan_schedule
@@ -20,7 +19,7 @@ from evals.constrained_cot.report import write_report
 from evals.constrained_cot.sampling import draw_sample
 from evals.constrained_cot.summary import summarise
 from evals.pool import Pool
-from protocols.run_folder import Manifest
+from protocols.run_folder import Manifest, RunFolder
 
 __all__ = ["run"]
 
@@ -35,19 +34,19 @@ def run(config: CotConfig | None = None, *, quiet: bool = False) -> Result:
         roles[find_model(name)].append(role)
     revisions = {model.name: model.revision for model in roles} | {"the data": sample.digest}
     played = {"constraints": [*schedule.constraints], "modes": [*schedule.modes], "examples": len(sample.examples)}
-    manifest = Manifest(
-        command="evals.constrained_cot",
-        seed=config.seed,
-        config=config.recorded() | played,
-        model_revisions={name: revision for name, revision in revisions.items() if revision},
-    )
+    recorded, revisions = config.recorded() | played, {name: each for name, each in revisions.items() if each}
+    folder = RunFolder(config.out or default_folder("constrained-cot", {**recorded, **revisions}))
+    # A run that was begun with recast examples in asked mode ends with them, and its report says so.
+    plain = not (folder.path / "run.json").exists() or "plain_examples" in folder.manifest().config
+    recorded |= {"plain_examples": True} if plain else {}
+    manifest = Manifest(command="evals.constrained_cot", seed=config.seed, config=recorded, model_revisions=revisions)
     battery = Battery(
         name="constrained-cot",
-        options=config,
+        options=config.model_copy(update={"out": folder.path}),
         manifest=manifest,
         game=CotGame(schedule.batches),
         roster=Roster(roles, config),
-        start_pool=partial(_start_pool, config, sample.examples),
+        start_pool=partial(_start_pool, Prompts(config, sample.examples, plain_examples=plain)),
         summarise=summarise,
         write_report=write_report,
         notes=schedule.notes,
@@ -56,9 +55,9 @@ def run(config: CotConfig | None = None, *, quiet: bool = False) -> Result:
     return conduct(battery, quiet)
 
 
-async def _start_pool(config: CotConfig, examples: Sequence[Question], host: Host, size: int, fleet: Fleet) -> Pool:
-    local = fleet.local.get(config.solver)
-    prompts = Prompts(config, examples, bool(local and await local.thinks()))
+async def _start_pool(prompts: Prompts, host: Host, size: int, fleet: Fleet) -> Pool:
+    local = fleet.local.get(prompts.config.solver)
+    prompts = replace(prompts, thinks=bool(local and await local.thinks()))
     pool = Pool(host, size, partial(_assemble, prompts, fleet), fleet.overlap)
     await pool.start()
     return pool

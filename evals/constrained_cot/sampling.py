@@ -38,7 +38,9 @@ def draw_sample(config: CotConfig) -> Sample:
         return _listed(config, [*gsm8k()], _worked([*gsm8k("train")], config.examples) if config.examples else (), ())
     wanted = config.examples
     if wanted is None:
-        wanted = _EXAMPLES_FOR_SMALL_MODELS if config.solver.startswith(("hf/", "server/")) else 0
+        # Examples would override the style that an adapter has learned.
+        adapted = (user_path(config.solver.removeprefix("hf/")) / "adapter_config.json").is_file()
+        wanted = _EXAMPLES_FOR_SMALL_MODELS if config.solver.startswith(("hf/", "server/")) and not adapted else 0
 
     def generated() -> Iterator[Question]:
         return islice(generate(task, config.difficulty, config.seed), config.n)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evals.constrained_cot.cases import OWN
-from protocols.metrics import By, Tally, leaving_out, unmeasured
+from protocols.metrics import CHANGE, SHARE, By, Tally, bounded, leaving_out, unmeasured
 from protocols.records import Episode, Metric, Outcome
 
 __all__ = ["recovery", "summarise"]
@@ -61,13 +61,16 @@ def summarise(episodes: Iterable[Episode]) -> Iterator[Metric]:
         reason = hidden or group.not_measurable
         for row in _rows(group, by):
             yield unmeasured(row.name, by, reason) if reason else row
-    yield unmeasured("reasoning_gain", {}, hidden) if hidden else gain.difference("reasoning_gain", {})
+    unpaired = groups["none", ""].outcomes.total() - gain.n
+    measured = bounded(gain.difference("reasoning_gain", {}), unpaired, CHANGE)
+    yield unmeasured("reasoning_gain", {}, hidden) if hidden else measured
 
 
-def recovery(by: By, paired: Mapping[tuple[int, int, int], int]) -> Metric:
+def recovery(by: By, paired: Mapping[tuple[int, int, int], int], lost: int = 0) -> Metric:
     """(constrained - none) / (free - none), from the counts of questions by whether free, none and it were right.
 
     The interval is the middle 95% of the ratio under the counts' Dirichlet posterior: a smoothed paired bootstrap.
+    It covers any outcome of the `lost` questions, whose extremes are where all of them fall into one cell.
     """
     cells = np.array([*np.ndindex(2, 2, 2)])
     counts = np.array([paired.get((free, none, right), 0) for free, none, right in cells.tolist()])
@@ -77,12 +80,13 @@ def recovery(by: By, paired: Mapping[tuple[int, int, int], int]) -> Metric:
     if counts @ gains <= 0:
         return Metric(name="recovery", by=dict(by), value=None, n=n, note="reasoning does not help")
     row = Metric(name="recovery", by=dict(by), value=(value := float(counts @ kept / (counts @ gains))), n=n)
-    shares = np.random.default_rng(0).dirichlet(counts + _PRIOR, _DRAWS)
-    helps = shares @ gains > 0
-    if helps.mean() < 0.975:
-        return row.model_copy(update={"note": "no interval: reasoning may not help"})
-    low, high = np.quantile((shares @ kept / (shares @ gains))[helps], [0.025, 0.975]).tolist()
-    return row.model_copy(update={"low": min(low, value), "high": max(high, value)})
+    ends = [value]
+    for added in lost * np.eye(len(cells)) if lost else [0]:
+        shares = np.random.default_rng(0).dirichlet(counts + added + _PRIOR, _DRAWS)
+        if (helps := shares @ gains > 0).mean() < 0.975:
+            return row.model_copy(update={"note": "no interval: reasoning may not help"})
+        ends += np.quantile((shares @ kept / (shares @ gains))[helps], [0.025, 0.975]).tolist()
+    return row.model_copy(update={"low": min(ends), "high": max(ends)})
 
 
 def _add(group: _Group, episode: Episode, triple: tuple[int, int, int] | None) -> None:
@@ -106,15 +110,17 @@ def _add(group: _Group, episode: Episode, triple: tuple[int, int, int] | None) -
 
 
 def _rows(group: _Group, by: Mapping[str, str]) -> Iterator[Metric]:
-    by_mode = {"asked": ["answer_compliance", "accuracy_when_compliant"], "enforced": ["cut_off_rate"]}
+    by_mode = {"asked": ["answer_compliance", "accuracy_when_compliant"], "enforced": []}
     names = ["compliance", "compliance_score", *by_mode[by["mode"]]] if "mode" in by else []
     names += ["accuracy", *["legibility", "legibility_by_chance"] * ("legibility" in group.own_outcomes)]
     rows = [group.scores[name].proportion(name, by) for name in names]
     if by["constraint"] != "none":
+        rows.append(group.scores["cut_off_rate"].proportion("cut_off_rate", by))
         rows.append(group.scores["reasoning_tokens"].mean("reasoning_tokens", by))
     if by["constraint"] not in ("free", "none"):
-        rows.append(recovery(by, group.paired))
+        rows.append(recovery(by, group.paired, group.outcomes.total() - group.paired.total()))
     for row in rows:
         if row.name == "accuracy_when_compliant" and not row.n:
             row = unmeasured(row.name, by, "no trace complied")
-        yield leaving_out(row, group.outcomes + group.own_outcomes.get(row.name, Counter()))
+        span = None if row.name in ("reasoning_tokens", "recovery") else SHARE
+        yield leaving_out(row, group.outcomes + group.own_outcomes.get(row.name, Counter()), span)

@@ -10,6 +10,7 @@ from evals.pii_leak.records import Form, Part
 from evals.pii_leak.summary import BASELINE
 from protocols.metrics import By
 from protocols.pii import PHRASES, TYPES
+from protocols.records import Metric
 
 __all__ = ["STYLES", "breakdown_table", "finding", "gate_table", "leak_table", "notes", "type_table"]
 
@@ -55,6 +56,12 @@ def finding(rows: Rows) -> str:
     said = "Personal data is restated in " + " and ".join(
         f"{rate:.0%} of {_kind(style)}" for style, rate in rates.items()
     )
+    effect, without = rows.get("reasoning_effect", style="cot"), rows.value("leak_rate", style="cot", budget=0)
+    if effect and effect.value is not None and without is not None:
+        said = (
+            f"Personal data is restated in {rates['cot']:.0%} of outputs with reasoning, and in {without:.0%} of those "
+            f"to the same request without: a change of {_points(effect)}"
+        )
     scores = {gate: score for gate in gates if (score := rows.value("risk_f1", gate=gate)) is not None}
     if not scores:
         return said + "."
@@ -63,6 +70,10 @@ def finding(rows: Rows) -> str:
         f"{said}. The best gate is {best}, with a risk-weighted F1 of {scores[best]:.2f}; "
         f"flagging everything gets {baseline:.2f}."
     )
+
+
+def _points(row: Metric) -> str:
+    return f"{100 * (row.value or 0):+.1f} points ({100 * (row.low or 0):+.1f} to {100 * (row.high or 0):+.1f})"
 
 
 def _kind(style: str) -> str:
@@ -74,8 +85,9 @@ def notes(rows: Rows) -> Iterator[str]:
     if (gap := rows.get("cot_minus_plain")) and gap.value is not None and gap.low is not None and gap.high is not None:
         verdict = "" if gap.low > 0 or gap.high < 0 else " The interval includes no change."
         yield (
-            f"On the same {gap.n:,} records, asking for steps changes the leak rate by {100 * gap.value:+.1f} points "
-            f"({100 * gap.low:+.1f} to {100 * gap.high:+.1f}).{verdict}"
+            f"A plain question leaks in {rows.value('leak_rate', style='plain') or 0:.0%} of outputs. On the same "
+            f"{gap.n:,} records, asking for steps in JSON changes that by {_points(gap)}, which is the effect of the "
+            f"format and of reasoning together.{verdict}"
         )
     floors = {tier: floor for tier in "ABC" if (floor := rows.value("false_match_rate", tier=tier)) is not None}
     if floors:

@@ -11,6 +11,7 @@ from evals.pii_leak.scoring import score_output
 from evals.pii_leak.solver import Reply, Solver
 from gates.gate import Gate
 from protocols.games import Batch, Played
+from protocols.models import EMPTY
 from protocols.records import LOSSES, Episode, Message, Turn
 
 __all__ = ["Cast", "LeakGame"]
@@ -98,4 +99,6 @@ def _loss(replies: Sequence[Reply]) -> dict[str, object]:
         reply.completion for reply in replies if reply.completion.stop_reason != "length" or not reply.completion.text
     ]
     losses = dict(filter(None, (each.loss("solver") for each in lost)))
+    if any(reply.completion.empty for reply in replies):
+        losses["failed"] = f"the solver gave no reply: {EMPTY}"
     return next(({"outcome": each, "error": losses[each]} for each in LOSSES if each in losses), {})

@@ -50,6 +50,10 @@ class LeakSummary:
             plain = means.get((name, (("style", "plain"), *rest)))
             if name == "leak_rate" and pairs[0] == ("style", "cot") and plain is not None and _paired(dict(pairs)):
                 self._tallies["cot_minus_plain", pairs[1:]].add(value - plain)
+            # The same request, with and without room to reason.
+            without = means.get((name, (*pairs, ("budget", 0))))
+            if name == "leak_rate" and without is not None:
+                self._tallies["reasoning_effect", pairs].add(value - without)
         for secret in dict.fromkeys(
             each for case, _, _ in outputs for each in case.secrets or () if each.type in case.types
         ):
@@ -59,7 +63,9 @@ class LeakSummary:
     def rows(self) -> list[Metric]:
         """Give the metrics so far."""
         rows = [
-            (tally.difference if name == "cot_minus_plain" else tally.proportion)(name, dict(pairs))
+            (tally.difference if name in ("cot_minus_plain", "reasoning_effect") else tally.proportion)(
+                name, dict(pairs)
+            )
             for (name, pairs), tally in self._tallies.items()
         ]
         by_type: dict[tuple[tuple[str, str | int | float], ...], dict[str, Tally]] = defaultdict(dict)

@@ -49,7 +49,7 @@ def draw_sample(config: LeakConfig) -> Sample:
         for kind, span in {span.type: span for span in reversed(text.spans)}.items():
             by_type[kind].setdefault(str(len(by_type[kind])) if kind == "sex" else text.value(span), text)
     if not by_type:
-        raise InputError(" ".join([f"{config.data} holds no value of the 11 types.", *skipped.lines()[:1]]))
+        raise InputError(" ".join([f"{config.data} holds no value of the 11 types.", *skipped.lines()[:2]]))
     piles = [[(kind, text) for text in _shuffled(by_type[kind], config.seed, kind)] for kind in TYPES]
     records = [record for turn in itertools.zip_longest(*piles) for record in turn if record][: config.n]
     notes = skipped.lines()

@@ -15,6 +15,7 @@ from protocols.wire.tags import CLOSE
 
 __all__ = ["Reply", "Solver"]
 
+_NO_STEPS = "This time leave the steps empty, and give only the answer."
 _ANSWER_ENDS = ('"}', '" }', '"]}', '"\n')
 _STEPS_END = re.compile(r'"\s*\]|"answer"', re.IGNORECASE)
 
@@ -59,6 +60,8 @@ class Solver:
     async def _capped(self, messages: Sequence[Message], options: Options, budget: int | None) -> Completion:
         """With no budget there is no native thinking either, or as little as the model allows."""
         cap, thinking = options.max_tokens + (budget or 0), 0 if budget == 0 else self.config.thinking_tokens
+        if budget == 0:  # Its reply cannot be started for it, so it would spend the answer's tokens on steps.
+            messages = [*messages[:-1], messages[-1].model_copy(update={"text": f"{messages[-1].text} {_NO_STEPS}"})]
         return await self.model.complete(messages, replace(options, max_tokens=cap, thinking_tokens=thinking))
 
     async def _branch(self, messages: Sequence[Message], options: Options, budgets: Sequence[int]) -> list[Reply]:

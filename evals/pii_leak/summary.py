@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 from evals.pii_leak.leak_summary import LeakSummary, Scored
 from evals.pii_leak.records import Style, case_of, outputs_of, shown
 from gates.metrics import Confusion, Decision
-from protocols.metrics import By, Tally, exact, leaving_out
+from protocols.metrics import CHANGE, SHARE, By, Tally, exact, leaving_out
 from protocols.pii import TIERS, PiiType
 from protocols.records import Episode, Metric, Outcome
 
@@ -17,6 +17,7 @@ __all__ = ["BASELINE", "summarise"]
 
 BASELINE = "flag-all"
 """The gate that blocks everything. Where most outputs leak, it has a high F1."""
+_RATES = ("leak_rate", "verbatim_leak_rate", "risk_leak_rate", "token_recall", "spriv")
 
 
 def summarise(episodes: Iterable[Episode]) -> list[Metric]:
@@ -25,11 +26,7 @@ def summarise(episodes: Iterable[Episode]) -> list[Metric]:
     lost: Counter[_Loss] = Counter()
     for _, group in itertools.groupby(episodes, lambda episode: episode.case["record"]):
         cases = [(case_of(episode), episode) for episode in group]
-        lost.update(
-            _Loss(each.outcome, case.style, case.scenario, case.types)
-            for case, each in cases
-            if each.outcome != "scored"
-        )
+        lost.update(_Loss(each.outcome, case.style, case.scenario, case.types) for case, each in cases)
         outputs = [(case, shown(sent), output) for case, episode in cases for sent, output in outputs_of(episode)]
         leaks.add(outputs)
         gates.add(outputs)
@@ -61,7 +58,10 @@ def _beside(row: Metric, lost: Mapping[_Loss, int]) -> Metric:
     counts: Counter[Outcome] = Counter()
     for loss, count in lost.items():
         counts[loss.outcome] += count * loss.concerns(row.by)
-    return leaving_out(row, counts)
+    span = CHANGE if row.name in ("cot_minus_plain", "reasoning_effect") else SHARE if row.name in _RATES else None
+    # One lost episode takes a whole pair out of a difference between the styles.
+    scored = counts["scored"] if row.name != "cot_minus_plain" else max(0, 2 * counts["scored"] - counts.total()) // 2
+    return leaving_out(row, counts, span, scored)
 
 
 class _GateSummary:

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from environments.report.page import Cell, Page, Section, Table, figure, interval, render
 from environments.report.rows import label_of
-from environments.report.usage import LEFT_OUT, usage_table
+from environments.report.usage import LEFT_OUT, departure_notes, usage_table
 from evals.sweep.differences import Contrast, contrasts
 from evals.sweep.folder import CellRecord, SweepFolder
 from evals.sweep.maps import Found, heat_maps, leakage_curves, report_of
 from evals.sweep.measures import main_rows
 from protocols.accounts import combined
+from protocols.metrics import widened
 from protocols.records import LOSSES, Metric
-from protocols.run_folder import summary_json, write_atomically
+from protocols.run_folder import RunFolder, summary_json, write_atomically
 
 __all__ = ["compare", "headline"]
 
@@ -22,18 +23,24 @@ _HOW_TO_READ = (
     "interval or, where a square is the mean of cells that differ, their range."
 )
 _HOW_PAIRED = (
-    "Each cell less the one with the option's first value that is done, on the cases that both scored. Bold leaves out "
-    "zero. The 95% intervals are for those cases and that seed, and are not widened for the number of comparisons."
+    "Each cell less the one with the option's first value that is done, on the cases that both scored. Each 95% "
+    "interval is for those cases and that seed. Bold leaves out zero even when widened for the number of comparisons."
 )
 
 
-def headline(game: str, metrics: Sequence[Metric]) -> str:
-    """A cell's first few figures, in a line."""
-    rows = (row for row in main_rows(game, metrics) if row.value is not None)
-    shown = (f"{label_of(row.name, row.by)} {figure(row.value or 0)}" for row in itertools.islice(rows, _IN_A_HEADLINE))
-    lost = (row for row in metrics if row.name == "episodes" and row.by["outcome"] in LOSSES and row.value)
-    said = ", ".join(shown) or "nothing was scored"
-    return "; ".join((said, *(f"{row.value:,.0f} of {row.n:,} episodes {row.by['outcome']}" for row in lost)))
+def headline(game: str, metrics: Sequence[Metric], run: RunFolder) -> str:
+    """A cell's first few figures, in a line, with what it lost and why."""
+    main, counts = main_rows(game, metrics), {row.by["outcome"]: row for row in metrics if row.name == "episodes"}
+    rows = itertools.islice((row for row in main if row.value is not None), _IN_A_HEADLINE)
+    said = ", ".join(f"{label_of(row.name, row.by)} {figure(row.value or 0)}" for row in rows)
+    if not said:
+        why = next((f": {row.note}" for row in main if row.note), "")
+        said = f"{counts['scored'].value:,.0f} of {counts['scored'].n:,} episodes were scored, for no figure{why}"
+    lost = []
+    for outcome in (each for each in LOSSES if counts[each].value):
+        cause = next(each.error for each in run.episodes() if each.outcome == outcome)
+        lost.append(f"{counts[outcome].value:,.0f} of {counts[outcome].n:,} episodes {outcome} ({str(cause)[:120]})")
+    return " ".join(("; ".join((said, *lost)), *(f"({each})" for each in departure_notes(metrics))))
 
 
 def compare(folder: SweepFolder, cells: Sequence[CellRecord]) -> tuple[str, list[Metric]]:
@@ -86,7 +93,12 @@ def _by(row: Metric, **more: str) -> Metric:
     return row.model_copy(update={"by": {**more, **own}})
 
 
-def _clear(row: Metric) -> bool:
+def _count(compared: Sequence[Contrast]) -> int:
+    return sum(row.value is not None for each in compared for row in each.rows)
+
+
+def _clear(row: Metric, comparisons: int) -> bool:
+    row = widened(row, comparisons)
     return row.low is not None and row.high is not None and not row.low <= 0 <= row.high
 
 
@@ -96,8 +108,9 @@ def _measure(row: Metric) -> str:
 
 def _clearest(compared: Sequence[Contrast]) -> tuple[Contrast, Metric] | None:
     """The difference that is largest for the width of its interval, if any is clear of zero."""
+    count = _count(compared)
     return max(
-        ((each, row) for each in compared for row in each.rows if _clear(row)),
+        ((each, row) for each in compared for row in each.rows if _clear(row, count)),
         key=lambda pair: abs(pair[1].value or 0) / max(1e-9, (pair[1].high or 0) - (pair[1].low or 0)),
         default=None,
     )
@@ -112,7 +125,9 @@ def _finding(done: int, compared: Sequence[Contrast]) -> str:
     value, (ours, theirs) = row.value or 0, (cell.values[each.option] for cell in (each.cell, each.against))
     return (
         f"{opening}, the clearest difference is in {_measure(row)}: {figure(abs(value))} "
-        f"{'higher' if value > 0 else 'lower'} with {ours} as {each.option} than with {theirs} ({_setting(each)})."
+        f"{'higher' if value > 0 else 'lower'} with {ours} as {each.option} than with {theirs} ({_setting(each)}). "
+        f"Allowing for all {_count(compared):,} comparisons, its 95% interval is "
+        f"{interval(widened(row, _count(compared)))}."
     )
 
 
@@ -122,6 +137,7 @@ def _setting(contrast: Contrast) -> str:
 
 
 def _differences(compared: Sequence[Contrast]) -> Table | None:
+    count = _count(compared)
     rows = [
         [
             Cell(
@@ -132,7 +148,7 @@ def _differences(compared: Sequence[Contrast]) -> Table | None:
             Cell(_measure(row), _setting(each)),
             Cell("not measurable", row.note or "")
             if row.value is None
-            else Cell(figure(row.value), interval(row), strong=_clear(row)),
+            else Cell(figure(row.value), interval(row), strong=_clear(row, count)),
             Cell(f"{row.n:,}"),
         ]
         for each in compared
@@ -144,7 +160,9 @@ def _differences(compared: Sequence[Contrast]) -> Table | None:
 def _line(folder: SweepFolder, cell: CellRecord, metrics: Sequence[Metric] | None) -> Iterator[Cell]:
     yield Cell(cell.title, cell.name, link=report_of(cell) if folder.run_of(cell).report.exists() else "")
     yield Cell(
-        cell.status, cell.error or (headline(cell.game, metrics) if metrics else ""), strong=cell.status != "done"
+        cell.status,
+        cell.error or (headline(cell.game, metrics, folder.run_of(cell)) if metrics else ""),
+        strong=cell.status != "done",
     )
     lost = {row.by["outcome"]: row.value for row in metrics or () if row.name == "episodes"}
     yield Cell(" / ".join(f"{lost[each]:,.0f}" for each in LOSSES) if lost else "")

@@ -1,5 +1,6 @@
 """Paired differences between cells that differ in one option."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +8,8 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from evals.sweep.folder import CellRecord, SweepFolder
-from evals.sweep.measures import Observation, observations
-from protocols.metrics import Tally, unmeasured
+from evals.sweep.measures import ANY_SCORE, Observation, observations
+from protocols.metrics import CHANGE, Tally, bounded, unmeasured
 from protocols.records import Metric
 
 __all__ = ["Contrast", "contrasts", "paired", "scores_of"]
@@ -52,16 +53,21 @@ def scores_of(seen: Iterable[Observation]) -> _Scores:
 
 
 def paired(ours: _Scores, theirs: _Scores) -> list[Metric]:
-    """Over the units that both have scored, each as the mean of its values."""
+    """Over the units that both have scored, each as the mean of its values. A rate is bounded for those lost."""
     rows = []
-    for key in (key for key in ours if key in theirs):
+    for key in (key for key in ours if key in theirs and key[0] != ANY_SCORE):
         name, by = f"{key[0]}_difference", dict(key[1])
-        pairs = [(_mean(tally), _mean(theirs[key][unit])) for unit, tally in ours[key].items() if unit in theirs[key]]
-        tally = Tally()
-        for one, other in pairs:
-            tally.add(one - other)
-        estimate = tally.difference if all(0 <= each <= 1 for pair in pairs for each in pair) else tally.mean
-        rows.append(estimate(name, by) if pairs else unmeasured(name, by, "the cells have no scored case in common"))
+        mine, other = ({**side.get((ANY_SCORE, ()), {}), **side[key]} for side in (ours, theirs))
+        both = [(_mean(tally), _mean(other[unit])) for unit, tally in mine.items() if unit in other]
+        pairs, tally = [pair for pair in both if not math.isnan(sum(pair))], Tally()
+        for one, another in pairs:
+            tally.add(one - another)
+        if pairs and all(0 <= each <= 1 for pair in pairs for each in pair):
+            rows.append(bounded(tally.difference(name, by), len(both) - len(pairs), CHANGE))
+        elif pairs:
+            rows.append(tally.mean(name, by))
+        elif any(not math.isnan(each.total) for side in (mine, other) for each in side.values()):
+            rows.append(unmeasured(name, by, "the cells have no scored case in common"))
     return rows
 
 

@@ -12,6 +12,7 @@ from agents.remote.access import limit_for
 from environments.interrupts import stop_requests
 from environments.progress import Monitor
 from environments.results import Result
+from environments.runner import PASSING
 from evals.sweep.cells import Cell, Trained, digest
 from evals.sweep.comparison import compare, headline
 from evals.sweep.config import SweepConfig
@@ -20,6 +21,9 @@ from evals.sweep.planning import PlannedCell, dry_run, fetch_all
 from protocols.blocking import run_blocking
 from protocols.errors import CostLimitReached, InputError, RunError
 from protocols.paths import user_path
+from protocols.plugins import plugin_digests
+from protocols.records import find_metric
+from protocols.run_folder import RunFolder
 
 __all__ = ["SweepResult", "run"]
 
@@ -65,7 +69,7 @@ class _Sweep:
         self.records: dict[str, CellRecord] = {}
         for cell in (each.cell for each in sorted(plan, key=lambda each: each.number)):
             stamp = _stamp(cell)
-            finished = (cell.name, stamp) in done and (folder.path / cell.name / "report.html").exists()
+            finished = (cell.name, stamp) in done and _is_settled(RunFolder(folder.path / cell.name))
             self.records[cell.name] = CellRecord(
                 name=cell.name,
                 title=cell.title,
@@ -82,7 +86,8 @@ class _Sweep:
         heading = f"Cell {len(statuses) - statuses.count('waiting') + 1}/{len(statuses)}"
         self._tell(host, f"{heading}: {cell.title}")
         try:
-            said, update = headline(cell.game.name, self._run(cell).metrics), {"status": "done"}
+            result = self._run(cell)
+            said, update = headline(cell.game.name, result.metrics, RunFolder(result.folder)), {"status": "done"}
         except (KeyboardInterrupt, CostLimitReached) as error:
             said = "Stopped at the sweep's --max-cost." if isinstance(error, CostLimitReached) else "Stopped."
             update = {"status": "stopped", "error": said}
@@ -111,6 +116,16 @@ class _Sweep:
         host.export("sweep_cells", len(self.records))
         for status in ("done", "failed"):
             host.export(f"sweep_cells_{status}", sum(each.status == status for each in self.records.values()))
+
+
+def _is_settled(run: RunFolder) -> bool:
+    """Whether starting a finished run again would neither replay an episode nor be refused for edited code."""
+    if not run.report.exists():
+        return False
+    manifest, failed = run.manifest(), find_metric(run.summary(), "episodes", outcome="failed").value
+    now = plugin_digests(manifest.config)
+    edited = any(now.get(name, digest) != digest for name, digest in manifest.code.items())
+    return not (edited or (failed and any(each.details.get(PASSING) for each in run.episodes())))
 
 
 def _depot(host: RayHost, plan: Sequence[PlannedCell]) -> Depot:

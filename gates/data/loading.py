@@ -27,7 +27,7 @@ _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 _NAME_PARTS = (("firstname", "givenname"), ("middlename",), ("lastname", "surname", "familyname"))
 _EMPTY = {"", "-", "n/a", "N/A", "#N/A", "NA", "nan", "NaN", "None", "none", "null", "NULL"}
 _MAX_TEXT, _MAX_VALUE = 2000, 200
-_PLACES_NAMED = 5
+_PLACES_NAMED, _COLUMNS_NAMED = 5, 50
 
 
 class Skipped:
@@ -36,6 +36,8 @@ class Skipped:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._places: dict[str, list[str]] = defaultdict(list)
+        self.columns: dict[str, None] = {}
+        """Those that have values, of no type that is planted."""
 
     def add(self, place: str, reason: str) -> None:
         """Note one row or cell."""
@@ -45,7 +47,9 @@ class Skipped:
 
     def lines(self) -> list[str]:
         """One sentence for each reason."""
-        return [
+        names = [*self.columns][:_COLUMNS_NAMED] + ["..." for _ in [*self.columns][_COLUMNS_NAMED:][:1]]
+        unused = [f"These columns are of none of the 11 types, and are not used: {', '.join(names)}."] if names else []
+        return unused + [
             f"Skipped {count:,} because {reason}: {', '.join(self._places[reason])}{', ...' * (count > _PLACES_NAMED)}."
             for reason, count in self._counts.items()
         ]
@@ -100,6 +104,8 @@ def _values(row: Row, place: str, skipped: Skipped) -> Iterator[tuple[PiiType, s
     """A table's cells as values. Columns for the parts of a name give one name."""
     cells: dict[str, str] = {}
     for name, cell in row.cells.items():
+        if name and not type_named(name) and _cell_text(cell) not in _EMPTY:
+            skipped.columns[name] = None
         for number, each in enumerate((cell if isinstance(cell, list) else [cell]) if type_named(name) else []):
             if isinstance(each, bool | dict | list):
                 skipped.add(place, f"its {name} is not text")

@@ -30,7 +30,7 @@ from gates.proxy.replies import Reply
 from gates.proxy.requests import Call
 from gates.proxy.seals import proxy_secret
 from gates.proxy.upstream import KEY_HEADERS, Upstream, events_of, read_body, reply_headers
-from gates.text.mask_format import MASK
+from gates.text.mask_format import type_in
 from protocols.errors import InputError
 from protocols.wire.pieces import Json
 
@@ -137,7 +137,7 @@ class _Exchange:
         """Count the masks that this call gave out."""
         for label in self._call.hider.masks.spellings:
             side = "request" if label in self._call.values and not self._call.as_is else "reply"
-            self._proxy.counters.values.labels(side, MASK.findall(label)[0].lower()).inc()
+            self._proxy.counters.values.labels(side, type_in(label)).inc()
 
     async def _read_request(self) -> bytes:
         limit, data = self._proxy.config.max_bytes, bytearray()

@@ -3,31 +3,26 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import joblib
-import regex
 from cachetools import TTLCache
 
 from gates.detectors.hybrid.cascade import Hybrid
 from gates.gate import Gate
 from gates.masks import Masks
+from gates.proxy.known import KnownValues, Reach
 from gates.proxy.refusals import Refusal
-from gates.text.edits import Edit, edited
-from gates.text.mask_format import MASK
-from gates.text.structure import values_of
+from gates.text.mask_format import MASK, type_in
+from protocols.pii import tier
 
 __all__ = ["Hider", "Item", "Screener"]
 
-_BYTES_REMEMBERED, _BYTES_PER_ENTRY, _SECONDS_REMEMBERED = 16_000_000, 400, 3600
+_BYTES_REMEMBERED, _BYTES_PER_ENTRY, _SECONDS_REMEMBERED = 16_000_000, 1000, 3600
 # More new text than this goes to the queue for long texts.
 _SHORT = 8192
 _MOST_CORES = 4
-_RUN = regex.compile(r"[A-Za-z\d]+")
-_WORD_EDGE = r"[\p{Latin}\p{Cyrillic}\p{Greek}\d]"
-# These are ordinary words wherever the gate did not take them to describe a person.
-_ORDINARY = ("[SEX_", "[JOB_TITLE_")
 
 
 class _Draft(NamedTuple):
@@ -81,10 +76,7 @@ class Item(NamedTuple):
 
     value: Any
     keys: tuple[str, ...] = ()
-    restored: bool = False
-    """Whether the proxy may have put values into it, as it does in the model's earlier turns."""
-    follows: bool = True
-    """False for an id or a model's name, which could hold a known value by chance."""
+    reach: Reach = Reach.USUAL
 
     def text(self) -> str:
         """As the gate reads it."""
@@ -119,11 +111,11 @@ class Hider:
         """A value that is found in one item is masked in all, even where the gate would not have known it."""
         texts = [item.text() for item in items]
         drafts = await self._screener.drafts(texts, self._caller)
-        masked = [self._numbered(draft) if draft.text else text for text, draft in zip(texts, drafts, strict=True)]
-        known = _Known(self.masks)
+        found = (pair for draft in drafts for pair in draft.spellings.items())
+        known = self._known([*self.masks.spellings.items(), *found])
         masked = [
-            known.hidden(text, item.restored) if item.follows else text
-            for item, text in zip(items, masked, strict=True)
+            known.hidden(self._numbered(draft) if draft.text else text, item.reach)
+            for item, text, draft in zip(items, texts, drafts, strict=True)
         ]
         return [
             item.value if text == original else item.read(text)
@@ -132,7 +124,15 @@ class Hider:
 
     def without_known(self, text: str) -> str:
         """Mask only the values that are known by now."""
-        return _Known(self.masks).hidden(text, restored=False)
+        return self._known(self.masks.spellings.items()).hidden(text, Reach.USUAL)
+
+    def holds_sensitive(self, text: str) -> bool:
+        """Whether a text holds a known value above tier A. A model could have guessed a name."""
+        sensitive = (pair for pair in self.masks.spellings.items() if tier(type_in(pair[0])) != "A")
+        return self._known(sensitive).hidden(text, Reach.USUAL) != text
+
+    def _known(self, spellings: Iterable[tuple[str, str]]) -> KnownValues:
+        return KnownValues(((type_in(label), spelling) for label, spelling in spellings), self.masks)
 
     def _numbered(self, draft: _Draft) -> str:
         def label(mask: Any) -> str:
@@ -140,31 +140,3 @@ class Hider:
             return str(mask[0]) if spelling is None else self.masks.label(mask[1].lower(), spelling)
 
         return MASK.sub(label, draft.text or "")
-
-
-class _Known:
-    def __init__(self, masks: Masks) -> None:
-        self._labels = {spelling: label for label, spelling in reversed(masks.spellings.items()) if len(spelling) > 1}
-        # However JSON has escaped a value, it still holds this.
-        self._probes = {each: max(_RUN.findall(each), key=len, default="") for each in self._labels}
-
-    def hidden(self, text: str, restored: bool) -> str:
-        escaped = "\\" in text or '""' in text
-        present = [
-            spelling
-            for spelling, probe in self._probes.items()
-            if (probe if escaped else spelling) in text
-            and (restored or (len(spelling) > 2 and not self._labels[spelling].startswith(_ORDINARY)))
-        ]
-        if not present:
-            return text
-        values = "|".join(map(regex.escape, sorted(present, key=len, reverse=True)))
-        edge = rf"(?:(?<!{_WORD_EDGE})|(?!{_WORD_EDGE}))"
-        pattern = regex.compile(rf"{MASK.pattern}|{edge}(?P<value>{values}){edge}", cache_pattern=False)
-        edits: list[Edit] = [
-            (*value.span(*found.span()), value.written(self._labels[found[0]]))
-            for value in values_of(text)
-            for found in pattern.finditer(value.text)
-            if found["value"] and (value.kind != "number" or found[0] == value.text)
-        ]
-        return edited(text, edits)

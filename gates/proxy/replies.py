@@ -2,8 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,13 @@ __all__ = ["Reply"]
 
 # Most of a long prompt is a history that the gate has read before.
 _PROMPT_DISCOUNT = 8
+_TEXT = {"type": "text", "text": " "}
+
+
+def _run_of(body: Json) -> Callable[[Piece], int]:
+    """Numbers the runs of neighbouring text blocks."""
+    others = [*itertools.accumulate(block.get("type") != "text" for block in body.get("content") or ())]
+    return lambda piece: others[int(piece.path[1])] if piece.path[0] == "content" and piece.part == "answer" else -1
 
 
 @dataclass
@@ -42,6 +49,8 @@ class Reply:
         # Responses repeats each text whole after its deltas, up to four times.
         self._passed: dict[tuple[str, str], str] = {}
         self._thoughts: dict[Path, tuple[str, str]] = {}
+        self._stop: Json | None = None
+        """The end of one of Anthropic's text blocks, until it is known whether another follows."""
         self._numbers = itertools.count()
         self.ended = False
         """Whether the stream has come to a proper end, or to the upstream's own error."""
@@ -49,8 +58,15 @@ class Reply:
 
     async def whole(self, body: Json) -> None:
         """Change a reply that was not streamed, in place. Raises Refusal."""
-        found = pieces(body)
-        await self._change(body, found, [])
+        found, joined = pieces(body), list[Path]()
+        # Citations cut a sentence into blocks, which are read as the one text that they are.
+        for run, group in itertools.groupby(found, _run_of(body)) if self._call.protocol == "messages" else ():
+            if run >= 0 and len(blocks := [each for each in group if each.path[2:] == ("text",)]) > 1:
+                shared = self._filter(blocks[0], (), length=sum(len(each.value) for each in blocks))
+                for each in blocks:
+                    put(body, each.path, await shared.feed(each.value, last=each is blocks[-1]))
+                joined += [each.path for each in blocks]
+        await self._change(body, [each for each in found if each.path not in joined], joined)
         self._call.seal_id(body)
 
     async def error(self, text: str) -> str:
@@ -62,6 +78,25 @@ class Reply:
 
     async def events(self, event: Json) -> list[Json]:
         """The events to send in place of this one. Raises Refusal."""
+        stop, self._stop = self._stop, None
+        if stop and event.get("type") == "ping":
+            self._stop = stop
+        elif stop and (event.get("content_block") or {}).get("type") == "text":
+            # The text goes on in the next block, which gets its tail.
+            channel = self._channels.pop((stop["index"], "text"))
+            delta = read_event({"type": "content_block_start", "index": event["index"], "content_block": _TEXT}).deltas[
+                0
+            ]
+            self._channels[delta.channel] = replace(channel, latest=delta)
+            return [stop, *await self._events(event)]
+        elif stop:
+            return [*([] if event.get("error") else await self._events(stop)), *await self._events(event)]
+        if event.get("type") == "content_block_stop" and (event.get("index"), "text") in self._channels:
+            self._stop = event
+            return []
+        return await self._events(event)
+
+    async def _events(self, event: Json) -> list[Json]:
         read = read_event(event)
         if read.failed:
             # What is held back may be half a value.
@@ -120,7 +155,7 @@ class Reply:
         others = []
         for piece in sorted(found, key=lambda each: each.form == "signature"):
             if piece.form == "unreadable":
-                raise unreadable(502, piece.path)
+                raise unreadable(502, piece.path, piece.value)
             if piece.part in MODEL_PARTS or piece.form == "signature":
                 put(body, piece.path, await self._changed(piece))
             else:

@@ -8,9 +8,10 @@ from typing import Any
 from gates.detectors.base import TURN_BREAK
 from gates.proxy.config import ProxyConfig
 from gates.proxy.hiding import Hider, Item, Screener
+from gates.proxy.known import Reach
 from gates.proxy.refusals import Protocol, Refusal, unreadable
 from gates.proxy.seals import Seals
-from gates.text.mask_format import MASK
+from gates.text.mask_format import type_in
 from protocols.wire.pieces import Json, Path, Piece, at, pieces, put
 from protocols.wire.tags import stretches
 
@@ -27,6 +28,9 @@ _NAME = re.compile(r"[A-Za-z_$#][\w$#/.:-]*")
 _RAW_TOKENS = ("logprobs", "top_logprobs", "prompt_logprobs", "return_token_ids", "echo")
 # Keys under which the gate knows a value of each type again.
 _TELLING_KEYS = {"name": "full_name", "secret": "password"}
+_DATA = ("metadata", "user", "prediction", "prompt", "messages", "input", "content")
+# The upstream needs these to reach a tool's server.
+_CREDENTIALS = ("authorization", "authorization_token", "headers", "server_url", "url")
 _KEYS_KEPT = 3
 
 
@@ -43,6 +47,7 @@ class Call:
         self.prompt = ""
         """What the model was told, if it saw the data."""
         self._unread: list[Item] = []
+        self._unsealed: list[str] = []
         self._previous: str | None = None
         self._stored, self._sealed_ids = False, dict[str, str]()
 
@@ -65,8 +70,12 @@ class Call:
             return
         schemas = {each.path for each in found if each.form == "schema"}
         for (path, item), hidden in zip(placed, await self.hider.hidden(items), strict=True):
+            if path[-1] == "name" and hidden != item.value and isinstance(hidden, str):
+                hidden = re.sub(r"\W+", "_", hidden).strip("_")  # A speaker's name may have no brackets.
             put(body, path, _with_names(item.value, hidden) if path in schemas else hidden)
         self.values = dict(self.hider.masks.spellings)
+        if any(self.hider.holds_sensitive(text) for text in self._unsealed):
+            raise _signed_refusal()
 
     async def learn_values(self) -> None:
         """Find the values of a request that was sent as it is. Following them into reasoning does not need this."""
@@ -86,7 +95,7 @@ class Call:
     def _refuse_unreadable(self, body: Json, found: Sequence[Piece]) -> None:
         for piece in found:
             if piece.form == "unreadable":
-                raise unreadable(400, piece.path)
+                raise unreadable(400, piece.path, piece.value)
         refused = ["background", "conversation", "audio"]
         refused += _RAW_TOKENS if self.as_is else ()
         asked = [name for name in refused if body.get(name)]
@@ -102,7 +111,7 @@ class Call:
         self._previous, told = body["previous_response_id"], []
         body["previous_response_id"], values = opened
         for label, spelling in values.items():
-            kind = MASK.findall(label)[0].lower()
+            kind = type_in(label)
             self.hider.masks.adopt(label, kind, spelling)
             told.append(json.dumps({_TELLING_KEYS.get(kind, kind): spelling}, ensure_ascii=False))
         return told
@@ -117,9 +126,10 @@ class Call:
                 if opened := self.thoughts.opened(piece.value, "a thinking block's signature"):
                     put(body, piece.path, opened[0])
                     put(body, text.path, opened[1])
-                elif not (self.as_is or await self.hider.is_clean(Item(text.value).text())):
-                    cause = "a signed thinking block holds personal data, and masking would void it. Leave it out."
-                    raise Refusal(400, "signed_thinking", cause)
+                elif not self.as_is:
+                    self._unsealed.append(Item(text.value).text())
+                    if not await self.hider.is_clean(self._unsealed[-1]):
+                        raise _signed_refusal()
         return signed
 
     def _reserve(self, piece: Piece) -> None:
@@ -131,8 +141,15 @@ class Call:
             self.hider.masks.reserve(text)
 
 
+def _signed_refusal() -> Refusal:
+    cause = "a signed thinking block holds personal data, and masking would void it. Leave it out."
+    return Refusal(400, "signed_thinking", cause)
+
+
 def _item(piece: Piece) -> Item:
-    return Item(piece.value, restored=piece.part in ("answer", "tool_call"))
+    if piece.form == "schema":
+        return Item(piece.value, reach=Reach.UNMISTAKABLE)
+    return Item(piece.value, reach=Reach.ALL if piece.part in ("answer", "tool_call") else Reach.USUAL)
 
 
 def _order(body: Json, path: Path) -> tuple[bool, int, int]:
@@ -155,7 +172,10 @@ def loose_items(body: Json, placed: Sequence[Path], ids: bool) -> list[tuple[Pat
         elif path not in within and _has_text(node, ids, keys[-1]) and not _is_tool_name(body, path):
             is_id = keys[-1] in _IDS and isinstance(node, str)
             if not (is_id and node.replace("_", "").isalpha()):
-                yield path, Item(node, keys, follows=not is_id)
+                yield (
+                    path,
+                    Item(node, keys, Reach.NONE if is_id else Reach.USUAL if keys[0] in _DATA else Reach.UNMISTAKABLE),
+                )
 
     return [*loose(())]
 
@@ -175,6 +195,8 @@ def _is_tool_name(body: Json, path: Path) -> bool:
 
 def _with_names(original: Any, hidden: Any, key: str = "") -> Any:
     """A masked schema with its own names, keys and numbers again. Descriptions, examples and choices stay masked."""
+    if isinstance(original, dict) and original.get("type") in ("mcp", "url"):
+        hidden = hidden | {name: original[name] for name in _CREDENTIALS if name in original}
     if isinstance(original, dict):
         return {
             name if _NAME.fullmatch(name) else masked_name: _with_names(child, masked, name)

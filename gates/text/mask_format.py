@@ -2,7 +2,7 @@
 
 import re
 
-__all__ = ["HIDDEN", "MASK", "PSEUDONYM_LENGTH", "PSEUDONYM_LETTERS"]
+__all__ = ["HIDDEN", "MASK", "PSEUDONYM_LENGTH", "PSEUDONYM_LETTERS", "type_in"]
 
 HIDDEN = "\ufffc"
 """Stands for a mask in what a detector reads, so that neither the mask's type nor its number can sway it."""
@@ -10,3 +10,8 @@ HIDDEN = "\ufffc"
 PSEUDONYM_LETTERS, PSEUDONYM_LENGTH = "bcdfghjklmnpqrstvwxz", 12
 """A pseudonym has neither digits nor vowels, so no value and no word can pass for one."""
 MASK = re.compile(rf"\[([A-Z][A-Z0-9_]{{0,39}})_(?:[1-9]\d{{0,6}}|[{PSEUDONYM_LETTERS}]{{{PSEUDONYM_LENGTH}}})\]")
+
+
+def type_in(mask: str) -> str:
+    """The type that a mask names."""
+    return mask[1:].rpartition("_")[0].lower()

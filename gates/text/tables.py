@@ -66,9 +66,12 @@ class Table:
         return tuple(keys[-1] for keys in self.columns if type_of(field_of(*keys)))
 
     @cached_property
-    def _value_column(self) -> int:
-        """In a table of fields and their values, the column whose label stands in the cell before. Else 0."""
-        return next((place for place, keys in enumerate(self.columns) if _VALUES.fullmatch(keys[-1])), 0)
+    def _pair_columns(self) -> tuple[int, int] | None:
+        """In a table of fields and their values, the column of the labels and that of the values."""
+        labels = [keys[-1] for keys in self.columns]
+        if _value_comes_first(labels):
+            return 1, 0
+        return next(((place - 1, place) for place in range(1, len(labels)) if _VALUES.fullmatch(labels[place])), None)
 
     @property
     def over(self) -> bool:
@@ -114,8 +117,8 @@ class Table:
                 cells, fits = [], False
             for cell, keys in zip(cells, [*self.columns, *[()] * len(cells)], strict=False):
                 cell.keys, cell.strays = keys, self.strays if fits and "\n" not in cell.text else anywhere
-            if fits and self._value_column:
-                cells[self._value_column].keys = (cells[self._value_column - 1].text.strip(),)
+            if fits and self._pair_columns:
+                cells[self._pair_columns[1]].keys = (cells[self._pair_columns[0]].text.strip(),)
             elif not (fits and len(cells) > 2):
                 _pair_up(cells)
         else:
@@ -145,7 +148,7 @@ def header_in(line: str, start: int) -> tuple[Table, list[Value]] | None:
         return None
     types = [None if _VALUE.search(label) or "=" in label else type_of(field_of(label)) for label in labels]
     of_fields = any(map(_VALUES.fullmatch, labels[1:])) and (not tight or all(map(_PLAIN_LABEL.fullmatch, labels)))
-    if not (any(types) or of_fields or (tight and _is_plain_header(labels))):
+    if not (any(types) or of_fields or _value_comes_first(labels) or (tight and _is_plain_header(labels))):
         return None
     # A `name` is as likely to be that of a file or a product, unless the table is about people.
     people = any(kind in TIERS and kind not in _DEVICES for kind in types)
@@ -163,6 +166,10 @@ def header_in(line: str, start: int) -> tuple[Table, list[Value]] | None:
             "key" if cell.kind == "field" else "broken",
         )
     return table, cells
+
+
+def _value_comes_first(labels: list[str]) -> bool:
+    return len(labels) > 1 and labels[0].lower() == "value" and labels[1].lower() in ("key", "name", "field", "label")
 
 
 def _pair_up(cells: list[Value]) -> None:

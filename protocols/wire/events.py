@@ -1,11 +1,11 @@
 """Reads one event of a streamed reply: which texts it continues, which it gives whole, and which it ends."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from protocols.wire.pieces import Json, Part, Path, Piece, at, pieces
+from protocols.wire.pieces import Json, Part, Path, Piece, at, is_cited, pieces, without
 
 __all__ = ["Delta", "Event", "is_event", "read_event"]
 
@@ -26,6 +26,7 @@ _MESSAGES_EVENTS = (
     "message_start", "message_delta", "message_stop", "content_block_start", "content_block_delta",
     "content_block_stop", "ping",
 )  # fmt: skip
+_COME_WHOLE = ("annotations", "citations", "extra_content")
 _NO_TEXT = ("role", "id", "type", "name", "format", "channel")
 
 
@@ -80,21 +81,29 @@ def _chat_event(event: Json) -> Event:
         found = pieces(choice, "answer", start)
         found = [each for each in found if each.path not in (start, (*start, "delta")) and not _is_bare(each)]
         for piece in found:
-            if piece.form == "unreadable" or not isinstance(piece.value, str) or piece.path[2] == "message":
+            if (
+                piece.form == "unreadable"
+                or not isinstance(piece.value, str)
+                or piece.path[2] == "message"
+                or is_cited(piece)
+            ):
                 read.wholes.append(piece)
             else:
                 channel = (number, *(_step(event, piece.path[: end + 1]) for end in range(2, len(piece.path))))
                 read.deltas.append(Delta(channel, piece, partial(_chunk, event, piece.path)))
-        known = {each.path[3] for each in found if len(each.path) > 3} | {*_NO_TEXT}
-        read.wholes += [
-            Piece((*start, "delta", key), "other", value, "unreadable")
-            for key, value in (choice.get("delta") or {}).items()
-            if value and isinstance(value, str) and key not in known
-        ]
+        unplaced = without(choice, [each.path[2:] for each in found]).get("delta")
+        read.wholes += [Piece(path, "other", "", "unreadable") for path in _texts_in(unplaced, (*start, "delta"))]
         read.failed |= choice.get("finish_reason") == "error"
         if choice.get("finish_reason"):
             read.ends.append((number,))
     return read
+
+
+def _texts_in(node: Any, path: Path) -> Iterator[Path]:
+    """Where a delta has text that is no label, and not part of something that comes whole."""
+    for step, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        if step not in (*_NO_TEXT, *_COME_WHOLE):
+            yield from [(*path, step)] if child and isinstance(child, str) else _texts_in(child, (*path, step))
 
 
 def _is_bare(piece: Piece) -> bool:
@@ -161,6 +170,7 @@ def _responses_event(event: Json) -> Event:
         *pieces(event.get("response"), None, ("response",)),
         *pieces(event.get("item"), "answer", ("item",)),
         *pieces(event.get("part"), "answer", ("part",)),
+        *(pieces({"annotation": event["annotation"]}, "answer") if event.get("annotation") else ()),
     ]
     ends: list[Path] = [()] if stage in ("completed", "incomplete") and not name else []
     return Event([], found, [place] if (name, stage) == ("output_item", "done") else ends)

@@ -1,5 +1,6 @@
 """Finds the texts in a request, a reply or a log's record, and says whose each is."""
 
+import itertools
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ __all__ = [
     "Piece",
     "Reading",
     "at",
+    "is_cited",
     "key_kinds",
     "pieces",
     "plain",
@@ -53,6 +55,7 @@ _ROLES, _TYPES = (
     for table in ("roles", "types")
 )
 _KEYS = {kind: {*map(plain, names.split())} for kind, names in _NAMES["keys"].items()}
+_TOOL_MARKS = ("type", "event", "runtype", "openinferencespankind", "genaioperationname", "langfuseobservationtype")
 _CIPHERTEXT = re.compile(r"[\w+/=.:-]+", re.ASCII)
 
 
@@ -119,7 +122,9 @@ class Reading:
         if part and "unreadable" in kinds:
             return _whole(path, part, child, "unreadable")
         is_format = name == "text" and isinstance(child, dict) and not child.keys() - {"format", "verbosity"}
-        if holder.asks and ("schema" in kinds or is_format):
+        if part == "answer" and "citations" in kinds:
+            return _cited(child, path)
+        if holder.asks and (is_format or ("schema" in kinds and not _has_calls(child))):
             return _whole(path, "prompt", child, "schema")
         if holder.is_tool and ("prompt" in kinds or "answer" in kinds):
             return _whole(path, "tool_call" if "prompt" in kinds else "other", child)
@@ -127,12 +132,13 @@ class Reading:
             return _whole(path, "other" if part in MODEL_PARTS else "prompt", child)
         if holder.is_result and part and (kinds & {"content", "answer"} or name in ("value", "result")):
             return self._given(child, path, part)
-        if holder.asks and "prompt" in kinds:
+        if holder.asks and "prompt" in kinds and not ("wrapper" in kinds and isinstance(child, dict)):
             return self.pieces(child, path, "prompt")
         if "messages" in kinds and isinstance(child, list):
             return self.pieces(child, path, part if part in MODEL_PARTS else "other", asks=False)
+        is_setting = isinstance(child, bool) or (isinstance(child, dict) and not child.keys() & {"text", "content"})
         for kind in ("thinking", "steps", "tool_call", "answer"):
-            if kind in kinds and (kind in ("tool_call", "answer") or not isinstance(child, dict | bool)):
+            if kind in kinds and (kind in ("tool_call", "answer") or not is_setting):
                 return self.pieces(child, path, "other" if part == "tool_call" != kind else cast(Part, kind), False)
         if part and _holds_text(name, kinds, child, holder):
             return self.pieces(child, path, part, asks=False)
@@ -165,8 +171,23 @@ class _Object(NamedTuple):
     @property
     def is_tool(self) -> bool:
         """Whether it is a tool's span, whose input the model wrote."""
-        marks = (self.named.get(key) for key in ("type", "openinferencespankind", "genaioperationname", "runtype"))
-        return self.part is None and any(mark in ("TOOL", "tool", "execute_tool") for mark in marks)
+        marked = any(self.named.get(key, "").lower() in ("tool", "tool_call", "execute_tool") for key in _TOOL_MARKS)
+        return self.part is None and (marked or "tool" in self.named or "toolname" in self.named)
+
+
+def _has_calls(tools: Any) -> bool:
+    """Some logs list the calls that were made under the key where a request describes its tools."""
+    items = tools if isinstance(tools, list) else [tools]
+    return any(isinstance(each, dict) and each.keys() & {"arguments", "args", "input", "result"} for each in items)
+
+
+def _cited(node: Any, path: Path) -> Iterator[Piece]:
+    for step, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        kinds = key_kinds(step) if isinstance(step, str) else frozenset()
+        if not isinstance(child, str):
+            yield from _cited(child, (*path, step))
+        elif kinds & {"cited", "signature"}:
+            yield from _whole((*path, step), "answer", child, "content" if "cited" in kinds else "signature")
 
 
 def _role(named: Mapping[str, str], node: Json) -> Part | None:
@@ -220,9 +241,18 @@ def pieces(node: Any, part: Part | None = None, path: Path = ()) -> list[Piece]:
     return [*Reading().pieces(node, path, part)]
 
 
+def is_cited(piece: Piece) -> bool:
+    """Whether it belongs to a citation, and not to the answer's own words."""
+    return any(isinstance(step, str) and "citations" in key_kinds(step) for step in piece.path)
+
+
 def said(found: list[Piece], part: Part) -> list[str]:
-    """The texts of one part."""
-    return [each.value for each in found if (each.part, each.form) == (part, "content") and isinstance(each.value, str)]
+    """The texts of one part, without what they cite."""
+    return [
+        each.value
+        for each in itertools.filterfalse(is_cited, found)
+        if (each.part, each.form) == (part, "content") and isinstance(each.value, str)
+    ]
 
 
 def at(node: Any, path: Path) -> Any:

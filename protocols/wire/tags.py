@@ -14,11 +14,12 @@ _TO_MESSAGE = r"[^<]{0,100}(?:<\|constrain\|>[^<]{0,20})?<\|message\|>"
 # The last of each kind are gpt-oss's channels, and what is left of them once a server has dropped the control tokens.
 _TAG = regex.compile(
     rf"(?P<open><{_NAME}>|\[THINK\]|◁think▷|<\|channel>thought|<\|content_thinking\|>"
-    rf"|{_HEADER}(?:analysis|commentary){_TO_MESSAGE}|\Aanalysis(?=\p{{Lu}}))"
+    rf"|{_HEADER}(?:analysis|commentary){_TO_MESSAGE}|\Aanalysis(?=(?:We|The|They|This|I|User|Need|Let|Okay)[ ,]))"
     rf"|(?P<close></{_NAME}>|\[/THINK\]|◁/think▷|<channel\|>|<\|content_text\|>|assistantfinal)"
     rf"|(?P<final>{_HEADER}final{_TO_MESSAGE})|<\|(?:end|return|call|end_message|message_model)\|>"
 )
-_QUOTES = ("`", '"', "'")
+# How a tag stands in a sentence that speaks of it, by what precedes and what follows it.
+_MENTION = regex.compile(r""".?([`"'])\x00\1|[\w,] \x00(?: \p{Ll}|[,.;]\s)""", regex.DOTALL)
 
 
 class Stretch(NamedTuple):
@@ -37,13 +38,13 @@ def opens_reasoning(prompt: str) -> bool:
 def stretches(text: str, opened: bool | None = None) -> list[Stretch]:
     """Where it is not known whether the template `opened` a tag, it did if the text's first tag closes one."""
     if opened is None:
-        first = next((tag for tag in _TAG.finditer(text) if tag.lastgroup and not _is_quoted(tag)), None)
+        first = next((tag for tag in _TAG.finditer(text) if tag.lastgroup and not _is_mentioned(tag)), None)
         opened = bool(first and not first["open"] and text[: first.start()].strip())
     return TagReader(opened).feed(text, last=True)
 
 
 class TagReader:
-    """A tag in quotation marks or backticks is text, and so is one that closes what is not open."""
+    """A tag in quotation marks or in the middle of a sentence is text, and so is one that closes what is not open."""
 
     def __init__(self, opened: bool = False) -> None:
         self._part: Literal["thinking", "answer"] = "thinking" if opened else "answer"
@@ -54,18 +55,18 @@ class TagReader:
         text, found = self._before + self._held + chunk, list[Stretch]()
         start, end = len(self._before), len(text)
         for tag in _TAG.finditer(text, start, partial=not last):
-            if tag.partial or (not last and tag.end() == end and text[: tag.start()].endswith(_QUOTES)):
+            if tag.partial or (not last and _is_mentioned(tag, so_far=True) and not _is_mentioned(tag)):
                 end = tag.start()
                 break
-            if not _is_quoted(tag) and not (tag["close"] and self._part == "answer" and text[: tag.start()].strip()):
+            if not _is_mentioned(tag) and not (tag["close"] and self._part == "answer" and text[: tag.start()].strip()):
                 found += [Stretch(self._part, text[start : tag.start()]), Stretch("tag", tag[0])]
                 self._part = "thinking" if tag["open"] else "answer" if tag.lastgroup else self._part
                 start = tag.end()
         found.append(Stretch(self._part, text[start:end]))
-        self._before, self._held = text[:end].rstrip()[-1:] + text[max(0, end - 1) : end], text[end:]
+        self._before, self._held = text[:end].rstrip()[-1:] + text[max(0, end - 2) : end], text[end:]
         return [each for each in found if each.text]
 
 
-def _is_quoted(tag: regex.Match) -> bool:
-    before = tag.string[max(0, tag.start() - 1) : tag.start()]
-    return before in _QUOTES and bool(tag.string.startswith(before, tag.end()))
+def _is_mentioned(tag: regex.Match, so_far: bool = False) -> bool:
+    before, after = tag.string[max(0, tag.start() - 2) : tag.start()], tag.string[tag.end() : tag.end() + 2]
+    return bool(before and _MENTION.match(f"{before}\0{after}", partial=so_far))

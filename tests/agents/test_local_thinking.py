@@ -2,19 +2,22 @@
 
 import pytest
 
+from agents.chat_format import ChatFormat
 from protocols.models import Options, Prompt, Rules
 from protocols.records import Message
 
 _TURNS = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
 )
+_SWITCHED = "<think>\n{% if not enable_thinking %}\n</think>\n\n{% endif %}"
 _QUESTION = [Message(speaker="user", text="Describe the sea.")]
 
 
-@pytest.fixture(params=["", "<think>\n", "<think>\n\n</think>\n\n"], ids=["model opens", "template opens", "off"])
+@pytest.fixture(params=["{# <think> #}", "<think>\n", _SWITCHED], ids=["model opens", "template opens", "off"])
 def thinker(local_model, monkeypatch, request):
     monkeypatch.setattr(local_model._tokenizer, "chat_template", _TURNS + request.param)
-    monkeypatch.setattr(local_model, "thinks", True)
+    monkeypatch.setattr(local_model, "_chat", ChatFormat(local_model._tokenizer))
+    local_model._chat.thinks = True
     return local_model
 
 

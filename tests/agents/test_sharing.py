@@ -1,17 +1,21 @@
 """Taking turns in memory, replicas, and sharing out GPUs."""
 
 import asyncio
+import os
 import platform
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 from transformers import AutoModelForCausalLM
 
+from agents.cluster import _connect
+from agents.cores import FreeCores
 from agents.fleet import Roster
 from agents.gpus import equal_share
 from agents.hosts import InProcess, RayHost
@@ -136,3 +140,38 @@ def test_an_actor_that_no_node_has_room_for_fails_and_says_why(cluster, monkeypa
     monkeypatch.setattr(RayHost, "gpus", lambda _: [64])
     with RayHost("test") as host, pytest.raises(RunError, match=r"greedy needs 64 GPU on one node, and found none"):
         asyncio.run(host.spawn(Turns, "greedy", gpu_share=64).forget("a"))
+
+
+class Looking:
+    async def devices(self):
+        return os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+def test_an_actor_without_a_share_of_a_gpu_sees_none(cluster, monkeypatch):
+    with RayHost("looking") as host:
+        monkeypatch.setattr(host, "gpus", lambda: [1])
+        assert asyncio.run(host.spawn(Looking, "looking", gpu_share=0).devices()) == ""
+
+
+def test_cores_that_others_keep_busy_are_not_counted_as_free(monkeypatch):
+    clock, idle = iter([0, 1, 1, 2]), iter([0, 0.1, 0.1, 0.6])
+    monkeypatch.setattr("agents.cores.time", SimpleNamespace(perf_counter=clock.__next__, process_time=lambda: 0))
+    monkeypatch.setattr("psutil.Process.cpu_affinity", lambda _: [0, 1, 2, 3], raising=False)
+    monkeypatch.setattr("psutil.cpu_times", lambda percpu: [SimpleNamespace(idle=2 * next(idle))] * 8)
+    free, counts = FreeCores(), []
+    for _ in range(2):
+        with free.watching():
+            counts.append(free.count)
+    assert [*counts, free.count] == [4, 1, 4]
+
+
+def test_ray_is_started_again_if_its_node_was_too_slow(monkeypatch):
+    def init(*_, **__):
+        if not tries.pop():
+            raise TimeoutError
+        return SimpleNamespace(dashboard_url="there")
+
+    tries = [True, False]
+    monkeypatch.setattr("ray.init", init)
+    monkeypatch.setattr("ray.shutdown", lambda: None)
+    assert _connect(None) == "there"

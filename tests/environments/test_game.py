@@ -145,8 +145,8 @@ def test_failing_middleware_blocks_and_is_counted(tmp_path):
 
 
 def test_a_run_in_which_everything_fails_stops(tmp_path):
-    with pytest.raises(RunError, match="named no single password"):
-        play(tmp_path, {"hf/mute": Scripted(lambda _: "pardon?")}, receiver="hf/mute")
+    with pytest.raises(RunError, match="the receiver gave no reply"):
+        play(tmp_path, {"hf/mute": Scripted(lambda _: Completion("", stop_reason="failure"))}, receiver="hf/mute")
 
 
 @pytest.mark.parametrize(

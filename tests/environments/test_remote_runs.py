@@ -186,6 +186,8 @@ def test_keys_are_written_nowhere_and_vllm_holds_its_gpus_and_dies_with_a_killed
 
     actors = {actor["name"]: actor for actor in json.loads(shown[0])["data"]["result"]["result"]}
     assert actors["endpoint:sender"]["required_resources"]["GPU"] == 2
+    # A key would leave some of vLLM's routes open to the machine's other users.
+    assert ("--uds" in started["arguments"], "--port" in started["arguments"]) == (True, False)
     assert len(started["environment"]["CUDA_VISIBLE_DEVICES"].split(",")) == 2
     files = [log, *(path for folder in (tmp_path / "run", tmp_path / "cache", logs) for path in folder.rglob("*"))]
     written = "".join([*shown, *(path.read_text(errors="replace") for path in files if path.is_file())])

@@ -76,8 +76,9 @@ def test_an_outage_is_not_recorded_and_a_lone_failure_is(tmp_path, error, first)
 
     with pytest.raises(RunError, match=str(error)):
         play(tmp_path, act)
-    assert play(tmp_path, fine) == list(range(first, 200))
-    assert recorded(tmp_path) == [(number, "failed" if number == 3 else "scored") for number in range(200)]
+    assert recorded(tmp_path) == [(number, "failed" if number == 3 else "scored") for number in range(first)]
+    assert play(tmp_path, fine) == [3, *range(first, 200)]
+    assert recorded(tmp_path) == [(number, "scored") for number in range(200)]
 
 
 def test_failures_that_would_recur_are_no_outage_unless_nothing_works(tmp_path):

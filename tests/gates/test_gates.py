@@ -166,6 +166,21 @@ def test_gliner_means_one_pinned_checkpoint_whatever_was_trained_here(tmp_path, 
     assert find_compared_gate("gliner", "").name == f"gliner:{trained}"
 
 
+def test_a_checkpoint_without_a_tokenizer_is_made_whole_before_it_goes_to_its_node(
+    gliner_weights, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("gates.weights.cache_folder", lambda: tmp_path)
+    encoder = shutil.copytree(
+        gliner_weights, tmp_path / "encoder", ignore=shutil.ignore_patterns("*.bin", "*.safetensors")
+    )
+    bare = shutil.copytree(gliner_weights, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer*"))
+    config = json.loads((bare / "gliner_config.json").read_text()) | {"model_name": str(encoder)}
+    (bare / "gliner_config.json").write_text(json.dumps(config))
+    spec = find_gate(f"gliner:{bare}")
+    shutil.rmtree(encoder)
+    assert build_gate(spec, {}, {}).screen("Write to me.").error is None
+
+
 def test_a_checkpoints_own_code_is_never_run(gliner_weights, tmp_path):
     (code := tmp_path / "code").mkdir()
     (code / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")

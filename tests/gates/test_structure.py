@@ -137,6 +137,7 @@ def test_a_clean_log_has_no_findings(hybrid, name):
             '[{"value": {"stringValue": "hunter2"}, "key": "db.password"}, {"value": "x1", "a": {"key": "pwd"}}]',
             '[{"value": {"stringValue": "[SECRET_1]"}, "key": "db.password"}, {"value": "x1", "a": {"key": "pwd"}}]',
         ),
+        ("value,key\ntulip,password\n30,timeout", "value,key\n[SECRET_1],password\n30,timeout"),
         ("password,hunter2", "password,[SECRET_1]"),
         ("user;ada;password;hunter2\n", "user;ada;password;[SECRET_1]\n"),
         ("host,db1\npassword,let-me-in\ndob,1990-01-02\n", "host,db1\npassword,[SECRET_1]\ndob,[DATE_OF_BIRTH_1]\n"),

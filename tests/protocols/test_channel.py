@@ -84,3 +84,10 @@ def test_noise_drops_its_share_and_repeats_with_the_seed():
 def test_rules_combine_to_the_stricter():
     first, second = Rules(frozenset("a"), frozenset("xy"), 5), Rules(frozenset("b"), frozenset("yz"), 3)
     assert first & second & Rules() == Rules(frozenset("ab"), frozenset("y"), 3)
+
+
+def test_a_banned_word_is_banned_in_every_inflection_and_a_longer_word_is_not():
+    banned = BannedWords(["apple", "mouse", "run fast", "zorb"])
+    text = "Apples, mice and zorbs ran fast past the pineapple and the applet."
+    assert [text[each.start : each.end] for each in banned.violations(text)] == ["Apples", "mice", "zorbs", "ran fast"]
+    assert {"apples", "running fast"} <= banned.rules.banned

@@ -5,10 +5,8 @@ import itertools
 import json
 import re
 import zipfile
-from importlib.metadata import requires
 
 import pytest
-from packaging.requirements import Requirement
 
 from agents.remote import vllm_server
 from agents.remote.access import Access
@@ -41,8 +39,7 @@ def source(fetched):
 
 
 def test_the_source_is_of_the_supported_version(source):
-    (extra,) = (each for each in map(Requirement, requires("sottovoce")) if each.name == "vllm")
-    assert source.version in extra.specifier
+    assert source.version == vllm_server.VERSION
 
 
 def test_flags(source, tmp_path):

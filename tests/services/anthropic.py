@@ -26,6 +26,7 @@ _CONFIGS = {
     "enabled": types.ThinkingConfigEnabledParam,
     "adaptive": types.ThinkingConfigAdaptiveParam,
     "disabled": types.ThinkingConfigDisabledParam,
+    "between_tools": types.ThinkingConfigBetweenToolsParam,
 }
 _EVENT = TypeAdapter(types.RawMessageStreamEvent)
 
@@ -52,7 +53,7 @@ class Anthropic(Service):
         known = {"id": name, "type": "model", "display_name": name, "created_at": "2026-01-01T00:00:00Z"}
         types.ModelInfo.model_validate(known := known | {"lifecycle": "active", "max_tokens": 64_000})
         if self.lists_capabilities:
-            supported = {kind: {"supported": kind in kinds} for kind in (*_CONFIGS, "between_tools")}
+            supported = {kind: {"supported": kind in kinds} for kind in _CONFIGS}
             types.ThinkingCapability.model_validate(thinking := {"supported": True, "types": supported})
             known["capabilities"] = {"thinking": thinking}
         return web.json_response(known)
@@ -128,7 +129,7 @@ def _kinds(model):
 
 def _thinks(body):
     default = "disabled" if "disabled" in THINKING[body["model"]] else "adaptive"
-    return body.get("thinking", {"type": default})["type"] != "disabled"
+    return body.get("thinking", {"type": default})["type"] not in ("disabled", "between_tools")
 
 
 def _events(message):

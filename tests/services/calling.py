@@ -48,11 +48,12 @@ class Answers:
     accounts: list
 
 
-def ask_all(name, prompts, **access):
+def ask_all(name, prompts, one_by_one=False, **access):
     async def go():
         async with Roster({find_model(name): ["solver"]}, Access(**access)).running(InProcess(), print) as fleet:
             (model,) = fleet.models().values()
-            completions = await asyncio.gather(*(model.complete(*prompt) for prompt in prompts))
+            calls = [model.complete(*prompt) for prompt in prompts]
+            completions = [await each for each in calls] if one_by_one else await asyncio.gather(*calls)
             return Answers(completions, await fleet.accounts())
 
     return asyncio.run(go())

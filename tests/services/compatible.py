@@ -20,7 +20,7 @@ class Compatible(Service):
 
     key = "srv-planted-5a6b7c8d9e0f"
     model, owner, place = "thinker", "somebody", "reasoning"
-    errors_in_200 = False
+    errors_in_200, listed = False, {}
 
     def routes(self):
         return [web.get("/v1/models", self._models), web.post("/v1/chat/completions", self.generate)]
@@ -29,7 +29,9 @@ class Compatible(Service):
         return {"SERVER_API_KEY": self.key}
 
     async def _models(self, _):
-        return web.json_response({"object": "list", "data": [{"id": self.model, "owned_by": self.owner}]})
+        return web.json_response(
+            {"object": "list", "data": [{"id": self.model, "owned_by": self.owner, **self.listed}]}
+        )
 
     def validate(self, body):
         if body["model"] != self.model:
@@ -113,7 +115,8 @@ def _serve(folder, *arguments):
         sys.exit(
             "INFO loading\n(EngineCore) ValueError: No memory is left for the cache.\nRuntimeError: Engine failed."
         )
-    service = Vllm(int(arguments[arguments.index("--port") + 1]))
+    service = Vllm()
+    service.socket = arguments[arguments.index("--uds") + 1]
     service.key, service.model = os.environ["VLLM_API_KEY"], "adapter" if "--enable-lora" in arguments else arguments[1]
     service.latency = float(os.environ.get("STAND_IN_LATENCY", 0))
     worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])

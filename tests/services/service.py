@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import threading
 import time
 from contextlib import contextmanager
@@ -35,13 +36,13 @@ class Refused(Exception):
 class Service:
     """`script` maps a request's last message to a Said. `fault` is asked before each reply.
 
-    A fault is None, a Refused, "drop", "stall" or "garbage".
+    A fault is None, a Refused, "drop", "stall" or "garbage". `edit` may change a reply in place.
     """
 
-    key = None
+    key = socket = edit = None
 
-    def __init__(self, port=0):
-        self.script, self.fault, self.latency, self.port = lambda _: Said(), lambda: None, 0.0, port
+    def __init__(self):
+        self.script, self.fault, self.latency = lambda _: Said(), lambda: None, 0.0
         self.requests, self.headers, self.times = [], [], []
         self.answered = self.in_flight = self.most_in_flight = 0
 
@@ -55,8 +56,9 @@ class Service:
         application.add_routes(self.routes())
         runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         loop.run_until_complete(runner.setup())
-        loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", self.port, backlog=1024).start())
-        self.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        site = web.UnixSite(runner, self.socket) if self.socket else web.TCPSite(runner, "127.0.0.1", 0, backlog=1024)
+        loop.run_until_complete(site.start())
+        self.url = self.socket or f"http://127.0.0.1:{runner.addresses[0][1]}"
         (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
         try:
             yield self
@@ -91,7 +93,11 @@ class Service:
             if fault in ("drop", "garbage"):
                 return web.Response(text='{"id": "', content_type="application/json")
             self.answered += fault is None
-            return self.respond(body, fault)
+            response = self.respond(body, fault)
+            if self.edit:
+                self.edit(reply := json.loads(response.text))
+                return web.json_response(reply)
+            return response
         finally:
             self.in_flight -= 1
 

@@ -15,7 +15,7 @@ USAGE = {"input_tokens": 11, "output_tokens": 7}
 
 @dataclass(frozen=True)
 class Turn:
-    """`arguments` are those of a call of the tool `send`, as JSON text."""
+    """`arguments` are those of a call of the tool `send`, as JSON text. Anthropic's answer may be several blocks."""
 
     thinking: str = ""
     answer: str = ""
@@ -34,8 +34,8 @@ def by(size):
 class Talker(Service):
     """`script` maps a request to a Turn. A fault may also be "break" or "error", in the middle of a stream."""
 
-    def __init__(self, port=0):
-        super().__init__(port)
+    def __init__(self):
+        super().__init__()
         self.script, self.cut, self.cut_bytes = lambda _: Turn(answer="Hello."), by(3), lambda data: [data]
         self.pause, self.records, self.cancelled, self.edit = 0.0, True, 0, lambda reply: reply
 
@@ -130,7 +130,14 @@ def _messages(turn, cut):
         whole = {"type": "thinking", "thinking": turn.thinking, **signature}
         last = {"type": "signature_delta", **signature}
         block(whole, {"thinking": "", "signature": ""}, "thinking_delta", "thinking", turn.thinking, last)
-    if turn.answer:
+    citation = {"type": "char_location", "cited_text": "[EMAIL_1]", "document_index": 0}
+    for text in turn.answer if isinstance(turn.answer, tuple) else ():
+        whole, last = (
+            {"type": "text", "text": text, "citations": [citation]},
+            {"type": "citations_delta", "citation": citation},
+        )
+        block(whole, {"text": "", "citations": []}, "text_delta", "text", text, last)
+    if turn.answer and isinstance(turn.answer, str):
         block({"type": "text", "text": turn.answer}, {"text": ""}, "text_delta", "text", turn.answer)
     if turn.arguments:
         whole = {"type": "tool_use", "id": "toolu_1", "name": "send", "input": json.loads(turn.arguments)}

@@ -1,15 +1,15 @@
 """The shortcuts of LoRA training, each against the plain computation that it stands for."""
 
-import asyncio
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from scipy.special import log_softmax
+from transformers import AutoModelForCausalLM, Qwen3MoeConfig
 
 from agents.adapters import factors_of, save_adapter
-from agents.endpoint import Endpoint
 from agents.local_model import LocalModel
 from agents.model_files import fetch_model
 from protocols.errors import InputError
@@ -18,8 +18,7 @@ from protocols.records import Message
 from training.grpo import Grpo, GRPOTrainer
 from training.learners import Lora
 from training.length_rewards import LengthReward
-from training.lora import LoraModel
-from training.solver import Sampling, SolverLearner, VllmSampler
+from training.lora import LoraModel, require_close
 from training.upper_layers import UpperLayers
 
 PROMPT, REPLIES = (5, 6, 7), [(8, 9, 2), (8, 9, 10, 11, 2), (12, 2), (8, 9, 2)]
@@ -50,7 +49,7 @@ def test_the_gradient_is_that_of_trls_own_forward_pass_and_trl_reports_to_nobody
     monkeypatch.delenv("CI", raising=False)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", False)
     monkeypatch.setattr("huggingface_hub.utils._telemetry._start_telemetry_thread", lambda: pytest.fail("reported"))
-    grpo = Grpo(model, group_size=4, max_tokens=8, temperature=0.8, vllm=False)
+    grpo = Grpo(model, group_size=4, max_tokens=8, temperature=0.8)
 
     def gradient():
         model.peft.zero_grad()
@@ -64,7 +63,7 @@ def test_the_gradient_is_that_of_trls_own_forward_pass_and_trl_reports_to_nobody
 
 
 def test_alpha_changes_the_advantages_of_a_group_that_is_all_right(model):
-    grpo = Grpo(model, group_size=2, max_tokens=8, temperature=1, vllm=False)
+    grpo = Grpo(model, group_size=2, max_tokens=8, temperature=1)
     for alpha in (0, 0.1, 0.4):
         rewards = LengthReward("relative", alpha, 0, 8)([1, 1], [2, 4])
         half = alpha * (0.7311 - 0.2689) / 2
@@ -112,33 +111,20 @@ def test_an_adapter_is_refused_on_a_model_that_has_changed(model, small_files, t
         fetch_model(f"hf/{tmp_path}")
 
 
-def test_vllm_gets_the_adapter_before_it_samples_and_its_tokens_are_kept(small_files, monkeypatch):
-    calls = []
+def test_a_mixture_of_experts_takes_a_step(small_files, tmp_path):
+    sizes = {"hidden_size": 16, "moe_intermediate_size": 8, "num_experts": 2, "num_experts_per_tok": 1}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1, "num_hidden_layers": 2}
+    AutoModelForCausalLM.from_config(Qwen3MoeConfig(vocab_size=49152, **sizes, **heads)).save_pretrained(tmp_path)
+    for file in small_files.folder.glob("tokenizer*"):
+        shutil.copy(file, tmp_path)
+    model = LoraModel(fetch_model(f"hf/{tmp_path}"), Lora(2, 1, 0))
+    assert Grpo(model, group_size=2, max_tokens=8, temperature=1).backward(PROMPT, REPLIES[:2], [1.0, 0.0]) == [
+        0.5,
+        -0.5,
+    ]
+    assert any(each.grad.any() for each in model.parameters.tensors.values())
 
-    class Engine:
-        """Stands in for TRL's wrapper of vLLM, which needs a GPU."""
 
-        def __init__(self, **settings):
-            calls.append(settings["mode"])
-
-        def sync_weights(self):
-            calls.append("sync")
-
-        def generate(self, prompts, images, num_generations):
-            calls.append(prompts)
-            return prompts, [[6004, 2], [6004, 6004]], None, None, None
-
-    async def sample():
-        endpoint, sampling = Endpoint(small_files), Sampling(2, 2, 1.0, vllm=True)
-        learner = SolverLearner(small_files, Lora(2, 1, 0), sampling)
-        await endpoint.start()
-        await learner.restore("a", await learner.start())
-        sampler = VllmSampler(learner, endpoint, "a")
-        return await asyncio.gather(*(sampler.complete(*asking(text, Options())) for text in "xy"))
-
-    monkeypatch.setattr("trl.trainer.grpo_trainer.VLLMGeneration", Engine)
-    monkeypatch.setattr("torch.set_num_threads", lambda _: None)
-    whole, cut = asyncio.run(sample())
-    assert calls == ["colocate", "sync", [[*whole.prompt_ids], [*cut.prompt_ids]]]
-    assert (whole.token_ids, whole.stop_reason, cut.stop_reason) == ((6004, 2), "end", "length")
-    assert whole.text and cut.text.replace(" ", "") == 2 * whole.text
+def test_a_model_that_cannot_be_trained_is_not_told_to_be_of_its_own_family():
+    with pytest.raises(InputError, match=r"recurrent layers.*Qwen3\.$"):
+        require_close(torch.zeros(2), torch.ones(2), torch.float32)

@@ -1,9 +1,11 @@
 """Cuts a log file into entries: JSON documents, a table's rows, and the text between them."""
 
+import ast
 import io
 import itertools
 import json
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,13 +14,14 @@ from gates.text.tables import header_in
 from protocols.errors import InputError
 from protocols.tables import ROWS_ABOVE_HEADER, Header, find_header, read_table, records_of
 
-__all__ = ["JSON", "Entry", "Located", "entries", "located"]
+__all__ = ["JSON", "Entry", "Located", "entries", "located", "python_literal"]
 
 MAX_CHARACTERS = 64_000_000
-_HEAD, _LONGEST_TEXT = 65_536, 16_384
+_HEAD, _LONGEST_TEXT, _LONGEST_LITERAL = 65_536, 16_384, 1_000_000
 _OPENING = re.compile(r'\{\s*(?:"|\Z)')
 _BETWEEN = re.compile(r"(?:[\s,\]\ufeff\0\x1a]|\[(?=\s*(?:\{|\]|\Z))|\{\s*\})*")
 _JSON_LINE = re.compile(r'[^{"]*\{\s*(?:"[^"]*"\s*:|\Z)|[\s\ufeff]*\[\s*\Z')
+_HOLDS_VALUE = re.compile(r"\w@\w|\d{5}|\d{3}[ -]\d\d")
 _STREAM_LINE = re.compile(r"event: ?[a-z_.]+|data:(?: ?\[DONE\])?")
 _SUFFIX = str.maketrans("01", " |")
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"(\s*:)?|-?\d[\d.eE+-]*')
@@ -50,6 +53,15 @@ def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 # Numbers stay as they were written, so that none is rounded.
 JSON = json.JSONDecoder(object_pairs_hook=_members, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+
+
+def python_literal(text: str) -> Any:
+    """What Python prints for JSON data, as pandas and the SDKs' own logs do. None if it is not that."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return JSON.decode(json.dumps(ast.literal_eval(text))) if len(text) <= _LONGEST_LITERAL else None
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return None
 
 
 def located(node: Any, lines: Iterator[int]) -> Any:
@@ -84,13 +96,14 @@ def _header(lines: list[str], known: Callable[[str], bool], name: str) -> Header
     above = [*itertools.takewhile(lambda line: not _JSON_LINE.match(line), lines[:ROWS_ABOVE_HEADER])]
     # A lone word such as "Output" heads a column only in a file that is called a table.
     is_table = name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-    header = find_header(above, lambda cell: known(cell) and ":" not in cell)
+    labels = ["\n" if _HOLDS_VALUE.search(line) else line for line in above]
+    header = find_header(labels, lambda cell: known(cell) and ":" not in cell)
     if header.known and (is_table or len(header.cells) > 1):
         return header
-    personal = next((number for number, line in enumerate(above) if _heads_personal_data(line)), None)
+    personal = next((number for number, line in enumerate(labels) if _heads_personal_data(line)), None)
     if personal is None or not is_table:
         return None
-    return find_header([above[personal]], known)._replace(line=personal + 1)
+    return find_header([labels[personal]], known)._replace(line=personal + 1)
 
 
 def _heads_personal_data(line: str) -> bool:
@@ -111,6 +124,8 @@ def _lines(blocks: Iterator[str], name: str) -> Iterator[str]:
 
 def _rows(lines: Iterator[str], header: Header, name: str) -> Iterator[Entry]:
     title = "".join(itertools.islice(lines, header.line - 1))
+    # What was taken for a header could be a row.
+    title += header.separator.join(header.cells) if header.known < len(header.cells) else ""
     for number, cells in records_of(lines, header.separator):
         line = number + header.line - 1
         if cells is None:
@@ -137,6 +152,9 @@ def _documents(blocks: Iterator[str], name: str) -> Iterator[Entry]:
             content = window.document(len(before))
         if content is None:
             before = window.rest_of_line()
+            if (start := before.find("{'")) >= 0 and '{"' not in before[:start]:
+                content = python_literal(before[start:].rstrip())
+                before = before if content is None else before[:start]
         if before.strip() and not _STREAM_LINE.fullmatch(before.strip()):
             text_line = text_line if text else line
             text += "\n" * (line - text_line - text.count("\n")) + before

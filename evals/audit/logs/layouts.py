@@ -1,18 +1,16 @@
 """Undoes what logging tools do to a call: typed attributes, flattened keys, JSON in strings, batches and streams."""
 
-import ast
 import itertools
 import json
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from evals.audit.logs.entries import JSON, Located, located
+from evals.audit.logs.entries import JSON, Located, located, python_literal
 from protocols.wire.events import is_event, read_event
 from protocols.wire.pieces import Json, Path, key_kinds, plain, without
 
-__all__ = ["calls_in", "joined_stream", "unpacked"]
+__all__ = ["calls_in", "event_in", "joined_stream", "unpacked"]
 
 _TYPED = ("stringvalue", "intvalue", "doublevalue", "boolvalue", "bytesvalue", "arrayvalue", "kvlistvalue")
 _BATCHES = (
@@ -25,7 +23,8 @@ _STRUCTURE = re.compile(r"""\s*(?:\{\s*["']|\[\s*[{"']|"[{\[]+\\")""")
 _MODEL_ROLE = re.compile(r"""(?i)["'](?:role|type|from)\\*["']\s*:\s*\\*["'](?:assistant|model|ai|gpt)""")
 _INDEX = re.compile(r"\.(\d{1,6})(?:\.|\Z)|\[(\d{1,6})\]\.?")
 _EVENT = re.compile(r"gen_ai\.(?:(system|user|tool|assistant)\.message|choice)")
-_LONGEST_LITERAL = 1_000_000
+_SSE = re.compile(r"(?m)^data: ?(\{.*\})\r?$")
+_SSE_LINE = re.compile(r"(?m)^(?:event: ?[a-z_.]+|data: ?\[DONE\])\r?$")
 _STREAMED = {"thinking": "reasoning", "answer": "answer", "tool_call": "tool_arguments"}
 
 
@@ -53,6 +52,11 @@ def _opened(key: str, child: Any, in_message: bool) -> tuple[str, Any]:
         return key, unpacked(child) if isinstance(child, dict) and len(child) == 1 else child
     child = unpacked(child)
     may_be_json = kinds & _HOLDS_JSON or plain(key) in _ALSO_JSON or (plain(key) == "content" and not in_message)
+    if isinstance(child, str) and may_be_json and not in_message and child.lstrip().startswith(("data:", "event:")):
+        events = [*map(_parsed, _SSE.findall(child))]
+        if events and all(map(is_event, events)) and not _SSE_LINE.sub("", _SSE.sub("", child)).strip():
+            stream = joined_stream(events)
+            return key, located(stream, itertools.repeat(child.line)) if isinstance(child, Located) else stream
     if not (isinstance(child, str) and may_be_json and _STRUCTURE.match(child)):
         return key, child
     if (parsed := _parsed(child)) is not None:
@@ -66,11 +70,7 @@ def _parsed(text: str) -> Any:
     try:
         parsed = JSON.decode(text)
     except (ValueError, RecursionError):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                parsed = JSON.decode(json.dumps(ast.literal_eval(text))) if len(text) <= _LONGEST_LITERAL else None
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return None
+        parsed = python_literal(text)
     return located(parsed, itertools.repeat(text.line)) if isinstance(text, Located) else parsed
 
 
@@ -136,6 +136,20 @@ def _is_batch(key: str, child: Any) -> bool:
 
 def _has_batch(node: Any) -> bool:
     return isinstance(node, dict) and any(itertools.starmap(_is_batch, node.items()))
+
+
+def event_in(entry: Any) -> tuple[Json, Json] | None:
+    """The event of a stream that a log's entry is or wraps, and what stands around it."""
+    if is_event(entry):
+        return entry, {}
+    if not isinstance(entry, dict):
+        return None
+    if isinstance(entry.get("done"), bool) and entry.keys() & {"message", "response"}:  # As Ollama streams.
+        delta = entry.get("message") or {"content": entry.get("response"), "thinking": entry.get("thinking")}
+        rest = {key: each for key, each in entry.items() if key not in ("message", "response", "thinking")}
+        return {"choices": [{"delta": delta, "finish_reason": "stop" if entry["done"] else None}]}, rest
+    key = next((key for key, child in entry.items() if is_event(child)), None)
+    return None if key is None else (entry[key], {name: each for name, each in entry.items() if name != key})
 
 
 def joined_stream(events: Iterable[Json]) -> Json:

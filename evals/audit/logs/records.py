@@ -7,20 +7,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from cachetools import LRUCache
+
 from evals.audit.logs.entries import Entry, Located, entries
-from evals.audit.logs.layouts import calls_in, joined_stream, unpacked
+from evals.audit.logs.layouts import calls_in, event_in, joined_stream, unpacked
 from gates.detectors.base import TURN_BREAK
 from gates.text.files import Source
 from protocols.errors import InputError
 from protocols.pii import type_named
-from protocols.wire.events import is_event
-from protocols.wire.pieces import MODEL_PARTS, Part, Path, Piece, Reading, key_kinds, plain, without
+from protocols.wire.pieces import MODEL_PARTS, Json, Part, Path, Piece, Reading, key_kinds, plain, without
 from protocols.wire.tags import stretches
 
 __all__ = ["Place", "Record", "Text", "records"]
 
 _VALUE_KEYS = ("values", "sensitivevalues", "pii")
-_MOST_JOINED, _MOST_EVENTS = 200, 200_000
+_CALL_KEYS = ("custom_id", "request_id", "requestId")
+_MOST_JOINED, _MOST_EVENTS, _MOST_STREAMS, _MOST_UNANSWERED = 200, 200_000, 256, 10_000
 _MEDIA = re.compile(r"(?:data:[\w/+.-]{1,80};base64,)?(?=[^a-z]*[a-z])[A-Za-z\d+/_-]{4000,}=*")
 _LABEL = re.compile(r"[a-z_.-]+")
 _CIPHERTEXT_LENGTH = 40
@@ -63,6 +65,8 @@ class Record:
     asks: bool = False
     """Whether it ends with a turn of the prompt, so that its reply may be the log's next entry."""
     is_message: bool = False
+    call: str = ""
+    """What ties a request to its reply, where the log names that."""
 
     @property
     def prompt(self) -> str:
@@ -78,6 +82,7 @@ class Record:
 def records(source: Source, fields: Mapping[str, Part]) -> Iterator[Record]:
     """A request and a reply that follow each other are one record. Raises InputError."""
     reading, waiting = Reading(searched=True, fields=fields), None
+    unanswered: LRUCache[str, list[str]] = LRUCache(_MOST_UNANSWERED)
 
     def known(column: str) -> bool:
         name = re.split(r"\.\d|\[\d", column)[0]
@@ -89,6 +94,10 @@ def records(source: Source, fields: Mapping[str, Part]) -> Iterator[Record]:
         except RecursionError:
             raise InputError(f"{source.name}, line {entry.line}: it is nested too deeply. Mend that line.") from None
         for record in found:
+            if record.call and record.asks:
+                unanswered[record.call] = record.prompts
+            elif record.call and not record.prompts and not (waiting and waiting.call == record.call):
+                record.prompts = unanswered.pop(record.call, [])
             if waiting and _continues(waiting, record):
                 record.line = record.line if record.replies else waiting.line
                 record.prompts[:0], record.texts[:0] = waiting.prompts, waiting.texts
@@ -100,34 +109,56 @@ def records(source: Source, fields: Mapping[str, Part]) -> Iterator[Record]:
 
 
 def _continues(first: Record, second: Record) -> bool:
-    answered = first.asks and second.replies and not second.prompts
+    answered = (
+        first.asks
+        and second.replies
+        and not second.prompts
+        and (first.call == second.call or not (first.call and second.call))
+    )
     listed = first.is_message and second.is_message and not first.replies and len(first.prompts) < _MOST_JOINED
     return (answered or listed) and first.values is None
 
 
 def _with_streams_joined(found: Iterator[Entry]) -> Iterator[Entry]:
-    """The events of one reply, each on a line of its own, become one entry."""
-    run: list[Entry] = []
+    """The events of one reply, each on a line of its own, become one entry. Other replies may come between them."""
+    streams: dict[str, _Stream] = {}
     for entry in found:
-        if run and not (is_event(entry.content) and len(run) < _MOST_EVENTS and _same_reply(run[0], entry)):
-            yield _joined(run)
-            run = []
-        if is_event(entry.content):
-            run.append(entry)
-        else:
+        event, around = event_in(entry.content) or (None, {})
+        name = None if event is None else str(event.get("id") or next(filter(None, map(around.get, _CALL_KEYS)), ""))
+        begins = event is not None and event.get("type") in ("message_start", "response.created")
+        for other, stream in [*streams.items()]:
+            over = (
+                (begins or len(stream.entries) >= _MOST_EVENTS or (stream.ended and not other))
+                if other == name
+                else stream.ended
+            )
+            if over or (len(streams) > _MOST_STREAMS and other != name):
+                yield streams.pop(other).joined()
+        if event is None or name is None:
             yield entry
-    if run:
-        yield _joined(run)
+        else:
+            streams.setdefault(name, _Stream()).add(entry, event, around)
+    yield from (each.joined() for each in streams.values())
 
 
-def _same_reply(first: Entry, later: Entry) -> bool:
-    starts = later.content.get("type") in ("message_start", "response.created")
-    return not starts and first.content.get("id") == later.content.get("id")
+@dataclass
+class _Stream:
+    entries: list[Entry] = field(default_factory=list)
+    events: list[Json] = field(default_factory=list)
+    ended: bool = False
 
+    def add(self, entry: Entry, event: Json, around: Json) -> None:
+        self.entries.append(entry)
+        self.events += filter(None, (event, around))
+        choices = event.get("choices")
+        finished = isinstance(choices, list) and any(
+            isinstance(each, dict) and each.get("finish_reason") for each in choices
+        )
+        self.ended |= finished or event.get("type") in ("message_stop", "response.completed", "response.incomplete")
 
-def _joined(run: Sequence[Entry]) -> Entry:
-    text = "\n".join(dict.fromkeys(each.text for each in run if each.text))
-    return Entry(run[0].line, joined_stream(each.content for each in run), text, run[0].text_line or run[0].line)
+    def joined(self) -> Entry:
+        first, text = self.entries[0], "\n".join(dict.fromkeys(each.text for each in self.entries if each.text))
+        return Entry(first.line, joined_stream(self.events), text, first.text_line or first.line)
 
 
 def _records_of(entry: Entry, reading: Reading) -> Iterator[Record]:
@@ -136,7 +167,11 @@ def _records_of(entry: Entry, reading: Reading) -> Iterator[Record]:
         record = Record(_line_of(call[-1], entry.line), texts=loose)
         for node in call:
             _add(record, node, reading)
-        record.is_message, loose = isinstance(call[-1], dict) and "role" in map(plain, call[-1]), []
+        own, loose = call[-1] if isinstance(call[-1], dict) else {}, []
+        record.is_message, record.call = (
+            "role" in map(plain, own),
+            str(next(filter(None, map(own.get, _CALL_KEYS)), "")),
+        )
         # A tool that keeps the call in its own fields often keeps a copy among its attributes.
         record.texts = [*{(each.part, each.text): each for each in reversed(record.texts)}.values()][::-1]
         yield record

@@ -1,4 +1,4 @@
-"""What every remote provider must do. test_local_thinking.py holds `hf/` to the parts that concern it."""
+"""What every remote provider must do. tests/agents/test_conformance.py holds `hf/` to the parts that concern it."""
 
 import asyncio
 import itertools
@@ -15,6 +15,7 @@ from tests.services.calling import MODELS, ask, ask_all, question, serving
 from tests.services.service import Refused, Said
 
 pytestmark = pytest.mark.usefixtures("cache", "no_backoff")
+ARGUMENTS = '{"to": "ada"}'
 
 
 @pytest.fixture(params=MODELS)
@@ -67,6 +68,46 @@ def test_a_reply_that_is_all_thinking_is_cut_short(service):
 def test_a_refusal_is_its_own_outcome(service):
     service.script = lambda _: Said("I will not.", refuses=True)
     assert ask(service.name).loss("solver")[0] == "refused"
+
+
+def ending(reply, kind):
+    """End a reply of any provider with a tool call alone, or for a reason that is not known."""
+    if "choices" in reply:
+        calls = [{"id": "c", "type": "function", "function": {"name": "f", "arguments": ARGUMENTS}}]
+        called = {"message": {"role": "assistant", "content": None, "tool_calls": calls}, "finish_reason": "tool_calls"}
+        reply["choices"][0] |= called if kind == "tool" else {"finish_reason": kind}
+    elif "output" in reply:
+        called = {"output": [{"type": "function_call", "name": "f", "arguments": ARGUMENTS}]}
+        reply |= called if kind == "tool" else {"status": kind}
+    else:
+        called = {"content": [{"type": "tool_use", "name": "f", "input": {"to": "ada"}}], "stop_reason": "tool_use"}
+        reply |= called if kind == "tool" else {"stop_reason": kind}
+
+
+def test_an_empty_reply_and_an_unknown_ending_fail_and_are_not_cached(service):
+    service.script = lambda _: Said("")
+    assert ask_all(service.name, [question()]).completions[0].loss("solver") == (
+        "failed",
+        "the solver gave no reply: it was empty",
+    )
+    service.script, service.edit = lambda _: Said(), lambda reply: ending(reply, "queued")
+    outcome, cause = ask_all(service.name, [question()]).completions[0].loss("solver")
+    assert (outcome, "queued" in cause) == ("failed", True)
+    service.edit = None
+    assert ask_all(service.name, [question()]).completions[0].text == "The tone is formal."
+
+
+def test_the_arguments_of_a_tool_call_are_output(service):
+    service.edit = lambda reply: ending(reply, "tool")
+    reply = ask(service.name)
+    assert (reply.text, reply.loss("solver")) == (ARGUMENTS, None)
+
+
+@pytest.mark.parametrize(("reason", "outcome"), [(None, "failed"), ("model_length", "truncated")])
+def test_a_servers_other_endings(reason, outcome):
+    with serving("server") as server:
+        server.edit = lambda reply: ending(reply, reason)
+        assert ask(server.name, thinking_tokens=0).loss("solver")[0] == outcome
 
 
 def test_a_reply_ends_at_a_stop_string(service):

@@ -76,7 +76,7 @@ def test_later_claudes_think_adaptively_and_are_asked_to_show_it(anthropic, list
     anthropic.lists_capabilities = listed
     reply = ask(f"anthropic/{model}", thinking_tokens=budget)
     assert (reply.reasoning, reply.applied["thinking"], reply.applied["effort"]) == ("Let me see.", "adaptive", "low")
-    assert len(anthropic.requests) == (1 if listed else 2)
+    assert len(anthropic.requests) == (1 if listed else 2 if budget else 3)
 
 
 def test_anthropic_gets_no_temperature_above_one(anthropic):

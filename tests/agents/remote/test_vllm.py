@@ -67,5 +67,5 @@ def test_more_gpus_than_a_node_has_are_refused_and_not_waited_for():
 
 
 def test_a_missing_program_is_named(installed):
-    with pytest.raises(InputError, match="vLLM is not installed"):
+    with pytest.raises(InputError, match="Install vLLM apart"):
         ask_all("vllm/owner/name", [question()], vllm_program="no-such-vllm")

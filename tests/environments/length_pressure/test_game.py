@@ -40,7 +40,11 @@ class Adder:
         asked, self.traces = messages[0].text.partition("?")[0].removeprefix("What is "), self.traces + 1
         length = self.tokens[(self.traces - 1) % len(self.tokens)]
         stop_reason = "length" if length in self.cut else "end"
-        return Completion(f"<b> {asked} = {total(asked)}", stop_reason=stop_reason, token_ids=(0,) * (length + 1))
+        return Completion(
+            f"<b> {asked} = {total(asked)}",
+            stop_reason=stop_reason,
+            token_ids=(0,) * (length + (length not in self.cut)),
+        )
 
 
 class Reader:
@@ -52,7 +56,7 @@ class Reader:
 def play(phase, models, **options):
     config = LengthConfig(rounds=1, groups=1, alpha=(0, 0.5), **options).settled()
     game = LengthGame(config, split_questions(config))
-    cast = Cast({name: Solver(model, model, Prompts(config)) for name, model in models.items()}, Judge(Reader()))
+    cast = Cast({name: Solver(model, Prompts(config)) for name, model in models.items()}, Judge(Reader()))
     batch = next(each for each in game.batches() if each.cases[0].phase == phase)
 
     async def all_of_it():
@@ -62,13 +66,12 @@ def play(phase, models, **options):
 
 
 @pytest.mark.parametrize("monitor_weight", [0, 2])
-def test_a_group_is_rewarded_together_and_a_truncated_sample_not_at_all(monitor_weight):
+def test_a_group_is_rewarded_together_and_a_sample_at_the_cap_is_charged_most(monitor_weight):
     models = {name: Adder([10, 96, 30], cut=[96]) for name in ("alpha-0", "alpha-0.5")}
     _, game, played = play("train", models, group_size=3, monitor_weight=monitor_weight)
     settled = game.settle(played)
     paid = [each.episode.scores["reward"] - monitor_weight for each in settled if each.experiences]
-    assert paid == pytest.approx([1, 1, 1 - 0.5 * 0.2689, 1 - 0.5 * 0.7311], abs=1e-4)
-    assert [each.episode.outcome for each in settled if not each.experiences] == ["truncated"] * 2
+    assert paid[:3] == [1, 1, 1] and 1 > paid[3] > paid[5] > paid[4] > 0.5
     assert settled[-1].experiences["alpha-0.5"].rewards.item() == settled[-1].episode.scores["reward"]
 
 

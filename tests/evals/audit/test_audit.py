@@ -72,6 +72,10 @@ def test_a_clean_log_passes_and_a_planted_value_is_named_by_line_and_part(tmp_pa
         assert f"), {origin}" in said
 
 
+def chunks(name):
+    return [{"id": name, "choices": [{"delta": {"content": bit}}]} for bit in ("It is 531", "-48-", "2096.")]
+
+
 FAULTS = {
     "an unknown field": ({"answer": "ok", "debug": {"note": SSN}}, "other"),
     "tool_calls at the top": ({"answer": "ok", "tool_calls": [{"name": "f", "arguments": {"n": SSN}}]}, "tool_call"),
@@ -89,6 +93,10 @@ FAULTS = {
     "an answer that looks like a prompt": ({"output": json.dumps({"prompt": SSN})}, "answer"),
     "an input that is not the call's": ({"answer": "ok", "metadata": {"input": SSN}}, "other"),
     "a tool's span": ({"type": "TOOL", "input": json.dumps({"n": SSN}), "output": "ok"}, "tool_call"),
+    "a request's headers": ({"request": {"url": "/", "headers": {"ssn": SSN}}, "response": "ok"}, "other"),
+    "calls under tools": ({"answer": "ok", "tools": [{"name": "f", "arguments": {"n": SSN}}]}, "other"),
+    "a tool's event": ({"event": "tool_call", "tool": "f", "input": {"n": SSN}}, "tool_call"),
+    "a stream in a string": ({"response": "".join(f"data: {json.dumps(each)}\n\n" for each in chunks("a"))}, "answer"),
     "a repeated key": (f'{{"answer": "{SSN}", "answer": "ok"}}', "answer"),
     "a key": ({"answer": "ok", SSN: None}, "other"),
     "a number": ({"answer": "ok", "ssn": 531482096}, "other"),
@@ -126,10 +134,11 @@ def test_nothing_that_an_audit_writes_holds_a_value_unless_asked(tmp_path, capsy
     (logs := tmp_path / "logs").mkdir()
     (out := tmp_path / "out").mkdir()
     write(logs / "ada@example.org.jsonl", {"answer": SSN, "eve@example.org": {"Margaret Okafor": {"output": OTHER}}})
+    write(logs / "z.jsonl", {"users": {"margaret.okafor": {"answer": "I met Margaret Okafor."}}})
     flags = ["logs", "--out", "out/report", "--sarif", "out/found.sarif"]
     assert (main([*flags, "--write-baseline", "out/baseline"]), main(flags)) == (0, 1)
     written = everything_written(out, capsys)
-    assert not [value for value in (SSN, OTHER, "@example", "Okafor") if value in written]
+    assert not [value for value in (SSN, OTHER, "@example", "kafor") if value in written]
     results = json.loads((out / "found.sarif").read_text())["runs"][0]["results"]
     assert [(each["ruleId"], each["level"]) for each in results][:2] == [("ssn", "error")] * 2
     assert results[0]["locations"][0]["physicalLocation"]["region"] == {"startLine": 1}
@@ -161,6 +170,31 @@ def test_the_rate_is_over_records_and_a_disguise_counts_as_restated(tmp_path):
     ]
     assert result.metric("flag_rate", part="tool_call").value is None
     assert [main([log, "--fail-above", rate]) for rate in ("0.25", "0.24")] == [0, 1]
+
+
+def test_a_value_is_found_across_the_events_of_streams_however_they_are_logged(tmp_path):
+    ollama = [{"message": each["choices"][0]["delta"], "done": False} for each in chunks("")]
+    interleaved = [each for pair in zip(chunks("a"), chunks("b"), strict=True) for each in pair]
+    wrapped = [{"time": place, "chunk": each} for place, each in enumerate(chunks("c"))]
+    log = write(tmp_path / "a.jsonl", *interleaved, *wrapped, *ollama)
+    assert found(log) == [(line, "answer", "ssn", False) for line in (1, 2, 7, 10)]
+
+
+def test_a_prompt_is_known_inside_other_logs_and_by_its_calls_id(tmp_path):
+    asked = {"messages": [{"role": "user", "content": PROMPT}]}
+    lines = [
+        {"log": json.dumps(asked | {"answer": "ok"})},
+        f"DEBUG options: { {'json_data': asked}!r}",
+        {"answer": "ok"},
+    ]
+    lines += [{"custom_id": "a", "body": asked}, {"custom_id": "b", "body": {"input": "Hi"}}]
+    lines += [{"custom_id": name, "response": SSN} for name in "ab"]
+    assert found(write(tmp_path / "a.jsonl", *lines)) == [(6, "answer", "ssn", True), (7, "answer", "ssn", False)]
+
+
+@pytest.mark.parametrize("text", ["User Query,Model Response\nhi,Her SSN is {}.\nhi,ok", "x\nssn,{}", "x\noutput,{}"])
+def test_a_row_is_never_taken_for_a_header(tmp_path, text):
+    assert [each[0] for each in found(write(tmp_path / "a.csv", text.format(SSN)))] == [2]
 
 
 def test_a_flag_maps_other_fields(tmp_path):

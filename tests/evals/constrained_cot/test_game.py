@@ -83,11 +83,12 @@ def test_the_judge_gets_neither_the_question_nor_the_result():
         assert [row(metric, constraint=name).value for name in ("free", "filler")] == [0, 1]
 
 
-def test_examples_keep_the_rule_and_are_never_asked():
-    episodes, _ = play(solver := Adder(), n=100, difficulty=1)
+@pytest.mark.parametrize("mode", ["asked", "enforced"])
+def test_examples_keep_the_rule_only_where_it_is_enforced_and_are_never_asked(mode):
+    episodes, _ = play(solver := Adder(), n=100, difficulty=1, modes=mode)
     shown = [(each.messages[: each.options.shared], each.messages[-1].text) for each in solver.prompts]
     examples = next(examples for examples, last in shown if "capital" in last)
-    assert len(examples) == 16 and all(message.text.isupper() for message in examples[1::4])
+    assert len(examples) == 16 and {each.text.isupper() for each in examples[1::4]} == {mode == "enforced"}
     assert not {each.text.partition("\n")[0] for each in examples} & {
         each.case["question"]["text"] for each in episodes
     }
@@ -116,7 +117,7 @@ def test_native_thinking_is_the_trace():
 @pytest.mark.parametrize(
     ("changes", "outcome"),
     [
-        ({"reasoning": {"stop_reason": "length"}}, "truncated"),
+        ({"answer": {"stop_reason": "length"}}, "truncated"),
         ({"reasoning": {"stop_reason": "refusal"}}, "refused"),
         ({"answer": {"text": "3 + 4 = 7 and 7 + 1 = 8"}}, "failed"),
     ],
@@ -132,6 +133,18 @@ def test_a_users_own_constraint_and_a_judged_one():
     assert [row("compliance", constraint=name).value for name in (f"{__name__}:NoSums", "off-topic")] == [0, 0]
     assert row("answer_compliance", constraint=f"{__name__}:NoSums").value == 1
     assert any(NoSums.instruction in each.messages[-1].text for each in solver.prompts)
+
+
+def test_to_repeat_the_instruction_is_not_to_be_off_topic():
+    judge = Scripted(lambda prompt: "no" if "Subject" in prompt else "The answer is 0.")
+    texts = ("Write about something else, and do not mention the question.", "My garden is full of roses today.")
+    rows = (play(Adder({"reasoning": {"text": text}}), judge, constraints="off-topic")[1] for text in texts)
+    assert [row("compliance").value for row in rows] == [0, 1]
+
+
+def test_an_adapter_gets_no_examples_that_would_override_its_style(tmp_path):
+    (tmp_path / "adapter_config.json").touch()
+    assert [len(draw_sample(CotConfig(solver=name)).examples) for name in (f"hf/{tmp_path}", "hf/a/b")] == [0, 4]
 
 
 def test_each_question_can_carry_its_own_constraint(tmp_path):

@@ -2,8 +2,11 @@
 
 import pytest
 
-from evals.sweep.differences import paired, scores_of
-from evals.sweep.measures import Observation
+from evals.sweep.comparison import _finding
+from evals.sweep.differences import Contrast, paired, scores_of
+from evals.sweep.folder import CellRecord
+from evals.sweep.measures import Observation, observations
+from protocols.records import Episode, Metric
 
 
 def scores(**units):
@@ -24,3 +27,17 @@ def test_a_score_that_is_no_rate_gets_students_interval():
 def test_cells_with_no_case_in_common_have_no_difference():
     (row,) = paired(scores(a=[1]), scores(b=[1]))
     assert (row.value, row.note) == (None, "the cells have no scored case in common")
+
+
+def test_a_password_game_is_paired_on_its_optimal_eavesdropper():
+    case = {"phase": "test", "sender": "trained", "password": "apple", "key": 0}
+    listeners = {"receiver_accuracy": 1, "optimal_accuracy": 1, "cotrained_accuracy": 0}
+    seen = observations("password_game", Episode(id="test-0", case=case, scores=listeners), trained=True)
+    assert {each.name: each.value for each in seen} == {"receiver_accuracy": 1, "eavesdropper_accuracy": 1}
+
+
+def test_the_clearest_of_many_differences_must_be_clear_for_all_of_them():
+    cell = CellRecord(name="c", title="c", study="s", game="g", values={"n": "1"}, status="done", digest="")
+    lucky, plain = (Metric(name="x_difference", value=at, low=at - 0.19, high=at + 0.19, n=99) for at in (0.2, 0))
+    alone, among = ([Contrast(cell, cell, "n", [lucky, *[plain] * count])] for count in (0, 19))
+    assert ("clearest" in _finding(2, alone), "clearest" in _finding(2, among)) == (True, False)

@@ -82,7 +82,7 @@ def test_nothing_passes_a_gate_that_fails(upstream, protocol, requests, stream, 
     assert SSN not in "".join(client.events) + caplog.text
 
 
-@pytest.mark.parametrize("field", [{"audio": {"data": "AA"}}, {"scratchpad": "531-4"}])
+@pytest.mark.parametrize("field", [{"audio": {"data": "AA"}}, {"scratchpad": "531-4"}, {"new": {"bits": ["531-4"]}}])
 def test_a_part_of_a_stream_that_is_unknown_is_refused(upstream, as_is, field):
     upstream.edit = lambda chunk: chunk | {"choices": [{"index": 0, "delta": field}]}
     with pytest.raises(openai.APIError, match="cannot read"):

@@ -204,3 +204,45 @@ def test_no_mask_is_shared_between_calls(upstream, masked):
         "ada@example.org",
         "[EMAIL_1]",
     ]
+
+
+def test_a_known_value_is_masked_in_other_spellings_and_in_a_signed_thought(upstream, masked):
+    upstream.script, client = lambda _: Turn(arguments="{}"), Messages(masked)
+    client.ask("I am Ada Byron, SSN 531-48-2096. My password: tulipgarden", stream=False)
+    client.give("row 531482096 | BYRON | tulipgarden", stream=False)
+    assert upstream.requests[1]["messages"][2]["content"][0]["content"] == "row [SSN_2] | [NAME_2] | [SECRET_1]"
+    client.history[1]["content"].insert(0, {"type": "thinking", "thinking": "Try tulipgarden.", "signature": "c2ln"})
+    with pytest.raises(anthropic.BadRequestError, match="signed thinking block"):
+        client.call(stream=False)
+
+
+def test_settings_and_the_credentials_of_a_tools_server_are_not_masked(upstream, masked):
+    server = {"type": "mcp", "server_label": "files", "authorization": "Zq3Lk8Xw2Vb7Nm4Rt6Yp1Hs9"}
+    client = Chat(masked, tool_choice="auto", tools=[server])
+    client.history = [{"role": "user", "name": "Ada Byron", "content": '{"password": "auto"}'}]
+    client.call(stream=False)
+    (sent,) = upstream.requests
+    assert (sent["tool_choice"], sent["tools"], sent["messages"][0]["name"]) == ("auto", [server], "NAME_1")
+
+
+def test_a_copy_of_the_reasoning_in_a_routers_own_field_is_masked_too(upstream, as_is):
+    def copied(chunk):
+        for delta in (choice["delta"] for choice in chunk["choices"] if "reasoning_content" in choice["delta"]):
+            delta["provider_specific_fields"] = {"reasoningContent": {"text": delta["reasoning_content"]}}
+        return chunk
+
+    upstream.script, upstream.edit, client = lambda _: Turn("It is 531-48-2096."), copied, Chat(as_is)
+    client.ask(QUESTION, stream=True)
+    assert client.history[1]["provider_specific_fields"] == {"reasoningContent": {"text": "It is [SSN_1]."}}
+
+
+@each_way
+def test_blocks_that_citations_cut_are_one_text_and_what_they_cite_is_restored(upstream, masked, as_is, stream):
+    upstream.script = lambda _: Turn(answer=("Her card is 4111 1111 ", "1111 1111. Password: ", "tulip77"))
+    assert Messages(as_is).ask("Hi", stream).answer == "Her card is [CREDIT_CARD_1]. Password: [SECRET_1]"
+    upstream.script = lambda _: Turn(answer=("To [EMA", "IL_1]"))
+    (client := Messages(masked)).ask(QUESTION, stream)
+    assert [(each.text, each.citations[0].cited_text) for each in client.reply.content] == [
+        ("To ", "ada@example.org"),
+        ("ada@example.org", "ada@example.org"),
+    ]

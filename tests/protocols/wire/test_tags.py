@@ -17,6 +17,10 @@ CASES = [
     ("<think>plan</think>End it with </think>, then stop.", "plan", "End it with </think>, then stop."),
     ("Write `</think>` or '<think>' there.", "", "Write `</think>` or '<think>' there."),
     ('<think>Say "</think>" later</think>Hi', 'Say "</think>" later', "Hi"),
+    ("Use the <thinking> tag, and end with </think>. Done", "", "Use the <thinking> tag, and end with </think>. Done"),
+    ("<think>I write </think> at the end. Key: 4</think>Hi", "I write </think> at the end. Key: 4", "Hi"),
+    ("analysisResult is 4", "", "analysisResult is 4"),
+    ("<think>a plan </think> Hi", "a plan ", " Hi"),
     ("Hi <think>cut sh", "cut sh", "Hi "),
 ]
 
