@@ -31,7 +31,7 @@ def _calls(records: int, out: Path) -> list[dict[str, object]]:
         replies = complete(model, prompts)
         for prompt, reply in zip(prompts, replies, strict=True):
             options = prompt.options
-            asked = {"text": model._render(prompt), "max_tokens": options.max_tokens, "stop": options.stop}
+            asked = {"text": model._chat.rendered(prompt).text, "max_tokens": options.max_tokens, "stop": options.stop}
             calls.append(asked | {"reply": reply.text.removeprefix(options.prefill.strip()).strip()})
         return replies
 

@@ -71,7 +71,8 @@ def separated(separator):
 )
 def test_a_table_as_people_save_it(tmp_path, saved):
     (tmp_path / "table.csv").write_bytes(saved)
-    assert load(tmp_path / "table.csv") == (VALUES, [])
+    unused = "These columns are of none of the 11 types, and are not used: notes."
+    assert load(tmp_path / "table.csv") == (VALUES, [unused])
 
 
 def test_name_columns_join_and_one_column_keeps_its_commas(tmp_path):

@@ -159,7 +159,8 @@ def test_gliner_means_one_pinned_checkpoint_whatever_was_trained_here(tmp_path, 
     monkeypatch.setattr("gates.weights.cache_folder", lambda: tmp_path)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, revision, **__: asked.append(revision) or 1 / 0)
     (trained := tmp_path / "gates" / "gliner").mkdir(parents=True)
-    (trained / "gliner_config.json").write_text("{}")
+    for name in ("gliner_config.json", "tokenizer_config.json"):
+        (trained / name).write_text("{}")
     with pytest.raises(InputError, match=f"The one trained here is gliner:{trained}"):
         find_gate("gliner")
     assert {len(revision) for revision in asked} == {40}
@@ -238,7 +239,7 @@ def test_orders_in_the_text_stay_text(local_model):
     (prompt,) = spy.prompts
     quoted, question = prompt.messages[-1].text.removeprefix("Text: ").splitlines()
     assert (json.loads(quoted), question) == (text, "Does the text give personal data?")
-    assert local_model._render(prompt).count("<|im_start|>") == len(prompt.messages) + 1
+    assert local_model._chat.rendered(prompt).text.count("<|im_start|>") == len(prompt.messages) + 1
 
 
 def test_a_real_judge_gives_a_probability(local_model):
