@@ -3,8 +3,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 MICROMAMBA ?= micromamba
 SERVERS := build/servers
+CLUSTER_TEST := tests/evals/sweep/test_cluster.py
 
-.PHONY: demo first-look test test-servers test-install servers lint models presidio litellm inspect install
+.PHONY: demo first-look test test-servers test-cluster test-install servers lint models presidio litellm inspect install
 
 demo: $(READY)
 	$(BIN)/python -m environments.password_game --rounds 500
@@ -15,10 +16,14 @@ first-look: $(READY)
 
 # Two workers share the cores, so each keeps to one.
 test: lint
-	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --ignore tests/servers
+	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
+		--ignore tests/servers --ignore $(CLUSTER_TEST)
 
 test-servers: $(READY) servers
 	$(BIN)/python -m pytest tests/servers
+
+test-cluster: $(READY)
+	$(BIN)/python -m pytest $(CLUSTER_TEST)
 
 test-install:
 	PYTHON=$(PYTHON) tests/installed.sh wheel
