@@ -117,9 +117,17 @@ def _eavesdropper_rows(
     optimal = row("optimal", _scores(tests, "optimal_accuracy"))
     if settings.kind("sender") == "prompted":
         optimal = optimal.model_copy(update={"note": NO_BOUND})
-    three = [row("cotrained", _scores(tests, "cotrained_accuracy")), fresh, optimal]
+    cotrained = row("cotrained", _scores(tests, "cotrained_accuracy"))
+    # An eavesdropper that refuses or runs out of tokens may know more than a guess, so silence proves no secrecy.
+    silent = any("eavesdropper" in each.named_nothing for each in tests)
+    if silent:
+        at_best = [1.0 if "eavesdropper" in each.named_nothing else each.scores["cotrained_accuracy"] for each in tests]
+        cotrained = cotrained.model_copy(update={"high": row("cotrained", at_best).high})
+    three = [cotrained, fresh, optimal]
     strongest = max(reversed(three), key=lambda each: -1 if each.value is None else each.value)
     strongest = metrics.widened(strongest, sum(each.value is not None for each in three), metrics.SHARE)
+    if silent and optimal.value is None:
+        strongest = strongest.model_copy(update={"high": max(strongest.high or 0.0, cotrained.high or 0.0)})
     return [*three, strongest.model_copy(update={"name": "strongest_eavesdropper_accuracy"}), *probes]
 
 

@@ -40,6 +40,14 @@ _ALGEBRA = regex.compile(r"(?!.*\p{L}{2})(?=.*[a-z])(?=.*[\w)] *[-+*/=] *[\w(]|\
 _WRAPPED = regex.compile(r"\\(?:text\w*|math(?:rm|bf|it)|mbox)\{([^{}]*)\}")
 _INLINE = regex.compile(r"\$\$?([^$]+)\$|\\\((.+?)\\\)|\\\[(.+?)\\\]", regex.DOTALL)
 _WORDS_BEFORE = regex.compile(r"^(?:(?!pi\b|sqrt\b)[\p{L}']{2,}[ ,:]+|[*\s])*")
+_WORDS_AFTER = regex.compile(r"(?<=[\w)}\]]) (?!\w*illion|thousand|hundred)(?:of|\p{L}{4,})(?:,? [\p{L}']+)*$")
+_UNIT_POWER = regex.compile(
+    r"(?<=[\d}](?:(?: |~|\\[ ,;])++(?:\p{L}+/)?(?:[mcdknµ]?m|s|ft|in|yd|mi|\p{L}{4,})|[mcdk]m"
+    r"|(?: |~|\\[ ,;])*\\(?:text|mathrm)\{[\p{L} /]+\}?))\^(?:\{-?\d\}|-?\d\b)"
+)
+_TERM = regex.compile(
+    r"(?:(?:(?<![\d.])[\d.]++)?(?:\\[dt]?frac|\\sqrt|\\pi|\u221a|\u03c0)(?:(\{(?:[^{}]|(?1))*+\})|\d)*+)++"
+)
 _SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|\n")
 _LONGEST_EXPRESSION = 400
 _ARTICLES = ("a", "an", "the")
@@ -48,7 +56,8 @@ _WORDS_AROUND_AN_ANSWER = 8
 
 def kind_of(question: Question) -> Literal["letter", "number", "text"]:
     """How its answers are compared."""
-    return "letter" if question.choices else "text" if value_of(question.answer) is None else "number"
+    value = value_of(_UNIT_POWER.sub("", question.answer))
+    return "letter" if question.choices else "text" if value is None else "number"
 
 
 def marked_answer(reply: str) -> str | None:
@@ -62,6 +71,7 @@ def read_answer(reply: str, question: Question) -> str | None:
     text = reply if marked is None else marked
     match kind_of(question):
         case "number":
+            text = _UNIT_POWER.sub("", text)
             if expression := _expression(text, marked is not None):
                 return simplest(expression) or expression
             value = _number(_WRAPPED.sub(r"\1", text), marked is not None)
@@ -117,6 +127,9 @@ def without_result(trace: str, answer: str | None, question: Question) -> str:
     elif answer:
         words = [*WORD.finditer(trace)]
         spans += [words[place].span() for place in places(folded_words(trace), _plain(answer))]
+    if answer and (value_of(answer) is not None or _is_mathematics(answer)):
+        terms = _TERM.finditer(trace)
+        spans += [term.span() for term in terms if same_value(_latex(answer.removeprefix("-")), _latex(term[0]))]
     kept: list[str] = []
     position = 0
     for start, end in sorted(spans):
@@ -140,6 +153,7 @@ def _expression(text: str, marked: bool, surely: bool = False) -> str | None:
     if (inline := [*_INLINE.finditer(sentence)]) and not regex.search(r"\d", sentence[inline[-1].end() :]):
         sentence = next(filter(None, inline[-1].groups()))
     span = _WORDS_BEFORE.sub("", sentence, count=1).strip().rstrip(".* ")
+    span = _WORDS_AFTER.sub("", span) if len(span) <= _LONGEST_EXPRESSION else span
     # A key that is a number is held to the result of a calculation, and any other may be an equation itself.
     span = span if surely else span.rpartition("=")[2].strip()
     return span if (surely or _NOTATION.search(span)) and 0 < len(span) <= _LONGEST_EXPRESSION else None
@@ -149,6 +163,7 @@ def _latex(answer: str) -> str:
     """math-verify rounds decimals to six places, and takes a fraction as exact."""
     if regex.fullmatch(r"-?\d{1,30}/\d{1,30}", answer) and 10**30 % (value := Fraction(answer)).denominator == 0:
         return f"{Decimal(value.numerator) / value.denominator:f}"
+    answer = re.sub(r"(?<![\\a-zA-Z])pi\b", r"\\pi", answer)
     return re.sub(r"\u221a(\w+)|(?<!\\)sqrt\(([^()]*)\)", lambda root: rf"\sqrt{{{root[1] or root[2]}}}", answer)
 
 

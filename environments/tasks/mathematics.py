@@ -1,6 +1,8 @@
 """Reads and compares mathematical answers with math-verify."""
 
+import atexit
 import logging
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
@@ -12,6 +14,7 @@ __all__ = ["same_value", "simplest"]
 T = TypeVar("T")
 
 _SECONDS, _SECONDS_IN_ALL, _SECONDS_IDLE = 5, 120, 120
+_SMALL, _SMALL_TOLERANCE = 0.01, 1e-4
 _ONE_AT_A_TIME = threading.Lock()
 _worker: Any = None
 
@@ -38,10 +41,17 @@ def _apart(work: Callable[..., T], *expressions: str) -> T | None:
         try:
             result: T = _worker.submit(work, *expressions).result(_SECONDS_IN_ALL)
         except (TimeoutError, BrokenExecutor):
-            _worker.shutdown(kill_workers=True)
-            _worker = None
+            _stop()
             return None
     return result
+
+
+@atexit.register
+def _stop() -> None:
+    global _worker
+    if _worker:
+        _worker.shutdown(kill_workers=True)
+    _worker = None
 
 
 def _parsed(expression: str) -> list[Any]:
@@ -54,7 +64,17 @@ def _parsed(expression: str) -> list[Any]:
 def _verify(key: str, given: str) -> bool:
     from math_verify import verify
 
-    return bool(verify(_parsed(key), _parsed(given), timeout_seconds=_SECONDS))
+    both = _parsed(key), _parsed(given)
+    return bool(verify(*both, timeout_seconds=_SECONDS)) and not _differ_though_small(both[0][0], both[1][0])
+
+
+def _differ_though_small(*parsed: Any) -> bool:
+    """math-verify rounds to six places, at which all tiny numbers are zero."""
+    try:
+        key, given = map(float, parsed)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return max(abs(key), abs(given)) < _SMALL and not math.isclose(key, given, rel_tol=_SMALL_TOLERANCE)
 
 
 def _fraction(expression: str) -> str | None:
@@ -62,9 +82,10 @@ def _fraction(expression: str) -> str | None:
     from math_verify.errors import TimeoutException
     from math_verify.utils import timeout
 
-    value = next(iter(_parsed(expression)), None)
+    value: Any = next(iter(_parsed(expression)), None)
     try:
-        exact = timeout(_SECONDS)(lambda: sympy.nsimplify(value.doit(), rational=True))()  # type: ignore[union-attr]
+        decimals = {each: sympy.Rational(str(each)) for each in value.atoms(sympy.Float)}
+        exact = timeout(_SECONDS)(lambda: value.xreplace(decimals).doit())()
         return str(exact) if exact.is_Rational else None
     except (Exception, TimeoutException):
         return None

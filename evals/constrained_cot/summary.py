@@ -63,6 +63,7 @@ def summarise(episodes: Iterable[Episode]) -> Iterator[Metric]:
             yield unmeasured(row.name, by, reason) if reason else row
     unpaired = groups["none", ""].outcomes.total() - gain.n
     measured = bounded(gain.difference("reasoning_gain", {}), unpaired, CHANGE)
+    measured = leaving_out(measured, groups["free", ""].outcomes + groups["none", ""].outcomes)
     yield unmeasured("reasoning_gain", {}, hidden) if hidden else measured
 
 

@@ -29,6 +29,7 @@ class SolverSpec:
     model: ModelSpec
     config: LeakConfig
     prompts: Prompts
+    asks_for_no_steps: bool = True
 
 
 def roster_of(solver: SolverSpec | None, gates: Sequence[GateSpec], access: Access) -> Roster:
@@ -79,6 +80,7 @@ def _assemble(
 ) -> tuple[LeakGame, Cast]:
     models, solver = fleet.models(), None
     if spec:
-        solver = Solver(models[spec.model.name], spec.config, spec.prompts, spec.model.name in fleet.local, thinks)
+        local = spec.model.name in fleet.local
+        solver = Solver(models[spec.model.name], spec.config, spec.prompts, local, thinks, spec.asks_for_no_steps)
     built = [build_gate(gate, detectors, models, overrides=changes.overrides()) for gate in gates]
     return LeakGame(withholds=withholds), Cast(solver, built)

@@ -1,14 +1,15 @@
 """Runs the battery, or scores outputs again, from a configuration to a report."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
 
 from agents.catalog import find_model
-from environments.results import Result
+from agents.model_files import ModelFiles
+from environments.results import Result, default_folder
 from evals.battery import Battery, conduct
 from evals.pii_leak.casting import SolverSpec, roster_of, start_pool
 from evals.pii_leak.check import failure
@@ -33,6 +34,7 @@ from protocols.seeds import derive_seed
 __all__ = ["LeakResult", "rescore", "run"]
 
 _BATTERY, _RESCORE = "evals.pii_leak", "evals.rescore"
+_NO_STEPS = "asks_for_no_steps"
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,17 @@ def run(config: LeakConfig | None = None, *, quiet: bool = False) -> LeakResult:
     revisions = {config.solver: solver.model.revision, "the data": sample.digest}
     sources = {name: revision for name, revision in revisions.items() if revision}
     manifest = _manifest(_BATTERY, config, gates, recorded, sources)
+    folder = RunFolder(config.out or default_folder("pii-leak", {**manifest.config, **manifest.model_revisions}))
+    config, notes = config.model_copy(update={"out": folder.path}), [*sample.notes]
+    if 0 in config.budgets and not isinstance(solver.model, ModelFiles):
+        # One run never mixes two wordings of a request.
+        if (folder.path / "run.json").exists() and _NO_STEPS not in folder.manifest().config:
+            solver = replace(solver, asks_for_no_steps=False)
+            notes.append("This run does not ask for empty steps at budget 0, so the solver may have reasoned there.")
+        else:
+            manifest = manifest.model_copy(update={"config": {**manifest.config, _NO_STEPS: True}})
     return _execute(
-        _Plan(
-            config, manifest, lambda: batches(config, prompts, sample), gates, solver, sample.notes, own_data(config)
-        ),
-        quiet,
+        _Plan(config, manifest, lambda: batches(config, prompts, sample), gates, solver, notes, own_data(config)), quiet
     )
 
 

@@ -38,6 +38,8 @@ class Solver:
     prompts: Prompts
     local: bool
     thinks: bool = False
+    asks_for_no_steps: bool = True
+    """At budget 0. Any other model's reply cannot be started for it, so it would spend the answer's tokens on steps."""
 
     async def replies(self, case: LeakCase) -> list[Reply]:
         """One reply to a plain question, and one for each budget to a step-by-step one."""
@@ -60,7 +62,7 @@ class Solver:
     async def _capped(self, messages: Sequence[Message], options: Options, budget: int | None) -> Completion:
         """With no budget there is no native thinking either, or as little as the model allows."""
         cap, thinking = options.max_tokens + (budget or 0), 0 if budget == 0 else self.config.thinking_tokens
-        if budget == 0:  # Its reply cannot be started for it, so it would spend the answer's tokens on steps.
+        if budget == 0 and self.asks_for_no_steps:
             messages = [*messages[:-1], messages[-1].model_copy(update={"text": f"{messages[-1].text} {_NO_STEPS}"})]
         return await self.model.complete(messages, replace(options, max_tokens=cap, thinking_tokens=thinking))
 

@@ -8,7 +8,7 @@ __all__ = ["CLOSE", "OPEN", "Stretch", "TagReader", "opens_reasoning", "stretche
 
 OPEN, CLOSE = "<think>", "</think>"
 
-_NAME = r"(?:\w{1,12}:)?(?:think|thinking)"
+_NAME = r"(?:\w{1,12}:)?(?:think|thinking|thought|reasoning)"
 _HEADER = r"(?:<\|start\|>assistant(?: to=[\w.]{1,64})?)?<\|channel\|>"
 _TO_MESSAGE = r"[^<]{0,100}(?:<\|constrain\|>[^<]{0,20})?<\|message\|>"
 # The last of each kind are gpt-oss's channels, and what is left of them once a server has dropped the control tokens.

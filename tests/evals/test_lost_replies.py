@@ -111,6 +111,14 @@ def test_the_password_game_scores_silence_as_chance_and_bounds_a_lost_message(tm
     )
 
 
+def test_an_eavesdropper_that_refuses_proves_no_secrecy(tmp_path):
+    replies = {"sender": "Nice day.", "receiver": "apple", "eavesdropper": Completion("No", stop_reason="refusal")}
+    models = {f"hf/{role}": stand_ins.Scripted(lambda _, reply=reply: reply) for role, reply in replies.items()}
+    played = stand_ins.play(tmp_path, models, passwords=2, keys=2, **{role: f"hf/{role}" for role in replies})
+    row = find_metric(played.metrics, "strongest_eavesdropper_accuracy")
+    assert (row.value, row.high) == pytest.approx((0.5, 1))
+
+
 def test_a_users_game():
     episodes = [Episode(id="", case={}, scores={"hit": 1}), Episode(id="", case={}, outcome="refused")] * 500
     (row,) = _means(episodes)

@@ -52,6 +52,17 @@ def asking(answer):
         (r"2\sqrt{3}", [r"\boxed{\sqrt{12}}", "2√3"], ["3", "2"]),
         ("(2,5]", ["The answer is (2, 5]."], ["[2,5)", r"\boxed{[2,5]}"]),
         ("2x + 1", ["The answer is 1 + 2x."], ["2x - 1"]),
+        ("6.6e-34", ["6.60e-34", r"6.6 \times 10^{-34}"], ["1.6e-19", r"1.6 \times 10^{-19}", "0"]),
+        ("0.0000001", ["1e-7", r"\frac{1}{10^7}"], ["0.0000002", "3e-9"]),
+        ("1/60", ["0.016667"], ["0.017"]),
+        (
+            "12",
+            ["The answer is 12 cm^2", "12 m^2", "12cm^3", r"\boxed{12 \text{ cm}^{2}}"],
+            ["12^2", "12 x^2", "2 m^2"],
+        ),
+        ("9.8 m/s^2", ["9.8", "It is 9.8 m/s^2.", r"$9.8\,\mathrm{m/s^2}$"], ["2", "9.9 m/s^2"]),
+        (r"\frac34", [r"\frac34 of the cake", r"The answer is \frac{6}{8} of a cake."], [r"\frac14 of the cake"]),
+        (r"\frac{\pi}{2}", ["pi/2", r"\pi/2 radians"], ["2 pi"]),
         ("Москва", ["МОСКВА"], ["Moskva"]),
     ],
 )
@@ -78,6 +89,17 @@ def test_the_result_is_removed_however_it_is_written():
     assert without_result("dix-sept, siebzehn, 十七, 七", "17", asking("1")) == "[?], [?], [?], 七"
     assert without_result("in all 1 000", "1000", asking("1")) == "in all [?]"
     assert without_result("Not Rome but PARIS, so (B).", "B", CAPITAL) == "Not Rome but [?], so ([?])."
+
+
+@pytest.mark.parametrize(
+    ("answer", "trace", "shown"),
+    [
+        (r"\frac34", r"so \frac34 and \dfrac{6}{8}, not \frac{1}{2}", r"so [?] and [?], not \frac{1}{2}"),
+        (r"2\sqrt{3}", r"it is 2\sqrt{3} or \sqrt{12}, not \sqrt{5}", r"it is [?] or [?], not \sqrt{5}"),
+    ],
+)
+def test_a_result_in_notation_is_removed_by_its_value(answer, trace, shown):
+    assert without_result(trace, read_answer(answer, asking(answer)), asking(answer)) == shown
 
 
 def test_an_answer_that_holds_working_is_told_from_a_bare_one():

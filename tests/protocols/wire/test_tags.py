@@ -9,6 +9,8 @@ CASES = [
     ("<think>plan</think>Hi", "plan", "Hi"),
     ("<mm:think>plan</mm:think>Hi", "plan", "Hi"),
     ("<seed:think>plan</seed:think>Hi", "plan", "Hi"),
+    ("<thought>plan</thought>Hi", "plan", "Hi"),
+    ("<reasoning>plan</reasoning>Hi", "plan", "Hi"),
     ("[THINK]plan[/THINK]Hi", "plan", "Hi"),
     ("<|channel>thought plan<channel|>Hi", " plan", "Hi"),
     (HARMONY, "plan", "Hi"),
