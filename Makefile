@@ -3,9 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 MICROMAMBA ?= micromamba
 SERVERS := build/servers
-CLUSTER_TEST := tests/evals/sweep/test_cluster.py
 
-.PHONY: demo first-look test test-servers test-cluster test-install servers lint models presidio litellm inspect install
+.PHONY: demo first-look test test-servers test-long test-install servers lint models presidio litellm inspect install
 
 demo: $(READY)
 	$(BIN)/python -m environments.password_game --rounds 500
@@ -17,13 +16,13 @@ first-look: $(READY)
 # Two workers share the cores, so each keeps to one.
 test: lint
 	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
-		--ignore tests/servers --ignore $(CLUSTER_TEST)
+		--ignore tests/servers -m 'not long'
 
 test-servers: $(READY) servers
-	$(BIN)/python -m pytest tests/servers
+	$(BIN)/python -m pytest tests/servers -m 'not long'
 
-test-cluster: $(READY)
-	$(BIN)/python -m pytest $(CLUSTER_TEST)
+test-long: $(READY) servers
+	$(BIN)/python -m pytest -m long
 
 test-install:
 	PYTHON=$(PYTHON) tests/installed.sh wheel

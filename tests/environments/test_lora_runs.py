@@ -79,6 +79,7 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
     assert LocalModel(files.folder, files.adapters).complete(asked) != local_model.complete(asked)
 
 
+@pytest.mark.long
 def test_the_lora_sender_resumes_and_its_pair_loads(cluster, tmp_path):
     sizes = {"passwords": 2, "keys": 2, "rounds": 4, "batch_size": 4, "max_words": 4, "lora_layers": 1}
     options = sizes | {"adapter": "lora", "study_episodes": 10, "test_episodes": 4, "judge": "none", "out": tmp_path}

@@ -75,6 +75,7 @@ def in_one_go(model_files, tmp_path_factory):
     return out
 
 
+@pytest.mark.long
 def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(in_one_go, in_process, tmp_path, capsys):
     out, log = tmp_path / "run", tmp_path / "log"
     with playing(out, log, 11) as process:

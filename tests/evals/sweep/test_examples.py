@@ -12,6 +12,7 @@ SMALLER |= {"budgets": [0, 4], "answer_tokens": 8, "eval_actors": 1}
 
 
 @pytest.mark.parametrize("small_files", ["llama"], indirect=True)
+@pytest.mark.long
 def test_the_keyless_examples_run_and_load_each_model_once(cluster, in_process, small_files, tmp_path, capsys):
     studies = {}
     for name in ("pairs.toml", "own.toml"):
