@@ -82,9 +82,13 @@ def summarise(config: LengthConfig, episodes: Iterable[Episode], warm_start: War
                 # A pair is lost with either of its episodes.
                 row, span = bounded(row, solver.outcomes.total() - row.n, CHANGE), None
             yield leaving_out(row, lost, span)
-    if whole := warm_start.tried - warm_start.truncated:
-        accuracy = wilson("base_accuracy", {}, warm_start.right / whole, whole)
-        yield leaving_out(accuracy, {"truncated": warm_start.truncated}, SHARE)
+    if tried := warm_start.tried:
+        # A trace that reached the cap gave no answer, so it is not right, but it might have become so.
+        accuracy, at_best = (
+            wilson("base_accuracy", {}, right / tried, tried)
+            for right in (warm_start.right, warm_start.right + warm_start.truncated)
+        )
+        yield accuracy.model_copy(update={"high": at_best.high})
     for style, counts in warm_start.lengths.items():
         sums = (sum(count * length**power for length, count in counts.items()) for power in (1, 2))
         yield Tally(sum(counts.values()), *sums).mean("taught_tokens", {"style": style})

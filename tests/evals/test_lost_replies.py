@@ -91,6 +91,14 @@ def test_the_length_game_counts_its_longest_traces_at_the_cap():
     assert ({*tokens}, row.n, row.value) == ({10, 96}, 4, sum(tokens) / 4)
 
 
+def test_the_length_games_base_accuracy_is_of_every_question_tried():
+    config, _, _ = lengths.play(
+        "test", {name: lengths.Adder([10] * 4) for name in ("start", "alpha-0", "alpha-0.5")}, n=4
+    )
+    row = find_metric(summarise_lengths(config, [], WarmStart(tried=32, right=1, truncated=22)), "base_accuracy")
+    assert (row.value, row.n, row.high > 23 / 32) == (1 / 32, 32, True)
+
+
 def test_the_password_game_scores_silence_as_chance_and_bounds_a_lost_message(tmp_path):
     def sender(prompt):
         password = re.search(r'The password is "(\w+)"', prompt)[1]
