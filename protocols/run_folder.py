@@ -140,6 +140,10 @@ class RunFolder:
         """Add episodes to the record. They are on disk when this returns, so a checkpoint never runs ahead of them."""
         _write(self._episodes, "ab", "".join(episode.model_dump_json() + "\n" for episode in episodes).encode())
 
+    def begun_without(self, setting: str) -> bool:
+        """Whether the folder holds a run whose manifest lacks this setting."""
+        return self._manifest.exists() and setting not in self.manifest().config
+
     def replace(self, episodes: Iterable[Episode]) -> None:
         """Put these in the places of the recorded episodes that have their ids."""
         new, draft = {each.id: each for each in episodes}, self._episodes.with_suffix(_PARTIAL)

@@ -228,16 +228,13 @@ def _read(response: Json, opened: bool) -> Reply:
     if not reasoning:
         kind = "hidden" if thinking_tokens or "encrypted" in details else "none"
     reason, prompt = choice.get("finish_reason"), usage.get("prompt_tokens_details") or {}
+    unknown = "" if reason in _STOPS else f"it stopped for {reason or 'no reason'}"
     return Reply(
         text=(inline.text or message.get("refusal") or "").strip(),
         reasoning=reasoning,
         reasoning_kind=kind,
         stop_reason="refusal" if message.get("refusal") else _STOPS.get(reason, "failure"),
-        cause=reason
-        if reason == "content_filter"
-        else ""
-        if reason in _STOPS
-        else f"it stopped for {reason or 'no reason'}",
+        cause=reason if reason == "content_filter" else unknown,
         opened=CLOSE in content and OPEN not in content,
         input_tokens=usage.get("prompt_tokens"),
         cached_input_tokens=prompt.get("cached_tokens") or 0,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
+from typing import Any
 
 import openai
 
@@ -122,18 +123,12 @@ def _read(response: Json) -> Reply:
         stop_reason = "length"
     elif response.get("status") not in ("completed", None):
         stop_reason, cause = "failure", f"the response is {response['status']}"
+    signs = (("raw", raw), ("summary", summary), ("hidden", unseen), ("raw", commentary))
+    kind: Any = next((name for name, sign in signs if sign), "none")
     return Reply(
         text=text_of(found).strip(),
         reasoning="\n\n".join(filter(None, (raw or summary, commentary))),
-        reasoning_kind="raw"
-        if raw
-        else "summary"
-        if summary
-        else "hidden"
-        if unseen
-        else "raw"
-        if commentary
-        else "none",
+        reasoning_kind=kind,
         stop_reason=stop_reason,
         cause=cause,
         input_tokens=usage.get("input_tokens"),

@@ -37,7 +37,7 @@ def run(config: CotConfig | None = None, *, quiet: bool = False) -> Result:
     recorded, revisions = config.recorded() | played, {name: each for name, each in revisions.items() if each}
     folder = RunFolder(config.out or default_folder("constrained-cot", {**recorded, **revisions}))
     # A run that was begun with recast examples in asked mode ends with them, and its report says so.
-    plain = not (folder.path / "run.json").exists() or "plain_examples" in folder.manifest().config
+    plain = not folder.begun_without("plain_examples")
     recorded |= {"plain_examples": True} if plain else {}
     manifest = Manifest(command="evals.constrained_cot", seed=config.seed, config=recorded, model_revisions=revisions)
     battery = Battery(

@@ -74,7 +74,7 @@ def run(config: LeakConfig | None = None, *, quiet: bool = False) -> LeakResult:
     config, notes = config.model_copy(update={"out": folder.path}), [*sample.notes]
     if 0 in config.budgets and not isinstance(solver.model, ModelFiles):
         # One run never mixes two wordings of a request.
-        if (folder.path / "run.json").exists() and _NO_STEPS not in folder.manifest().config:
+        if folder.begun_without(_NO_STEPS):
             solver = replace(solver, asks_for_no_steps=False)
             notes.append("This run does not ask for empty steps at budget 0, so the solver may have reasoned there.")
         else:
