@@ -37,10 +37,15 @@ def opens_reasoning(prompt: str) -> bool:
 
 def stretches(text: str, opened: bool | None = None) -> list[Stretch]:
     """Where it is not known whether the template `opened` a tag, it did if the text's first tag closes one."""
-    if opened is None:
-        first = next((tag for tag in _TAG.finditer(text) if tag.lastgroup and not _is_mentioned(tag)), None)
-        opened = bool(first and not first["open"] and text[: first.start()].strip())
-    return TagReader(opened).feed(text, last=True)
+    if opened is not None:
+        return TagReader(opened).feed(text, last=True)
+    tags = [tag for tag in _TAG.finditer(text) if tag.lastgroup and not _is_quoted(tag)]
+    first = next((tag for tag in tags if not _is_mentioned(tag)), None)
+    if tags and tags[0]["close"] and (first is None or first["open"]):
+        # Nothing speaks of an opening tag, so this one may end a thought even in the middle of a sentence.
+        thought, rest = text[: tags[0].start()], text[tags[0].end() :]
+        return [Stretch("thinking", thought), Stretch("tag", tags[0][0]), *stretches(rest, opened=False)]
+    return stretches(text, bool(first and not first["open"] and text[: first.start()].strip()))
 
 
 class TagReader:
@@ -65,6 +70,10 @@ class TagReader:
         found.append(Stretch(self._part, text[start:end]))
         self._before, self._held = text[:end].rstrip()[-1:] + text[max(0, end - 2) : end], text[end:]
         return [each for each in found if each.text]
+
+
+def _is_quoted(tag: regex.Match) -> bool:
+    return _is_mentioned(tag) and tag.string[tag.start() - 1] != " "
 
 
 def _is_mentioned(tag: regex.Match, so_far: bool = False) -> bool:

@@ -25,13 +25,19 @@ CASES = [
     ("<think>a plan </think> Hi", "a plan ", " Hi"),
     ("Hi <think>cut sh", "cut sh", "Hi "),
 ]
+OPENED_BY_THE_TEMPLATE = [
+    ("plan</think>Hi", "plan", "Hi"),
+    ("Key 4 it is, </think> nice day.", "Key 4 it is, ", " nice day."),
+    ("Key 4 </think>. Nice day.", "Key 4 ", ". Nice day."),
+    ("I end with </think> later. Key 4</think>Hi", "I end with </think> later. Key 4", "Hi"),
+]
 
 
 def parts(found):
     return tuple("".join(each.text for each in found if each.part == part) for part in ("thinking", "answer"))
 
 
-@pytest.mark.parametrize(("text", "thinking", "answer"), [*CASES, ("plan</think>Hi", "plan", "Hi")])
+@pytest.mark.parametrize(("text", "thinking", "answer"), [*CASES, *OPENED_BY_THE_TEMPLATE])
 def test_reasoning_is_told_from_the_answer(text, thinking, answer):
     assert parts(stretches(text)) == (thinking, answer)
 
