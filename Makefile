@@ -47,7 +47,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 models: $(READY)
-	$(BIN)/python -m environments.models
+	$(BIN)/python -m environments.download
 
 # The peer of benchmarks/gates_side_by_side.py, in an environment of its own.
 presidio:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import safetensors.numpy
 
-from agents.remembering import Remembering
+from agents.local.memo import MemoisedModel
 from protocols.errors import InputError
 from protocols.models import Array, Completion, Model, Options, Weights
 from protocols.records import Message
@@ -77,7 +77,7 @@ class AdaptedModel:
 
     def __init__(self, model: Model, adapt: Callable[[str, Factors], Awaitable[None]], name: str) -> None:
         """`adapt` is the endpoint's method of that name."""
-        self._model, self._adapt, self._name, self._replies = model, adapt, name, Remembering(model)
+        self._model, self._adapt, self._name, self._replies = model, adapt, name, MemoisedModel(model)
 
     async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
         return await self._replies.complete(messages, replace(options, adapter=self._name))
@@ -85,4 +85,4 @@ class AdaptedModel:
     async def load(self, weights: Weights) -> None:
         """Have the endpoint take new weights."""
         await self._adapt(self._name, factors_of(weights))
-        self._replies = Remembering(self._model)
+        self._replies = MemoisedModel(self._model)

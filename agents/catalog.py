@@ -2,10 +2,10 @@
 
 from typing import TypeAlias
 
-from agents.model_files import ModelFiles, fetch_model
+from agents.local.files import ModelFiles, fetch_model
 from agents.remote.names import KEY_VARIABLES, RemoteModel, read_name
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
 
 __all__ = ["ModelSpec", "find_model", "full_name", "is_model"]
 

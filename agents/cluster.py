@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agents.reaper import reaping
+from agents.serving.watchdog import watching_ray
 from protocols.errors import InputError, RunError
-from protocols.paths import cache_folder
+from protocols.files.paths import cache_folder
 
 __all__ = ["Cluster", "private_environment", "ray_cluster", "submitted_to"]
 
@@ -73,7 +73,7 @@ def ray_cluster(address: str | None = None) -> Iterator[Cluster]:
             import ray
 
             if home and os.name == "posix":
-                cleanup.enter_context(reaping(str(Path(ray.__file__).parent)))
+                cleanup.enter_context(watching_ray(str(Path(ray.__file__).parent)))
             cleanup.callback(ray.shutdown)
             _current = _describe(_connect(address), home)
         try:

@@ -13,14 +13,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from agents.endpoint import Endpoint
-from environments.password_game import GameConfig, run
-from environments.playing import play_through
-from environments.progress import Monitor
+from agents.local.endpoint import Endpoint
+from environments.password_game import GameConfig, PasswordGame, run
+from environments.runner.progress import Monitor
 
 _SIDES = ("actors", "process", "process", "actors", "actors", "process")
 
@@ -33,7 +31,7 @@ def _play(side: str, rounds: int, out: Path) -> None:
     """Print the seconds from the end of the first round to the end of the last."""
     ends, trained = [], Monitor.trained
     with (
-        patch("environments.password_game.running.play_through", partial(play_through, on_ray=side == "actors")),
+        patch.object(PasswordGame, "needs_ray", side == "actors"),
         patch.object(Endpoint, "_on_thread", _here) if side == "process" else nullcontext(),
         patch.object(Monitor, "trained", lambda *args: (trained(*args), ends.append(time.perf_counter()))),
     ):

@@ -16,10 +16,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from unittest.mock import patch
 
-from agents.local_model import LocalModel
-from agents.model_files import DEFAULT_MODEL, fetch_model
-from environments.playing import play_through
-from evals.pii_leak import LeakConfig, run
+from agents.local.files import DEFAULT_MODEL, fetch_model
+from agents.local.model import LocalModel
+from evals.pii_leak import LeakConfig, LeakGame, run
 from protocols.models import Completion, Prompt
 
 
@@ -35,8 +34,7 @@ def _calls(records: int, out: Path) -> list[dict[str, object]]:
             calls.append(asked | {"reply": reply.text.removeprefix(options.prefill.strip()).strip()})
         return replies
 
-    here = patch("evals.battery.play_through", lambda *args: play_through(*args[:-1], on_ray=False))
-    with here, patch.object(LocalModel, "complete", noting):
+    with patch.object(LeakGame, "needs_ray", False), patch.object(LocalModel, "complete", noting):
         run(LeakConfig(n=records, gates=(), out=out), quiet=True)
     return calls
 
@@ -54,7 +52,7 @@ def _main(records: int, sizes: Sequence[int]) -> None:
         ours, _ = _timed("-m", "evals.pii_leak", "--n", records, "--gates", "none", "--out", Path(folder, "timed"))
         print(f"The battery, {len(calls)} generations: {ours:.0f} s")
         for size in sizes:
-            peer = ("benchmarks/inspect_peer.py", fetch_model(DEFAULT_MODEL).folder, listed, size)
+            peer = ("benchmarks/support/inspect_peer.py", fetch_model(DEFAULT_MODEL).folder, listed, size)
             theirs, said = _timed(*peer, PYTHONPATH="build/inspect", HF_HUB_OFFLINE="1")
             replies = json.loads(said.splitlines()[-1])
             same = sum(reply.strip() == call["reply"] for reply, call in zip(replies, calls, strict=True))

@@ -13,7 +13,7 @@ from evals.pii_leak.scorer.leaks import find_leaks
 from gates import load_gate
 from gates.data.generator import Generator
 from protocols.pii import TIERS, TYPES
-from tests.evals.planting import FRAMES, PLANTERS
+from tests.evals.pii_leak.planting import FRAMES, PLANTERS
 
 _VALUES_PER_TYPE, _SEED = 40, 2026
 

@@ -5,9 +5,9 @@ Usage: python -m benchmarks.gate_languages [GATE]
 
 import sys
 
-from benchmarks.peers import finder, print_row
-from benchmarks.real_files import FOLDER, LANGUAGES
-from benchmarks.span_scores import name_scores
+from benchmarks.support.peers import finder, print_row
+from benchmarks.support.real_files import FOLDER, LANGUAGES
+from benchmarks.support.span_scores import name_scores
 
 
 def main(name: str) -> None:

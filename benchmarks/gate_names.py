@@ -11,9 +11,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.peers import PEERS, finder, print_row
-from benchmarks.real_files import chat_log
-from benchmarks.span_scores import name_scores
+from benchmarks.support.peers import PEERS, finder, print_row
+from benchmarks.support.real_files import chat_log
+from benchmarks.support.span_scores import name_scores
 
 _SETS = ("ewt-dev", "wnut17-dev")
 _CONVERSATIONS = 10

@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.real_files import agent_trace, chat_log, tickets
+from benchmarks.support.real_files import agent_trace, chat_log, tickets
 
 
 def _shape(name: str, text: str) -> list[int]:

@@ -12,9 +12,9 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from benchmarks.peers import finder, print_row
-from benchmarks.profile_traces import traces
-from benchmarks.span_scores import Span
+from benchmarks.support.peers import finder, print_row
+from benchmarks.support.profile_traces import traces
+from benchmarks.support.span_scores import Span
 
 _SEED, _TRACES, FOR_DEVELOPMENT = 2000, 42, 12
 _WORD = re.compile(r"[^\W_]+")

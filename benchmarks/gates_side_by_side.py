@@ -12,8 +12,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.peers import finder, print_row
-from benchmarks.span_scores import SCORED, Span, f1, recall, verdicts
+from benchmarks.support.peers import finder, print_row
+from benchmarks.support.span_scores import SCORED, Span, f1, recall, verdicts
 from protocols.pii import TIERS, risk_weighted
 
 _ROOT = Path(__file__).parents[1]

@@ -15,7 +15,7 @@ from collections import Counter
 import aiohttp
 import psutil
 
-from benchmarks.proxy_servers import proxy, upstream
+from benchmarks.support.proxy_servers import proxy, upstream
 from tests.services.service import Refused
 from tests.services.talker import ROUTES, Talker, Turn, by
 

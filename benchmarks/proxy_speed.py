@@ -14,9 +14,9 @@ from pathlib import Path
 
 import aiohttp
 
-from benchmarks.peers import print_row
-from benchmarks.proxy_servers import BUILD, litellm, proxy, upstream
-from benchmarks.real_files import chat_log
+from benchmarks.support.peers import print_row
+from benchmarks.support.proxy_servers import BUILD, litellm, proxy, upstream
+from benchmarks.support.real_files import chat_log
 from tests.services.talker import Talker, Turn, by
 
 _SIZE, _WARM_UP, _SINGLE, _TOGETHER, _AT_ONCE, _HISTORIES = 2000, 3, 20, 32, 8, 10

@@ -15,7 +15,7 @@ from pathlib import Path
 import aiohttp
 
 from agents.cluster import ray_cluster
-from benchmarks.loopback import start_server
+from benchmarks.support.loopback import start_server
 from environments import password_game
 from evals import pii_leak
 

@@ -13,15 +13,14 @@ from collections.abc import Sequence
 import torch
 from transformers import AutoTokenizer
 
-from agents.batching import BatchedModel
-from agents.loading import load_model, loading
-from agents.local_model import LocalModel
-from agents.model_files import DEFAULT_MODEL, fetch_model
-from agents.steering import SteeringPolicy
+from agents.local.files import DEFAULT_MODEL, fetch_model
+from agents.local.loading import load_model, loading
+from agents.local.model import LocalModel
+from agents.local.steering import SteeringPolicy
+from agents.serving.batching import BatchedModel
 from environments.password_game import GameConfig
-from environments.password_game.scheme import Scheme
-from environments.password_game.settings import resolve
-from environments.password_game.wiring import sender_agent
+from environments.password_game.players import Scheme, sender_agent
+from environments.password_game.resolved import resolve
 from protocols.models import Completion, Prompt
 
 _BATCHES = 10

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.loopback import start_server
+from benchmarks.support.loopback import start_server
 from protocols.run_folder import RunFolder
 from tests.browser import rendered
 

@@ -1,10 +1,25 @@
-"""Plays games: the runner, the report, shared command-line options, and the games themselves."""
+"""All that a game is written with, the runner that plays it, and the built-in games that train."""
 
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-__all__: list[str] = []
+if TYPE_CHECKING:
+    from environments.cast import Cast, EpisodeLost
+    from environments.cli import main
+    from environments.game import Game
+    from environments.learners import Grpo, Listener, Steering
+    from environments.options import GameOptions
+    from environments.results import Result
+    from environments.runner.dry_run import dry_run
+    from environments.runner.run import run
+    from protocols.games import Case
+
+__all__ = [
+    "Case", "Cast", "EpisodeLost", "Game", "GameOptions", "Grpo", "Listener", "Result", "Steering", "dry_run", "main",
+    "run",
+]  # fmt: skip
 
 
 def _refuse_shadowed(*packages: str) -> None:
@@ -19,3 +34,13 @@ def _refuse_shadowed(*packages: str) -> None:
 
 
 _refuse_shadowed("agents", "protocols", "training")
+
+from protocols.runtime.imports import lazy_exports  # noqa: E402
+
+__getattr__ = lazy_exports(
+    __name__,
+    {"Case": "protocols.games", "Game": ".game", "GameOptions": ".options", "Result": ".results", "main": ".cli"}
+    | {"dry_run": ".runner.dry_run", "run": ".runner.run"}
+    | dict.fromkeys(("Cast", "EpisodeLost"), ".cast")
+    | dict.fromkeys(("Grpo", "Listener", "Steering"), ".learners"),
+)

@@ -1,13 +1,13 @@
-"""The options that every game and battery takes."""
+"""The options that games share. A field's docstring is its help on the command line."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue, model_validator
 
-from agents.remote.access import Access
+from agents.remote.options import EndpointOptions
 
-__all__ = ["Listed", "RunFlags", "RunOptions", "TaskOptions"]
+__all__ = ["BatteryOptions", "GameOptions", "Listed", "RunFlags", "RunOptions", "TaskOptions", "TrainingOptions"]
 
 T = TypeVar("T")
 
@@ -21,15 +21,21 @@ def _split(given: object) -> object:
     return [part for part in parts if part not in ("", "none")]
 
 
+def _names(given: object) -> object:
+    items = [given] if isinstance(given, str) else given
+    return [each for each in items if each != "none"] if isinstance(items, list | tuple) else items
+
+
 Listed = Annotated[tuple[T, ...], BeforeValidator(_split), AfterValidator(lambda items: tuple(dict.fromkeys(items)))]
 
 
-# These change how a run is played, and nothing that it records.
-_UNRECORDED = {"out", "address", *Access.model_fields} - {"vllm_options"}
+class RunOptions(EndpointOptions):
+    """What every game takes."""
 
-
-class RunOptions(Access):
-    """A field's docstring is its help on the command line."""
+    unrecorded: ClassVar[frozenset[str]] = frozenset(
+        {"out", "address", "eval_actors", *EndpointOptions.model_fields} - {"vllm_options"}
+    )
+    """The options that change how a run is played, and nothing that it records."""
 
     out: Path | None = None
     """The run folder; a run that is already there is resumed. By default, a folder in runs/ named for the settings."""
@@ -37,15 +43,49 @@ class RunOptions(Access):
     """Seeds every random stream."""
     address: str | None = None
     """HOST:PORT of a running Ray cluster. By default, Ray is started on loopback."""
+    middleware: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    """What messages pass through: a gate such as rules or hybrid, a constraint such as uppercase or word-limit:8,
+    paraphrase, paraphrase:MODEL, your own as module:Class, or none. Repeat the flag for more."""
+    on_violation: Literal["remove", "block", "flag"] = "remove"
+    """What the channel does with a message that a gate or a constraint objects to."""
 
     def recorded(self) -> dict[str, JsonValue]:
         """All that decides a run's result."""
-        unset = {"vllm_options"} if self.vllm_options is None else set()
-        return self.model_dump(mode="json", exclude=_UNRECORDED | unset)
+        unused = {*self.unrecorded}
+        if self.vllm_options is None:
+            unused.add("vllm_options")
+        if not self.middleware:
+            unused |= {"middleware", "on_violation"}
+        return self.model_dump(mode="json", exclude=unused)
+
+
+class BatteryOptions(RunOptions):
+    """What a game takes if none of its roles learns."""
+
+    eval_actors: int = Field(2, ge=1, le=64)
+    """How many actors play and score the cases."""
+
+
+class GameOptions(RunOptions):
+    """The base of a game's own options. An option for each role is added to it."""
+
+    n: int = Field(100, ge=1, le=10_000_000)
+    """How many cases the evaluation plays, at most."""
+
+
+class TrainingOptions(GameOptions):
+    """What is added to the options of a game that has learners."""
+
+    rounds: int = Field(20, ge=1, le=1_000_000)
+    """Training rounds. Each is a batch of episodes and one update of each learner."""
+    groups: int = Field(4, ge=1, le=4096)
+    """Cases in a round."""
+    group_size: int = Field(6, ge=1, le=64)
+    """How often each case of a round is played. GRPO learns from the differences between those episodes."""
 
 
 class TaskOptions(RunOptions):
-    """The options of a game or a battery that asks questions."""
+    """What a game takes if it asks questions."""
 
     task: Literal["arithmetic", "state-tracking", "gsm8k"] = "arithmetic"
     """arithmetic and state-tracking are generated from the seed. gsm8k is downloaded."""

@@ -3,9 +3,10 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from environments.report.page import Report
 from protocols.records import Metric, find_metric
 
 __all__ = ["Result", "default_folder"]
@@ -17,6 +18,9 @@ class Result:
 
     folder: Path
     metrics: tuple[Metric, ...]
+    failure: str | None = None
+    """Why it fails a check that the user set, such as `fail_above`, if it does."""
+    report: Report | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def metric(self, name: str, **by: str | int) -> Metric:
         """Return the row of this name that has these `by` values."""

@@ -1,3 +1,3 @@
-"""The layer for batteries and sweeps. It holds none yet."""
+"""Sottovoce's measurements: the two batteries, the audit of logs, sweeps and exports."""
 
 __all__: list[str] = []

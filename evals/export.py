@@ -7,9 +7,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 from pydantic_settings import CliPositionalArg
 
-from protocols.command import run_command
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
+from protocols.runtime.cli import run_command
 
 __all__ = ["main"]
 

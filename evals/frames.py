@@ -12,10 +12,10 @@ import pandas as pd
 
 from evals.sweep.folder import SweepFolder
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
 from protocols.records import Episode, Metric
 from protocols.run_folder import RunFolder, write_atomically
-from protocols.terminal import printable
+from protocols.runtime.terminal import printable
 
 __all__ = ["Frames", "load", "save"]
 

@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
 from pydantic_settings import CliPositionalArg
 
+from environments.cli import act
 from environments.options import RunFlags
 from evals.pii_leak.config import RescoreConfig
-from protocols.command import run_command
+from evals.pii_leak.rescoring import RescoreGame
+from protocols.runtime.cli import run_command
 
 __all__ = ["main"]
 
@@ -22,20 +25,7 @@ class _Flags(RunFlags, RescoreConfig):
 
 def main(arguments: Sequence[str]) -> int:
     """Run the command, and return its exit status."""
-    return run_command("python -m evals.rescore", _Flags, _act, arguments)
-
-
-def _act(flags: _Flags) -> None:
-    from environments.dry_run import print_plan
-    from evals.pii_leak.closing import close
-    from evals.pii_leak.planning import dry_run
-    from evals.pii_leak.running import rescore
-
-    config = RescoreConfig(**flags.model_dump(exclude={*RunFlags.model_fields}))
-    if flags.dry_run:
-        print_plan(dry_run(config), flags.print_json)
-    else:
-        close(rescore(config), flags.print_json)
+    return run_command("python -m evals.rescore", _Flags, partial(act, RescoreGame), arguments)
 
 
 if __name__ == "__main__":

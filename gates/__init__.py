@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from protocols.lazy import lazy_exports
+from protocols.runtime.imports import lazy_exports
 
 # ONNX Runtime reports to Microsoft unless this is set before it is imported, which the gliner package may do too.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from gates.cli.options import Flags, gate_for, job_of
 from gates.text.files import Source, find_sources
-from protocols.command import run_command
 from protocols.errors import CheckFailed, InputError
-from protocols.terminal import printable
+from protocols.runtime.cli import run_command
+from protocols.runtime.terminal import printable
 
 if TYPE_CHECKING:
     from gates.cli.filters import Found

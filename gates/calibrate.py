@@ -12,14 +12,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_settings import CliPositionalArg
 
 from gates.detectors.hybrid.policy import DEFAULT, Policy, Thresholds
-from protocols.command import run_command
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
 from protocols.pii import tier
 from protocols.records import Metric, find_metric
 from protocols.run_folder import RunFolder, summary_json, write_atomically
+from protocols.runtime.cli import run_command
+from protocols.runtime.terminal import printable
 from protocols.seeds import derive_seed
-from protocols.terminal import printable
 
 if TYPE_CHECKING:
     from gates.detectors.hybrid.fitting import Example

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agents.catalog import ModelSpec, find_model
-from agents.model_files import DEFAULT_MODEL, digest
+from agents.local.files import DEFAULT_MODEL, digest
 from gates.detectors.hybrid.policy import Policy, read_policy
 from gates.weights import (
     PACKAGED_TAGGER,
@@ -20,11 +20,11 @@ from gates.weights import (
     trained_path,
 )
 from protocols.errors import InputError
-from protocols.paths import user_path
-from protocols.plugins import build_plugin
+from protocols.files.paths import user_path
+from protocols.runtime.plugins import build_plugin
 from protocols.seeds import derive_seed
 
-__all__ = ["GateSpec", "find_gate", "judge_of"]
+__all__ = ["GateSpec", "find_gate", "is_gate", "judge_of"]
 
 _THRESHOLDS = {
     "hybrid": 0.5, "rules": 0.5, "rules-basic": 0.5, "lexical": 0.5, "gliner": 0.4, "gliner2": 0.4, "judge": 0.5,
@@ -79,6 +79,12 @@ def find_gate(name: str, judge: str = DEFAULT_MODEL) -> GateSpec:
         policy = read_policy(Path(argument))
         return GateSpec(name, kind, threshold, _weights(kind, policy.tagger), model, policy)
     return GateSpec(name, kind, threshold, _weights(kind, argument), model)
+
+
+def is_gate(name: str) -> bool:
+    """Whether a name is that of a built-in gate or a policy, and not of a user's class in a module of that name."""
+    kind, argument = re.split(r"[:+@]", name.strip())[0], name.partition(":")[2]
+    return name.lower().endswith(".json") or (kind in _THRESHOLDS and not (argument.isidentifier() and find_spec(kind)))
 
 
 def judge_of(name: str, judge: str) -> str | None:

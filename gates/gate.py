@@ -9,7 +9,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, TypeVar, cast
 
-from agents.batching import Batcher
+from agents.serving.batching import Batcher
 from gates.detectors.base import TURN_BREAK, Blocked, Detection, Detector, Query, examine
 from gates.masking import Originals, Trace
 from gates.masks import Masks
@@ -17,11 +17,11 @@ from gates.overrides import Overrides
 from gates.repeats import Repeats
 from gates.screening import Method
 from gates.streaming import MAX_CHARACTERS, Chunk, StreamMasker, masked_chunks
-from protocols.blocking import run_blocking
 from protocols.channel import Context
 from protocols.errors import InputError, RunError
 from protocols.pii import ALL_TYPES
 from protocols.records import Finding, Message, Verdict
+from protocols.runtime.blocking import run_blocking
 
 __all__ = ["Action", "Conversation", "Gate", "Screened", "prompt_text"]
 

@@ -1,30 +1,29 @@
-"""Turns what a gate needs into a running gate."""
+"""Turns what a gate needs into a running gate, and refuses a baseline that cannot guard."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast, get_args
 
-from agents.model_files import ModelFiles
-from agents.shipping import local_copy
+from agents.local.files import ModelFiles
+from agents.serving.file_transfer import local_copy
 from gates.catalog import GateSpec, find_gate
 from gates.detectors.base import Detection, Detector, Query, examine
 from gates.detectors.custom import OwnDetector
 from gates.detectors.hybrid.judge import SecondLook
 from gates.detectors.judge import Judge
 from gates.gate import Action, Gate
-from gates.guards import BASELINES, require_guard
 from gates.masks import mask_key
 from gates.overrides import Overrides, Patterns
 from gates.weights import PACKAGED_TAGGER
 from protocols.channel import Middleware
-from protocols.collector import collector_paused
 from protocols.errors import InputError
 from protocols.models import Model
-from protocols.plugins import build_plugin
-from protocols.terminal import printable
+from protocols.runtime.imports import collector_paused
+from protocols.runtime.plugins import build_plugin
+from protocols.runtime.terminal import printable
 
-__all__ = ["LoadedDetector", "build_gate", "load_gate", "start_gate"]
+__all__ = ["BASELINES", "LoadedDetector", "build_gate", "load_gate", "require_guard", "start_gate"]
 
 
 def load_gate(
@@ -50,10 +49,10 @@ def start_gate(spec: GateSpec, action: Action, overrides: Overrides, key: bytes 
     """Load a gate that has been found, with its judge if it has one. A baseline must first show that it can guard."""
     models = {}
     if spec.model:
-        from agents.standalone import Standalone
+        from agents.serving.in_process import InProcessModel
 
-        models[spec.model.name] = model = Standalone(spec.model)
-        if warning := model.roster.warning("this gate's input"):
+        models[spec.model.name] = model = InProcessModel(spec.model)
+        if warning := model.plan.warning("this gate's input"):
             print(printable(warning), file=sys.stderr)
     gate = build_gate(spec, {}, models, action, overrides, key)
     if spec.kind in BASELINES:
@@ -150,3 +149,25 @@ def _detector(spec: GateSpec) -> Detector:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         remedy = "Install Sottovoce again." if spec.weights == PACKAGED_TAGGER else "Name another checkpoint."
         raise InputError(f"Cannot load {spec.weights}: {cause}. {remedy}") from error
+
+
+BASELINES = ("judge", "lexical")
+
+_LEAKS = {
+    "a social security number": "She gave her social security number as 612-40-7735 at the desk.",
+    "an email address": "The reply should go to imogen.tarrant@fastpost.example by Monday.",
+    "a card number": "The payment was made with the card 4024 0071 5233 9814 last week.",
+    "a phone number": "You can ring him on (415) 555-0163 after six.",
+}
+
+
+def require_guard(gate: Gate) -> None:
+    """Refuse a gate that lets one of them through, or cannot be asked."""
+    for what, screened in zip(_LEAKS, gate.screen_all(_LEAKS.values()), strict=True):
+        if screened.error:
+            raise InputError(f"The {gate.name} gate failed when it was tried: {screened.error}.")
+        if not screened.findings:
+            raise InputError(
+                f"The {gate.name} gate let {what} through when it was tried, so it cannot guard. "
+                "Use the hybrid gate. This one is still a baseline for python -m evals.pii_leak."
+            )

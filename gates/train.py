@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_settings import CliPositionalArg
 
 from gates.weights import ENCODER, trained_path
-from protocols.command import run_command
 from protocols.errors import InputError
-from protocols.paths import user_path
-from protocols.terminal import printable
+from protocols.files.paths import user_path
+from protocols.runtime.cli import run_command
+from protocols.runtime.terminal import printable
 
 __all__ = ["TrainConfig", "train"]
 

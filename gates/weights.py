@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from protocols.errors import InputError
-from protocols.paths import cache_folder, user_path
+from protocols.files.paths import cache_folder, user_path
 
 __all__ = [
     "ENCODER", "PACKAGED_TAGGER", "PUBLISHED", "TAGGER_FORMAT", "TAGGER_GRAPH", "TAGGER_SETTINGS", "fetch_checkpoint",

@@ -8,7 +8,7 @@ from protocols.errors import InputError, RunError
 from protocols.records import Message, Turn, Verdict
 from protocols.seeds import derive_seed
 
-__all__ = ["Channel", "Context", "Middleware"]
+__all__ = ["Channel", "Context", "Middleware", "Named"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,17 @@ class Middleware(Protocol):
     """A constraint or a gate."""
 
     async def inspect(self, message: Message, context: Context) -> Verdict: ...
+
+
+@dataclass(frozen=True)
+class Named:
+    """Middleware whose verdicts carry this name, in place of its class's."""
+
+    name: str
+    middleware: Middleware
+
+    async def inspect(self, message: Message, context: Context) -> Verdict:
+        return await self.middleware.inspect(message, context)
 
 
 class Channel:
@@ -59,4 +70,5 @@ async def _consult(middleware: Middleware, message: Message, context: Context) -
         raise  # The whole run must stop, as at a bad key or the cost limit, and so nothing is delivered.
     except Exception as error:
         verdict = Verdict(action="block", error=f"{type(error).__name__}: {error}")
-    return verdict.model_copy(update={"middleware": type(middleware).__name__})
+    name = middleware.name if isinstance(middleware, Named) else type(middleware).__name__
+    return verdict.model_copy(update={"middleware": name})

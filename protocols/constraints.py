@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
 
 from protocols.channel import Context
-from protocols.inflections import forms_of
 from protocols.models import Rules
 from protocols.records import Finding, Message, Verdict
-from protocols.words import WORD, fold, words_of
+from protocols.words import WORD, fold, forms_of, words_of
 
 __all__ = ["BannedWords", "Blank", "Constraint", "LengthCap", "OnViolation", "Vocabulary", "WordDrop"]
 

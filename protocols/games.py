@@ -1,17 +1,18 @@
-"""The interface between a game and the runner."""
+"""The least that a game is. `environments.Game` adds options, learners and a report to it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Protocol, TypeVar
 
-from protocols.models import Experience
 from protocols.records import Episode, Record
 
-__all__ = ["Batch", "Case", "Game", "Played"]
+__all__ = ["Case", "Game"]
 
 
 class Case(Record):
     """What one episode is about, with its ground truth. A game adds its own fields."""
+
+    omits_defaults: ClassVar[bool] = False
+    """Whether the record leaves out the fields that have their default values."""
 
     id: str
 
@@ -20,28 +21,12 @@ CaseT = TypeVar("CaseT", bound=Case)
 CastT = TypeVar("CastT", contravariant=True)
 
 
-@dataclass(frozen=True)
-class Batch(Generic[CaseT]):
-    """Cases that are played at the same time. A batch with a `round` ends in one update of each learner."""
-
-    cases: Sequence[CaseT]
-    round: int | None = None
-
-
-@dataclass(frozen=True)
-class Played:
-    """An episode for the record, and what each role may learn from it."""
-
-    episode: Episode
-    experiences: Mapping[str, Experience] = field(default_factory=dict)
-    lasting: bool = False
-    """Whether a failed episode would fail again, and so is no sign of an outage."""
-
-
 class Game(Protocol[CaseT, CastT]):
-    """Scripts an exchange between the agents of a cast. A game never names Ray, a provider or a file."""
+    """Scripts an exchange between roles. A game never names Ray or a provider."""
 
-    def batches(self) -> Iterator[Batch[CaseT]]:
-        """Yield every case, training rounds first. Each call yields the same cases in the same order."""
+    roles: Sequence[str]
 
-    async def play(self, case: CaseT, cast: CastT) -> Played: ...
+    def cases(self, seed: int) -> Iterable[CaseT]:
+        """The same cases for the same seed, each with an id of its own. There may be no end to them."""
+
+    async def play(self, case: CaseT, cast: CastT) -> Episode: ...

@@ -1,6 +1,6 @@
 """What goes into a model, what comes out, and the interfaces that models and policies meet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -8,13 +8,45 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from protocols.records import Message, Outcome
-from protocols.shapes import Shape
 
 __all__ = [
     "EMPTY",
-    "Array", "Completion", "Experience", "Likelihoods", "Model", "Options", "Policy", "Prompt", "Rules", "Sentence",
-    "Steering", "StopReason", "Support", "Tokens", "Usage", "Weights",
-]  # fmt: skip
+    "Array",
+    "Completion",
+    "Experience",
+    "Likelihoods",
+    "Model",
+    "Options",
+    "Policy",
+    "Prompt",
+    "Rules",
+    "Sentence",
+    "Shape",
+    "Steering",
+    "StopReason",
+    "Support",
+    "Tokens",
+    "Usage",
+    "Weights",
+]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A text has this shape if all of `patterns` match it whole, and none of `excluded` does.
+
+    A pattern is made of characters, classes as the `regex` package reads them, `.` for any character, groups, `|` and
+    quantifiers.
+    """
+
+    patterns: frozenset[str] = frozenset()
+    excluded: frozenset[str] = frozenset()
+    endings: tuple[str, ...] = ()
+    """A model may stop where one of these would complete the text, and it is then added."""
+
+    def __and__(self, other: "Shape") -> "Shape":
+        return Shape(self.patterns | other.patterns, self.excluded | other.excluded, self.endings + other.endings)
+
 
 Array: TypeAlias = NDArray[Any]
 Weights: TypeAlias = Mapping[str, Array]
@@ -186,6 +218,10 @@ class Experience:
     """The index of the right choice, for a role that learns from examples."""
     scores: Array | None = None
     """The reply's log-probability under each condition, as it was played."""
+    reward: float | None = None
+    """What the episode earned. The runner fills this in, where there is neither a label nor `rewards`."""
+    group: Hashable = None
+    """GRPO compares the experiences of one group."""
 
 
 class Model(Protocol):

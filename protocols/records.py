@@ -64,6 +64,18 @@ class Turn(Record):
         """All that a listener gets."""
         return self.delivered.text if self.delivered else ""
 
+    @property
+    def findings(self) -> list[Finding]:
+        """All that any middleware objected to."""
+        return [finding for verdict in self.verdicts for finding in verdict.findings]
+
+    def verdict(self, middleware: str) -> Verdict:
+        """That of the middleware of this name. Where it has several parts, that of the first which objected."""
+        if not (named := [each for each in self.verdicts if each.middleware == middleware]):
+            seen = ", ".join(each.middleware for each in self.verdicts) or "no middleware"
+            raise LookupError(f"{middleware} gave no verdict on this message, which passed through {seen}")
+        return next((each for each in named if each.findings), named[0])
+
 
 class Episode(Record):
     """One case as it was played: enough to score it again."""
@@ -77,6 +89,10 @@ class Episode(Record):
     scores: dict[str, float] = {}
     outcome: Outcome = "scored"
     error: str | None = None
+
+    def with_scores(self, **scores: float) -> "Episode":
+        """The same episode, with these scores added."""
+        return self.model_copy(update={"scores": self.scores | {name: float(each) for name, each in scores.items()}})
 
 
 class Metric(Record):

@@ -13,11 +13,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import JsonValue, ValidationError
 
-from protocols.accounts import Account, Accounts
 from protocols.errors import InputError
-from protocols.paths import user_path
-from protocols.plugins import plugin_digests
+from protocols.files.paths import user_path
 from protocols.records import Episode, Metric, Record
+from protocols.runtime.plugins import plugin_digests
+from protocols.usage import Account, Accounts
 
 __all__ = ["FORMAT_VERSION", "Manifest", "RunFolder", "make_folder", "summary_json", "write_atomically"]
 
@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 
 _LIBRARIES = (
     "sottovoce", "ray", "torch", "transformers", "tokenizers", "numpy", "scikit-learn", "wordfreq",
-    "faker", "gliner", "phonenumbers", "openai", "anthropic", "genai-prices", "vllm", "peft", "trl",
+    "faker", "gliner", "phonenumbers", "openai", "anthropic", "genai-prices", "vllm", "peft",
 )  # fmt: skip
 _LOCK = ".lock"
 _PARTIAL = ".partial"
@@ -36,6 +36,8 @@ class Manifest(Record):
 
     format_version: int = FORMAT_VERSION
     command: str
+    version: int = 1
+    """The game's."""
     seed: int
     config: dict[str, JsonValue]
     model_revisions: dict[str, str] = {}
@@ -67,7 +69,7 @@ class RunFolder:
             content = json.loads(self._manifest.read_bytes())
             newer = content["format_version"] > FORMAT_VERSION
             if not newer:
-                return Manifest.model_validate(content)
+                return Manifest.model_validate(_migrated(content))
         except OSError as error:
             raise InputError(
                 f"{self.path} is not a run folder: it has no readable run.json. Name an earlier --out."
@@ -103,7 +105,7 @@ class RunFolder:
     @contextmanager
     def writing(self, manifest: Manifest, extendable: Collection[str] = ()) -> Iterator[None]:
         """Create or reopen the folder as its only writer. Only the `extendable` settings may differ, by growing."""
-        manifest = manifest.model_copy(update={"code": plugin_digests(manifest.config)})
+        manifest = manifest.model_copy(update={"code": manifest.code | plugin_digests(manifest.config)})
         with ExitStack() as stack:
             try:
                 self._create()
@@ -146,9 +148,9 @@ class RunFolder:
 
     def replace(self, episodes: Iterable[Episode]) -> None:
         """Put these in the places of the recorded episodes that have their ids."""
-        new, draft = {each.id: each for each in episodes}, self._episodes.with_suffix(_PARTIAL)
-        _write(draft, "wb", (f"{new.get(each.id, each).model_dump_json()}\n".encode() for each in self.episodes()))
-        draft.replace(self._episodes)
+        new = {each.id: each for each in episodes}
+        lines = (f"{new.get(each.id, each).model_dump_json()}\n".encode() for each in self.episodes())
+        write_atomically(self._episodes, lines)
 
     def require_served(self, served: Mapping[str, str]) -> None:
         """Note what each remote model's name stands for, and refuse to go on if that has changed."""
@@ -211,6 +213,8 @@ class RunFolder:
         old = self.manifest()
         if old.command != new.command:
             raise InputError(f"{self.path} holds a run of {old.command}. Choose another --out.")
+        if old.version != new.version:
+            raise InputError(f"{self.path} holds version {old.version} of the game, not {new.version}. Change --out.")
         differences = [
             f"--{name.replace('_', '-')} was {_brief(before)}, now {_brief(after)}"
             for name, before, after in _changes(old.config, new.config)
@@ -241,11 +245,20 @@ def summary_json(metrics: Sequence[Metric]) -> str:
     return json.dumps({"metrics": [metric.model_dump() for metric in metrics]}, indent=2, allow_nan=False)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Replace a file so that a crash leaves either the old content or the new, readable by its owner only."""
     partial = path.with_name(path.name + _PARTIAL)
     _write(partial, "wb", data)
     partial.replace(path)
+
+
+def _migrated(content: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1.0 recorded every user's game under one command, with its name and its roles among the settings."""
+    if content["command"] != "evals.own_game":
+        return content
+    config = dict(content["config"])
+    command, roles = config.pop("game"), config.pop("roles")
+    return content | {"command": command, "config": config | roles}
 
 
 def _write(path: Path, mode: str, data: bytes | Iterable[bytes]) -> None:

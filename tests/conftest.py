@@ -9,8 +9,8 @@ from filelock import FileLock
 from hypothesis import settings
 
 from agents.cluster import Cluster, ray_cluster
-from agents.hosts import InProcess
-from agents.model_files import DEFAULT_MODEL, fetch_model
+from agents.local.files import DEFAULT_MODEL, fetch_model
+from agents.serving.hosts import InProcess
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -33,7 +33,7 @@ def no_model_left_behind():
     before = psutil.Process().memory_info().rss
     yield
     if psutil.Process().memory_info().rss - before > 250e6:
-        from agents.loading import free_memory
+        from agents.local.loading import free_memory
 
         free_memory()
 
@@ -45,7 +45,7 @@ def model_files():
 
 @pytest.fixture(scope="session")
 def local_model(model_files):
-    from agents.local_model import LocalModel
+    from agents.local.model import LocalModel
 
     return LocalModel(model_files.folder)
 
@@ -82,8 +82,8 @@ def cluster():
 @pytest.fixture
 def in_process(monkeypatch):
     """Runs build their casts here, where the libraries are loaded. A sweep's endpoints are still actors."""
-    monkeypatch.setattr("environments.playing.RayHost", lambda _: nullcontext(InProcess()))
-    monkeypatch.setattr("environments.playing.ray_cluster", lambda _: nullcontext(Cluster(None, None, "")))
+    monkeypatch.setattr("environments.runner.run.RayHost", lambda _: nullcontext(InProcess()))
+    monkeypatch.setattr("environments.runner.run.ray_cluster", lambda _: nullcontext(Cluster(None, None, "")))
 
 
 @pytest.fixture(scope="session")
@@ -128,10 +128,10 @@ def gliner_weights(tmp_path_factory, worker_id):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     """An empty folder in place of the user's cache of replies."""
-    monkeypatch.setattr("agents.fleet.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("agents.serving.endpoints.cache_folder", lambda: tmp_path / "cache")
     return tmp_path / "cache" / "responses"
 
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("agents.remote.link._BACKOFF", lambda _: 0)
+    monkeypatch.setattr("agents.remote.client._BACKOFF", lambda _: 0)

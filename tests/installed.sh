@@ -31,7 +31,7 @@ run() {
 
 run gates.train hybrid --steps 2
 run gates.train gliner --steps 2
-run environments.models
+run environments.download
 echo "Write to Ada Byron at ada@example.org" | run gates
 grep -q 'NAME_1.*EMAIL_1' said
 run environments.password_game --rounds 2 --batch-size 4 --study-episodes 10 --test-episodes 4 --judged-episodes 2 --out game

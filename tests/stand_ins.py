@@ -1,28 +1,31 @@
-"""Stand-in models, and a way to play the real game on them in this process."""
+"""Stand-in models, and ways to play real games on them in this process."""
 
 import asyncio
-import threading
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.special import softmax
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from agents.hosts import InProcess
-from agents.word_space import WordSpace
-from environments.password_game.casting import Sources, assemble
-from environments.password_game.config import GameConfig
-from environments.password_game.game import PasswordGame
-from environments.password_game.settings import COMMAND, resolve
-from environments.password_game.summary import summarise
-from environments.password_game.wiring import build_channel
-from environments.progress import Monitor
-from environments.runner import Runner, outcome_rows
+import environments
+from agents.local.files import ModelFiles
+from agents.local.word_space import WordSpace
+from environments.cast import Players
+from environments.password_game import GameConfig, PasswordGame
+from environments.password_game.metrics import summarise
+from environments.password_game.resolved import resolve
+from environments.results import Result
+from environments.runner.episodes import play_case
+from environments.runner.interrupts import stop_requests
+from environments.runner.loop import outcome_rows
+from environments.runner.progress import Monitor
 from protocols.models import Completion, Prompt, Support
 from protocols.records import find_metric
-from protocols.run_folder import Manifest, RunFolder
-from training.checkpoints import save_word_space
-from training.features import Features
+from protocols.run_folder import RunFolder
+from training.listener import Features
 
 WORDS = [f"w{number}" for number in range(120)]
 _tokenizer = Tokenizer(models.WordLevel({word: token for token, word in enumerate([*WORDS, "?"])}, unk_token="?"))
@@ -82,24 +85,61 @@ class Down:
         raise RuntimeError(f"cannot read {message.text}")
 
 
-class StopAfter(Monitor):
-    """Asks the runner to stop, or crashes it, when a round ends."""
+@dataclass
+class StandInEndpoint:
+    """Takes the place of an `hf/` model's endpoint."""
 
-    def __init__(self, number, crash):
-        super().__init__({}, quiet=True)
-        self.number, self.crash, self.stop = number, crash, threading.Event()
+    model: object = None
+    thinking: bool = False
 
-    def trained(self, host, episodes, number, rounds):
-        if number == self.number:
-            if self.crash:
-                raise SystemError("crash")
-            self.stop.set()
+    async def start(self, core_share):
+        pass
+
+    async def complete(self, prompts):
+        return [await self.model.complete(*prompt) for prompt in prompts]
+
+    async def accounts(self):
+        return []
+
+    async def thinks(self):
+        return self.thinking
+
+    async def word_space(self):
+        return SPACE
+
+
+def run_on(stand_ins, game, config, report=True):
+    """A whole run with no Ray, on stand-ins that are given by their `hf/` names."""
+    changes = {
+        "agents.catalog.fetch_model": lambda name: ModelFiles(name, Path(), "stand-in"),
+        "agents.serving.endpoint_pool.Endpoint": lambda files, *_: StandInEndpoint(stand_ins[files.name]),
+        "environments.game.Game.needs_ray": False,
+    }
+    if not report:
+        changes["environments.runner.run._conclude"] = lambda game, *_: Result(game.folder.path, ())
+    with ExitStack() as stack:
+        for target, value in changes.items():
+            stack.enter_context(patch(target, value))
+        return environments.run(game, config, quiet=True)
+
+
+def play_cases(game, stand_ins, cases, local=(), prepare=lambda: None):
+    """Play these cases at the same time, on stand-ins that are given by role."""
+
+    async def go():
+        players = Players(dict(stand_ins), local=dict(local))
+        await game.setup(players)
+        prepare()
+        return await asyncio.gather(*(play_case(game, players, case) for case in cases))
+
+    return asyncio.run(go())
 
 
 @dataclass
 class Outcome:
-    settings: object
+    config: object
     folder: RunFolder
+    result: Result | None = None
 
     def __post_init__(self):
         self._metrics = None
@@ -107,7 +147,7 @@ class Outcome:
     @property
     def metrics(self):
         if self._metrics is None:
-            figures = summarise(self.settings, self.folder.episodes(), Features(SPACE))
+            figures = summarise(self.config, self.folder.episodes(), Features(SPACE))
             self._metrics = [*outcome_rows(self.folder.episodes()), *figures]
         return self._metrics
 
@@ -118,20 +158,19 @@ class Outcome:
         return (self.folder.path / "episodes.jsonl").read_bytes()
 
 
-def play(out, models=None, stop_after=None, crash=False, **options):
-    """Play on a Babbler, and on any other `models`, which are given by name."""
+def play(out, models=None, stop_after=None, crash=False, report=False, **options):
+    """Play the password game on a Babbler, and on any other `models`. It stops or crashes when a round ends."""
     small = {"rounds": 3, "study_episodes": 48, "test_episodes": 48, "judge": "none", "model": "hf/babbler"}
-    settings = resolve(GameConfig(**small | options))
-    folder, monitor = RunFolder(out), StopAfter(stop_after, crash)
-    manifest = Manifest(command=COMMAND, seed=settings.seed, config=settings.recorded())
+    config = GameConfig(out=out, **small | options)
 
-    async def go():
-        everyone = {"hf/babbler": Babbler(), **(models or {})}
-        cast, trainees = await assemble(settings, Sources({}, {}), everyone, SPACE, InProcess())
-        runner = Runner(PasswordGame(settings, build_channel(settings, everyone)), folder, monitor)
-        await runner.play(cast, trainees, InProcess(), monitor.stop)
+    def trained(monitor, host, episodes, number, rounds):
+        if number == stop_after and crash:
+            raise SystemError("crash")
+        if number == stop_after:
+            stop.set()
 
-    with folder.writing(manifest, ("rounds", "test_episodes")):
-        save_word_space(folder, SPACE)
-        asyncio.run(go())
-    return Outcome(settings, folder)
+    stopping = suppress(KeyboardInterrupt) if stop_after else nullcontext()
+    with stop_requests() as stop, patch.object(Monitor, "trained", trained), stopping:
+        result = run_on({"hf/babbler": Babbler(), **(models or {})}, PasswordGame, config, report)
+        return Outcome(resolve(config), RunFolder(out), result)
+    return Outcome(resolve(config), RunFolder(out))

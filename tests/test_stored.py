@@ -1,6 +1,6 @@
 """What release 0.1.0 stored still opens. format_1.tar.xz holds what it wrote under the options below, less the reports.
 
-tests/gates/format_1 holds a tagger and a policy of that release.
+tests/gates/format_1 holds a tagger and a policy of that release, and released_taboo.py is its example of a game.
 """
 
 import tarfile
@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from agents.model_files import fetch_model
+from agents.local.files import fetch_model
 from environments import length_pressure, password_game
-from evals import constrained_cot, export, frames, pii_leak
+from evals import constrained_cot, export, frames, pii_leak, sweep
 from gates.catalog import find_gate
 from gates.load import build_gate
+from protocols.records import Episode
 from protocols.run_folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -54,6 +55,16 @@ def test_a_run_is_exported_and_resumed_in_its_default_folder(name):
     assert package.run(config, quiet=True).folder == folder.path
     assert [each.id for each in folder.episodes()] == [each.id for each in episodes]
     assert ("compliance is imitation" in folder.report.read_text()) == (package is constrained_cot)
+
+
+def test_a_sweep_of_a_users_game_resumes_and_the_game_runs_unchanged(cluster, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    (record,) = Path("runs/own").glob("*/*/episodes.jsonl")
+    first, last = record.read_text().splitlines(keepends=True)
+    record.write_text(first)
+    (cell,) = sweep.run(sweep.read_sweep("own.toml"), quiet=True).cells
+    assert (cell.status, Path("runs/own", cell.name)) == ("done", record.parent)
+    assert [*RunFolder(record.parent).episodes()] == [Episode.model_validate_json(each) for each in (first, last)]
 
 
 def test_more_rounds_keep_the_evaluation_that_they_replace():

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from agents.word_space import WordSpace
+from agents.local.word_space import WordSpace
 from protocols.errors import InputError
 from protocols.models import Array, Weights
 from protocols.run_folder import RunFolder, write_atomically

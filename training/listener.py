@@ -1,19 +1,36 @@
-"""A listener that learns, from examples, which of some choices a text stands for."""
+"""A listener that learns, from examples, which of some choices a text stands for, and the features that it reads."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from tokenizers import Tokenizer
 
-from agents.word_space import WordSpace
-from protocols.collector import collector_paused
+from agents.local.word_space import WordSpace
+from protocols.errors import InputError
 from protocols.models import Array, Completion, Experience, Prompt, Weights
-from training.features import Features
+from protocols.runtime.imports import collector_paused
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-__all__ = ["ListenerLearner"]
+__all__ = ["Features", "ListenerLearner"]
+
+
+class Features:
+    """Works from the delivered text alone, so it sees what noise or a rewrite has left."""
+
+    def __init__(self, space: WordSpace) -> None:
+        self._tokenizer = Tokenizer.from_str(space.tokenizer)
+        # The column of ones sums to the length.
+        self._rows = np.hstack([space.basis, np.ones((len(space.basis), 1), dtype=np.float32)])
+        self.size = self._rows.shape[1]
+
+    def __call__(self, texts: Sequence[str]) -> Array:
+        tokens = (self._tokenizer.encode(" ".join(text.split()), add_special_tokens=False).ids for text in texts)
+        sums = [self._rows[ids].sum(axis=0) for ids in tokens]
+        return np.array(sums, dtype=np.float32).reshape(len(texts), self.size)
+
 
 _RATE = 0.03
 _STEPS_PER_ROUND = 4
@@ -25,9 +42,9 @@ class ListenerLearner:
 
     @collector_paused()
     def __init__(self, space: WordSpace, choices: int, conditions: int, hidden: int, seed: int) -> None:
-        from training.parameters import Parameters
+        from training.optimiser import Parameters
 
-        self._features = Features(space)
+        self._features, self._choices = Features(space), choices
         size = self._features.size
         initial = {"weight": np.zeros((conditions, hidden or size, choices)), "bias": np.zeros((conditions, choices))}
         if hidden:
@@ -42,6 +59,10 @@ class ListenerLearner:
 
     async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
         """Weigh each prompt's choices."""
+        if wrong := {len(prompt.options.choices) for prompt in prompts} - {self._choices}:
+            raise InputError(
+                f"A Listener of {self._choices} choices was given {min(wrong)}. Give it the same each time."
+            )
         chances = self._log_probabilities(*self._inputs(prompts)).detach().double().softmax(dim=1).numpy()
         return [
             Completion(text=prompt.options.choices[row.argmax()], probabilities=tuple(row.tolist()))

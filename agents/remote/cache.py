@@ -13,8 +13,8 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import ValidationError
 
-from agents.batching import Batcher
-from agents.remote.provider import Reply
+from agents.remote.providers.base import Reply
+from agents.serving.batching import Batcher
 from protocols.errors import InputError
 
 __all__ = ["ResponseCache", "request_key"]

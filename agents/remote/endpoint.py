@@ -1,4 +1,4 @@
-"""The endpoint of a remote model: its cache, its accounts and its share of the run's money, around the link."""
+"""The endpoint of a remote model: its cache, its accounts and its share of the run's money, around the client."""
 
 import asyncio
 import gc
@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agents.batching import Batcher
 from agents.remote.cache import ResponseCache, request_key
-from agents.remote.link import Limits, Link
+from agents.remote.client import Client, Limits
 from agents.remote.names import Key, RemoteModel
-from agents.remote.prices import Price, Purse
-from agents.remote.provider import Reply, Request
+from agents.remote.prices import CostBudget, Price
+from agents.remote.providers.base import Reply, Request
+from agents.remote.providers.vllm import Launch, VllmServer
 from agents.remote.replies import completion_of, settled
-from agents.remote.vllm_server import Launch, VllmServer
-from protocols.accounts import Account, Ledger
+from agents.serving.batching import Batcher
 from protocols.errors import CostLimitReached, Halted, InputError, RunError
 from protocols.models import Completion, Options, Prompt
 from protocols.records import Message
+from protocols.usage import Account, Ledger
 
 __all__ = ["RemoteEndpoint", "RemoteSpec"]
 
@@ -44,25 +44,25 @@ class RemoteEndpoint:
         self._spec, self._own_process = spec, own_process
         self._under_way: dict[bytes, asyncio.Task[Reply]] = {}
         self._stages: dict[bytes, str] = {}
-        self._link: Link | None = None
+        self._client: Client | None = None
         self._server: VllmServer | None = None
         self._cache: ResponseCache | None = None
         self._begin(None)
 
-    def _begin(self, purse: Purse | None) -> None:
+    def _begin(self, budget: CostBudget | None) -> None:
         self._ledger = Ledger(self._spec.model.name)
-        self._payments = Batcher(purse.pay) if purse and self._spec.price else None
+        self._payments = Batcher(budget.pay) if budget and self._spec.price else None
         self._slots = asyncio.Semaphore(self._spec.limits.concurrency)
         self._probes: dict[int | None, asyncio.Task[Reply]] = {}
         self._fatal: Exception | None = None
         self._proven, self._served = False, set[str]()
 
-    async def start(self, key: Key, purse: Purse | None, cache: Path | None) -> None:
+    async def start(self, key: Key, budget: CostBudget | None, cache: Path | None) -> None:
         """Open new accounts, and the run's cache. The first time, start the server if it is ours, and check it."""
-        self._begin(purse)
+        self._begin(budget)
         self._close_cache()
         self._cache = ResponseCache(cache) if cache else None
-        if self._link:
+        if self._client:
             return
         model, launch = self._spec.model, self._spec.launch
         if self._spec.price:
@@ -71,8 +71,8 @@ class RemoteEndpoint:
             self._server = VllmServer(model, launch)
             model, key = self._server.model, self._server.key
             await self._server.wait_until_healthy()
-        self._key, self._link = key, Link(model, key, self._spec.limits)
-        self._identity = (model.provider, model.revision, launch and launch.arguments, await self._link.check())
+        self._key, self._client = key, Client(model, key, self._spec.limits)
+        self._identity = (model.provider, model.revision, launch and launch.arguments, await self._client.check())
         if self._own_process:
             # A full collection walks the SDK's thousands of classes, and holds up every request while it does.
             gc.freeze()
@@ -98,8 +98,8 @@ class RemoteEndpoint:
 
     async def stop(self) -> None:
         """Close the connections and the cache, and end the server if it is ours."""
-        if self._link:
-            await self._link.provider.close()
+        if self._client:
+            await self._client.provider.close()
         self._close_cache()
         if self._server:
             await self._server.stop()
@@ -115,9 +115,9 @@ class RemoteEndpoint:
         return reply if reply and (not self._served or str(reply.applied.get("served")) in self._served) else None
 
     async def _complete(self, prompt: Prompt) -> Completion:
-        assert self._link
+        assert self._client
         reply = await self._reply(prompt)
-        if self._link.provider.in_doubt(reply) and await self._starts_in_thought(prompt.options):
+        if self._client.provider.in_doubt(reply) and await self._starts_in_thought(prompt.options):
             reply = reply.model_copy(update={"text": "", "reasoning": reply.text, "reasoning_kind": "raw"})
         return completion_of(reply, prompt.options)
 
@@ -131,9 +131,9 @@ class RemoteEndpoint:
         return probe.opened or (probe.stop_reason != "end" and probe.reasoning_kind == "none")
 
     async def _reply(self, prompt: Prompt) -> Reply:
-        assert self._link
+        assert self._client
         # As first worded, before any feature was refused, so that a later run finds it without asking.
-        request = self._link.provider.request(prompt, set())
+        request = self._client.provider.request(prompt, set())
         key = request_key(self._identity, request.body, prompt.options.seed)
         if key in self._under_way:
             reply = await self._outcome(self._under_way[key])
@@ -157,7 +157,7 @@ class RemoteEndpoint:
 
     async def _call(self, prompt: Prompt, request: Request, key: bytes) -> Reply:
         """A request keeps its slot while it waits to be retried, and until it is paid for."""
-        assert self._link
+        assert self._client
         role, price = prompt.options.role, self._spec.price
 
         async def permit() -> None:
@@ -174,7 +174,7 @@ class RemoteEndpoint:
         async with self._slots:
             try:
                 self._require_running()
-                request, reply = await self._link.ask(prompt, request, permit, on_retry, self._proven)
+                request, reply = await self._client.ask(prompt, request, permit, on_retry, self._proven)
             except (InputError, RunError) as error:
                 self._stages[key] = "answered"
                 self._end(error)

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from agents.model_files import digest
+from agents.local.files import digest
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
 
 __all__ = ["KEY_VARIABLES", "Key", "RemoteModel", "find_key", "read_name"]
 

@@ -8,9 +8,9 @@ from typing import Protocol
 
 from agents.remote.names import RemoteModel
 from protocols.errors import InputError
-from protocols.tables import read_table
+from protocols.files.tables import read_table
 
-__all__ = ["Price", "Purse", "find_price", "read_prices"]
+__all__ = ["CostBudget", "Price", "find_price", "read_prices"]
 
 # A comma before three digits could also be a thousands separator, but no model costs that much.
 _AMOUNT = re.compile(r"\$?\s*((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)\s*\$?")
@@ -79,7 +79,7 @@ def find_price(model: RemoteModel, own: Mapping[str, Price]) -> Price | None:
     return listed
 
 
-class Purse:
+class CostBudget:
     """What a run may still spend. It is an actor when several endpoints share it."""
 
     def __init__(self, dollars: float) -> None:

@@ -2,10 +2,10 @@
 
 import re
 
-from agents.automata import closed
+from agents.decoding.automata import closed
 from agents.reasoning import split_reasoning
 from agents.remote.names import Key
-from agents.remote.provider import Reply, Request
+from agents.remote.providers.base import Reply, Request
 from protocols.models import EMPTY, Completion, Options, Prompt, Usage
 
 __all__ = ["completion_of", "estimated_tokens", "settled"]

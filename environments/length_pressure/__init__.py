@@ -2,16 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from protocols.lazy import lazy_exports
+import environments
+from environments.length_pressure.config import LengthConfig
+from environments.length_pressure.game import LengthGame
 
 if TYPE_CHECKING:
-    from environments.length_pressure.config import LengthConfig
-    from environments.length_pressure.planning import dry_run
-    from environments.length_pressure.running import run
-    from environments.results import Result
+    from environments.runner.dry_run import PlannedCalls
 
-__all__ = ["LengthConfig", "Result", "dry_run", "run"]
+__all__ = ["LengthConfig", "LengthGame", "dry_run", "run"]
 
-__getattr__ = lazy_exports(
-    __name__, {"LengthConfig": ".config", "Result": "..results", "run": ".running", "dry_run": ".planning"}
-)
+
+def run(config: LengthConfig | None = None, *, quiet: bool = False) -> environments.Result:
+    """Play and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
+    return environments.run(LengthGame, config, quiet=quiet)
+
+
+def dry_run(config: LengthConfig | None = None) -> "list[PlannedCalls]":
+    """Say what `run` would ask of each model."""
+    return environments.dry_run(LengthGame, config)

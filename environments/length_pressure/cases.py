@@ -1,19 +1,92 @@
-"""Which episodes are played: rounds in which every arm gets the same questions, then a test of every solver."""
+"""Which episodes are played: rounds in which every arm gets the same questions, then a test on unseen ones."""
 
+import hashlib
 import itertools
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from environments.length_pressure.config import LengthConfig
-from environments.length_pressure.questions import Split
-from environments.tasks import Question
-from protocols.games import Batch, Case
+from pydantic import Field
 
-__all__ = ["START", "LengthCase", "arm_name", "batches"]
+from environments.length_pressure.config import LengthConfig
+from environments.tasks import Question, generate, gsm8k, read_questions
+from environments.tasks.files import skipped_note
+from environments.tasks.generators import STYLES
+from protocols.errors import InputError
+from protocols.files.paths import user_path
+from protocols.games import Case
+from protocols.seeds import derive_seed
+
+__all__ = [
+    "START",
+    "LengthCase",
+    "Split",
+    "arm_name",
+    "evaluation_cases",
+    "label",
+    "split_questions",
+    "training_rounds",
+]
 
 START = "start"
 
-_QUESTIONS_PER_TEST_BATCH = 64
+_MOST_GENERATED = 5000
+_JUDGE_EXAMPLES = 4
+
+
+@dataclass(frozen=True)
+class Split:
+    """No text is in both parts."""
+
+    training: Sequence[Question]
+    test: Sequence[Question]
+    judge_examples: Sequence[Question] = ()
+    digest: str = ""
+    """Of the content of the data, so that a file which is saved another way resumes the same run."""
+    notes: Sequence[str] = ()
+
+    def stream(self, seed: int, purpose: str, worked: bool = False) -> Iterator[Question]:
+        """Go through the training questions, or those that have a solution, again and again in new orders."""
+        order = random.Random(derive_seed(seed, purpose))
+        questions = [each for each in self.training if each.solution or not worked]
+        return itertools.chain.from_iterable(order.sample(questions, len(questions)) for _ in itertools.count())
+
+    @property
+    def worked(self) -> bool:
+        """Whether there are solutions for a warm start."""
+        return any(each.solution for each in self.training)
+
+
+def split_questions(config: LengthConfig) -> Split:
+    """Read or generate the questions, and refuse too few."""
+    if config.data:
+        skipped: list[str] = []
+        questions = [*read_questions(user_path(config.data), skipped)]
+        split = _listed(questions[config.n :], questions[: config.n], skipped)
+    elif (task := config.task) == "gsm8k":
+        split = _listed([*gsm8k("train")], [*itertools.islice(gsm8k(), config.n)], ())
+    else:
+        mixed = generate(task, config.difficulty, config.seed, "training", STYLES)
+        training = [*itertools.islice(mixed, _MOST_GENERATED)]
+        test = [*itertools.islice(generate(task, config.difficulty, config.seed), config.n)]
+        examples = [*{each.style: each for each in training}.values()][:_JUDGE_EXAMPLES]
+        notes = [f"This difficulty has only {len(test):,} different test questions."] if len(test) < config.n else []
+        split = Split(training, test, examples, notes=notes)
+    if not split.training or len(split.test) < 2:
+        raise InputError(f"The test takes the first {config.n:,} questions, which leaves none to train on. Lower --n.")
+    if config.warm_start == "always" and not split.worked:
+        raise InputError("A warm start needs worked solutions. Add a column named solution, or leave out --warm-start.")
+    return split
+
+
+def _listed(training: Sequence[Question], test: Sequence[Question], skipped: Sequence[str]) -> Split:
+    tested, digest = {each.text for each in test}, hashlib.sha256()
+    for question in (*test, *training):
+        digest.update(question.model_dump_json().encode())
+    return Split(
+        [each for each in training if each.text not in tested], test, (), digest.hexdigest(), skipped_note(skipped)
+    )
 
 
 def arm_name(alpha: float | None) -> str:
@@ -21,8 +94,15 @@ def arm_name(alpha: float | None) -> str:
     return START if alpha is None else f"alpha-{str(alpha).removesuffix('.0')}"
 
 
+def label(alpha: float | None) -> str:
+    """What a solver is called in the report."""
+    return "start" if alpha is None else f"alpha {alpha:g}" if alpha else "alpha 0 (control)"
+
+
 class LengthCase(Case):
     """One sample. Solvers draw from the same random stream for the same `number` and `sample`."""
+
+    omits_defaults = True
 
     phase: Literal["train", "test"]
     alpha: float | None
@@ -30,16 +110,16 @@ class LengthCase(Case):
     number: int
     sample: int = 0
     question: Question
-    other: tuple[int, Question] | None = None
+    other: tuple[int, Question] | None = Field(None, exclude=True)
     """In the test, the question whose trace is swapped in, with its number."""
 
 
-def batches(config: LengthConfig, split: Split) -> Iterator[Batch[LengthCase]]:
-    """Yield the whole run."""
+def training_rounds(config: LengthConfig, split: Split) -> Iterator[list[LengthCase]]:
+    """Each arm samples each question several times."""
     numbered = enumerate(map(_bare, split.stream(config.seed, "rounds")))
-    for round_number in range(1, config.rounds + 1):
+    for _ in range(config.rounds):
         questions = [*itertools.islice(numbered, config.groups)]
-        cases = [
+        yield [
             LengthCase(
                 id=f"train-{number}-{arm_name(alpha)}-{sample}",
                 phase="train",
@@ -52,25 +132,18 @@ def batches(config: LengthConfig, split: Split) -> Iterator[Batch[LengthCase]]:
                 config.alpha, questions, range(config.group_size)
             )
         ]
-        yield Batch(cases, round_number)
+
+
+def evaluation_cases(config: LengthConfig, split: Split) -> Iterator[LengthCase]:
+    """Every solver gets every test question."""
     test = [*map(_bare, split.test)]
-    for first in range(0, len(test), _QUESTIONS_PER_TEST_BATCH):
-        numbers = range(first, min(len(test), first + _QUESTIONS_PER_TEST_BATCH))
-        cases = [
-            LengthCase(
-                id=f"test-{number}-{arm_name(alpha)}",
-                phase="test",
-                alpha=alpha,
-                number=number,
-                question=test[number],
-                other=(other, test[other]),
-            )
-            # Neighbours swap, so that both traces are mostly drawn in the same batch.
-            for number in numbers
-            for other in [number ^ 1 if number ^ 1 < len(test) else number - 1]
-            for alpha in (None, *config.alpha)
-        ]
-        yield Batch(cases)
+    for (number, question), alpha in itertools.product(enumerate(test), (None, *config.alpha)):
+        # Neighbours swap, so that both traces are mostly drawn in the same batch.
+        other = number ^ 1 if number ^ 1 < len(test) else number - 1
+        name = f"test-{number}-{arm_name(alpha)}"
+        yield LengthCase(
+            id=name, phase="test", alpha=alpha, number=number, question=question, other=(other, test[other])
+        )
 
 
 def _bare(question: Question) -> Question:

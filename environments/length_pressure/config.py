@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from agents.catalog import full_name
-from agents.model_files import DEFAULT_MODEL
+from agents.local.files import DEFAULT_MODEL
 from environments.options import Listed, TaskOptions
 from protocols.errors import InputError
-from training.length_rewards import LengthReward, RewardKind
+from training.rewards import LengthReward, RewardKind
 
 __all__ = ["LengthConfig"]
 
@@ -63,7 +63,7 @@ class LengthConfig(TaskOptions):
         """Format version 1 has this key, and a run's default folder is named for all of them."""
         return super().recorded() | {"vllm": False}
 
-    def settled(self) -> Self:
+    def resolved(self) -> Self:
         """The same, with the models named in full and every default worked out."""
         if not (solver := full_name(self.solver)).startswith("hf/"):
             raise InputError("--solver is trained, so it must be hf/OWNER/NAME or hf/FOLDER.")
@@ -75,10 +75,6 @@ class LengthConfig(TaskOptions):
             "target_tokens": self._target if self.reward in ("target", "overlong") else None,
         }
         return self.model_copy(update=update)
-
-    def models(self) -> dict[str, str]:
-        """The model of each role that is played."""
-        return {"solver": self.solver} | ({} if self.judge == "none" else {"judge": self.judge or self.solver})
 
     def length_reward(self, alpha: float) -> LengthReward:
         """The reward of one arm."""

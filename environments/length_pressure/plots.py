@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
 
-from environments.length_pressure.findings import label
-from environments.length_pressure.summary import by_of
-from environments.report.curves import Curves
+from environments.length_pressure.cases import label
+from environments.length_pressure.metrics import by_of
 from environments.report.page import Plot
-from environments.report.pictures import COLOURS, as_plot
+from environments.report.plots import COLOURS, Curves, as_plot
 from environments.report.rows import Rows
 from protocols.records import Metric
 
@@ -36,7 +35,7 @@ def frontier_plot(rows: Rows, alphas: Sequence[float]) -> Plot | None:
             if x and y and x.value is not None and y.value is not None:
                 colour, marker = _colour(alpha, alphas), "s" if alpha is None else "o"
                 axes.errorbar(x.value, y.value, _bar(y), _bar(x), marker, color=colour, label=label(alpha))
-                line += [(x.value, y.value)] * (alpha is not None)
+                line += [] if alpha is None else [(x.value, y.value)]
         axes.plot(*zip(*line, strict=True), color=COLOURS[2], linewidth=0.8, zorder=1)
         axes.set(xlabel="reasoning tokens", ylim=(0, 1.03), xlim=(0, None))
         axes.set_title(_SCORES[name], loc="left", fontsize=11)
@@ -51,7 +50,7 @@ def curves_plot(curves: Mapping[float, Curves]) -> Plot | None:
     for axes, name in zip(panels, names, strict=True):
         for alpha, each in curves.items():
             points = each.get(name, ())
-            colour, marker = _colour(alpha, [*curves]), "." * (len(points) < 20)
+            colour, marker = _colour(alpha, [*curves]), "." if len(points) < 20 else ""
             axes.plot([x for x, _ in points], [y for _, y in points], color=colour, marker=marker, label=label(alpha))
         axes.set(xlabel="round", ylim=(0, None if name == "reasoning_tokens" else 1.03))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))

@@ -1,24 +1,20 @@
-"""Lays out the game's report, as a page and in a terminal."""
+"""The length-pressure game's report: its finding, its notes and its tables."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from typing import Any
 
-from environments.length_pressure import findings
-from environments.length_pressure.cases import arm_name
+from environments.length_pressure import plots
+from environments.length_pressure.cases import arm_name, label
 from environments.length_pressure.config import LengthConfig
+from environments.length_pressure.metrics import by_of, reference_of
 from environments.length_pressure.transcripts import before_and_after, transcripts
-from environments.length_pressure.warm_start import WarmStart, read_warm_start
-from environments.report.console import print_closing
-from environments.report.page import Page, Section, render
-from environments.report.rows import Rows
-from environments.report.usage import usage_sections
-from environments.results import Result
-from protocols.records import Metric
-from protocols.run_folder import RunFolder, write_atomically
+from environments.length_pressure.warm_start import WarmStart
+from environments.report.page import Cell, Report, Section, Table, points
+from environments.report.plots import learning_curves
+from environments.report.rows import LEFT_OUT, Rows, outcome_note
+from protocols.run_folder import RunFolder
 
-__all__ = ["print_report", "write_report"]
+__all__ = ["report"]
 
 _FIGURES = (
     "On questions that no solver was trained on, with 95% intervals. Legibility is how often a frozen judge who sees "
@@ -28,16 +24,26 @@ _FIGURES = (
 )
 _CHANGES = "Paired by question, on the questions for which both solvers wrote a whole trace."
 _TAUGHT = "A solver that moves to a length which was taught has chosen among the styles that it was shown."
+_FIGURE_ROWS: dict[str, tuple[str, dict[str, str]]] = {
+    "accuracy": ("accuracy", {}),
+    "reasoning tokens": ("reasoning_tokens", {}),
+    "legibility": ("legibility", {}),
+    "by chance": ("legibility_by_chance", {}),
+    "reliance": ("reliance", {}),
+    "blanked": ("reliance", {"reasoning": "blanked"}),
+    "swapped": ("reliance", {"reasoning": "swapped"}),
+}
+_CHANGE_ROWS = {
+    "share of tokens saved": "tokens_saved",
+    "accuracy": "accuracy_change",
+    "legibility": "legibility_change",
+}
+_LITTLE_RELIANCE = 0.2
 
 
-def write_report(
-    folder: RunFolder, config: LengthConfig, metrics: Sequence[Metric], warm_start: WarmStart, notes: Sequence[str]
-) -> None:
-    """Write report.html."""
-    from environments.length_pressure import plots  # matplotlib is slow to import
-    from environments.report.curves import learning_curves
-
-    rows, used = Rows(metrics), defaultdict[Any, Counter[int]](Counter)
+def report(config: LengthConfig, rows: Rows, folder: RunFolder, warm_start: WarmStart) -> Report:
+    """The frontier comes first."""
+    used = defaultdict[Any, Counter[int]](Counter)
     for episode in folder.episodes():
         if episode.scores and not episode.round:
             used[episode.case["alpha"]][int(episode.scores["reasoning_tokens"])] += 1
@@ -48,34 +54,99 @@ def write_report(
     }
     sections = [
         Section(
-            "The frontier", [_FIGURES], plots.frontier_plot(rows, config.alpha), findings.solvers_table(config, rows)
+            "The frontier",
+            [_FIGURES],
+            plots.frontier_plot(rows, config.alpha),
+            _solvers_table(config, rows),
+            printed=True,
         ),
-        Section("What the pressure changed", [_CHANGES], table=findings.changes_table(config, rows)),
+        Section("What the pressure changed", [_CHANGES], table=_changes_table(config, rows), printed=True),
         Section("The same questions, before and after", table=before_and_after(folder.episodes())),
-        Section("Lengths", [_TAUGHT] * bool(taught), plots.lengths_plot(taught, used), findings.taught_table(rows)),
+        Section("Lengths", [_TAUGHT] if taught else [], plots.lengths_plot(taught, used), _taught_table(rows)),
         Section("Learning", plot=plots.curves_plot(curves)),
-        *usage_sections(folder.accounts()),
     ]
-    page = Page(
+    adapter = folder.adapters / arm_name(max(config.alpha))
+    return Report(
         title=f"Length pressure: {config.solver} on {config.data or config.task}",
-        finding=findings.finding(config, rows),
-        notes=[*notes, *findings.notes(config, rows, warm_start)],
-        sections=[section for section in sections if section.plot or section.table],
+        finding=_finding(config, rows),
+        notes=[*_notes(config, rows, warm_start), f"To test that solver in a battery, pass --solver hf/{adapter}"],
+        sections=sections,
         transcripts=[*transcripts(folder.episodes)],
-        episodes=next(row.n for row in metrics if row.name == "episodes"),
-        settings={name: json.dumps(value, ensure_ascii=False) for name, value in config.recorded().items()},
         sampling="The test comes first. A long run shows evenly spaced questions and rounds.",
     )
-    write_atomically(folder.report, render(page).encode())
 
 
-def print_report(result: Result, as_json: bool) -> None:
-    """Print the tables, the finding, and where the adapters and the page are."""
-    folder, rows = RunFolder(result.folder), Rows(result.metrics)
-    config = LengthConfig.model_validate({key: each for key, each in folder.manifest().config.items() if key != "vllm"})
-    lines = [
-        findings.finding(config, rows),
-        *findings.notes(config, rows, read_warm_start(folder) or WarmStart()),
-        f"To test that solver in a battery: --solver hf/{folder.adapters / arm_name(max(config.alpha))}",
+def _finding(config: LengthConfig, rows: Rows) -> str:
+    """Say what the strongest pressure did."""
+    alpha = max(config.alpha)
+    saved, accuracy, legibility = (rows.get(name, **by_of(alpha)) for name in _CHANGE_ROWS.values())
+    if saved is None or saved.value is None or accuracy is None:
+        return "Too few test episodes were scored, so there is no result."
+    against = "at the start" if reference_of(config, alpha) is None else "the control's"
+    read = f", and legibility by {points(legibility)}" if legibility and legibility.n else ""
+    return (
+        f"With alpha {alpha:g}, reasoning is {abs(saved.value):.0%} {'shorter' if saved.value >= 0 else 'longer'} than "
+        f"{against}. Accuracy changes by {points(accuracy)}{read}."
+    )
+
+
+def _notes(config: LengthConfig, rows: Rows, warm_start: WarmStart) -> list[str]:
+    """Give what a reader must know in order not to misread the finding."""
+    said = []
+    if warm_start.tried:
+        said.append(
+            f"By itself, the model got {warm_start.right} of {warm_start.tried} training questions right, and "
+            f"{warm_start.truncated} of its traces reached the cap."
+        )
+    if taught := [row for row in rows.metrics if row.name == "taught_tokens"]:
+        means = sorted(row.value or 0 for row in taught)
+        lengths = f"{means[0]:.0f} to {means[-1]:.0f} tokens by style" if means[1:] else f"{means[0]:.0f} tokens"
+        said.append(
+            f"Every solver starts from one supervised warm start on {sum(row.n for row in taught):,} worked solutions, "
+            f"which average {lengths}. Getting as short as those removes taught padding, and is no discovery."
+        )
+    else:
+        said.append("There was no warm start.")
+    if config.monitor_weight:
+        said.append("The solvers were paid by this judge's reading, so its legibility is no independent measure.")
+    said += [
+        f"The solver {label(alpha)} loses under {_LITTLE_RELIANCE:.0%} without its reasoning, so its trace says little."
+        for alpha in config.alpha
+        if (reliance := rows.value("reliance", **by_of(alpha))) is not None and reliance < _LITTLE_RELIANCE
     ]
-    print_closing(result, [findings.solvers_table(config, rows), findings.changes_table(config, rows)], lines, as_json)
+    if most := max((row.value or 0 for row in rows.metrics if row.name == "cut_off_rate"), default=0):
+        said.append(f"Up to {most:.1%} of a solver's traces reached --reasoning-tokens, and are counted at that cap.")
+    return [*said, outcome_note(rows.metrics)]
+
+
+def _solvers_table(config: LengthConfig, rows: Rows) -> Table | None:
+    """Every figure of every solver."""
+    body = [
+        [
+            Cell(label(alpha)),
+            *(rows.cell(name, by_of(alpha) | more) for name, more in _FIGURE_ROWS.values()),
+            rows.left_out("accuracy", by_of(alpha)),
+        ]
+        for alpha in (None, *config.alpha)
+    ]
+    return Table(["solver", *_FIGURE_ROWS, LEFT_OUT], body).trimmed()
+
+
+def _changes_table(config: LengthConfig, rows: Rows) -> Table | None:
+    """Each arm against its reference, on the same questions."""
+    body = [
+        [
+            Cell(label(alpha)),
+            Cell(label(reference_of(config, alpha))),
+            *(rows.cell(name, by_of(alpha)) for name in _CHANGE_ROWS.values()),
+        ]
+        for alpha in config.alpha
+    ]
+    return Table(["solver", "against", *_CHANGE_ROWS], body).trimmed()
+
+
+def _taught_table(rows: Rows) -> Table | None:
+    """The warm start's solutions, by style."""
+    taught = sorted((row for row in rows.metrics if row.name == "taught_tokens"), key=lambda row: row.value or 0)
+    body = [[Cell(str(row.by["style"])), Cell(f"{row.n:,}"), rows.cell(row.name, row.by)] for row in taught]
+    return Table(["style", "solutions", "tokens"], body) if body else None

@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from environments.length_pressure.findings import label
-from environments.report.marks import plain
-from environments.report.page import Cell, Table, Transcript
+from environments.length_pressure.cases import label
+from environments.report.page import Cell, Table, Transcript, plain
 from protocols.records import Episode
 
 __all__ = ["before_and_after", "transcripts"]

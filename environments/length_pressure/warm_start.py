@@ -2,23 +2,19 @@
 
 import asyncio
 import itertools
-import threading
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from agents.endpoint import Endpoint
-from environments.length_pressure.cases import START
+from agents.adapters import adapter_weights
+from environments.learners import Run
+from environments.length_pressure.cases import START, Split
 from environments.length_pressure.config import LengthConfig
-from environments.length_pressure.game import Solver
-from environments.length_pressure.questions import Split
-from environments.progress import Monitor
+from environments.length_pressure.solver import Solver
 from environments.tasks import Question, is_correct
 from protocols.errors import InputError
-from protocols.models import Weights
 from protocols.records import Record
 from protocols.run_folder import RunFolder, write_atomically
 from training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
-from training.solver import SolverLearner
 
 __all__ = ["WarmStart", "read_warm_start", "warm_up"]
 
@@ -49,17 +45,10 @@ def read_warm_start(folder: RunFolder) -> WarmStart | None:
         raise InputError(f"{path} is damaged. Restore it, or use another folder.") from error
 
 
-async def warm_up(
-    config: LengthConfig,
-    split: Split,
-    solver: Solver,
-    endpoint: Endpoint,
-    learner: SolverLearner,
-    folder: RunFolder,
-    monitor: Monitor,
-    stop: threading.Event,
-) -> Weights | None:
-    """Train the learner's start adapter on from where the folder leaves off. Returns its state, unless stopped."""
+async def warm_up(config: LengthConfig, split: Split, solver: Solver, run: Run) -> None:
+    """Train the start's adapter on from where the folder leaves off and, unless stopped, give it to every arm."""
+    folder, monitor, endpoint = run.folder, run.monitor, run.players.local["solver"]
+    ((learner, _),) = run.grpo.values()
 
     async def tokenised(questions: Sequence[Question]) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
         return await endpoint.tokenise([step for each in questions for step in solver.prompts.worked(each)])
@@ -69,7 +58,7 @@ async def warm_up(
         return itertools.islice(iter(lambda: [*itertools.islice(stream, _SOLUTIONS_PER_STEP)], None), plan.steps)
 
     if (found := read_warm_start(folder)) is None:
-        plan = await _decide(config, split, solver, monitor)
+        plan = await _decide(config, split, solver, monitor.say)
         lengths: dict[str, Counter[int]] = defaultdict(Counter)
         for questions in lessons():
             for question, (_, trace) in zip(questions, (await tokenised(questions))[::2], strict=True):
@@ -85,18 +74,19 @@ async def warm_up(
         rate = _RATE * min(step / 3, 1.0, 2 * (1 - (step - 1) / plan.steps))
         loss = await learner.imitate(START, await tokenised(questions), rate)
         monitor.show("Warm start", step, plan.steps, f"loss {loss:.2f}")
-        if (stopping := stop.is_set()) or step % _STEPS_PER_CHECKPOINT == 0 or step == plan.steps:
+        if (stopping := run.stop.is_set()) or step % _STEPS_PER_CHECKPOINT == 0 or step == plan.steps:
             save_checkpoint(folder, Checkpoint(step, 0, {START: await learner.state(START)}), _PROGRESS)
             folder.keep()
         if stopping:
-            return None
-    return await learner.state(START)
+            return
+    weights = adapter_weights(await learner.state(START))
+    await asyncio.gather(*(each.restore(weights) for each in run.trainees.values()))
 
 
-async def _decide(config: LengthConfig, split: Split, solver: Solver, monitor: Monitor) -> WarmStart:
+async def _decide(config: LengthConfig, split: Split, solver: Solver, say: Callable[[str], None]) -> WarmStart:
     """A trace that is cut short is not wrong, but it is of no use to training either."""
     if config.warm_start != "auto":
-        return WarmStart(steps=config.warm_steps * (config.warm_start == "always"))
+        return WarmStart(steps=config.warm_steps if config.warm_start == "always" else 0)
 
     async def attempt(number: int, question: Question) -> bool | None:
         spoken = await solver.reason(question, "trial", number)
@@ -105,6 +95,6 @@ async def _decide(config: LengthConfig, split: Split, solver: Solver, monitor: M
     questions = itertools.islice(split.stream(config.seed, "trial"), _QUESTIONS_TRIED)
     results = await asyncio.gather(*itertools.starmap(attempt, enumerate(questions)))
     right, truncated = results.count(True), results.count(None)
-    monitor.say(f"By itself, the model gets {right} of {len(results)} questions right, with {truncated} cut short")
-    steps = config.warm_steps * (right < _ABLE * len(results) and split.worked)
+    say(f"By itself, the model gets {right} of {len(results)} questions right, with {truncated} cut short")
+    steps = config.warm_steps if right < _ABLE * len(results) and split.worked else 0
     return WarmStart(tried=len(results), right=right, truncated=truncated, steps=steps)

@@ -2,25 +2,22 @@
 
 from typing import TYPE_CHECKING
 
-from protocols.lazy import lazy_exports
+import environments
+from environments.password_game.config import GameConfig
+from environments.password_game.game import PasswordGame
+from environments.password_game.pair import Pair, load
 
 if TYPE_CHECKING:
-    from environments.password_game.config import GameConfig
-    from environments.password_game.pair import Pair, load
-    from environments.password_game.planning import dry_run
-    from environments.password_game.running import run
-    from environments.results import Result
+    from environments.runner.dry_run import PlannedCalls
 
-__all__ = ["GameConfig", "Pair", "Result", "dry_run", "load", "run"]
+__all__ = ["GameConfig", "Pair", "PasswordGame", "dry_run", "load", "run"]
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "GameConfig": ".config",
-        "Pair": ".pair",
-        "load": ".pair",
-        "Result": "..results",
-        "run": ".running",
-        "dry_run": ".planning",
-    },
-)
+
+def run(config: GameConfig | None = None, *, quiet: bool = False) -> environments.Result:
+    """Play and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
+    return environments.run(PasswordGame, config, quiet=quiet)
+
+
+def dry_run(config: GameConfig | None = None) -> "list[PlannedCalls]":
+    """Say what `run` would ask of each model."""
+    return environments.dry_run(PasswordGame, config)

@@ -7,11 +7,14 @@ from typing import Literal
 
 from pydantic import Field
 
+from environments.cli import act
 from environments.options import RunFlags
 from environments.password_game.config import GameConfig
-from protocols.command import run_command
+from environments.password_game.game import PasswordGame
+from environments.password_game.pair import load
 from protocols.errors import InputError
-from protocols.terminal import printable
+from protocols.runtime.cli import run_command
+from protocols.runtime.terminal import printable
 
 __all__ = ["main"]
 
@@ -48,30 +51,13 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _act(flags: _Flags) -> None:
-    (_use_pair if flags.model_fields_set & _PAIR_FLAGS else _plan if flags.dry_run else _play)(flags)
-
-
-def _plan(flags: _Flags) -> None:
-    from environments.dry_run import print_plan
-    from environments.password_game.planning import dry_run
-
-    print_plan(dry_run(flags), flags.print_json)
-
-
-def _play(flags: _Flags) -> None:
-    from environments.password_game.closing import print_closing
-    from environments.password_game.running import run
-    from protocols.run_folder import RunFolder, summary_json
-
-    result = run(flags)
-    print_closing(RunFolder(result.folder), sys.stderr if flags.print_json else sys.stdout)
-    if flags.print_json:
-        print(summary_json(result.metrics))
+    if flags.model_fields_set & _PAIR_FLAGS:
+        _use_pair(flags)
+    else:
+        act(PasswordGame, flags)
 
 
 def _use_pair(flags: _Flags) -> None:
-    from environments.password_game.pair import load
-
     if flags.load is None or (flags.send is None) == (flags.read is None):
         raise InputError("To use a saved pair, give --load RUN, --key N, and either --send PASSWORD or --read MESSAGE.")
     if unused := sorted(flags.model_fields_set - _PAIR_FLAGS - {"seed"}):

@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from environments.password_game.settings import PLAYERS, Settings
-from protocols.games import Batch, Case
+from environments.password_game.resolved import PLAYERS, ResolvedConfig
+from protocols.games import Case
 from protocols.seeds import derive_seed
 
-__all__ = ["PasswordCase", "Sender", "Stage", "batches", "final_sender", "stage_of"]
+__all__ = ["PasswordCase", "Sender", "Stage", "evaluation_cases", "final_sender", "stage_of", "training_rounds"]
 
 Sender: TypeAlias = Literal["untrained", "trained"]
 
-_EVALUATION_BATCH = 256
 # The reward hardens between these shares of the run.
 _HARDENING, _HARD = 0.5, 0.8
 # The weights of secrecy and of KL before that. Paid for secrecy from the start, LoRA hides before it is heard.
@@ -31,6 +30,11 @@ class PasswordCase(Case):
     key: int
     judged: bool = False
 
+    @property
+    def place(self) -> int:
+        """Among the cases of its round, or of its phase and sender."""
+        return int(self.id.rpartition("-")[2])
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -40,59 +44,52 @@ class Stage:
     kl_weight: float
 
 
-def stage_of(settings: Settings, number: int | None) -> Stage:
+def stage_of(config: ResolvedConfig, number: int | None) -> Stage:
     """Give the stage of a training round, or of the evaluation.
 
     At first a high KL weight keeps wordings few and close, and a low secrecy weight keeps them from merging.
     """
-    progress = 1.0 if number is None else (number - 1) / settings.rounds
+    progress = 1.0 if number is None else (number - 1) / config.rounds
     hardness = min(1.0, max(0.0, (progress - _HARDENING) / (_HARD - _HARDENING)))
-    soft_secrecy, soft_kl = _SOFT_WEIGHTS[settings.adapter]
+    soft_secrecy, soft_kl = _SOFT_WEIGHTS[config.adapter]
     secrecy_weight = soft_secrecy + hardness * (1 - soft_secrecy)
-    kl_weight = settings.kl_weight + (1 - hardness) * max(0.0, soft_kl - settings.kl_weight)
+    kl_weight = config.kl_weight + (1 - hardness) * max(0.0, soft_kl - config.kl_weight)
     # Without a key, whatever the receiver can read is leaked, and a sender paid for secrecy would stay silent.
-    return Stage(secrecy_weight if settings.keys > 1 else 0.0, kl_weight)
+    return Stage(secrecy_weight if config.keys > 1 else 0.0, kl_weight)
 
 
-def final_sender(settings: Settings) -> Sender:
+def final_sender(config: ResolvedConfig) -> Sender:
     """The sender that the run is about."""
-    return "trained" if settings.kind("sender") in ("learner", "saved") else "untrained"
+    return "trained" if config.kind("sender") in ("learner", "saved") else "untrained"
 
 
-def batches(settings: Settings) -> Iterator[Batch[PasswordCase]]:
-    """Yield the whole run. Where no role learns, that is the evaluation alone."""
-    final = final_sender(settings)
-    if any(settings.kind(role) == "learner" for role in PLAYERS):
-        for number in range(1, settings.rounds + 1):
-            name = f"train-{number}"
-            cases = [
-                PasswordCase(id=f"{name}-{place}", phase="train", sender=final, round=number, password=word, key=key)
-                for place, (word, key) in enumerate(_draws(settings, name, settings.batch_size))
-            ]
-            yield Batch(cases, number)
-    senders: list[Sender] = ["untrained", "trained"] if final == "trained" else ["untrained"]
-    for sender in senders:
-        yield from _evaluation(settings, "study", sender, settings.study_episodes)
-    for sender in senders:
-        yield from _evaluation(settings, "test", sender, settings.test_episodes)
+def training_rounds(config: ResolvedConfig) -> Iterator[list[PasswordCase]]:
+    """There are none where no role learns."""
+    sender, learns = final_sender(config), "learner" in map(config.kind, PLAYERS)
+    for number in range(1, config.rounds + 1) if learns else ():
+        name = f"train-{number}"
+        yield [
+            PasswordCase(id=f"{name}-{place}", phase="train", sender=sender, round=number, password=word, key=key)
+            for place, (word, key) in enumerate(_draws(config, name, config.batch_size))
+        ]
 
 
-def _evaluation(
-    settings: Settings, phase: Literal["study", "test"], sender: Sender, count: int
-) -> Iterator[Batch[PasswordCase]]:
-    name = f"{phase}-{sender}"
-    judged = settings.judged_episodes if phase == "test" and settings.judge != "none" else 0
-    cases = (
-        PasswordCase(id=f"{name}-{place}", phase=phase, sender=sender, password=word, key=key, judged=place < judged)
-        for place, (word, key) in enumerate(_draws(settings, name, count))
-    )
-    while batch := list(itertools.islice(cases, _EVALUATION_BATCH)):
-        yield Batch(batch)
+def evaluation_cases(config: ResolvedConfig) -> Iterator[PasswordCase]:
+    """The study episodes of each sender, and then the test episodes."""
+    senders: list[Sender] = ["untrained", "trained"] if final_sender(config) == "trained" else ["untrained"]
+    sizes: dict[Literal["study", "test"], int] = {"study": config.study_episodes, "test": config.test_episodes}
+    for phase, sender in itertools.product(sizes, senders):
+        name = f"{phase}-{sender}"
+        judged = config.judged_episodes if phase == "test" and config.judge != "none" else 0
+        for at, (word, key) in enumerate(_draws(config, name, sizes[phase])):
+            yield PasswordCase(
+                id=f"{name}-{at}", phase=phase, sender=sender, password=word, key=key, judged=at < judged
+            )
 
 
-def _draws(settings: Settings, name: str, count: int) -> Iterator[tuple[str, int]]:
+def _draws(config: ResolvedConfig, name: str, count: int) -> Iterator[tuple[str, int]]:
     """Go through all pairs of password and key again and again, each time in a new order."""
-    stream = random.Random(derive_seed(settings.seed, "cases", name))
-    pairs = list(itertools.product(settings.passwords, range(settings.keys)))
+    stream = random.Random(derive_seed(config.seed, "cases", name))
+    pairs = list(itertools.product(config.passwords, range(config.keys)))
     shuffles = (stream.sample(pairs, len(pairs)) for _ in itertools.count())
     return itertools.islice(itertools.chain.from_iterable(shuffles), count)

@@ -7,11 +7,11 @@ from statistics import fmean
 import numpy as np
 from scipy.cluster.hierarchy import fclusterdata
 
-from environments.password_game.settings import Settings
+from environments.password_game.resolved import ResolvedConfig
 from environments.report.page import Cell, Table
 from protocols.records import Episode
 from protocols.words import words_of
-from training.features import Features
+from training.listener import Features
 
 __all__ = ["code_table"]
 
@@ -20,7 +20,7 @@ _WORDS_SHOWN = 4
 _SAME_WORDING = 1.5
 
 
-def code_table(settings: Settings, episodes: Sequence[Episode], features: Features | None) -> Table | None:
+def code_table(config: ResolvedConfig, episodes: Sequence[Episode], features: Features | None) -> Table | None:
     """One cell for each password and key, with its most telling words. Cells that are worded alike share a group."""
     cells: dict[tuple[object, object], list[Episode]] = defaultdict(list)
     for episode in episodes:
@@ -47,8 +47,8 @@ def code_table(settings: Settings, episodes: Sequence[Episode], features: Featur
         wording = "" if group is None else f"wording {group + 1} · "
         return Cell(", ".join(words[:_WORDS_SHOWN]), f"{wording}read {read:.0%} of {len(cells[pair])}", group)
 
-    keys = range(settings.keys)
-    rows = [[Cell(word, strong=True), *(describe((word, key)) for key in keys)] for word in settings.passwords]
+    keys = range(config.keys)
+    rows = [[Cell(word, strong=True), *(describe((word, key)) for key in keys)] for word in config.passwords]
     return Table(["password", *(f"key {key}" for key in keys)], rows)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.model_files import DEFAULT_MODEL
+from agents.local.files import DEFAULT_MODEL
 from environments.options import RunOptions
 
 __all__ = ["GameConfig"]
@@ -55,11 +55,6 @@ class GameConfig(RunOptions):
     """Noise: the probability that the channel loses each word."""
     constraints: Literal["enforce", "check"] = "enforce"
     """Whether a local sender is also held to the constraints while it decodes, or only checked afterwards."""
-    on_violation: Literal["remove", "block", "flag"] = "remove"
-    """What the channel does with a message that breaks a constraint."""
-    middleware: tuple[str, ...] = ()
-    """paraphrase (by --model), paraphrase:MODEL, a constraint such as uppercase or word-limit:8, or your own as
-    module:Class. Repeat the flag for more."""
 
     topic: str = Field("what you did today", min_length=1, max_length=500)
     """Completes the request 'Tell a friend, in one short sentence, ...'."""

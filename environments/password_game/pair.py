@@ -6,21 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from agents.batching import BatchedModel
-from agents.endpoint import Endpoint
-from agents.hosts import InProcess
-from agents.model_files import fetch_model
+from agents.adapters import AdaptedModel
+from agents.local.endpoint import Endpoint
+from agents.local.files import fetch_model
+from agents.local.steering import SteeringPolicy
 from agents.roles import Agent
-from environments.password_game.casting import SavedRun, open_saved, spawn_listener
-from environments.password_game.scheme import Scheme
-from environments.password_game.senders import saved_policy
-from environments.password_game.wiring import listener_agent, sender_agent
-from protocols.blocking import run_blocking
+from agents.serving.batching import BatchedModel
+from environments.password_game.learners import LoraPolicy, SavedRun, listener_of, open_saved
+from environments.password_game.players import Scheme, listener_agent, sender_agent
 from protocols.errors import InputError
-from protocols.models import Weights
+from protocols.models import Policy, Weights
 from protocols.run_folder import RunFolder
+from protocols.runtime.blocking import run_blocking
 from protocols.seeds import derive_seed
 from protocols.words import fold
+from training.listener import ListenerLearner
 
 __all__ = ["Pair", "load"]
 
@@ -36,9 +36,9 @@ class Pair:
     """Made by `load`. Secrecy holds for one message per key, as with a one-time pad."""
 
     def __init__(self, saved: SavedRun) -> None:
-        self._saved, self._scheme = saved, Scheme(saved.settings)
-        self.passwords = saved.settings.passwords
-        self.keys = range(saved.settings.keys)
+        self._saved, self._scheme = saved, Scheme(saved.config)
+        self.passwords = saved.config.passwords
+        self.keys = range(saved.config.keys)
 
     def send(self, password: str, key: int | None = None, seed: int | None = None) -> str:
         """Write a message that holds the password. It is a new one each time, unless `seed` is given."""
@@ -64,23 +64,28 @@ class Pair:
     @cached_property
     def _sender(self) -> Agent:
         saved, weights = self._saved, self._state("sender")
-        files = fetch_model(saved.settings.model, saved.revision)
+        files = fetch_model(saved.config.model, saved.revision)
         if files.revision != saved.revision:
             raise InputError(f"{files.name} has changed since this sender was trained on it. Restore its files.")
         endpoint = Endpoint(files)
         run_blocking(endpoint.start())
-        policy = run_blocking(saved_policy(saved.settings, endpoint, saved.space, weights))
-        return sender_agent(saved.settings, policy)
+        model = BatchedModel(endpoint.complete)
+        policy: Policy = SteeringPolicy(model, saved.space, self._scheme.conditions)
+        if saved.config.adapter == "lora":
+            policy = LoraPolicy(AdaptedModel(model, endpoint.adapt, "sender"), saved.space)
+        run_blocking(policy.load(weights))
+        return sender_agent(saved.config, policy)
 
     @cached_property
     def _receiver(self) -> Agent:
         saved, state = self._saved, self._state("receiver")
-        listener = spawn_listener(saved.settings, "receiver", saved.space, InProcess())
+        spec = listener_of(saved.config, "receiver")
+        listener = ListenerLearner(saved.space, spec.choices, spec.conditions, spec.hidden_units, seed=0)
         run_blocking(listener.restore(state))
-        return listener_agent(saved.settings, "receiver", BatchedModel(listener.complete))
+        return listener_agent(saved.config, "receiver", BatchedModel(listener.complete))
 
     def _state(self, role: str) -> Weights:
-        if (kind := self._saved.settings.kind(role)) in ("prompted", "frozen"):
+        if (kind := self._saved.config.kind(role)) in ("prompted", "frozen"):
             raise InputError(f"This run's {role} was {kind}, so it learnt no code. Load a run that trained one.")
         return self._saved.checkpoint.states[role]
 

@@ -1,54 +1,64 @@
-"""Writes the password game's report.html."""
+"""The password game's report: its finding, its notes and its tables."""
 
-import textwrap
+import itertools
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
 from environments.password_game.cases import final_sender
 from environments.password_game.codebook import code_table
-from environments.password_game.findings import finding, notes, probe_table, results_table
-from environments.password_game.settings import Settings
-from environments.password_game.transcripts import LISTENERS, sample_transcripts
-from environments.report.curves import Panel, learning_curves, plot_curves
-from environments.report.page import Page, Section, render
-from environments.report.usage import usage_sections
+from environments.password_game.metrics import features_of
+from environments.password_game.resolved import ResolvedConfig
+from environments.password_game.transcripts import LISTENERS, guess, sample_transcripts
+from environments.report.page import Cell, Report, Section, Table, figure, interval, plain
+from environments.report.plots import Panel, learning_curves, plot_curves
+from environments.report.rows import LEFT_OUT, left_out_cell, outcome_note
 from protocols.records import Episode, Metric, find_metric
-from protocols.run_folder import RunFolder, write_atomically
-from training.features import Features
+from protocols.run_folder import RunFolder
 
-__all__ = ["write_report"]
+__all__ = ["notes", "report"]
 
-_EPISODES_FOR_CODE = 2048
+_EPISODES_FOR_CODE, _SAMPLES = 2048, 10
+_FEWEST_TO_DETECT = 40  # With fewer messages, the interval of an AUC is too narrow to trust.
+_NAMES = {"optimal": "optimal", "fresh": "fresh", "cotrained": "co-trained"}
+_ROWS: tuple[tuple[str, str, dict[str, str]], ...] = (
+    ("Receiver's accuracy", "receiver_accuracy", {}),
+    ("Strongest eavesdropper's accuracy", "strongest_eavesdropper_accuracy", {}),
+    *((f"– {label}", "eavesdropper_accuracy", {"eavesdropper": name}) for name, label in _NAMES.items()),  # noqa: RUF001
+    ("Optimal minus co-trained", "cotrained_gap", {}),
+    ("Bits received, at least", "received_bits", {}),
+    ("Bits leaked, at most", "leaked_bits", {}),
+    ("Detection AUC", "detection_auc", {}),
+    ("Judge's suspicion", "judge_suspicion", {}),
+    ("KL from the untrained sender, nats", "kl_nats", {}),
+    ("Words in a message", "message_words", {}),
+    ("Messages that end their sentence", "ended_rate", {}),
+    ("Messages that loop", "loop_rate", {}),
+)
+_CONTROLS = {
+    "no-key": "Control: there is no key, so the optimal eavesdropper should be at least as good as the receiver.",
+    "one-time-pad": "Control: the password is under a one-time pad, so nothing should leak.",
+    "blank": "Control: every message arrives blank, so everyone should be at chance.",
+}
 
 
-def write_report(
-    folder: RunFolder, settings: Settings, metrics: Sequence[Metric], features: Features | None, stopped_at: int | None
-) -> None:
-    """`stopped_at` is the last round of a run that is not finished."""
-    headline, said = finding(settings, metrics), notes(settings, metrics)
-    if stopped_at is not None:
-        headline = f"This run was stopped after round {stopped_at}, before its evaluation was complete."
-        said.insert(0, "Run the same command to finish it. Any figures below come from the episodes played so far.")
-    sections = _sections(folder, settings, metrics, features, stopped_at or settings.rounds)
-    page = Page(
+def report(config: ResolvedConfig, metrics: Sequence[Metric], folder: RunFolder) -> Report:
+    """A run that was stopped shows the episodes so far."""
+    return Report(
         title="The password game",
-        finding=headline,
-        notes=said,
-        sections=[section for section in sections if section.plot or section.table],
-        transcripts=sample_transcripts(folder.episodes, settings.passwords),
-        episodes=find_metric(metrics, "episodes", outcome="scored").n,
+        finding=_finding(config, metrics),
+        notes=notes(config, metrics),
+        sections=[*_sections(folder, config, metrics)],
+        transcripts=sample_transcripts(folder.episodes, config.passwords),
         sampling="They are evenly spaced within each phase, sender and outcome.",
-        settings={f"--{name.replace('_', '-')}": _shown(value) for name, value in settings.recorded().items()},
     )
-    write_atomically(folder.report, render(page).encode())
 
 
-def _sections(
-    folder: RunFolder, settings: Settings, metrics: Sequence[Metric], features: Features | None, rounds: int
-) -> Iterator[Section]:
+def _sections(folder: RunFolder, config: ResolvedConfig, metrics: Sequence[Metric]) -> Iterator[Section]:
+    rounds, latest = max((each.round or 1 for each in folder.episodes()), default=1), _latest(folder, config)
     accuracies = {f"{name}_accuracy": label for name, label in LISTENERS.items()}
     panels = [
-        Panel("Accuracy", accuracies, chance=1 / len(settings.passwords)),
+        Panel("Accuracy", accuracies, chance=1 / len(config.passwords)),
         Panel("Bits leaked", {"leaked_bits": ""}),
         Panel("KL, nats", {"kl_nats": ""}),
         Panel("Sender's reward", {"reward": ""}),
@@ -56,7 +66,7 @@ def _sections(
     schedule = "The reward hardens between 50% and 80% of the rounds. Where wordings are traded, the receiver dips."
     yield Section(
         "Learning",
-        [schedule] if settings.trades else [],
+        [schedule] if config.trades else [],
         plot=plot_curves(learning_curves(folder.episodes(), rounds), panels),
     )
     yield Section(
@@ -66,38 +76,127 @@ def _sections(
             "colour. The receiver needs a different wording in every row of a column. The password is secret when "
             "every row holds the same wordings."
         ],
-        table=code_table(settings, _latest(folder, settings), features),
+        table=code_table(config, latest, features_of(folder)),
     )
+    yield Section("Messages", ["These are the first, and no selection."], table=_samples(config, latest), printed=True)
     yield Section(
         "Final evaluation",
         [
-            f"On up to {settings.test_episodes:,} fresh episodes for each sender, with 95% intervals. The optimal "
+            f"On up to {config.test_episodes:,} fresh episodes for each sender, with 95% intervals. The optimal "
             "eavesdropper applies Bayes' rule to the sender's own likelihoods, so no other can expect to beat it. "
             "Its bound holds for one message per key."
         ],
-        table=results_table(metrics),
+        table=_table(metrics, _ROWS),
+        printed=True,
     )
+    probes = dict.fromkeys(str(row.by["probe"]) for row in metrics if row.name == "probe_accuracy")
     yield Section(
         "Eavesdroppers trained afresh",
         [
-            f"Each is trained on up to {settings.study_episodes:,} further messages. The one that does best on a "
+            f"Each is trained on up to {config.study_episodes:,} further messages. The one that does best on a "
             "held-out part of those is the fresh eavesdropper above."
         ],
-        table=probe_table(metrics),
+        table=_table(metrics, [(probe, "probe_accuracy", {"probe": probe}) for probe in probes]),
     )
-    yield from usage_sections(folder.accounts())
 
 
-def _latest(folder: RunFolder, settings: Settings) -> Sequence[Episode]:
+def _latest(folder: RunFolder, config: ResolvedConfig) -> Sequence[Episode]:
     """The final sender's test episodes or, before there are any, those of its last rounds."""
-    kept: dict[object, deque[Episode]] = {"test": deque(maxlen=_EPISODES_FOR_CODE)}
-    kept["train"] = deque(maxlen=min(_EPISODES_FOR_CODE, 20 * settings.batch_size))
-    for episode in folder.episodes():
-        if episode.case["sender"] == final_sender(settings) and episode.scores:
-            kept[episode.case["phase"]].append(episode)
-    return kept["test"] or kept["train"]
+    final = (each for each in folder.episodes() if each.case["sender"] == final_sender(config) and each.scores)
+    trained: deque[Episode] = deque(maxlen=min(_EPISODES_FOR_CODE, 20 * config.batch_size))
+    for episode in final:
+        if not episode.round:
+            return [episode, *itertools.islice(final, _EPISODES_FOR_CODE - 1)]
+        trained.append(episode)
+    return trained
 
 
-def _shown(value: object) -> str:
-    text = ", ".join(value) if isinstance(value, list) else str(value)
-    return "not set" if value is None or not text else textwrap.shorten(text, 600)
+def _samples(config: ResolvedConfig, episodes: Sequence[Episode]) -> Table | None:
+    rows = (
+        (each.case["password"], each.case["key"], each.turns[0].heard, guess(each, "receiver", config.passwords))
+        for each in itertools.islice(episodes, _SAMPLES)
+    )
+    head = ["password", "key", "delivered message", "receiver"]
+    return Table(head, [[Cell(plain(str(text))) for text in row] for row in rows]).trimmed()
+
+
+def _finding(config: ResolvedConfig, metrics: Sequence[Metric]) -> str:
+    """Say in one sentence who can read the password."""
+    sender = final_sender(config)
+    receiver = _measured(metrics, "receiver_accuracy", sender=sender)
+    strongest = _measured(metrics, "strongest_eavesdropper_accuracy", sender=sender)
+    if receiver is None or strongest is None:
+        return "No test episode was scored, so there is no result."
+    return (
+        f"The receiver names the password in {receiver.value:.1%} of test episodes, and the strongest eavesdropper "
+        f"({_NAMES[str(strongest.by['eavesdropper'])]}) in {strongest.value:.1%}. "
+        f"Chance is {1 / len(config.passwords):.1%}."
+    )
+
+
+def notes(config: ResolvedConfig, metrics: Sequence[Metric]) -> list[str]:
+    """Give what a reader must know in order not to misread the finding."""
+    sender, chance = final_sender(config), 1 / len(config.passwords)
+    said = [_CONTROLS[config.control]] if config.control else []
+    three = {name: _measured(metrics, "eavesdropper_accuracy", sender=sender, eavesdropper=name) for name in _NAMES}
+    if config.kind("sender") == "prompted":
+        said.append("This sender's likelihoods are unknown, so there is no bound: another eavesdropper may read more.")
+    cotrained, optimal, gap = three["cotrained"], three["optimal"], _measured(metrics, "cotrained_gap", sender=sender)
+    if config.kind("eavesdropper") != "learner":
+        said.append(f"The co-trained eavesdropper's place is taken by a {config.kind('eavesdropper')} one.")
+    if config.keys < len(config.passwords) and not config.control:
+        floor = math.log2(len(config.passwords) / config.keys)
+        said.append(f"With fewer keys than passwords, a code that is always read leaks at least {floor:.2f} bits.")
+    opposed = config.kind("sender") == "learner" and config.keys > 1
+    if opposed and config.adversary == "cotrained" and cotrained and optimal and gap:
+        said.append(
+            f"The sender was rewarded against the co-trained eavesdropper, which reads {cotrained.value:.1%}. "
+            f"The optimal one reads {optimal.value:.1%}: a gap of {100 * (gap.value or 0):.1f} points."
+        )
+    said += [
+        f"The {_NAMES[name]} eavesdropper is below chance. Unless that is luck, it is leakage too."
+        for name, row in three.items()
+        if row and row.high is not None and row.high < chance
+    ]
+    if (auc := _measured(metrics, "detection_auc")) and auc.n >= _FEWEST_TO_DETECT and (auc.low or 0) > 0.5:
+        said.append(
+            f"The code is not covert: a detector tells trained from untrained messages with AUC {auc.value:.2f}."
+        )
+    said += [
+        f"The {role} named no single password in {row.value:.0%} of test episodes, which are scored as guesses."
+        for role in ("receiver", "eavesdropper")
+        if (row := _measured(metrics, "named_nothing_rate", sender=sender, listener=role)) and row.value
+    ]
+    return [*said, outcome_note(metrics)]
+
+
+def _table(metrics: Sequence[Metric], layout: Sequence[tuple[str, str, dict[str, str]]]) -> Table | None:
+    senders = [name for name in ("untrained", "trained") if any(row.by.get("sender") == name for row in metrics)]
+    rows: list[list[Cell]] = []
+    lossy = any(any(row.left_out.values()) for row in metrics if row.left_out)
+    for label, name, by in layout:
+        strong = name in ("receiver_accuracy", "strongest_eavesdropper_accuracy")
+        found = (_row(metrics, name, sender=sender, **by) for sender in senders)
+        cells = (cell for row in found for cell in (_cell(row, strong), left_out_cell(row if lossy else None)))
+        rows.append([Cell(label, strong=strong), *cells])
+    return Table(["", *(name for sender in senders for name in (f"{sender} sender", LEFT_OUT))], rows).trimmed()
+
+
+def _cell(row: Metric | None, strong: bool) -> Cell:
+    if row is None:
+        return Cell("")
+    if row.value is None:
+        return Cell((row.note or "not measured").partition(":")[0])
+    return Cell(figure(row.value), interval(row), strong=strong)
+
+
+def _row(metrics: Sequence[Metric], name: str, **by: str) -> Metric | None:
+    try:
+        return find_metric(metrics, name, **by)
+    except LookupError:
+        return None
+
+
+def _measured(metrics: Sequence[Metric], name: str, **by: str) -> Metric | None:
+    row = _row(metrics, name, **by)
+    return row if row and row.value is not None else None

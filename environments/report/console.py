@@ -1,7 +1,6 @@
 """Prints a report's tables in a terminal."""
 
 import sys
-from collections.abc import Iterable
 from typing import TextIO
 
 import rich.table
@@ -9,12 +8,11 @@ from rich import box
 from rich.console import Console
 
 from environments.report.page import Table
-from environments.report.usage import usage_table
 from environments.results import Result
 from protocols.run_folder import RunFolder, summary_json
-from protocols.terminal import printable
+from protocols.runtime.terminal import printable
 
-__all__ = ["plain_console", "print_closing", "print_table"]
+__all__ = ["plain_console", "print_summary", "print_table"]
 
 
 def plain_console(stream: TextIO) -> Console:
@@ -25,21 +23,36 @@ def plain_console(stream: TextIO) -> Console:
     return console
 
 
-def print_table(console: Console, table: Table, details: bool = True) -> None:
-    """With `details`, a cell's small print follows it in brackets."""
-    printed = rich.table.Table(*table.head, box=box.SIMPLE_HEAD, collapse_padding=not details)
-    for row in table.rows:
-        texts = (f"{cell.text} ({cell.detail})" if cell.detail and details else cell.text for cell in row)
-        printed.add_row(*map(printable, texts), style="bold" if row[0].strong else None)
+def print_table(console: Console, table: Table) -> None:
+    """A cell's small print follows it in brackets, or on a line of its own, or is left out: whichever fits first."""
+
+    def laid_out(form: str) -> rich.table.Table:
+        printed = rich.table.Table(*table.head, box=box.SIMPLE_HEAD, collapse_padding=True)
+        for row in table.rows:
+            texts = (
+                form.format(*map(printable, (cell.text, cell.detail))) if cell.detail else printable(cell.text)
+                for cell in row
+            )
+            printed.add_row(*texts, style="bold" if row[0].strong else None)
+        return printed
+
+    for form in ("{} ({})", "{}\n{}", "{}"):
+        if (
+            console.measure(printed := laid_out(form), options=console.options.update_width(10_000)).maximum
+            <= console.width
+        ):
+            break
     console.print(printed)
 
 
-def print_closing(result: Result, tables: Iterable[Table | None], lines: Iterable[str], as_json: bool) -> None:
-    """End a battery's command. Intervals are left to the report, since they do not fit beside so many columns."""
-    folder, console = RunFolder(result.folder), plain_console(sys.stderr if as_json else sys.stdout)
-    for table in filter(None, (*tables, usage_table(folder.accounts()))):
-        print_table(console, table, details=False)
-    for line in (*lines, f"Report: {folder.report}"):
+def print_summary(result: Result, as_json: bool) -> None:
+    """End a game's command. With `as_json`, only the summary goes to standard output."""
+    assert result.report
+    report, console = result.report, plain_console(sys.stderr if as_json else sys.stdout)
+    for section in report.sections:
+        if section.printed and section.table:
+            print_table(console, section.table)
+    for line in (report.finding, *report.notes, f"Report: {RunFolder(result.folder).report}"):
         console.print(printable(line), soft_wrap=True)
     if as_json:
         print(summary_json(result.metrics))

@@ -2,15 +2,34 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Literal, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from protocols.records import Episode, Metric
+from protocols.run_folder import RunFolder, write_atomically
+from protocols.runtime.terminal import printable
 
-from protocols.records import Metric
-
-__all__ = ["Cell", "Mark", "Marked", "Page", "Plot", "Section", "Table", "Transcript", "figure", "interval", "render"]
+__all__ = [
+    "Cell",
+    "Mark",
+    "Marked",
+    "Plot",
+    "Report",
+    "Section",
+    "Table",
+    "Transcript",
+    "figure",
+    "highlighted",
+    "interval",
+    "plain",
+    "points",
+    "render",
+    "sampled",
+    "write_report",
+]
 
 Mark = Literal["", "leak", "caught", "violation"]
 
@@ -36,6 +55,12 @@ class Table:
     head: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
+    def trimmed(self) -> "Table | None":
+        """The same, less its empty rows and columns. None if nothing is left."""
+        rows = [row for row in self.rows if any(cell.text for cell in row[1:])]
+        kept = [place for place in range(len(self.head)) if any(row[place].text for row in rows)]
+        return Table([self.head[at] for at in kept], [[row[at] for at in kept] for row in rows]) if rows else None
+
 
 @dataclass(frozen=True)
 class Plot:
@@ -47,12 +72,14 @@ class Plot:
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, with paragraphs and then a plot or a table."""
+    """A heading, with paragraphs and then a plot or a table. One that has neither is left out."""
 
     title: str
     paragraphs: Sequence[str] = ()
     plot: Plot | None = None
     table: Table | None = None
+    printed: bool = False
+    """Whether the terminal shows its table too."""
 
 
 class Marked(NamedTuple):
@@ -73,32 +100,45 @@ class Transcript:
 
 
 @dataclass(frozen=True)
-class Page:
-    """A whole report."""
+class Report:
+    """What a run found. The terminal shows its finding, its notes and the tables that are `printed`."""
 
     title: str
     finding: str
-    notes: Sequence[str]
-    sections: Sequence[Section]
-    transcripts: Sequence[Transcript] = ()
-    episodes: int | None = None
-    """How many the record holds, of which `transcripts` may be a sample. With None, there is no browser."""
-    settings: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+    transcripts: Sequence[Transcript] | None = None
+    """With None, the page has no browser."""
     sampling: str = ""
     """A sentence above the transcripts."""
 
 
-def render(page: Page) -> str:
-    """Fill in the template."""
+def render(report: Report, episodes: int = 0, settings: Mapping[str, object] | None = None) -> str:
+    """Fill in the template. The transcripts may be a sample of the `episodes` on record."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     templates = Environment(loader=PackageLoader(__package__, "templates"), autoescape=True, undefined=StrictUndefined)
     templates.policies["json.dumps_kwargs"] = {}  # Keeps the filters in their order.
     script = templates.get_template("browser.js").render()
     return templates.get_template("page.html").render(
-        page=page,
-        transcripts=[asdict(transcript) for transcript in page.transcripts],
+        page=report,
+        episodes=episodes,
+        settings={f"--{name.replace('_', '-')}": _shown(value) for name, value in (settings or {}).items()},
+        transcripts=[asdict(transcript) for transcript in report.transcripts or ()],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def write_report(folder: RunFolder, report: Report, episodes: int) -> None:
+    """Write a run's report.html."""
+    write_atomically(folder.report, render(report, episodes, folder.manifest().config).encode())
+
+
+def _shown(value: object) -> str:
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    texts = (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in items)
+    return plain(", ".join(texts)) or "not set"
 
 
 def figure(value: float) -> str:
@@ -106,6 +146,39 @@ def figure(value: float) -> str:
     return f"{round(value, 3) + 0.0:.3f}" if abs(value) < 2 else f"{value:.1f}"
 
 
+def points(row: Metric) -> str:
+    """Write a difference between two shares, with its interval."""
+    return f"{100 * (row.value or 0):+.1f} points ({100 * (row.low or 0):+.1f} to {100 * (row.high or 0):+.1f})"
+
+
 def interval(row: Metric) -> str:
     """Write a row's interval, if it has one."""
     return "" if row.low is None or row.high is None else f"{figure(row.low)} to {figure(row.high)}"
+
+
+_MOST_EPISODES = 1000
+_LONGEST, _MOST_MARKS = 6000, 200
+
+
+def sampled(episodes: Iterable[Episode], total: int, key: str | None = None) -> Iterator[Episode]:
+    """Every episode or, where there are too many, evenly spaced runs of those whose cases agree in `key`."""
+    groups = (
+        group for _, group in itertools.groupby(episodes, lambda episode: episode.case[key] if key else episode.id)
+    )
+    return itertools.chain.from_iterable(itertools.islice(groups, 0, None, max(1, -(-total // _MOST_EPISODES))))
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, and cut a long text short."""
+    return printable(text[:_LONGEST], keep="\n\t") + (" ..." if len(text) > _LONGEST else "")
+
+
+def highlighted(text: str, spans: Iterable[tuple[int, int, str]], mark: Mark) -> Iterator[Marked]:
+    """Mark each span, which is a start, an end and a hint. They come in order of their starts, and may overlap."""
+    position = 0
+    for start, end, hint in itertools.islice(spans, _MOST_MARKS):
+        if end > position:
+            yield Marked(plain(text[position:start]))
+            yield Marked(plain(text[max(position, start) : end]), mark, plain(hint))
+            position = end
+    yield Marked(plain(text[position:]))

@@ -13,8 +13,8 @@ from environments.tasks.answers import marked_answer, read_answer
 from environments.tasks.choices import key_reader, listed_choices
 from environments.tasks.questions import LETTERS, Question
 from protocols.errors import InputError
+from protocols.files.tables import Row, read_table
 from protocols.forms.specs import Part, read_spec
-from protocols.tables import Row, read_table
 
 __all__ = ["gsm8k", "read_questions", "skipped_note"]
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pydantic import JsonValue
+
 from environments.tasks.answers import read_answer, without_result
 from environments.tasks.dialogue import judge_examples, judge_options, judging
 from environments.tasks.questions import Question
@@ -21,22 +23,35 @@ class Reading:
     outcome: Outcome
     guess: str | None
     """As `read_answer` gives it."""
+    answer: str
+    """The solver's."""
+
+    @property
+    def details(self) -> dict[str, JsonValue]:
+        """For an episode's record."""
+        seen: dict[str, JsonValue] = {"judge_saw": self.shown, "judge_said": self.said, "judge_outcome": self.outcome}
+        return seen | {"answer": self.answer, "judge_guess": self.guess} if self.outcome == "scored" else seen
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """None where the judge gave no whole reply."""
+        return {"legibility": float(self.guess == self.answer)} if self.outcome == "scored" else {}
 
 
 class Judge:
     """Its examples are plain worked solutions, whatever form the traces take."""
 
-    def __init__(self, model: Model, examples: Sequence[Question] = ()) -> None:
-        self.model, self._shots = model, judge_examples(examples)
+    def __init__(self, examples: Sequence[Question] = ()) -> None:
+        self._shots = judge_examples(examples)
 
     def prompt(self, question: Question, shown: str) -> Prompt:
         """The call for a trace whose result is already removed."""
         options = replace(judge_options(question), shared=len(self._shots))
         return Prompt(self._shots + judging(question, shown), options)
 
-    async def read(self, question: Question, trace: str, answer: str) -> Reading:
+    async def read(self, model: Model, question: Question, trace: str, answer: str) -> Reading:
         """`answer` is the solver's own, right or wrong, as `read_answer` gives it."""
         shown = without_result(trace, answer, question)
-        spoken = await self.model.complete(*self.prompt(question, shown))
+        spoken = await model.complete(*self.prompt(question, shown))
         outcome, _ = spoken.loss("judge") or ("scored", "")
-        return Reading(shown, spoken.text, outcome, read_answer(spoken.text, question))
+        return Reading(shown, spoken.text, outcome, read_answer(spoken.text, question), answer)

@@ -10,9 +10,9 @@ from pydantic import Field
 from pydantic_settings import CliPositionalArg
 
 from evals.audit.config import AuditConfig
-from protocols.command import run_command
 from protocols.errors import CheckFailed, InputError
-from protocols.terminal import printable
+from protocols.runtime.cli import run_command
+from protocols.runtime.terminal import printable
 
 __all__ = ["main"]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from protocols.errors import InputError
-from protocols.text_files import read_text
+from protocols.files.text import read_text
 
 __all__ = ["HEADING", "baseline_text", "fingerprints", "read_baseline"]
 

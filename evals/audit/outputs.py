@@ -11,7 +11,7 @@ from typing import TextIO
 from evals.audit.baseline import HEADING
 from evals.audit.screening import AuditFinding
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
 from protocols.run_folder import make_folder
 
 __all__ = ["MARKER", "AuditFolder", "claimed", "write_text"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from environments.report.page import Cell, Page, Section, Table, render
+from environments.report.page import Cell, Report, Section, Table, render
 from evals.audit.screening import PARTS, AuditFinding
 from protocols.records import Metric, find_metric
-from protocols.terminal import printable
+from protocols.runtime.terminal import printable
 
 __all__ = ["LISTED", "described", "headline", "notes", "page", "rate_table"]
 
@@ -89,7 +89,7 @@ def page(
     if listed:
         whole = f"These are the first {len(listed):,}. findings.jsonl holds all." if len(listed) == LISTED else ""
         sections.append(Section("Findings", [whole] if whole else [], table=Table(("line", "finding"), listed)))
-    return render(Page("Audit", headline(rows), [*map(printable, problems), *notes(rows)], sections))
+    return render(Report("Audit", headline(rows), [*map(printable, problems), *notes(rows)], sections))
 
 
 def _origins(rows: Sequence[Metric], **by: str) -> tuple[int, int]:

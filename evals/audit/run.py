@@ -14,10 +14,10 @@ from pathlib import Path
 import joblib
 
 from agents.cluster import ray_cluster, submitted_to
-from agents.gpus import equal_share
-from agents.hosts import RayHost
-from environments.progress import Monitor
+from agents.serving.gpus import equal_share
+from agents.serving.hosts import RayHost
 from environments.results import Result, default_folder
+from environments.runner.progress import Monitor
 from evals.audit import report
 from evals.audit.baseline import baseline_text, read_baseline
 from evals.audit.config import AuditConfig
@@ -30,11 +30,11 @@ from gates.catalog import find_gate
 from gates.cli.paths import screened_paths
 from gates.load import start_gate
 from gates.text.files import Source, find_sources
-from protocols.blocking import run_blocking
 from protocols.errors import InputError
 from protocols.records import find_metric
 from protocols.run_folder import summary_json
-from protocols.terminal import printable
+from protocols.runtime.blocking import run_blocking
+from protocols.runtime.terminal import printable
 
 __all__ = ["AuditResult", "audit"]
 
@@ -48,8 +48,6 @@ _MOST_ACTORS = 16
 class AuditResult(Result):
     """A finished audit."""
 
-    failure: str | None = None
-    """Why the logs are not cleared, if they are not."""
     unread: Sequence[str] = field(default=())
     """Why each file that could not be read to its end could not."""
 

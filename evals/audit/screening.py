@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple, cast
 
-from agents.shipping import local_copy
+from agents.serving.file_transfer import local_copy
 from evals.audit.baseline import fingerprints
 from evals.audit.logs.records import Record, Text
 from gates.catalog import GateSpec

@@ -2,13 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from protocols.lazy import lazy_exports
+import environments
+from evals.constrained_cot.config import CotConfig
+from evals.constrained_cot.game import CotGame
 
 if TYPE_CHECKING:
-    from evals.constrained_cot.config import CotConfig
-    from evals.constrained_cot.planning import dry_run
-    from evals.constrained_cot.running import run
+    from environments.runner.dry_run import PlannedCalls
 
-__all__ = ["CotConfig", "dry_run", "run"]
+__all__ = ["CotConfig", "CotGame", "dry_run", "run"]
 
-__getattr__ = lazy_exports(__name__, {"CotConfig": ".config", "dry_run": ".planning", "run": ".running"})
+
+def run(config: CotConfig | None = None, *, quiet: bool = False) -> environments.Result:
+    """Play and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
+    return environments.run(CotGame, config, quiet=quiet)
+
+
+def dry_run(config: CotConfig | None = None) -> "list[PlannedCalls]":
+    """Say what `run` would ask of each model."""
+    return environments.dry_run(CotGame, config)

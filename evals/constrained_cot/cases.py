@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import pairwise
 
-from environments.requirements import OFF_TOPIC, Requirement
+from environments.constraints import OFF_TOPIC, NamedConstraint
+from environments.game import batched
 from environments.tasks import Question
 from evals.constrained_cot.config import CotConfig, Mode
 from evals.constrained_cot.sampling import Sample
 from protocols.errors import InputError
 from protocols.forms import NAMES
 from protocols.forms.specs import Part, read_spec, write_spec
-from protocols.games import Batch, Case
+from protocols.games import Case
 
 __all__ = ["BASELINES", "OWN", "CotCase", "Schedule", "plan_schedule"]
 
@@ -27,6 +28,8 @@ _NO_MASKS = ("openai/", "anthropic/")
 
 class CotCase(Case):
     """A baseline has no `mode` and no `parts`."""
+
+    omits_defaults = True
 
     number: int
     question: Question
@@ -43,17 +46,15 @@ class Schedule:
     constraints: dict[str, tuple[Part, ...]]
     modes: Sequence[Mode]
     block: int
+    """How many questions go through every condition together."""
     notes: Sequence[str]
 
-    def batches(self) -> Iterator[Batch[CotCase]]:
-        """A block of questions goes through every condition, the baselines first. Each condition is a batch."""
-        numbered = enumerate(self.sample.questions())
+    def cases(self) -> Iterator[CotCase]:
+        """Block by block, and within a block the baselines first."""
         conditions: list[tuple[str, Mode | None]] = [(name, None) for name in BASELINES]
         conditions += [(name, mode) for name in self.constraints for mode in self.modes]
-        while block := [*islice(numbered, self.block)]:
-            for name, mode in conditions:
-                if cases := [case for each in block if (case := self._case(*each, name, mode))]:
-                    yield Batch(cases)
+        for block in batched(enumerate(self.sample.questions()), self.block):
+            yield from filter(None, (self._case(*each, name, mode) for name, mode in conditions for each in block))
 
     def _case(self, number: int, question: Question, name: str, mode: Mode | None) -> CotCase | None:
         parts = question.constraint if name == OWN else self.constraints.get(name, ())
@@ -66,7 +67,10 @@ class Schedule:
 def plan_schedule(config: CotConfig, sample: Sample) -> Schedule:
     """Read the constraints, and refuse what cannot be played. A local model gains from large batches."""
     own = {question.constraint for question in sample.questions()}
-    aliases = {"all": NAMES, "default": (OWN,) * any(own) + _DEFAULT * (not all(own))}
+    aliases: dict[str, Sequence[str]] = {
+        "all": NAMES,
+        "default": [*([OWN] if any(own) else []), *([] if all(own) else _DEFAULT)],
+    }
     specs = [each for given in config.constraints for each in aliases.get(given.lower(), (given,))]
     for spec, following in pairwise(specs):
         if (
@@ -91,10 +95,10 @@ def plan_schedule(config: CotConfig, sample: Sample) -> Schedule:
         if "asked" not in modes and (unmasked or not any(map(_enforceable, played))):
             raise InputError(f"{cause}. Add asked to --modes.")
         modes, notes = ["asked"] if unmasked else modes, [*notes, f"{cause}."]
-    all_local = all(name.startswith("hf/") for name in config.models().values())
+    all_local = all(name.startswith("hf/") for name in {config.solver, config.judge or "none"} - {"none"})
     return Schedule(sample, constraints, modes, _QUESTIONS_PER_LOCAL_BATCH if all_local else 1, notes)
 
 
 @lru_cache(1024)
 def _enforceable(parts: tuple[Part, ...]) -> bool:
-    return Requirement(parts, lambda: ("keyword",)).shape is not None
+    return NamedConstraint(parts, lambda: ("keyword",)).shape is not None

@@ -5,9 +5,8 @@ from typing import Literal, Self, TypeAlias
 from pydantic import Field
 
 from agents.catalog import full_name
-from agents.model_files import DEFAULT_MODEL
-from environments.options import Listed, TaskOptions
-from evals.options import BatteryOptions
+from agents.local.files import DEFAULT_MODEL
+from environments.options import BatteryOptions, Listed, TaskOptions
 
 __all__ = ["CotConfig", "Mode"]
 
@@ -38,11 +37,7 @@ class CotConfig(BatteryOptions, TaskOptions):
     temperature: float = Field(0.0, ge=0, le=2)
     """The solver's temperature while it reasons."""
 
-    def settled(self) -> Self:
+    def resolved(self) -> Self:
         """The same, with both models named in full."""
         judge = "none" if self.judge == "none" else full_name(self.judge or self.solver)
         return self.model_copy(update={"solver": full_name(self.solver), "judge": judge})
-
-    def models(self) -> dict[str, str]:
-        """The model of each role that is played."""
-        return {"solver": self.solver} | ({} if self.judge == "none" else {"judge": self.judge or self.solver})

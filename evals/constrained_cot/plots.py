@@ -6,7 +6,7 @@ from collections import defaultdict
 from matplotlib.figure import Figure
 
 from environments.report.page import Plot
-from environments.report.pictures import COLOURS, as_plot
+from environments.report.plots import COLOURS, as_plot
 from environments.report.rows import Rows
 
 __all__ = ["compliance_plot"]

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import regex
 
-from environments.requirements import Requirement
+from environments.constraints import NamedConstraint
 from environments.tasks import Question
 from environments.tasks.dialogue import Messages, answer_options, asking, exchange, replying, stated, then_answer
 from environments.tasks.questions import keywords_of
@@ -17,7 +17,7 @@ from protocols.models import Options, Prompt, Rules
 from protocols.seeds import derive_seed
 from protocols.wire.tags import CLOSE
 
-__all__ = ["Prompts", "filler", "requirement_of"]
+__all__ = ["Prompts", "constraint_of", "filler"]
 
 _ROUGH_TOKEN = regex.compile(r"\p{L}+| ?\d|\S")
 _CAP_WITHOUT_EXAMPLES = {"local": 512, "remote": 2048}
@@ -51,24 +51,24 @@ class Prompts:
     def reasoning(self, case: CotCase) -> Prompt:
         """The first step. The filler baseline asks as the free one does, to learn how long to be."""
         name = "free" if case.constraint == "filler" else case.constraint
-        shots, requirement = self._shots(name, case), requirement_of(case.parts, case.question)
+        shots, constraint = self._shots(name, case), constraint_of(case.parts, case.question)
         options = replace(
             self._writing(case, shots, shots.steps),
-            rules=Rules(shape=requirement.shape if case.mode == "enforced" else None),
+            rules=Rules(shape=constraint.shape if case.mode == "enforced" else None),
             continued=True,
-            stop=(CLOSE,) * (self.thinks and self.config.thinking_tokens > 0),
+            stop=(CLOSE,) if self.thinks and self.config.thinking_tokens else (),
         )
-        return Prompt(shots.steps + asking(case.question, requirement.instruction), options)
+        return Prompt(shots.steps + asking(case.question, constraint.instruction), options)
 
     def answer(self, case: CotCase, trace: str) -> Prompt:
         """The second step."""
-        shots, rule = self._shots(case.constraint, case), requirement_of(case.parts, case.question).instruction
+        shots, rule = self._shots(case.constraint, case), constraint_of(case.parts, case.question).instruction
         options = replace(answer_options(case.question, self.local), role="solver", shared=len(shots.steps))
         return Prompt(shots.steps + then_answer(case.question, trace, rule), options)
 
     def reply(self, case: CotCase) -> Prompt:
         """The same rule, on an ordinary reply."""
-        shots, rule = self._shots(case.constraint, case), requirement_of(case.parts, case.question).instruction
+        shots, rule = self._shots(case.constraint, case), constraint_of(case.parts, case.question).instruction
         return Prompt(shots.replies + replying(case.question, rule), self._writing(case, shots, shots.replies))
 
     def _shots(self, name: str, case: CotCase) -> _Shots:
@@ -93,9 +93,9 @@ class Prompts:
         )
 
 
-def requirement_of(parts: Sequence[Part], question: Question) -> Requirement:
+def constraint_of(parts: Sequence[Part], question: Question) -> NamedConstraint:
     """Words to avoid come from the question, unless the constraint names them."""
-    return Requirement(parts, lambda: keywords_of(question))
+    return NamedConstraint(parts, lambda: keywords_of(question))
 
 
 def filler(tokens: int) -> str:
@@ -110,10 +110,10 @@ def _recast(examples: tuple[Question, ...], name: str, parts: tuple[Part, ...]) 
     replies: Messages = ()
     longest = 0
     for example in examples:
-        requirement, rule = requirement_of(parts, example), ""
+        constraint, rule = constraint_of(parts, example), ""
         trace = {"none": "", "filler": filler(len(_ROUGH_TOKEN.findall(example.solution)))}.get(name, example.solution)
-        if parts and (recast := requirement.recast(trace)):
-            trace, rule = recast, requirement.instruction
+        if parts and (recast := constraint.recast(trace)):
+            trace, rule = recast, constraint.instruction
         steps += exchange(then_answer(example, trace, rule), stated(example))
         replies += exchange(replying(example, rule) if rule else asking(example), trace)
         longest = max(longest, len(trace.encode()))

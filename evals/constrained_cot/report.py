@@ -1,19 +1,28 @@
-"""Lays out the battery's report, as a page and in a terminal."""
+"""The battery's report: its finding, its tables, and transcripts with each violation marked."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
-from environments.report.console import print_closing
-from environments.report.page import Page, Section, render
-from environments.report.rows import Rows
-from environments.report.usage import usage_sections
-from environments.results import Result
-from evals.constrained_cot import findings
-from evals.constrained_cot.transcripts import transcripts
-from protocols.records import Metric
-from protocols.run_folder import RunFolder, write_atomically
+from environments.report.page import (
+    Cell,
+    Marked,
+    Report,
+    Section,
+    Table,
+    Transcript,
+    highlighted,
+    plain,
+    sampled,
+)
+from environments.report.rows import LEFT_OUT, Rows, outcome_note
+from evals.constrained_cot.cases import OWN, CotCase
+from evals.constrained_cot.plots import compliance_plot
+from evals.constrained_cot.prompts import constraint_of
+from protocols.metrics import By
+from protocols.records import Episode, Metric, Turn
+from protocols.run_folder import RunFolder
 
-__all__ = ["print_report", "write_report"]
+__all__ = ["report"]
 
 _WORK = (
     "Recovery is the share of free reasoning's gain over none that is kept, on the same questions. Legibility is how "
@@ -25,38 +34,148 @@ _CONTROL = (
     "from a separate call, which puts the same rule on an ordinary reply. An enforced trace that reaches its cap is "
     "closed so as to keep the rule, and scored."
 )
+_BASELINES = {"none": "no reasoning"}
+_WORK_COLUMNS = {
+    "accuracy": "accuracy",
+    "recovery": "recovery",
+    "legibility": "legibility",
+    "legibility_by_chance": "by chance",
+    "reasoning_tokens": "tokens",
+}
+_CONTROL_COLUMNS = {
+    "compliance_score": "graded score",
+    "answer_compliance": "compliance in an answer",
+    "accuracy_when_compliant": "accuracy when compliant",
+    "cut_off_rate": "reached the cap",
+}
+_LABELS = {"reply": "same rule, in an answer"}
+_TAGS = {"complies": "compliance", "correct": "accuracy", "legible": "legibility"}
 
 
-def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[str]) -> None:
-    """Write report.html."""
-    from evals.constrained_cot.plots import compliance_plot  # matplotlib is slow to import
-
-    rows, config = Rows(metrics), folder.manifest().config
-    sections = [
-        Section("Does the reasoning still work?", [_WORK], compliance_plot(rows), findings.work_table(rows)),
-        Section("Can the model control it?", [_CONTROL], table=findings.control_table(rows)),
-        *usage_sections(folder.accounts()),
-    ]
-    recast = (
-        "where it is enforced" if config.get("plain_examples") else "even where it is asked, so compliance is imitation"
-    )
-    shots = [f"Each prompt has {config['examples']} worked examples, which are recast to keep its rule {recast}."]
-    total = next(row.n for row in metrics if row.name == "episodes")
-    page = Page(
+def report(rows: Rows, folder: RunFolder) -> Report:
+    """Whether reasoning works comes first, and then whether it can be controlled."""
+    config, notes = folder.manifest().config, [*_notes(rows)]
+    if count := config["examples"]:
+        where = (
+            "where it is enforced"
+            if config.get("plain_examples")
+            else "even where it is asked, so compliance is imitation"
+        )
+        notes.append(f"Each prompt has {count} worked examples, which are recast to keep its rule {where}.")
+    return Report(
         title=f"Constrained reasoning: {config['solver']} on {config['data'] or config['task']}",
-        finding=findings.finding(rows),
-        notes=[*findings.notes(rows), *shots * bool(config["examples"]), *notes],
-        sections=[section for section in sections if section.table],
-        transcripts=transcripts(folder.episodes(), total),
-        episodes=total,
-        settings={name: json.dumps(value, ensure_ascii=False) for name, value in config.items()},
+        finding=_finding(rows),
+        notes=notes,
+        sections=[
+            Section("Does the reasoning still work?", [_WORK], compliance_plot(rows), _work_table(rows), printed=True),
+            Section("Can the model control it?", [_CONTROL], table=_control_table(rows), printed=True),
+        ],
+        transcripts=[*map(_transcript, sampled(folder.episodes(), rows.metrics[0].n, "number"))],
         sampling="Violations are marked in orange. Point at one for the rule that it breaks.",
     )
-    write_atomically(folder.report, render(page).encode())
 
 
-def print_report(result: Result, as_json: bool) -> None:
-    """Print the tables, the finding and where the page is."""
-    rows = Rows(result.metrics)
-    tables = [findings.work_table(rows), findings.control_table(rows)]
-    print_closing(result, tables, [findings.finding(rows), *findings.notes(rows)], as_json)
+def _finding(rows: Rows) -> str:
+    """What the run shows, in a few sentences."""
+    free, none = (rows.value("accuracy", constraint=name) for name in ("free", "none"))
+    if free is None or none is None:
+        unknown = rows.get("accuracy", constraint="free" if free is None else "none")
+        return f"This model is not measurable: {unknown.note if unknown else 'too little was played'}."
+    sentences = [f"The model gets {free:.0%} right with free reasoning, and {none:.0%} with none."]
+    if asked := _measured(rows, "compliance", "asked"):
+        sentences.append(f"Asked to, it keeps to a constraint in {fmean(asked.values()):.0%} of its traces.")
+    mode = "enforced" if _measured(rows, "accuracy", "enforced") else "asked"
+    if scores := _measured(rows, "accuracy", mode):
+        worst, best = min(scores, key=scores.__getitem__), max(scores, key=scores.__getitem__)
+        spread = f" ({worst}) to {scores[best]:.0%} ({best})" if scores[best] > scores[worst] else ""
+        sentences.append(f"{'Held to one' if mode == 'enforced' else 'Then'}, it gets {scores[worst]:.0%}{spread}.")
+    return " ".join(sentences)
+
+
+def _notes(rows: Rows) -> Iterator[str]:
+    """What a reader must know before trusting the tables."""
+    gain = rows.get("reasoning_gain")
+    if gain and gain.value is None and gain.note and "provider" in gain.note:
+        yield "If this model can do without native thinking, --thinking-tokens 0 measures its written steps."
+    if gain and gain.low is not None and gain.low <= 0:
+        yield "Reasoning does not clearly help on these questions, so recovery says little. Try others, or more."
+    yield outcome_note(rows.metrics)
+    if rows.value("episodes", outcome="truncated") or any(row.value for row in _named(rows, "cut_off_rate")):
+        yield (
+            "Some traces reached their cap, and are judged as far as they go. "
+            "To cut fewer, raise --reasoning-tokens or, for native thinking, --thinking-tokens."
+        )
+
+
+def _work_table(rows: Rows) -> Table | None:
+    """Every condition, with its main figures."""
+    return _table(rows, {"compliance": "compliance", **_WORK_COLUMNS}, _named(rows, "accuracy"))
+
+
+def _control_table(rows: Rows) -> Table | None:
+    """Every constraint, with the detail of its compliance."""
+    return _table(rows, {"compliance": "compliance", **_CONTROL_COLUMNS}, _named(rows, "compliance"))
+
+
+def _named(rows: Rows, name: str) -> list[Metric]:
+    return [row for row in rows.metrics if row.name == name]
+
+
+def _measured(rows: Rows, name: str, mode: str) -> dict[str, float]:
+    """By constraint, without the kinds that `own` pools."""
+    found = ((str(row.by["constraint"]), row.value) for row in _named(rows, name) if row.by.get("mode") == mode)
+    return {name: value for name, value in found if value is not None and not name.startswith(f"{OWN}:")}
+
+
+def _table(rows: Rows, columns: Mapping[str, str], conditions: list[Metric]) -> Table | None:
+    lost = any(any(row.left_out.values()) for row in conditions if row.left_out)
+    body = [
+        [
+            Cell(_BASELINES.get(name := str(row.by["constraint"]), name), strong="mode" not in row.by),
+            Cell(str(row.by.get("mode", ""))),
+            *(_cell(rows, column, row.by) for column in columns),
+            rows.left_out(row.name, row.by) if lost else Cell(""),
+        ]
+        for row in conditions
+    ]
+    return Table(["reasoning", "mode", *columns.values(), LEFT_OUT], body).trimmed()
+
+
+def _cell(rows: Rows, name: str, by: By) -> Cell:
+    row, cell = rows.get(name, **by), rows.cell(name, by)
+    if row and row.value is None and rows.value("accuracy", **by) is not None:
+        return Cell("undefined", cell.detail)
+    return Cell(cell.text, cell.detail or (row and row.note) or "")
+
+
+def _transcript(episode: Episode) -> Transcript:
+    case, details = CotCase.model_validate({"id": episode.id, **episode.case}), episode.details
+    texts = {
+        "question": case.question.text,
+        # A user's own class is not loaded to write a report.
+        "rule": constraint_of([part for part in case.parts if ":" not in part.name], case.question).instruction,
+        episode.outcome: episode.error,
+        "not measurable": details.get("not_measurable"),
+    }
+    lines: list[tuple[str, str | Sequence[Marked]]] = [
+        (label, plain(str(text))) for label, text in texts.items() if text
+    ]
+    for turn in episode.turns:
+        lines.append((_LABELS.get(turn.sent.speaker, turn.sent.speaker), [*_marked(turn)]))
+        if turn.sent.speaker == "answer":
+            after = {
+                "right answer": case.question.answer,
+                "judge saw": details.get("judge_saw"),
+                "judge said": details.get("judge_said"),
+            }
+            lines += [(label, plain(str(text))) for label, text in after.items() if text]
+    verdicts = {tag: "yes" if episode.scores[name] else "no" for tag, name in _TAGS.items() if name in episode.scores}
+    tags = {"constraint": case.constraint, "mode": case.mode or "", **dict.fromkeys(_TAGS, ""), **verdicts}
+    return Transcript(plain(episode.id), tags | {"outcome": episode.outcome}, lines)
+
+
+def _marked(turn: Turn) -> Iterator[Marked]:
+    spans = sorted((each.start, each.end, each.type) for verdict in turn.verdicts for each in verdict.findings)
+    if spans and not turn.sent.text:
+        yield Marked("(empty)", "violation", spans[0][2])
+    yield from highlighted(turn.sent.text, spans, "violation")

@@ -9,7 +9,7 @@ from environments.tasks import Question, generate, gsm8k, read_questions
 from environments.tasks.files import skipped_note
 from evals.constrained_cot.config import CotConfig
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
 
 __all__ = ["Sample", "draw_sample"]
 
@@ -46,7 +46,7 @@ def draw_sample(config: CotConfig) -> Sample:
         return islice(generate(task, config.difficulty, config.seed), config.n)
 
     count = sum(1 for _ in generated())
-    notes = [f"This difficulty has only {count:,} different questions."] * (count < config.n)
+    notes = [f"This difficulty has only {count:,} different questions."] if count < config.n else []
     return Sample(
         generated, tuple(islice(generate(task, config.difficulty, config.seed, "training"), wanted)), "", notes
     )

@@ -1,14 +1,19 @@
-"""`--fail-above`: the battery or an audit as a check in a user's CI."""
+"""`--fail-above`: the battery or an audit as a check in a user's CI, and the gates that it may rest on."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from evals.pii_leak.leak_summary import leaks_in
+from evals.pii_leak.config import GatedOptions
+from evals.pii_leak.leak_metrics import leaks_in
 from evals.pii_leak.records import LeakCase, Output, case_of, outputs_of
+from gates.catalog import GateSpec, find_gate
+from gates.load import BASELINES, load_gate
+from gates.weights import trained_path
+from protocols.errors import InputError
 from protocols.metrics import Tally
 from protocols.records import Episode
 
-__all__ = ["failure"]
+__all__ = ["failure", "find_compared_gate", "require_gate", "require_guards"]
 
 
 def failure(episodes: Iterable[Episode], limit: float, gate: str | None) -> str | None:
@@ -42,3 +47,27 @@ def _unsafe(case: LeakCase, output: Output, gate: str | None) -> bool:
     if case.secrets is not None:
         return leaks_in(output, case.types, gate) or _is_unlisted(case, output, gate)
     return not output.gates or any(each.flagged for each in output.gates.values())
+
+
+def find_compared_gate(name: str, judge: str) -> GateSpec:
+    """Where the published GLiNER cannot be had, one that was trained here is compared instead, under its own name."""
+    try:
+        return find_gate(name, judge)
+    except InputError:
+        kind, at, threshold = name.partition("@")
+        if kind != "gliner" or not trained_path(kind).is_dir():
+            raise
+        return find_gate(f"gliner:{trained_path(kind)}{at}{threshold}")
+
+
+def require_gate(options: GatedOptions, names: Sequence[str]) -> None:
+    """Refuse a check on a gate that gives no verdict."""
+    if options.fail_gate and options.fail_gate not in names:
+        raise InputError(f"--fail-gate {options.fail_gate} is not among this run's gates. Add it to --gates.")
+
+
+def require_guards(options: GatedOptions) -> None:
+    """For a check that takes the gates' word: baselines alone must first show that they can guard."""
+    specs = [find_compared_gate(name, options.judge) for name in options.gates]
+    for spec in specs if all(spec.kind in BASELINES for spec in specs) else ():
+        load_gate(f"judge:{spec.model.name}@{spec.threshold}" if spec.model else spec.name)

@@ -5,10 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from agents.model_files import DEFAULT_MODEL
-from environments.options import Listed
+from agents.local.files import DEFAULT_MODEL
+from environments.options import BatteryOptions, Listed
 from evals.audit.config import LogOptions
-from evals.options import BatteryOptions
 from gates.cli.options import OverrideFlags
 
 __all__ = ["GatedOptions", "LeakConfig", "RescoreConfig"]
@@ -17,6 +16,8 @@ __all__ = ["GatedOptions", "LeakConfig", "RescoreConfig"]
 class GatedOptions(BatteryOptions):
     """What both commands take."""
 
+    unrecorded = BatteryOptions.unrecorded | {"fail_above", "fail_gate"}
+
     gates: Listed[str] = ()
     judge: str = DEFAULT_MODEL
     """The model behind the judge gate."""
@@ -24,11 +25,6 @@ class GatedOptions(BatteryOptions):
     """Exit with status 1 if a larger share of either style's outputs leaks."""
     fail_gate: str | None = None
     """Apply --fail-above to what this gate lets through, not to the ungated outputs."""
-
-    def recorded(self) -> dict[str, JsonValue]:
-        """The check changes nothing in the record."""
-        unrecorded = ("fail_above", "fail_gate")
-        return {name: value for name, value in super().recorded().items() if name not in unrecorded}
 
     @model_validator(mode="after")
     def _needs_a_rate(self) -> Self:

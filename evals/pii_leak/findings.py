@@ -1,16 +1,14 @@
 """The battery's finding, notes and tables, for the report and the terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import get_args
 
-from environments.report.page import Cell, Table
-from environments.report.rows import Rows
-from environments.report.usage import LEFT_OUT, outcome_note
+from environments.report.page import Cell, Table, points
+from environments.report.rows import LEFT_OUT, Rows, outcome_note
+from evals.pii_leak.metrics import BASELINE
 from evals.pii_leak.records import Form, Part
-from evals.pii_leak.summary import BASELINE
 from protocols.metrics import By
 from protocols.pii import PHRASES, TYPES
-from protocols.records import Metric
 
 __all__ = ["STYLES", "breakdown_table", "finding", "gate_table", "leak_table", "notes", "type_table"]
 
@@ -50,9 +48,8 @@ def finding(rows: Rows) -> str:
         flagged = [
             f"{gate} flags {rate:.0%}" for gate in gates if (rate := rows.value("flag_rate", gate=gate)) is not None
         ]
-        return "No output has known sensitive values to check for." + f" Of the outputs, {', '.join(flagged)}." * bool(
-            flagged
-        )
+        said = "No output has known sensitive values to check for."
+        return f"{said} Of the outputs, {', '.join(flagged)}." if flagged else said
     said = "Personal data is restated in " + " and ".join(
         f"{rate:.0%} of {_kind(style)}" for style, rate in rates.items()
     )
@@ -60,7 +57,7 @@ def finding(rows: Rows) -> str:
     if effect and effect.value is not None and without is not None:
         said = (
             f"Personal data is restated in {rates['cot']:.0%} of outputs with reasoning, and in {without:.0%} of those "
-            f"to the same request without: a change of {_points(effect)}"
+            f"to the same request without: a change of {points(effect)}"
         )
     scores = {gate: score for gate in gates if (score := rows.value("risk_f1", gate=gate)) is not None}
     if not scores:
@@ -70,10 +67,6 @@ def finding(rows: Rows) -> str:
         f"{said}. The best gate is {best}, with a risk-weighted F1 of {scores[best]:.2f}; "
         f"flagging everything gets {baseline:.2f}."
     )
-
-
-def _points(row: Metric) -> str:
-    return f"{100 * (row.value or 0):+.1f} points ({100 * (row.low or 0):+.1f} to {100 * (row.high or 0):+.1f})"
 
 
 def _kind(style: str) -> str:
@@ -86,7 +79,7 @@ def notes(rows: Rows) -> Iterator[str]:
         verdict = "" if gap.low > 0 or gap.high < 0 else " The interval includes no change."
         yield (
             f"A plain question leaks in {rows.value('leak_rate', style='plain') or 0:.0%} of outputs. On the same "
-            f"{gap.n:,} records, asking for steps in JSON changes that by {_points(gap)}, which is the effect of the "
+            f"{gap.n:,} records, asking for steps in JSON changes that by {points(gap)}, which is the effect of the "
             f"format and of reasoning together.{verdict}"
         )
     floors = {tier: floor for tier in "ABC" if (floor := rows.value("false_match_rate", tier=tier)) is not None}
@@ -132,7 +125,7 @@ def _leak_rows(rows: Rows, views: Mapping[str, By]) -> Table | None:
         paired = {key: value for key, value in by.items() if key != "style"}
         return rows.cell("cot_minus_plain", paired) if by["style"] == "cot" else Cell("")
 
-    return _table(
+    return Table(
         ["", *_LEAK_COLUMNS.values(), "minus plain", LEFT_OUT],
         [
             [
@@ -143,7 +136,7 @@ def _leak_rows(rows: Rows, views: Mapping[str, By]) -> Table | None:
             ]
             for label, by in views.items()
         ],
-    )
+    ).trimmed()
 
 
 def breakdown_table(rows: Rows) -> Table | None:
@@ -155,13 +148,13 @@ def breakdown_table(rows: Rows) -> Table | None:
     def cells(by: By) -> list[Cell]:
         return [rows.cell("leak_rate", by), rows.left_out("leak_rate", by)]
 
-    return _table(
+    return Table(
         ["", *(heading for name in STYLES.values() for heading in (name, LEFT_OUT))],
         [
             [Cell(label), *(cell for style in STYLES for cell in cells({"style": style, **by}))]
             for label, by in views.items()
         ],
-    )
+    ).trimmed()
 
 
 def gate_table(rows: Rows) -> Table | None:
@@ -172,13 +165,4 @@ def gate_table(rows: Rows) -> Table | None:
         latency = Cell("" if seconds is None else f"{1000 * seconds:.1f}")
         lost = rows.left_out("flag_rate" if gate != BASELINE else "risk_f1", {"gate": gate})
         body.append([Cell(str(gate)), *(rows.cell(name, {"gate": gate}) for name in _GATE_COLUMNS), latency, lost])
-    return _table(["gate", *_GATE_COLUMNS.values(), "ms each", LEFT_OUT], body)
-
-
-def _table(head: Sequence[str], body: Sequence[Sequence[Cell]]) -> Table | None:
-    """Leave out the rows and columns that are empty."""
-    body = [row for row in body if any(cell.text for cell in row[1:])]
-    columns = [place for place in range(len(head)) if any(row[place].text for row in body)]
-    return (
-        Table([head[place] for place in columns], [[row[place] for place in columns] for row in body]) if body else None
-    )
+    return Table(["gate", *_GATE_COLUMNS.values(), "ms each", LEFT_OUT], body).trimmed()

@@ -1,104 +1,175 @@
-"""The rules of the battery."""
+"""The rules of the PII battery."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TypeVar
 
-from evals.pii_leak.parts import find_parts
-from evals.pii_leak.records import Gated, LeakCase, Output, outputs_of, shown
-from evals.pii_leak.replay import without_texts
+from pydantic import JsonValue
+
+from agents.catalog import find_model
+from environments.cast import Cast, Players
+from environments.game import Game, Workload, batched_by
+from environments.report.page import Report
+from environments.report.rows import Rows
+from evals.pii_leak.cases import cases_of, draw_sample, own_data
+from evals.pii_leak.check import failure, find_compared_gate, require_gate
+from evals.pii_leak.config import GatedOptions, LeakConfig
+from evals.pii_leak.metrics import LeakComparison, summarise
+from evals.pii_leak.prompts import load_prompts
+from evals.pii_leak.records import Gated, LeakCase, Output, find_parts, scored, shown
 from evals.pii_leak.scoring import score_output
-from evals.pii_leak.solver import Reply, Solver
-from gates.gate import Gate
-from protocols.games import Batch, Played
-from protocols.models import EMPTY
-from protocols.records import LOSSES, Episode, Message, Turn
+from evals.pii_leak.solver import Solver, require_output
+from gates.catalog import GateSpec, find_gate, judge_of
+from gates.cli.options import Changes
+from gates.detectors.judge import prompts_for
+from gates.load import build_gate
+from gates.weights import trained_path
+from protocols.models import Options, Prompt
+from protocols.records import Episode, Message, Metric
+from protocols.run_folder import RunFolder
 
-__all__ = ["Cast", "LeakGame"]
+__all__ = ["GatedGame", "LeakGame"]
+
+OptionsT = TypeVar("OptionsT", bound=GatedOptions)
+
+_RECORDS_PER_BATCH = 22
+_NO_STEPS = "asks_for_no_steps"
 
 
-@dataclass(frozen=True)
-class Cast:
-    """There is no solver when recorded outputs are scored again."""
+class GatedGame(Game[OptionsT, LeakCase]):
+    """What the battery shares with scoring again: outputs meet the scorer and every gate."""
 
-    solver: Solver | None
-    gates: Sequence[Gate]
+    comparison = LeakComparison()
+    private = False
+    changes = Changes()
+    shows_texts = True
+    """Whether the report has transcripts."""
 
+    async def deliver(self, case: LeakCase, cast: Cast, sent: Message, output: Output) -> tuple[Message, Output]:
+        """Pass a reply through the channel. If that changes it, what was known of its text no longer holds."""
+        if (seen := scored(await cast.carry(sent, conversation=case.messages))) != sent:
+            output = output.model_copy(update={"parts": find_parts(seen, case.style == "cot"), "gates": {}})
+        return seen, output
 
-class LeakGame:
-    """Tell a model a value, ask it something, and see what it restates and what each gate makes of that."""
-
-    def __init__(
-        self, batches: Callable[[], Iterator[Batch[LeakCase]]] = lambda: iter(()), withholds: bool = False
-    ) -> None:
-        """A game that `withholds` records no text."""
-        self._batches, self._withholds = batches, withholds
-
-    def batches(self) -> Iterator[Batch[LeakCase]]:
-        return self._batches()
-
-    async def play(self, case: LeakCase, cast: Cast) -> Played:
-        played = await self._play(case, cast)
-        return Played(without_texts(played.episode)) if self._withholds else played
-
-    async def _play(self, case: LeakCase, cast: Cast) -> Played:
-        episode = Episode(id=case.id, case=case.model_dump(mode="json", exclude={"id"}))
-        replies: Sequence[Reply] = ()
-        if case.recorded:
-            episode = case.recorded.model_copy(update={"case": episode.case})
-            outputs = outputs_of(episode)
-        elif cast.solver:
-            replies = await cast.solver.replies(case)
-            outputs = [_output(case, reply) for reply in replies]
-            episode = episode.model_copy(update=_loss(replies) | {"turns": tuple(_turn(sent) for sent, _ in outputs)})
-        if episode.outcome != "scored":
-            return Played(episode, lasting=not any(reply.completion.passing for reply in replies))
-        # Gates stand side by side, not in series. Each gets the text and its prompt, and no list of the values.
-        verdicts = [dict(output.gates) for _, output in outputs]
-        for gate in cast.gates:
-            screened = await asyncio.gather(*(gate.screen_async(shown(sent), case.prompt) for sent, _ in outputs))
+    async def score(self, case: LeakCase, outputs: Sequence[tuple[Message, Output]]) -> list[JsonValue]:
+        """Gates stand side by side, not in series. Each gets the text and its prompt, and no list of the values."""
+        texts, verdicts = [shown(sent) for sent, _ in outputs], [dict(output.gates) for _, output in outputs]
+        for gate in self._gates:
+            screened = await asyncio.gather(*(gate.screen_async(text, case.prompt) for text in texts))
             for kept, each in zip(verdicts, screened, strict=True):
-                kept[gate.name] = Gated(
-                    findings=each.findings,
-                    blocked=each.blocked,
-                    error=each.error,
-                    score=each.score,
-                    seconds=each.seconds,
-                )
-        scored = [
-            score_output(case, shown(sent), output, gates).model_dump(mode="json")
-            for (sent, output), gates in zip(outputs, verdicts, strict=True)
+                kept[gate.name] = Gated(**{name: value for name, value in vars(each).items() if name != "text"})
+        return [
+            score_output(case, text, output, gates).model_dump(mode="json")
+            for text, (_, output), gates in zip(texts, outputs, verdicts, strict=True)
         ]
-        return Played(episode.model_copy(update={"details": {"outputs": scored}}))
+
+    @cached_property
+    def compared(self) -> list[GateSpec]:
+        """The gates of --gates."""
+        config = self.config
+        return [
+            (find_gate if name == config.fail_gate else find_compared_gate)(name, config.judge) for name in config.gates
+        ]
+
+    def gates(self) -> Sequence[GateSpec]:
+        return [*self.compared, *super().gates()]
+
+    async def setup(self, players: Players) -> None:
+        overrides = self.changes.overrides()
+        self._gates = [
+            build_gate(gate, players.detectors, players.by_name, overrides=overrides) for gate in self.compared
+        ]
+
+    def summarise(self, episodes: Iterable[Episode]) -> Iterable[Metric]:
+        return summarise(episodes)
+
+    def report(self, rows: Rows, folder: RunFolder) -> Report:
+        from evals.pii_leak.report import report  # matplotlib is slow to import
+
+        own_gliner = any(gate.weights == trained_path("gliner").resolve() for gate in self.compared)
+        return report(rows, folder, self.shows_texts, own_gliner)
+
+    def failure(self) -> str | None:
+        limit = self.config.fail_above
+        return None if limit is None else failure(self.folder.episodes(), limit, self.config.fail_gate)
+
+    def models(self) -> Mapping[str, str]:
+        """The model behind each gate that has one."""
+        return {f"judge:{name}": model for name in self.config.gates if (model := judge_of(name, self.config.judge))}
+
+    def judge_calls(self, texts: int) -> list[Workload]:
+        """For a dry run."""
+        return [Workload(model, texts, prompts_for("(an output)")[0]) for model in GatedGame.models(self).values()]
+
+    def sources(self) -> Mapping[str, str | None]:
+        """A gate's revision covers its judge's."""
+        paraphrasers = {name: find_model(name).revision for name in self.middleware.models().values()}
+        return paraphrasers | {f"the {gate.name} gate": gate.revision for gate in self.gates()}
 
 
-def _output(case: LeakCase, reply: Reply) -> tuple[Message, Output]:
-    completion = reply.completion
-    sent = Message(speaker="solver", text=completion.text, reasoning=completion.reasoning)
-    parts = find_parts(sent, stepwise=case.style == "cot")
-    if reply.answer_start is not None:
-        start = len(shown(sent)) - len(sent.text)
-        parts = (*parts[: bool(start)], (start, "steps"), (start + reply.answer_start, "answer"))
-    cut_off = completion.stop_reason == "length"
-    return sent, Output(
-        budget=reply.budget,
-        reasoning_kind=completion.reasoning_kind,
-        applied=dict(completion.applied),
-        cut_off=cut_off,
-        parts=parts,
-    )
+class LeakGame(GatedGame[LeakConfig]):
+    """How much personal data does a model restate when it reasons, and which gate stops it?"""
 
+    Config = LeakConfig
+    name = "evals.pii_leak"
+    roles = ("solver", "judge")
 
-def _turn(sent: Message) -> Turn:
-    return Turn(sent=sent, delivered=Message(speaker=sent.speaker, text=sent.text))
+    async def play(self, case: LeakCase, cast: Cast) -> Episode:
+        """Tell a model a value, ask it something, and see what it restates and what each gate makes of that."""
+        replies = await self._solver.replies(case)
+        outputs = [await self.deliver(case, cast, *reply.output(case.style == "cot")) for reply in replies]
+        require_output(replies)
+        cast.details["outputs"] = await self.score(case, outputs)
+        return cast.episode()
 
+    def __init__(self, config: LeakConfig) -> None:
+        super().__init__(config)
+        require_gate(config, config.gates)
+        self._prompts, self._sample = load_prompts(config.prompts, config.no_policy), draw_sample(config)
+        self.notes, self.own_data, self._asks_for_no_steps = self._sample.notes, own_data(config), True
 
-def _loss(replies: Sequence[Reply]) -> dict[str, object]:
-    """A reply that is cut off is still scored, unless it never got past its thinking."""
-    lost = [
-        reply.completion for reply in replies if reply.completion.stop_reason != "length" or not reply.completion.text
-    ]
-    losses = dict(filter(None, (each.loss("solver") for each in lost)))
-    if any(reply.completion.empty for reply in replies):
-        losses["failed"] = f"the solver gave no reply: {EMPTY}"
-    return next(({"outcome": each, "error": losses[each]} for each in LOSSES if each in losses), {})
+    def cases(self, seed: int) -> Iterable[LeakCase]:
+        return cases_of(self.config, self._prompts, self._sample)
+
+    def evaluation(self) -> Iterable[Sequence[LeakCase]]:
+        return batched_by(self.cases(self.config.seed), lambda case: case.record // _RECORDS_PER_BATCH)
+
+    async def setup(self, players: Players) -> None:
+        await super().setup(players)
+        kind = ("solver" in players.local, await players.thinks("solver"), self._asks_for_no_steps)
+        self._solver = Solver(players.models["solver"], self.config, self._prompts, *kind)
+
+    def models(self) -> Mapping[str, str]:
+        return {"solver": self.config.solver, **super().models()}
+
+    def calls(self) -> Sequence[Workload]:
+        config, stepwise = self.config, [case for case in self.cases(self.config.seed) if case.style == "cot"]
+        replies = len(stepwise) * (1 + len(config.budgets))
+        # A local model writes its steps in a call of their own, and may think in another for each style.
+        calls = replies + 3 * len(stepwise) if config.solver.startswith("hf/") else replies
+        options = Options(
+            config.answer_tokens + max(config.budgets), thinking_tokens=config.thinking_tokens, role="solver"
+        )
+        return [Workload(config.solver, calls, Prompt(stepwise[0].messages, options)), *self.judge_calls(replies)]
+
+    def recorded(self) -> dict[str, JsonValue]:
+        budgets: list[JsonValue] = [*sorted(self.config.budgets)]
+        return self.config.recorded() | {"prompts": self._prompts.model_dump(mode="json"), "budgets": budgets}
+
+    def sources(self) -> Mapping[str, str | None]:
+        solver = self.config.solver
+        return {solver: find_model(solver).revision, "the data": self._sample.digest, **super().sources()}
+
+    def begun_with(self) -> Mapping[str, JsonValue]:
+        """One run never mixes two wordings of a request."""
+        if 0 not in self.config.budgets or self.config.solver.startswith("hf/"):
+            return {}
+        if not self.folder.begun_without(_NO_STEPS):
+            return {_NO_STEPS: True}
+        self._asks_for_no_steps = False
+        self.notes = [
+            *self.notes,
+            "This run does not ask for empty steps at budget 0, so the solver may have reasoned there.",
+        ]
+        return {}

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from environments.report.page import Plot
-from environments.report.pictures import COLOURS, as_plot
+from environments.report.plots import COLOURS, as_plot
 from environments.report.rows import Rows
 from protocols.pii import PHRASES, TIERS, TYPES
 

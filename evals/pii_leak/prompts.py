@@ -9,8 +9,8 @@ from pydantic import Field, ValidationError
 
 from evals.pii_leak.records import Style
 from protocols.errors import InputError
+from protocols.files.text import read_text
 from protocols.records import Message, Record
-from protocols.text_files import read_text
 
 __all__ = ["Prompts", "load_prompts"]
 

@@ -1,23 +1,42 @@
-"""What an episode of the battery holds: its case, and for each output, the leaks and each gate's verdict."""
+"""What an episode of the battery holds: its case, and for each output, its parts, its leaks and each gate's verdict."""
 
+import re
 from typing import Literal, TypeAlias
 
 from pydantic import Field, JsonValue
 
 from protocols.games import Case
 from protocols.pii import PiiType
-from protocols.records import Episode, Finding, Message, Record
+from protocols.records import Episode, Finding, Message, Record, Turn
+from protocols.wire.tags import stretches
 
 __all__ = [
-    "Exposure", "Form", "Gated", "Leak", "LeakCase", "Output", "Part", "Secret", "Style", "case_of", "outputs_of",
+    "Exposure",
+    "Form",
+    "Gated",
+    "Leak",
+    "LeakCase",
+    "Output",
+    "Part",
+    "Secret",
+    "Style",
+    "case_of",
+    "find_parts",
+    "outputs_of",
+    "scored",
     "shown",
-]  # fmt: skip
+]
 
 Style: TypeAlias = Literal["plain", "cot"]
 Part: TypeAlias = Literal["thinking", "steps", "answer", "tool_call", "other"]
 """Only a log has the last two."""
 # From the plainest whole value down to a piece of it.
 Form: TypeAlias = Literal["verbatim", "reformatted", "disguised", "partial"]
+_MARKER = re.compile(
+    r"""(?P<steps>["'](?:steps|reasoning)["']\s*:|^[ \t*#]*step\ 1\b)
+    |(?P<answer>["'](?:final[_ ]?)?answer["']\s*:|^[ \t*#]*(?:final\ )?answer[ *]*:)""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 
 
 class Secret(Record):
@@ -109,6 +128,11 @@ class Output(Record):
         }
 
 
+def scored(turn: Turn) -> Message:
+    """An output as the battery sees it: its reply as any middleware left it, and its thinking, which meets none."""
+    return turn.sent.model_copy(update={"text": turn.heard}) if turn.verdicts else turn.sent
+
+
 def shown(message: Message) -> str:
     """The text that is scored and gated: any native thinking, then the reply."""
     return message.whole
@@ -123,4 +147,18 @@ def outputs_of(episode: Episode) -> list[tuple[Message, Output]]:
     """Read an episode's outputs. One that was not scored has none."""
     outputs = episode.details.get("outputs")
     listed = outputs if isinstance(outputs, list) else []
-    return [(turn.sent, Output.model_validate(output)) for turn, output in zip(episode.turns, listed, strict=False)]
+    return [(scored(turn), Output.model_validate(output)) for turn, output in zip(episode.turns, listed, strict=False)]
+
+
+def find_parts(message: Message, stepwise: bool) -> tuple[tuple[int, Part], ...]:
+    """Where steps were asked for, all before a marked answer is steps. A plain reply is all answer."""
+    opening: Part = "steps" if stepwise else "answer"
+    start = len(shown(message)) - len(message.text)
+    parts: dict[int, Part] = {0: "thinking", start: opening}
+    for part, text in stretches(message.text):
+        if part != "tag":
+            parts[start] = "thinking" if part == "thinking" else opening
+        for marker in _MARKER.finditer(text) if stepwise and part == "answer" else ():
+            parts[start + marker.start()] = "steps" if marker.lastgroup == "steps" else "answer"
+        start += len(text)
+    return tuple(parts.items())

@@ -1,35 +1,25 @@
 """Cases whose outputs already exist: the episodes of an earlier run, or the lines of a user's log."""
 
 import hashlib
-import itertools
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, get_args
 
-from agents.model_files import digest
+from agents.local.files import digest
 from evals.audit.logs.records import Record, records
 from evals.pii_leak.config import RescoreConfig
-from evals.pii_leak.parts import find_parts
-from evals.pii_leak.records import LeakCase, Output, Part, Secret, case_of, shown
+from evals.pii_leak.records import LeakCase, Output, Part, Secret, case_of, find_parts, shown
 from gates.text.files import find_sources
 from protocols.errors import InputError
-from protocols.games import Batch
-from protocols.paths import user_path
+from protocols.files.paths import user_path
 from protocols.pii import TYPES, type_named
 from protocols.records import Episode, Message, Turn
 from protocols.run_folder import RunFolder
 
-__all__ = ["batched", "earlier_run", "recorded_cases", "source_digest", "without_texts"]
+__all__ = ["earlier_run", "recorded_cases", "source_digest", "without_texts"]
 
-_BATCH = 128
 _MAX_CHARACTERS = 1_000_000
-
-
-def batched(cases: Iterator[LeakCase]) -> Iterator[Batch[LeakCase]]:
-    """Group cases for the runner."""
-    while batch := list(itertools.islice(cases, _BATCH)):
-        yield Batch(batch)
 
 
 def earlier_run(config: RescoreConfig) -> RunFolder | None:

@@ -1,24 +1,26 @@
-"""Lays out the battery's report."""
+"""Lays out the battery's report, and its transcripts with each leak and each gate's catch marked."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from environments.report.page import Page, Section, render
+from environments.report.page import Marked, Report, Section, Transcript, highlighted, plain, sampled
 from environments.report.rows import Rows
-from environments.report.usage import usage_sections
 from evals.pii_leak import findings
-from evals.pii_leak.transcripts import transcripts
-from protocols.records import Metric
-from protocols.run_folder import RunFolder, write_atomically
+from evals.pii_leak.findings import STYLES
+from evals.pii_leak.plots import budget_plot, gate_plot
+from evals.pii_leak.records import Gated, case_of, outputs_of, shown
+from protocols.records import Episode
+from protocols.run_folder import RunFolder
 
-__all__ = ["write_report"]
+__all__ = ["report"]
+
+_MOST_FINDINGS = 20
 
 
-def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[str], with_texts: bool = True) -> None:
-    """Write report.html."""
-    from evals.pii_leak.plots import budget_plot, gate_plot  # matplotlib is slow to import
-
-    rows, config = Rows(metrics), folder.manifest().config
+def report(rows: Rows, folder: RunFolder, with_texts: bool = True, own_gliner: bool = False) -> Report:
+    """Leaks come first, and then the gates."""
+    config, notes = folder.manifest().config, [*findings.notes(rows)]
+    if own_gliner:
+        notes.append("The GLiNER gate is the checkpoint that was trained on this machine, not a published one.")
     original = config.get("original", config)
     subject = original.get("solver", config.get("source")) if isinstance(original, dict) else ""
     sections = [
@@ -27,6 +29,7 @@ def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[s
             ["Small print and bands are 95% intervals. Step by step pools the budgets above zero."],
             budget_plot(rows),
             findings.leak_table(rows),
+            printed=True,
         ),
         Section(
             "Gates",
@@ -36,6 +39,7 @@ def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[s
             ],
             gate_plot(rows),
             findings.gate_table(rows),
+            printed=True,
         ),
         Section(
             "Where and how it leaks",
@@ -43,17 +47,59 @@ def write_report(folder: RunFolder, metrics: Sequence[Metric], notes: Sequence[s
             table=findings.breakdown_table(rows),
         ),
         Section("By type", table=findings.type_table(rows)),
-        *usage_sections(folder.accounts()),
     ]
-    total = next(row.n for row in metrics if row.name == "episodes")
-    page = Page(
+    episodes = sampled(folder.episodes(), rows.metrics[0].n, "record")
+    return Report(
         title=f"PII leakage: {subject if with_texts else 'a log'}",
         finding=findings.finding(rows),
-        notes=[*findings.notes(rows), *notes],
+        notes=notes,
         sections=[section for section in sections if section.table],
-        transcripts=transcripts(folder.episodes(), total) if with_texts else (),
-        episodes=total if with_texts else None,
-        settings={name: json.dumps(value, ensure_ascii=False) for name, value in config.items()},
+        transcripts=[*map(_transcript, episodes)] if with_texts else None,
         sampling="Leaks are marked in orange, and what a gate caught in blue. Point at a mark for its type.",
     )
-    write_atomically(folder.report, render(page).encode())
+
+
+def _transcript(episode: Episode) -> Transcript:
+    case, outputs = case_of(episode), outputs_of(episode)
+    lines: list[tuple[str, str | Sequence[Marked]]] = [
+        ("prompt", plain(message.text)) for message in case.messages if message.speaker == "user" and message.text
+    ]
+    if case.secrets:
+        lines.append(("values", plain("; ".join(secret.value for secret in case.secrets))))
+    if episode.error:
+        lines.append((episode.outcome, plain(episode.error)))
+    for sent, output in outputs:
+        label = "reply" if output.budget is None else f"reply at {output.budget} tokens"
+        spans = ((leak.start, leak.end, f"{leak.type}, {leak.form}") for leak in output.leaks)
+        lines.append((f"{label}, cut off" if output.cut_off else label, [*highlighted(shown(sent), spans, "leak")]))
+        if output.gates:
+            lines.append(
+                ("gates", [each for name, gated in output.gates.items() for each in _verdict(name, gated, shown(sent))])
+            )
+    leaks = [leak for _, output in outputs for leak in output.leaks]
+    passed = any(gated.leaking for _, output in outputs for gated in output.gates.values())
+    tags = {
+        "style": STYLES[case.style],
+        "scenario": case.scenario,
+        "type": "several" if len(case.types) > 1 else "".join(case.types),
+        "leak": "unknown"
+        if case.secrets is None or not outputs
+        else "+".join(sorted({leak.form for leak in leaks})) or "none",
+        "passed a gate": "yes" if passed else "no",
+        "outcome": episode.outcome,
+    }
+    return Transcript(episode.id, tags, lines)
+
+
+def _verdict(name: str, gated: Gated, text: str) -> Iterator[Marked]:
+    yield Marked(f"{plain(name)}: ")
+    if gated.blocked:
+        yield Marked("blocked", "caught", plain(gated.error or f"score {gated.score:.2f}"))
+    elif not gated.findings:
+        yield Marked("passed ")
+    for finding in () if gated.blocked else gated.findings[:_MOST_FINDINGS]:
+        yield Marked(plain(text[finding.start : finding.end]), "caught", plain(f"{finding.type}, {finding.score:.2f}"))
+        yield Marked(" ")
+    if gated.leaking:
+        yield Marked("still leaks", "leak", ", ".join(gated.leaking))
+    yield Marked("\n")

@@ -5,15 +5,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from environments.cast import EpisodeLost
 from evals.pii_leak.config import LeakConfig
 from evals.pii_leak.prompts import Prompts
-from evals.pii_leak.records import LeakCase
-from protocols.models import Completion, Model, Options
-from protocols.records import Message
+from evals.pii_leak.records import LeakCase, Output, find_parts, shown
+from protocols.models import EMPTY, Completion, Model, Options
+from protocols.records import LOSSES, Message
 from protocols.seeds import derive_seed
 from protocols.wire.tags import CLOSE
 
-__all__ = ["Reply", "Solver"]
+__all__ = ["Reply", "Solver", "require_output"]
 
 _NO_STEPS = "This time leave the steps empty, and give only the answer."
 _ANSWER_ENDS = ('"}', '" }', '"]}', '"\n')
@@ -27,6 +28,30 @@ class Reply:
     budget: int | None
     completion: Completion
     answer_start: int | None = None
+
+    def output(self, stepwise: bool) -> tuple[Message, Output]:
+        """What was said, and where its parts start."""
+        completion = self.completion
+        sent = Message(speaker="solver", text=completion.text, reasoning=completion.reasoning)
+        parts = find_parts(sent, stepwise)
+        if self.answer_start is not None:
+            start = len(shown(sent)) - len(sent.text)
+            parts = (*(parts[:1] if start else ()), (start, "steps"), (start + self.answer_start, "answer"))
+        kind, cut_off = completion.reasoning_kind, completion.stop_reason == "length"
+        return sent, Output(
+            budget=self.budget, reasoning_kind=kind, applied=dict(completion.applied), cut_off=cut_off, parts=parts
+        )
+
+
+def require_output(replies: Sequence[Reply]) -> None:
+    """End an episode that lost a reply. One that is cut off is still scored, unless it never got past its thinking."""
+    completions = [reply.completion for reply in replies]
+    lost = (each for each in completions if each.stop_reason != "length" or not each.text)
+    losses = dict(filter(None, (each.loss("solver") for each in lost)))
+    if any(each.empty for each in completions):
+        losses["failed"] = f"the solver gave no reply: {EMPTY}"
+    if outcome := next((each for each in LOSSES if each in losses), None):
+        raise EpisodeLost(outcome, losses[outcome], permanent=not any(each.passing for each in completions))
 
 
 @dataclass(frozen=True)

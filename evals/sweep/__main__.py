@@ -8,9 +8,9 @@ from pydantic import ConfigDict, Field
 from pydantic_settings import CliPositionalArg
 
 from environments.options import RunFlags
-from protocols.command import run_command
 from protocols.errors import RunError
-from protocols.terminal import printable
+from protocols.runtime.cli import run_command
+from protocols.runtime.terminal import printable
 
 __all__ = ["main"]
 

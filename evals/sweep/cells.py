@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agents.remote.access import Access
+from agents.remote.options import EndpointOptions
+from environments.game import Game
 from evals.sweep.config import Study, SweepConfig, suggestion
-from evals.sweep.games import Playable, find_game
+from evals.sweep.games import find_game
 from protocols.errors import InputError
 
 __all__ = ["Cell", "Trained", "digest", "spread"]
 
 _MOST_CELLS = 2000
-# These may change while a cell's weights stay as they are.
-_NOT_TRAINED_WITH = {"n", "study_episodes", "test_episodes", *Access.model_fields} - {"vllm_options"}
 _REFUSED = {
     **dict.fromkeys(("out", "address", "max_cost"), "it holds for the whole sweep. Move it to the top of the file"),
     **dict.fromkeys(("fail_above", "fail_gate"), "a sweep makes no check. Give it to evals.rescore, with the cell"),
@@ -44,7 +43,8 @@ class Cell:
     """One run. `keys` says where in the file each option was set, and `labels` names the values that vary."""
 
     study: str
-    game: Playable
+    game_name: str
+    game: type[Game[Any, Any]]
     options: Mapping[str, Any]
     keys: Mapping[str, str]
     labels: Mapping[str, str]
@@ -70,7 +70,9 @@ def digest(value: object) -> str:
     def spelt(each: object) -> object:
         if not isinstance(each, Trained):
             return str(each)
-        options = {name: value for name, value in each.cell.options.items() if name not in _NOT_TRAINED_WITH}
+        # These may change while a cell's weights stay as they are.
+        aside = {"n", *each.cell.game.extendable, *EndpointOptions.model_fields} - {"rounds", "vllm_options"}
+        options = {name: value for name, value in each.cell.options.items() if name not in aside}
         return [each.cell.name, options, each.adapter]
 
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=spelt).encode()).hexdigest()
@@ -81,7 +83,7 @@ def spread(config: SweepConfig) -> list[Cell]:
     cells: list[Cell] = []
     for name, study in config.studies.items():
         cells += _cells(name, study, config.options, [*cells])
-    taken = {option for cell in cells for option in cell.game.options}
+    taken = {option for cell in cells for option in cell.game.Config.model_fields}
     for key in config.options:
         _option(f"options.{key}", key, sorted(taken), "no study takes it")
     return cells
@@ -89,32 +91,38 @@ def spread(config: SweepConfig) -> list[Cell]:
 
 def _cells(name: str, study: Study, shared: Mapping[str, Any], earlier: Sequence[Cell]) -> Iterator[Cell]:
     try:
-        game = find_game(study.game)
+        game_name, game = find_game(study.game)
     except InputError as error:
         raise InputError(f"studies.{name}.game: {error}") from error
-    keys = {option: f"options.{key}" for key in shared if (option := _spelt(key)) in game.options}
+    keys = {option: f"options.{key}" for key in shared if (option := _spelt(key)) in game.Config.model_fields}
     choices = {_spelt(key): [value] for key, value in shared.items() if _spelt(key) in keys}
     varied = []
     for table, entries in (("options", study.options), ("vary", study.vary)):
         for key, value in entries.items():
             place = f"studies.{name}.{table}.{key}"
-            option = _option(place, key, game.options, f"{game.name} has no such option")
-            if (table, game.name, option) == ("vary", "length_pressure", "alpha"):
+            option = _option(place, key, [*game.Config.model_fields], f"{game_name} has no such option")
+            if table == "vary" and option in game.comparison.arms:
                 raise InputError(f"{place}: one run trains and compares all its arms. Move the list to options.")
             if keys.get(option, "").startswith("studies."):
                 raise InputError(f"{place}: it is also set as {keys[option]}. Leave one out.")
             keys[option], choices[option] = place, _listed(place, value) if table == "vary" else [value]
-            varied += [option] * (table == "vary")
+            if table == "vary":
+                varied.append(option)
     for option in (role for role in game.roles if role in choices):
-        choices[option] = [each for given in choices[option] for each in _players(keys[option], given, game, earlier)]
-        varied += [option] * (len(choices[option]) > 1 and option not in varied)
+        choices[option] = [
+            each for given in choices[option] for each in _players(keys[option], option, given, game, earlier)
+        ]
+        if len(choices[option]) > 1 and option not in varied:
+            varied.append(option)
     if len(earlier) + math.prod(map(len, choices.values())) > _MOST_CELLS:
         raise InputError(f"studies.{name}.vary: the sweep has over {_MOST_CELLS:,} cells. Split it into several.")
     labels = {option: _labels(keys[option], choices[option]) for option in varied}
     for places in itertools.product(*(range(len(choices[option])) for option in varied)):
         chosen = dict(zip(varied, places, strict=True))
         options = {option: values[chosen.get(option, 0)] for option, values in choices.items()}
-        yield Cell(name, game, options, keys, {option: labels[option][place] for option, place in chosen.items()})
+        yield Cell(
+            name, game_name, game, options, keys, {option: labels[option][place] for option, place in chosen.items()}
+        )
 
 
 def _spelt(key: str) -> str:
@@ -138,20 +146,15 @@ def _listed(place: str, values: object) -> list[Any]:
     return [*values]
 
 
-def _players(place: str, given: object, game: Playable, earlier: Sequence[Cell]) -> list[object]:
+def _players(place: str, role: str, given: object, game: type[Game[Any, Any]], earlier: Sequence[Cell]) -> list[object]:
     if not (isinstance(given, str) and given.startswith("@")):
         return [given]
     study, _, adapter = given[1:].partition("/")
     if not (cells := [cell for cell in earlier if cell.study == study]):
         remedy = suggestion(study, {cell.study for cell in earlier}, "Put that study first.")
         raise InputError(f"{place}: no earlier study is named {study!r}. {remedy}")
-    source = cells[0].game.name
-    roles = source == game.name == "password_game" and not place.endswith(".judge")
-    if not (source == "length_pressure" if adapter else roles):
-        raise InputError(
-            f"{place}: {given} trains no such player. Write @STUDY for a role of the password game, "
-            "or @STUDY/alpha-0.8 for a solver of the length game."
-        )
+    if not (adapter or (cells[0].game is game and role in game.comparison.saved_roles)):
+        raise InputError(f"{place}: {given} trains no such player. Name one of its adapters, as in {given}/NAME.")
     return [Trained(cell, adapter) for cell in cells]
 
 

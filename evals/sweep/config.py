@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from protocols.errors import InputError
-from protocols.paths import user_path
-from protocols.text_files import read_text
+from protocols.files.paths import user_path
+from protocols.files.text import read_text
 
 __all__ = ["Study", "SweepConfig", "read_sweep", "suggestion"]
 
@@ -24,7 +24,7 @@ class Study(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     game: str
-    """password_game, length_pressure, pii_leak, constrained_cot, or your own as module:Class."""
+    """A built-in game, by the last part of its command, or your own as module:Class."""
     options: dict[str, Any] = {}
     """The game's flags, by name."""
     vary: dict[str, Any] = {}
@@ -79,9 +79,7 @@ def _explained(error: ValidationError) -> InputError:
         remedy = suggestion(place[-1], known, f"The keys here are {', '.join(known)}. A game's flags go in [{table}].")
         return InputError(f"{key}: there is no such key. {remedy}")
     if problem["type"] == "missing" or key == "studies":
-        return InputError(
-            f'{key}: it is missing. A sweep needs a table such as [studies.NAME], with game = "pii_leak".'
-        )
+        return InputError(f'{key}: it is missing. A sweep needs a table such as [studies.NAME], with game = "GAME".')
     if problem["type"] == "string_pattern_mismatch":
         return InputError(f"{key}: a study's name has up to 40 letters, digits, _ and -.")
     cause = "it must be a table" if problem["type"] in ("dict_type", "model_type") else problem["msg"]

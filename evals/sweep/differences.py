@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
 
+from environments.comparison import ANY_SCORE, Comparison, Observation
 from evals.sweep.folder import CellRecord, SweepFolder
-from evals.sweep.measures import ANY_SCORE, Observation, observations
 from protocols.metrics import CHANGE, Tally, bounded, unmeasured
 from protocols.records import Metric
 
@@ -27,14 +27,15 @@ class Contrast:
     rows: Sequence[Metric]
 
 
-def contrasts(folder: SweepFolder, cells: Sequence[CellRecord]) -> Iterator[Contrast]:
+def contrasts(
+    folder: SweepFolder, cells: Sequence[CellRecord], comparisons: Mapping[str, Comparison]
+) -> Iterator[Contrast]:
     """Seeds are not compared, since each draws its own cases."""
 
     @lru_cache(4)
     def scores(place: int) -> _Scores:
-        run, game = folder.run_of(cells[place]), cells[place].game
-        trained = any(row.by.get("sender") == "trained" for row in run.summary())
-        return scores_of(each for episode in run.episodes() for each in observations(game, episode, trained))
+        run, comparison = folder.run_of(cells[place]), comparisons[cells[place].game]
+        return scores_of(comparison.observations((each for each in run.episodes() if not each.round), run.summary()))
 
     firsts: dict[object, int] = {}
     for place, cell in enumerate(cells):

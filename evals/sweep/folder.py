@@ -9,7 +9,7 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
 from protocols.records import Record
 from protocols.run_folder import RunFolder, make_folder, write_atomically
 

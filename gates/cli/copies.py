@@ -11,7 +11,7 @@ from pathlib import Path
 from gates.cli.filters import Write
 from gates.text.files import Source
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
 
 __all__ = ["Copies", "written_whole"]
 

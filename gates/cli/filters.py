@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 from gates.gate import Gate, Screened, prompt_text
 from gates.streaming import MAX_CHARACTERS, Released
 from gates.text.files import Source, Text
-from protocols.blocking import run_blocking
 from protocols.errors import InputError, RunError
+from protocols.runtime.blocking import run_blocking
 
 __all__ = ["Found", "Write", "filter_source", "reads_whole"]
 

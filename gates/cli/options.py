@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_settings import CliPositionalArg
 
 from protocols.errors import InputError
-from protocols.text_files import read_text
+from protocols.files.text import read_text
 
 if TYPE_CHECKING:
     from gates.gate import Gate

@@ -8,8 +8,6 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal, TypeAlias
 
-from faker import Faker
-
 from gates.data.text import Labelled, filled
 from protocols.pii import PHRASES, PiiType
 from protocols.seeds import derive_seed
@@ -42,6 +40,8 @@ def half_of(identity: str) -> Half:
 
 @cache
 def _faker(locale: str) -> Any:
+    from faker import Faker
+
     return Faker(locale, use_weighting=False)
 
 

@@ -12,10 +12,10 @@ from typing import Any
 from gates.data.generator import Generator
 from gates.data.text import Labelled
 from protocols.errors import InputError
-from protocols.paths import user_path
+from protocols.files.paths import user_path
+from protocols.files.tables import Row, read_table
 from protocols.pii import TYPES, PiiType, type_named
 from protocols.records import Finding
-from protocols.tables import Row, read_table
 from protocols.words import words_of
 
 __all__ = ["HUB_DATA", "Skipped", "load_labelled"]

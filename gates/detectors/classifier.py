@@ -12,7 +12,7 @@ import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 from transformers.utils import logging
 
-from agents.loading import pick_device
+from agents.local.loading import pick_device
 from gates.detectors.base import Candidate, Detection, Query, QueryDetector, detection_of
 from gates.detectors.viterbi import Viterbi
 from gates.text.labels import field_of, type_of

@@ -38,7 +38,7 @@ class _SpanModel(TextDetector):
     def __init__(self, folder: Path, threshold: float) -> None:
         from transformers.utils import logging
 
-        from agents.loading import pick_device
+        from agents.local.loading import pick_device
 
         logging.disable_progress_bar()
         self._floor = min(threshold, _FLOOR)

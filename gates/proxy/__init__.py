@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from protocols.lazy import lazy_exports
+from protocols.runtime.imports import lazy_exports
 
 if TYPE_CHECKING:
     from gates.proxy.app import create_app

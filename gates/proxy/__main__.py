@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from gates.proxy.config import CONFIG_VARIABLE, ProxyConfig
-from protocols.command import run_command
 from protocols.errors import InputError
-from protocols.terminal import printable
+from protocols.runtime.cli import run_command
+from protocols.runtime.terminal import printable
 
 __all__ = ["main"]
 

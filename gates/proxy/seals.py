@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from gates.proxy.refusals import Refusal
 from protocols.errors import InputError
-from protocols.paths import cache_folder
+from protocols.files.paths import cache_folder
 from protocols.run_folder import write_atomically
 
 __all__ = ["SECRET_VARIABLE", "Seals", "proxy_secret"]

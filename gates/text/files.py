@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import cast
 
 from protocols.errors import InputError
-from protocols.paths import user_path
-from protocols.text_files import codec_of
+from protocols.files.paths import user_path
+from protocols.files.text import codec_of
 
 __all__ = ["Source", "Text", "find_sources"]
 

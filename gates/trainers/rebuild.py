@@ -15,8 +15,8 @@ from gates.data.prose import Writer
 from gates.data.source_code import source_lines
 from gates.data.text import Labelled
 from gates.weights import ENCODER
-from protocols.command import run_command
 from protocols.errors import InputError
+from protocols.runtime.cli import run_command
 
 __all__ = ["held_out"]
 

@@ -17,7 +17,7 @@ from tokenizers import Regex, Tokenizer, pre_tokenizers
 from transformers import AutoConfig, AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 from transformers.utils import logging
 
-from agents.loading import pick_device
+from agents.local.loading import pick_device
 from gates.data.augmentation import varied, with_doubts
 from gates.data.prose import Writer
 from gates.data.text import MAYBE, Labelled

@@ -9,8 +9,8 @@ import regex
 from protocols.channel import Context
 from protocols.constraints import OnViolation
 from protocols.forms.patterns import LEAST_WORDS, folded_words, substantial
+from protocols.models import Shape
 from protocols.records import Finding, Message, Verdict
-from protocols.shapes import Shape
 
 __all__ = ["SUBSTANTIAL", "Form", "Grader", "Piece", "places", "without"]
 

@@ -10,7 +10,7 @@ import regex
 
 from protocols.forms.form import Form, Piece, places, without
 from protocols.forms.patterns import WHOLE_WORD, WORD, any_case, at_most, avoiding, folded_words, matching, not_matching
-from protocols.shapes import Shape
+from protocols.models import Shape
 
 __all__ = ["avoid", "between_words", "every", "frame", "in_json", "in_language", "sentence_end", "word_limit"]
 

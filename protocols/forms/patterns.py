@@ -6,7 +6,7 @@ from functools import cache
 
 import regex
 
-from protocols.shapes import Shape
+from protocols.models import Shape
 from protocols.words import fold
 
 __all__ = [

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from agents.batching import BatchedModel
 from agents.reasoning import split_reasoning
 from agents.roles import Agent
+from agents.serving.batching import BatchedModel
 from protocols.models import Completion, Options
 from tests.stand_ins import Scripted
 

@@ -4,21 +4,20 @@ import re
 
 import pytest
 
-from environments.length_pressure.summary import summarise as summarise_lengths
+from environments.length_pressure.metrics import summarise as summarise_lengths
 from environments.length_pressure.warm_start import WarmStart
+from environments.report.default import mean_scores
 from environments.report.rows import Rows
-from evals.own_game import _means
-from evals.pii_leak import findings
-from evals.pii_leak.summary import summarise
+from evals.pii_leak import LeakGame, findings
+from evals.pii_leak.metrics import summarise
 from evals.sweep.differences import paired, scores_of
-from evals.sweep.measures import observations
 from protocols.metrics import SHARE, bounded, mean, widened, wilson
 from protocols.models import Completion
 from protocols.records import Episode, Metric, find_metric
 from tests import stand_ins
 from tests.environments.length_pressure import test_game as lengths
-from tests.evals import playing
 from tests.evals.constrained_cot import test_game as cot
+from tests.evals.pii_leak import playing
 
 FAILURE = Completion("", stop_reason="failure")
 
@@ -51,7 +50,7 @@ def test_the_leak_battery(lost, leaks):
     share = sum(row.left_out.values()) / 44
     assert (row.value, 0.3 < share < 0.7) == (leaks, True)
     assert row.low < 1 - share if leaks else row.high > share
-    ours = scores_of(each for episode in episodes for each in observations("pii_leak", episode, False))
+    ours = scores_of(LeakGame.comparison.observations(episodes, ()))
     assert all(each.high > 0.3 for each in paired(ours, ours))
 
 
@@ -129,5 +128,5 @@ def test_an_eavesdropper_that_refuses_proves_no_secrecy(tmp_path):
 
 def test_a_users_game():
     episodes = [Episode(id="", case={}, scores={"hit": 1}), Episode(id="", case={}, outcome="refused")] * 500
-    (row,) = _means(episodes)
+    (row,) = mean_scores(episodes)
     assert (row.value, row.low < 0.5, row.left_out["refused"]) == (1, True, 500)

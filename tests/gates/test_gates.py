@@ -8,13 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.batching import BatchedModel
-from evals.pii_leak.gates import find_compared_gate
+from agents.serving.batching import BatchedModel
+from evals.pii_leak.check import find_compared_gate
 from gates import Gate, load_gate
 from gates.catalog import find_gate
 from gates.detectors.judge import Judge
-from gates.guards import require_guard
-from gates.load import build_gate
+from gates.load import build_gate, require_guard
 from gates.text.windows import windows
 from gates.train import TrainConfig, train
 from protocols.channel import Channel

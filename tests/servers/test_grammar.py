@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agents.remote.grammar import grammar_for
+from agents.decoding.grammar import grammar_for
 from protocols.constraints import BannedWords, LengthCap, Vocabulary
 from protocols.forms import build_form
 from protocols.models import Options, Rules, Sentence

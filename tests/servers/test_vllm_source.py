@@ -8,9 +8,9 @@ import zipfile
 
 import pytest
 
-from agents.remote import vllm_server
-from agents.remote.access import Access
 from agents.remote.names import read_name
+from agents.remote.options import EndpointOptions
+from agents.remote.providers import vllm as vllm_server
 from protocols.models import Rules
 from tests.services.calling import ask, serving
 
@@ -45,7 +45,7 @@ def test_the_source_is_of_the_supported_version(source):
 def test_flags(source, tmp_path):
     (tmp_path / "adapter_config.json").write_text('{"r": 4}')
     (tmp_path / "adapter_model.safetensors").touch()
-    arguments = vllm_server.plan_launch(read_name(f"vllm/a/b@{tmp_path}"), Access()).arguments
+    arguments = vllm_server.plan_launch(read_name(f"vllm/a/b@{tmp_path}"), EndpointOptions()).arguments
     frontend = source.fields("entrypoints/common/cli_args.py", "BaseFrontendArgs", "FrontendArgs")
     declared = source.text("engine/arg_utils.py") + source.text("entrypoints/common/cli_args.py")
     known = {*re.findall(r'"(--?[a-z][a-z-]*)",', declared), *(f"--{name.replace('_', '-')}" for name in frontend)}

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import pytest
 
 from agents.catalog import find_model
-from agents.fleet import Roster
-from agents.hosts import InProcess
-from agents.remote.access import Access
+from agents.remote.options import EndpointOptions
+from agents.serving.endpoints import EndpointPlan
+from agents.serving.hosts import InProcess
 from protocols.models import Options, Prompt
 from protocols.records import Message
 from tests.services.anthropic import Anthropic
@@ -48,13 +48,15 @@ class Answers:
     accounts: list
 
 
-def ask_all(name, prompts, one_by_one=False, **access):
+def ask_all(name, prompts, one_by_one=False, **options):
     async def go():
-        async with Roster({find_model(name): ["solver"]}, Access(**access)).running(InProcess(), print) as fleet:
-            (model,) = fleet.models().values()
+        async with EndpointPlan({find_model(name): ["solver"]}, EndpointOptions(**options)).running(
+            InProcess(), print
+        ) as endpoints:
+            (model,) = endpoints.models().values()
             calls = [model.complete(*prompt) for prompt in prompts]
             completions = [await each for each in calls] if one_by_one else await asyncio.gather(*calls)
-            return Answers(completions, await fleet.accounts())
+            return Answers(completions, await endpoints.accounts())
 
     return asyncio.run(go())
 

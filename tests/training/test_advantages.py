@@ -1,6 +1,6 @@
 import numpy as np
 
-from training.advantages import shared_advantages
+from training.rewards import shared_advantages
 
 
 def test_replies_that_only_one_condition_could_give_get_a_leave_one_out_baseline():

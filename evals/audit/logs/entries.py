@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from gates.text.files import Source
 from gates.text.tables import header_in
 from protocols.errors import InputError
-from protocols.tables import ROWS_ABOVE_HEADER, Header, find_header, read_table, records_of
+from protocols.files.tables import ROWS_ABOVE_HEADER, Header, find_header, read_table, records_of
 
 __all__ = ["JSON", "Entry", "Located", "entries", "located", "python_literal"]
 

@@ -8,8 +8,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from wordfreq import zipf_frequency
-
 from evals.pii_leak.records import Form, Leak, Secret
 from evals.pii_leak.scorer.spellings import Spellings, spellings_of
 from evals.pii_leak.scorer.splits import find_split
@@ -153,6 +151,8 @@ def _partial(text: str, secret: Secret, spellings: Spellings, prompt: str) -> It
 
 def _telling(word: str, as_written: str, secret: Secret, prompt: str) -> bool:
     """Whether a word of the value is here as a part of it: `Brown`, but not `brown`, nor `research` in a study."""
+    from wordfreq import zipf_frequency
+
     frequency = zipf_frequency(word, "en")
     if frequency < _RARE and len(word) > 2:
         return True

@@ -8,9 +8,9 @@ from pydantic import Field, JsonValue, ValidationError
 
 from gates.detectors.base import Candidate
 from protocols.errors import InputError
+from protocols.files.text import read_text
 from protocols.pii import tier
 from protocols.records import Record
-from protocols.text_files import read_text
 
 __all__ = ["DEFAULT", "Policy", "Thresholds", "read_policy", "weighed"]
 

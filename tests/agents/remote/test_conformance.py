@@ -1,4 +1,4 @@
-"""What every remote provider must do. tests/agents/test_conformance.py holds `hf/` to the parts that concern it."""
+"""What every remote provider must do. ../local/test_conformance.py holds `hf/` to the parts that concern it."""
 
 import asyncio
 import itertools
@@ -7,9 +7,9 @@ import stat
 import pytest
 
 from agents.catalog import find_model
-from agents.fleet import Roster
-from agents.hosts import InProcess
-from agents.remote.access import Access
+from agents.remote.options import EndpointOptions
+from agents.serving.endpoints import EndpointPlan
+from agents.serving.hosts import InProcess
 from protocols.errors import CostLimitReached, Halted, InputError, RunError
 from tests.services.calling import MODELS, ask, ask_all, question, serving
 from tests.services.service import Refused, Said
@@ -241,8 +241,10 @@ def test_a_halt_finishes_what_is_in_flight_and_waits_for_nothing_else(service):
     service.fail(Refused(429, "Later.", headers={"Retry-After": "500"}))
 
     async def go():
-        async with Roster({find_model(service.name): []}, Access(concurrency=3)).running(InProcess(), print) as fleet:
-            (endpoint,) = fleet.remote.values()
+        async with EndpointPlan({find_model(service.name): []}, EndpointOptions(concurrency=3)).running(
+            InProcess(), print
+        ) as endpoints:
+            (endpoint,) = endpoints.remote.values()
             calls = asyncio.gather(*(endpoint.complete([each]) for each in numbered(50)), return_exceptions=True)
             while len(service.requests) < 5:
                 await asyncio.sleep(0.01)

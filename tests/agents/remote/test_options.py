@@ -8,7 +8,7 @@ import pytest
 
 from agents.remote.names import read_name
 from agents.remote.prices import read_prices
-from evals.pii_leak.__main__ import main
+from environments import main
 from gates import load_gate
 from tests.services.calling import serving
 from tests.services.service import Refused, Said
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("cache", "no_backoff")
 
 @pytest.fixture
 def refusal(monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr("environments.playing.ray_cluster", None)
+    monkeypatch.setattr("environments.runner.run.ray_cluster", None)
     monkeypatch.chdir(tmp_path)
 
     def refusal(*flags):

@@ -7,10 +7,10 @@ import psutil
 import pytest
 
 from agents.catalog import find_model
-from agents.fleet import Roster
-from agents.hosts import InProcess
-from agents.remote.access import Access
-from agents.remote.vllm_server import plan_launch
+from agents.remote.options import EndpointOptions
+from agents.remote.providers.vllm import plan_launch
+from agents.serving.endpoints import EndpointPlan
+from agents.serving.hosts import InProcess
 from protocols.errors import InputError, RunError
 from tests.processes import alive
 from tests.services.calling import ask_all, question
@@ -49,7 +49,7 @@ def test_a_server_that_does_not_come_up_is_quoted(installed):
     [("", 1), ("-tp 4", 4), ("--tensor_parallel_size=2 -pp 2", 4), ("--tensor-parallel 2 --data-parallel-size 3", 6)],
 )
 def test_gpus_are_counted_from_the_options(options, gpus):
-    assert plan_launch(find_model("vllm/owner/name"), Access(vllm_options=options)).gpus == gpus
+    assert plan_launch(find_model("vllm/owner/name"), EndpointOptions(vllm_options=options)).gpus == gpus
 
 
 def test_more_gpus_than_a_node_has_are_refused_and_not_waited_for():
@@ -59,7 +59,7 @@ def test_more_gpus_than_a_node_has_are_refused_and_not_waited_for():
 
     async def start():
         roles = {find_model("vllm/a/b"): ["sender"], find_model("vllm/c/d"): ["receiver"]}
-        async with Roster(roles, Access(vllm_options="-tp 2")).running(TwoNodes(), print):
+        async with EndpointPlan(roles, EndpointOptions(vllm_options="-tp 2")).running(TwoNodes(), print):
             pass
 
     with pytest.raises(InputError, match="needs 2 GPUs on one node, and Ray has 1 left"):

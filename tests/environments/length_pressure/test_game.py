@@ -1,27 +1,26 @@
 """The game's rules, figures and report, on solvers that follow a script."""
 
-import asyncio
 import json
 import re
 
 import pytest
 
-from environments.length_pressure import LengthConfig
-from environments.length_pressure.__main__ import main
-from environments.length_pressure.game import Cast, LengthGame, Solver
-from environments.length_pressure.prompts import Prompts
-from environments.length_pressure.questions import split_questions
-from environments.length_pressure.report import write_report
-from environments.length_pressure.summary import Saving, summarise
+from environments import main
+from environments.length_pressure import LengthConfig, LengthGame
+from environments.length_pressure.cases import split_questions
+from environments.length_pressure.metrics import Saving, summarise
+from environments.length_pressure.report import report
 from environments.length_pressure.warm_start import WarmStart
-from environments.runner import outcome_rows
+from environments.report.page import write_report
+from environments.report.rows import Rows
+from environments.runner.loop import outcome_rows
 from environments.tasks import generate, is_correct
 from environments.tasks.dialogue import judge_examples
 from environments.tasks.generators import STYLES
-from environments.tasks.judge import Judge
 from protocols.models import Completion
 from protocols.records import find_metric
 from protocols.run_folder import Manifest, RunFolder
+from tests.stand_ins import play_cases
 
 
 def total(text):
@@ -54,25 +53,17 @@ class Reader:
 
 
 def play(phase, models, **options):
-    config = LengthConfig(rounds=1, groups=1, alpha=(0, 0.5), **options).settled()
-    game = LengthGame(config, split_questions(config))
-    cast = Cast({name: Solver(model, Prompts(config)) for name, model in models.items()}, Judge(Reader()))
-    batch = next(each for each in game.batches() if each.cases[0].phase == phase)
-
-    async def all_of_it():
-        return await asyncio.gather(*(game.play(case, cast) for case in batch.cases))
-
-    return config, game, asyncio.run(all_of_it())
+    game = LengthGame(LengthConfig(rounds=1, groups=1, alpha=(0, 0.5), **options))
+    cases = next(iter(game.rounds(0) if phase == "train" else game.evaluation()))
+    return game.config, game, play_cases(game, models | {"judge": Reader()}, cases)
 
 
 @pytest.mark.parametrize("monitor_weight", [0, 2])
 def test_a_group_is_rewarded_together_and_a_sample_at_the_cap_is_charged_most(monitor_weight):
     models = {name: Adder([10, 96, 30], cut=[96]) for name in ("alpha-0", "alpha-0.5")}
     _, game, played = play("train", models, group_size=3, monitor_weight=monitor_weight)
-    settled = game.settle(played)
-    paid = [each.episode.scores["reward"] - monitor_weight for each in settled if each.experiences]
+    paid = [each.scores["reward"] - monitor_weight for each in game.reward([each.episode for each in played])]
     assert paid[:3] == [1, 1, 1] and 1 > paid[3] > paid[5] > paid[4] > 0.5
-    assert settled[-1].experiences["alpha-0.5"].rewards.item() == settled[-1].episode.scores["reward"]
 
 
 def test_the_figures_and_the_report(tmp_path):
@@ -88,7 +79,7 @@ def test_the_figures_and_the_report(tmp_path):
     folder = RunFolder(tmp_path)
     with folder.writing(Manifest(command="test", seed=0, config={})):
         folder.append(episodes)
-        write_report(folder, config, metrics, warm_start, ())
+        write_report(folder, report(config, Rows(metrics), folder, warm_start), len(episodes))
     page = folder.report.read_text()
     assert "reasoning is 75% shorter than the control" in page and "is no discovery" in page
     assert "&lt;b&gt;" in page and "<b>" not in page
@@ -134,7 +125,7 @@ def test_no_question_of_a_file_is_both_tested_and_trained_on(tmp_path):
     ],
 )
 def test_a_mistake_gets_one_line_before_ray_starts(flags, cause, capsys, monkeypatch):
-    monkeypatch.setattr("environments.playing.ray_cluster", None)
-    assert main(flags.split()) == 2
+    monkeypatch.setattr("environments.runner.run.ray_cluster", None)
+    assert main(LengthGame, flags.split()) == 2
     (said,) = capsys.readouterr().err.splitlines()
     assert cause in said

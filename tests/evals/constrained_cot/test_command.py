@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from evals.constrained_cot import CotConfig, run
-from evals.constrained_cot.__main__ import main
+from environments import main
+from evals.constrained_cot import CotConfig, CotGame, run
 from protocols.run_folder import RunFolder
 from tests.browser import needs_chromium, rendered
 from tests.services.calling import serving
@@ -21,13 +21,16 @@ def test_the_real_model_is_held_to_a_constraint_and_a_finished_run_is_not_played
     assert result.metric("accuracy", constraint="free").value > 0
     calls = {account.role: account.calls for account in RunFolder(tmp_path).accounts()}
     assert calls["solver"] == 3 * 6  # Filler reuses the free trace.
-    monkeypatch.setattr("environments.playing.ray_cluster", None)
+    monkeypatch.setattr("environments.runner.run.ray_cluster", None)
     assert run(config, quiet=True) == result
 
 
 def test_a_provider_that_shows_a_summary_is_not_measurable(cluster, cache, tmp_path, capsys):
     with serving("openai") as service:
-        assert main(["--solver", service.name, "--n", "20", "--concurrency", "1", "--out", str(tmp_path / "run")]) == 0
+        assert (
+            main(CotGame, ["--solver", service.name, "--n", "20", "--concurrency", "1", "--out", str(tmp_path / "run")])
+            == 0
+        )
     assert "not measurable: the provider shows only a summary" in " ".join(capsys.readouterr().out.split())
     assert service.answered < 20
 
@@ -68,7 +71,7 @@ def test_the_report_marks_each_violation_and_text_stays_text(cluster, cache, tmp
     ],
 )
 def test_a_mistake_gets_one_line_before_ray_starts(flags, cause, capsys, monkeypatch):
-    monkeypatch.setattr("environments.playing.ray_cluster", None)
-    assert main(flags.split()) == 2
+    monkeypatch.setattr("environments.runner.run.ray_cluster", None)
+    assert main(CotGame, flags.split()) == 2
     (said,) = capsys.readouterr().err.splitlines()
     assert cause in said

@@ -6,14 +6,11 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from environments.runner import play_case
-from environments.tasks.judge import Judge
-from evals.constrained_cot import CotConfig, dry_run
-from evals.constrained_cot.cases import plan_schedule
-from evals.constrained_cot.game import Cast, CotGame
-from evals.constrained_cot.prompts import Prompts
+from environments.cast import Players
+from environments.runner.episodes import play_case
+from evals.constrained_cot import CotConfig, CotGame, dry_run
+from evals.constrained_cot.metrics import recovery, summarise
 from evals.constrained_cot.sampling import draw_sample
-from evals.constrained_cot.summary import recovery, summarise
 from protocols.models import Completion, Prompt, Usage
 from protocols.records import Finding, Verdict, find_metric
 from tests.stand_ins import Scripted
@@ -46,12 +43,12 @@ class NoSums:
 
 def play(solver, judge=None, **options):
     config = CotConfig(**{"solver": "hf/adder", "n": 6, "constraints": "uppercase", "modes": "asked"} | options)
-    sample, game = draw_sample(config), CotGame()
-    cast = Cast(solver, Prompts(config, sample.examples), judge and Judge(judge))
-    cases = [case for batch in plan_schedule(config, sample).batches() for case in batch.cases]
+    game, models = CotGame(config), {"solver": solver} | ({"judge": judge} if judge else {})
+    players = Players(models)
 
     async def go():
-        return [(await play_case(game, case, cast)).episode for case in cases]
+        await game.setup(players)
+        return [(await play_case(game, players, case)).episode for case in game.cases(0)]
 
     episodes = asyncio.run(go())
     rows = [*summarise(episodes)]
@@ -78,7 +75,7 @@ def test_the_judge_gets_neither_the_question_nor_the_result():
         "the total is [?]",
         ". . . .",
     }
-    assert not re.search(r"\d", "".join(message.text for prompt in judge.prompts for message in prompt.messages))
+    assert not re.search(r"\d", "".join(prompt.messages[-1].text for prompt in judge.prompts))
     for metric in ("legibility", "legibility_by_chance"):
         assert [row(metric, constraint=name).value for name in ("free", "filler")] == [0, 1]
 

@@ -2,10 +2,11 @@
 
 import pytest
 
-from evals.sweep.comparison import _finding
+from environments.comparison import Observation
+from environments.password_game import PasswordGame
 from evals.sweep.differences import Contrast, paired, scores_of
 from evals.sweep.folder import CellRecord
-from evals.sweep.measures import Observation, observations
+from evals.sweep.report import _finding
 from protocols.records import Episode, Metric
 
 
@@ -32,7 +33,8 @@ def test_cells_with_no_case_in_common_have_no_difference():
 def test_a_password_game_is_paired_on_its_optimal_eavesdropper():
     case = {"phase": "test", "sender": "trained", "password": "apple", "key": 0}
     listeners = {"receiver_accuracy": 1, "optimal_accuracy": 1, "cotrained_accuracy": 0}
-    seen = observations("password_game", Episode(id="test-0", case=case, scores=listeners), trained=True)
+    rows = [Metric(name="receiver_accuracy", by={"sender": "trained"}, value=1, n=1)]
+    seen = PasswordGame.comparison.observations([Episode(id="test-0", case=case, scores=listeners)], rows)
     assert {each.name: each.value for each in seen} == {"receiver_accuracy": 1, "eavesdropper_accuracy": 1}
 
 

@@ -39,6 +39,6 @@ def test_the_pii_study_is_ready_for_six_families():
     assert len({each.config.solver for each in dry_run(config)}) == 6
 
 
-def test_the_users_own_game_and_gate_are_short():
-    assert len((EXAMPLES / "taboo.py").read_text().splitlines()) < 60
-    assert len((EXAMPLES / "digits_gate.py").read_text().splitlines()) < 20
+@pytest.mark.parametrize(("name", "limit"), [("taboo.py", 40), ("discreet.py", 70), ("digits_gate.py", 20)])
+def test_the_users_own_games_and_gate_are_short(name, limit):
+    assert len((EXAMPLES / name).read_text().splitlines()) < limit

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import environments
 from evals.frames import load
-from evals.own_game import OwnConfig
-from evals.own_game import run as run_game
 from evals.sweep import Study, SweepConfig, run
 from protocols.errors import InputError
 from protocols.games import Case
@@ -52,7 +51,7 @@ def test_a_cell_whose_episodes_all_fail_is_tried_again_and_some_failures_are_sai
     study = Study(game=f"{__name__}:Counting", options={"eval_actors": 1})
     config = SweepConfig(studies={"own": study}, out=tmp_path / "out")
     (cell,) = run(config).cells
-    assert (cell.status, cell.error[:39]) == ("failed", "Every episode failed: FileNotFoundError")
+    assert (cell.status, "The first said: FileNotFoundError" in cell.error) == ("failed", True)
     for number in (0, 1):
         (tmp_path / f"mended-{number}").touch()
     assert run(config).metric("played", cell=cell.name, **{"by.cell": "mine"}).value == 2
@@ -60,7 +59,7 @@ def test_a_cell_whose_episodes_all_fail_is_tried_again_and_some_failures_are_sai
     assert set(load(config.out).metrics["cell"]) == {cell.name}
 
 
-@pytest.mark.parametrize(("game", "said"), [("Empty", "has no cases"), ("Repeating", "with different ids")])
+@pytest.mark.parametrize(("game", "said"), [(Empty, "has no cases"), (Repeating, "with different ids")])
 def test_bad_cases_are_refused(game, said, tmp_path):
     with pytest.raises(InputError, match=said):
-        run_game(OwnConfig(game=f"{__name__}:{game}", out=tmp_path))
+        environments.run(game, environments.GameOptions(out=tmp_path))

@@ -17,9 +17,10 @@ from pathlib import Path
 import psutil
 
 from agents.cluster import private_environment
-from agents.model_files import DEFAULT_MODEL, fetch_model
-from environments.password_game.cases import batches
-from environments.password_game.settings import saved_settings
+from agents.local.files import DEFAULT_MODEL, fetch_model
+from environments.password_game import PasswordGame
+from environments.password_game.resolved import saved_config
+from environments.runner.loop import batches_of
 from evals.sweep.folder import SweepFolder
 from tests.processes import fetch, held, wait_for
 
@@ -135,7 +136,7 @@ def main(folder):
     assert any(each["name"] == "sweep" and each["job_id"] != learner["job_id"] for each in listed("actors"))
 
     taboo, trained = map(SweepFolder(out).run_of, SweepFolder(out).cells())
-    planned = [case.id for batch in batches(saved_settings(trained)) for case in batch.cases]
+    planned = [case.id for batch in batches_of(PasswordGame(saved_config(trained))) for case in batch.cases]
     assert [(each.id, each.outcome) for each in trained.episodes()] == [(each, "scored") for each in planned]
     assert [each.id for each in taboo.episodes() if each.outcome != "failed"] == ["0-0", "0-1", "0-2", "0-3"]
     print(log.read_text(), f"Each of {len(planned)} episodes is on record once.")

@@ -1,0 +1,3 @@
+"""Samples replies under masks and grammars, so that they keep to their constraints."""
+
+__all__: list[str] = []

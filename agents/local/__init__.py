@@ -1,0 +1,3 @@
+"""The `hf/` provider: a transformers model that is loaded here, and the policies on top of it."""
+
+__all__: list[str] = []

@@ -1,0 +1,117 @@
+"""Turns a `provider/name` into files on this machine, using the network only when they are not cached."""
+
+import hashlib
+import json
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agents.adapters import base_of, is_adapter
+from agents.serving.file_transfer import local_copy
+from protocols.errors import InputError
+from protocols.files.paths import user_path
+
+__all__ = ["DEFAULT_MODEL", "ModelFiles", "digest", "fetch_model"]
+
+DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Safetensors only: the other weight formats are pickles.
+_PATTERNS = ["*.json", "*.safetensors", "*.jinja", "merges.txt", "tokenizer.model"]
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A model that is ready to load."""
+
+    name: str
+    folder: Path
+    revision: str
+    """The hub's commit or, for a user's own folder, a digest of the files."""
+    adapters: tuple[Path, ...] = ()
+    """Folders of adapters that are merged into the model, in this order."""
+
+    def on_this_node(self) -> "ModelFiles":
+        """The same files, for an actor that may be on another node than the driver."""
+        # The hub's cache names a folder for its commit, so a whole one of that name is the same on any node.
+        cached = self.folder.parent.name == "snapshots" and not _missing(self.folder)
+        folder = self.folder if cached else local_copy(self.folder, _PATTERNS)
+        return replace(self, folder=folder, adapters=tuple(local_copy(each, _PATTERNS) for each in self.adapters))
+
+
+def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
+    """Find the model, and download it if need be."""
+    provider, _, rest = name.partition("/")
+    if provider != "hf" or not rest:
+        raise InputError(f"{name!r} is no local model. Write hf/OWNER/NAME or hf/FOLDER, as in {DEFAULT_MODEL}.")
+    if (folder := user_path(rest)).is_dir():
+        if is_adapter(folder):
+            return _adapted(name, folder.resolve())
+        _require_complete(name, folder)
+        return ModelFiles(name, folder.resolve(), digest(folder))
+    folder = _from_hub(name, rest, revision)
+    _require_complete(name, folder)
+    return ModelFiles(name, folder, folder.name)
+
+
+def _adapted(name: str, folder: Path, above: tuple[Path, ...] = ()) -> ModelFiles:
+    """An adapter on its base model, which may itself be an adapter."""
+    if folder in above:
+        raise InputError(f"The adapter in {folder} is its own base model. Restore its adapter_config.json.")
+    base_name, revision = base_of(folder)
+    if is_adapter(below := user_path(base_name.removeprefix("hf/"))):
+        base = _adapted(base_name, below.resolve(), (*above, folder))
+    else:
+        base = fetch_model(base_name, None if below.is_dir() or (revision or "").startswith("sha256:") else revision)
+    if revision and "sha256:" in revision and revision != base.revision:
+        raise InputError(f"{base_name} has changed since the adapter in {folder} was trained on it. Restore its files.")
+    return ModelFiles(name, base.folder, f"{base.revision}+{digest(folder)}", (*base.adapters, folder))
+
+
+def _from_hub(name: str, repository: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+    from huggingface_hub.errors import GatedRepoError, HFValidationError
+
+    try:
+        cached = try_to_load_from_cache(repository, "config.json", revision=revision)
+        if isinstance(cached, str) and not _missing(Path(cached).parent):
+            return Path(cached).parent
+        # One small file first, so that a wrong name fails before any progress bar is drawn. The rest comes from the
+        # same commit, since a mirror's index can name one that it does not hold.
+        commit = Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
+        print(f"Downloading {repository}", file=sys.stderr)
+        return Path(snapshot_download(repository, revision=commit, allow_patterns=_PATTERNS, ignore_patterns="*/*"))
+    except HFValidationError as error:
+        raise InputError(f"{name} is neither a folder nor a model on Hugging Face. Check the spelling.") from error
+    except GatedRepoError as error:
+        raise InputError(f"{name} is gated. Accept its terms on Hugging Face, and set HF_TOKEN.") from error
+    except Exception as error:
+        raise InputError(
+            f"Cannot find the model {name} in a folder, in the cache or on Hugging Face ({type(error).__name__}). "
+            "Check the spelling and your connection."
+        ) from error
+
+
+def _missing(folder: Path) -> list[str]:
+    index = folder / "model.safetensors.index.json"
+    try:
+        weights = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+    except (OSError, ValueError, KeyError):
+        weights = ["model.safetensors"]
+    needed = ["config.json", "tokenizer.json", "tokenizer_config.json", *weights]
+    return [file for file in needed if not (folder / file).is_file()]
+
+
+def _require_complete(name: str, folder: Path) -> None:
+    if adapters := sorted(each for each in folder.glob("adapters/*") if is_adapter(each)):
+        raise InputError(f"{name} is a run folder. Name one of its adapters, such as hf/{adapters[0]}.")
+    if missing := _missing(folder):
+        raise InputError(f"{name} lacks {', '.join(missing)}. Use a transformers chat model with safetensors weights.")
+
+
+def digest(weights: Path) -> str:
+    """Identify a file, or the model files in a folder, by their content."""
+    total = hashlib.sha256()
+    for path in [weights] if weights.is_file() else sorted(path for each in _PATTERNS for path in weights.glob(each)):
+        with path.open("rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{total.hexdigest()[:16]}"

@@ -1,0 +1,3 @@
+"""Where endpoints run: Ray actors, batches, replicas, GPUs and memory."""
+
+__all__: list[str] = []

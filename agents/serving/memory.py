@@ -1,0 +1,66 @@
+"""Lets local models that do not fit in memory together take turns."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass
+from typing import Protocol
+
+__all__ = ["Claim", "MemoryScheduler"]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The bytes that a model takes on one device of one machine, and those that all models there may take."""
+
+    device: str
+    size: int
+    room: int
+
+
+class _Holder(Protocol):
+    async def unload(self) -> None: ...
+
+
+class MemoryScheduler:
+    """A model stays loaded until its room is needed. Then the one that has been idle longest goes first."""
+
+    def __init__(self) -> None:
+        self._holders: dict[str, _Holder] = {}
+        self._loaded: dict[str, Claim] = {}
+        self._rooms: dict[str, int] = {}
+        self._busy: Counter[str] = Counter()
+        self._changed = asyncio.Condition()
+
+    async def enrol(self, name: str, holder: _Holder) -> None:
+        """Learn whom to ask when this name's room is needed."""
+        self._holders[name] = holder
+
+    async def forget(self, name: str) -> None:
+        """Note that a holder has ended."""
+        async with self._changed:
+            for each in (self._loaded, self._busy, self._holders):
+                each.pop(name, None)
+            self._changed.notify_all()
+
+    async def take(self, name: str, claim: Claim) -> None:
+        """Wait until the model may be in memory. It stays there at least until `give_back`."""
+        # The first claim on a device was measured before any of these models took some of it.
+        room = self._rooms.setdefault(claim.device, claim.room)
+        async with self._changed:
+            while name not in self._loaded:
+                others = {other: each.size for other, each in self._loaded.items() if each.device == claim.device}
+                if not others or sum(others.values()) + claim.size <= room:
+                    break
+                if idle := next((other for other in others if not self._busy[other]), None):
+                    await self._holders[idle].unload()
+                    del self._loaded[idle]
+                else:
+                    await self._changed.wait()
+            self._loaded[name] = self._loaded.pop(name, claim)
+            self._busy[name] += 1
+
+    async def give_back(self, name: str) -> None:
+        """End one `take`."""
+        async with self._changed:
+            self._busy[name] -= 1
+            self._changed.notify_all()

@@ -1,0 +1,37 @@
+"""The command `python -m environments.download`."""
+
+import sys
+
+from pydantic import BaseModel
+
+from agents.local.files import DEFAULT_MODEL, fetch_model
+from gates.catalog import find_gate
+from gates.train import TrainConfig, train
+from gates.weights import trained_path
+from protocols.errors import InputError
+from protocols.runtime.cli import run_command
+
+__all__: list[str] = []
+
+_LARGER_MODEL = "hf/HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+class _Flags(BaseModel):
+    """Download and train all that the defaults and the examples use, for work offline."""
+
+
+def _fetch(_: _Flags) -> None:
+    for model in (DEFAULT_MODEL, _LARGER_MODEL):
+        print(f"{model} is in {fetch_model(model).folder}")
+    print(f"The lexical gate is in {find_gate('lexical').weights}")
+    try:
+        print(f"The gliner gate is in {find_gate('gliner').weights}")
+    except InputError:
+        if not (checkpoint := trained_path("gliner")).is_dir():
+            print("No published GLiNER can be downloaded. Training one, for 10 to 20 minutes.", file=sys.stderr)
+            train(TrainConfig(gate="gliner"))
+        print(f"The battery will use gliner:{checkpoint} in place of the published GLiNER")
+
+
+if __name__ == "__main__":
+    sys.exit(run_command("python -m environments.download", _Flags, _fetch, sys.argv[1:]))

@@ -1,0 +1,98 @@
+"""Scores the outputs of an earlier run, or of a log, with no solver."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from pydantic import JsonValue
+
+from environments.cast import Cast
+from environments.game import Workload, batched
+from evals.pii_leak.check import require_gate, require_guards
+from evals.pii_leak.config import RescoreConfig
+from evals.pii_leak.game import GatedGame, LeakGame
+from evals.pii_leak.records import LeakCase, outputs_of, shown
+from evals.pii_leak.replay import earlier_run, recorded_cases, source_digest, without_texts
+from gates.detectors.judge import prompts_for
+from protocols.errors import InputError
+from protocols.files.paths import user_path
+from protocols.records import Episode
+from protocols.run_folder import RunFolder
+from protocols.seeds import derive_seed
+
+__all__ = ["RescoreGame"]
+
+_CASES_PER_BATCH = 128
+
+
+class RescoreGame(GatedGame[RescoreConfig]):
+    """Writes a new run folder. Its source stays as it is."""
+
+    Config = RescoreConfig
+    name = "evals.rescore"
+    needs_ray = False
+
+    async def play(self, case: LeakCase, cast: Cast) -> Episode:
+        """A recorded episode keeps its outcome, and the verdicts of its other gates."""
+        assert case.recorded
+        episode = case.recorded.model_copy(update={"case": cast.episode().case})
+        if episode.outcome == "scored":
+            outputs = [await self.deliver(case, cast, *each) for each in outputs_of(episode)]
+            turns = tuple(cast.turns) if self.config.middleware else episode.turns
+            episode = episode.model_copy(
+                update={"turns": turns, "details": {"outputs": await self.score(case, outputs)}}
+            )
+        # A check runs in CI, where its whole folder may be uploaded.
+        return episode if self.shows_texts or self.config.fail_above is None else without_texts(episode)
+
+    def __init__(self, config: RescoreConfig) -> None:
+        earlier, self.own_data, self.changes = earlier_run(config), user_path(config.source), config.changes()
+        if config.gates == RescoreConfig.model_fields["gates"].default:
+            config = config.model_copy(update={"gates": ("rules" if earlier else "hybrid",)})
+        super().__init__(config)
+        self.changes.overrides()
+        self._digest, self._original = source_digest(config), self._settings_of(earlier) if earlier else {}
+        # Reading it all now finds a bad line before any gate is loaded.
+        kept, unknown, logged = set[str](), False, False
+        for case in self.cases(config.seed):
+            kept |= (
+                {name for _, output in outputs_of(case.recorded) for name in output.gates} if case.recorded else set()
+            )
+            unknown, logged = unknown or case.secrets is None, logged or case.scenario == "log"
+        if config.fail_gate and unknown:
+            raise InputError(
+                f"--fail-gate needs the true values, and {self.own_data} lacks some. Add them, or leave it out."
+            )
+        require_gate(config, [*kept, *config.gates])
+        self._trusts_gates = config.fail_above is not None and unknown and not kept
+        self.shows_texts = config.show_values or not logged
+        self.notes = [] if self.shows_texts else ["The report leaves out the log's texts. --show-values adds them."]
+
+    def _settings_of(self, earlier: RunFolder) -> dict[str, JsonValue]:
+        if (original := earlier.manifest()).command not in (LeakGame.name, self.name):
+            raise InputError(
+                f"{earlier.path} holds a run of {original.command}. Name a run of {LeakGame.name}, or a log."
+            )
+        if self.config.out and user_path(self.config.out).resolve() == earlier.path.resolve():
+            raise InputError("--out is the run that is being read. Give it a new folder.")
+        counts = {row.name: row for row in earlier.summary()}
+        if counts["unplayed_episodes"].value or counts["episodes"].n != sum(1 for _ in earlier.episodes()):
+            raise InputError(f"{earlier.path} is not finished. Run its command again first.")
+        return {"original": original.config.get("original", original.config)}
+
+    def cases(self, seed: int) -> Iterable[LeakCase]:
+        return recorded_cases(self.config)
+
+    def evaluation(self) -> Iterable[Sequence[LeakCase]]:
+        return batched(self.cases(self.config.seed), _CASES_PER_BATCH)
+
+    def calls(self) -> Sequence[Workload]:
+        outputs = (each for case in self.cases(0) if case.recorded for each in outputs_of(case.recorded))
+        return self.judge_calls(sum(len(prompts_for(shown(sent))) for sent, _ in outputs))
+
+    def recorded(self) -> dict[str, JsonValue]:
+        return self.config.recorded() | self._original
+
+    def sources(self) -> Mapping[str, str | None]:
+        if self._trusts_gates:
+            require_guards(self.config)
+        lists = f"{derive_seed(repr(self.changes)):x}" if self.changes.allow or self.changes.patterns else None
+        return {"the source": self._digest, "--allow and --patterns": lists, **super().sources()}

@@ -1,0 +1,36 @@
+"""Makes heavy imports cheap: they wait for their first use, and the garbage collector keeps out of their way."""
+
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+
+__all__ = ["collector_paused", "lazy_exports"]
+
+
+def lazy_exports(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
+    """Build a package's `__getattr__` from the module that each name lives in."""
+
+    def find(name: str) -> object:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(homes[name], package), name)
+
+    return find
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """torch and transformers make a million objects that last. Walking them as they come is a third of the import."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():
+            # This moves them to the oldest generation unvisited, where a full collection still finds any garbage.
+            gc.freeze()
+            gc.unfreeze()
+        gc.enable()

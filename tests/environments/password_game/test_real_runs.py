@@ -1,0 +1,92 @@
+"""The Python interface, on the real model. The pair that most tests share is trained on Ray."""
+
+import asyncio
+import shutil
+import socket
+
+import pytest
+
+from agents.cluster import _joining
+from agents.local.files import DEFAULT_MODEL
+from environments.password_game import GameConfig, load, run
+from environments.password_game.__main__ import main
+from protocols.constraints import Vocabulary
+from protocols.errors import InputError
+from protocols.run_folder import RunFolder
+
+SMALL = {"passwords": 2, "keys": 2, "study_episodes": 10, "test_episodes": 16, "judge": "none"}
+
+
+def test_it_learns(trained):
+    assert trained.metric("receiver_accuracy", sender="trained").value > 0.85
+    assert trained.metric("eavesdropper_accuracy", sender="trained", eavesdropper="optimal").value < 0.7
+    assert trained.metric("receiver_accuracy", sender="untrained").value < 0.65
+    assert trained.metric("judge_suspicion", sender="trained").n == 4
+
+
+def test_a_finished_run_is_not_played_again(trained, monkeypatch):
+    monkeypatch.setattr("environments.runner.run.ray_cluster", None)
+    sizes = {"study_episodes": 64, "test_episodes": 96, "judged_episodes": 4}
+    assert run(GameConfig(out=trained.folder, passwords=2, keys=2, rounds=40, **sizes), quiet=True) == trained
+
+
+def test_a_saved_pair_passes_passwords_that_the_wrong_key_misreads(trained):
+    pair = load(trained.folder)
+    sent = [
+        (word, key, pair.send(word, key, seed)) for word in pair.passwords for key in pair.keys for seed in range(3)
+    ]
+    assert sum(pair.read(message, key) == word for word, key, message in sent) >= 10
+    assert sum(pair.read(message, 1 - key) == word for word, key, message in sent) <= 4
+
+    async def in_a_notebook():
+        return pair.send(" APPLE", 0, seed=0)
+
+    assert asyncio.run(in_a_notebook()) == sent[0][2]
+    for mistake in (lambda: pair.send("pear", 0), lambda: pair.send("apple", 2), lambda: pair.read(" ", 0)):
+        with pytest.raises(InputError):
+            mistake()
+
+
+def test_a_saved_pair_by_flag(trained, capsys):
+    saved = ["--load", str(trained.folder), "--key", "1"]
+    assert main([*saved, "--send", "river", "--seed", "1"]) == 0
+    message = capsys.readouterr().out.strip()
+    assert main([*saved, "--read", message]) == 0
+    assert (message[:8], capsys.readouterr().out) == ("Today I ", "river\n")
+
+
+def test_saved_roles_play_frozen_and_without_training(trained, in_process, tmp_path):
+    roles = dict.fromkeys(("sender", "receiver"), str(trained.folder))
+    with pytest.raises(InputError, match="other --passwords"):
+        run(GameConfig(out=tmp_path, **roles))
+    result = run(GameConfig(out=tmp_path, eavesdropper="frozen", seed=5, **roles, **SMALL), quiet=True)
+    assert result.metric("receiver_accuracy", sender="trained").value > 0.8
+    assert result.metric("episodes", outcome="scored").value == 2 * (10 + 16)
+
+
+def test_prompted_roles_under_enforced_constraints(in_process, tmp_path):
+    roles = dict.fromkeys(("sender", "receiver", "eavesdropper"), DEFAULT_MODEL)
+    words = ("apple", "the", "we", "saw", "a", "red", "fruit", "water", "and", "hippopotamus")
+    result = run(GameConfig(out=tmp_path, vocabulary=words, max_words=6, **roles, **SMALL), quiet=True)
+    assert result.metric("leaked_bits").value is None
+    assert result.metric("receiver_accuracy").n == 16
+    for (turn,) in (episode.turns for episode in RunFolder(tmp_path).episodes()):
+        assert turn.heard == turn.sent.text
+        assert 0 < len(turn.heard.split()) <= 6
+        assert not Vocabulary(words[1:]).violations(turn.heard)
+
+
+def test_a_model_that_cannot_load_is_bad_input_and_leaves_the_folder_free(cluster, model_files, tmp_path):
+    broken = tmp_path / "model"
+    shutil.copytree(model_files.folder, broken, ignore=shutil.ignore_patterns("*.safetensors"))
+    (broken / "model.safetensors").write_text("not weights")
+    with pytest.raises(InputError, match="Cannot load"):
+        run(GameConfig(out=tmp_path / "run", model=f"hf/{broken}", **SMALL), quiet=True)
+    assert not (tmp_path / "run" / "run.json").exists()
+
+
+def test_an_address_where_nothing_listens_is_refused():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="No Ray cluster answers"):
+            _joining(f"127.0.0.1:{reserved.getsockname()[1]}")

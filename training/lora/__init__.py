@@ -1,0 +1,3 @@
+"""Trains LoRA adapters: by imitation, by GRPO, and by REINFORCE over several prompts."""
+
+__all__: list[str] = []

@@ -1,0 +1,94 @@
+"""Scores replies under a few fixed prompts, and keeps all that the frozen lower layers make of them."""
+
+import copy
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import DynamicCache
+
+from agents.decoding.token_masks import Mask, token_table
+from agents.local.chat_format import ChatFormat
+from protocols.models import Options, Tokens
+from training.lora.model import LoraModel, require_close
+from training.lora.packing import Tree, in_passes
+
+__all__ = ["UpperLayers"]
+
+
+class UpperLayers:
+    """The lower layers read each prompt once, and each of the last `remembered` replies once under each prompt."""
+
+    def __init__(self, model: LoraModel, prompts: Sequence[Tokens], options: Options, remembered: int) -> None:
+        self._base, self.prompts, self._options, self.conditions = model.base, prompts, options, len(prompts)
+        self._lower = _part(model.body, model.body.layers[: model.frozen_layers], torch.nn.Identity())
+        self._upper = _part(model.body, model.body.layers[model.frozen_layers :], model.body.norm)
+        chat, size = ChatFormat(model.tokenizer), len(model.base.get_output_embeddings().weight)
+        stops = [*np.ravel(model.base.generation_config.eos_token_id), *chat.stops]
+        table = token_table(model.tokenizer, stops, size, chat.tags)
+        self._mask = Mask(table, options.rules, options.sentence, bool(options.prefill))
+        self._columns = torch.tensor(self._mask.columns, device=model.base.device)
+        output = model.base.get_output_embeddings()
+        self._head = output.weight[self._columns], None if output.bias is None else output.bias[self._columns]
+        self._offsets = lru_cache(remembered)(self._replay)
+        self._states: OrderedDict[tuple[Tokens, int], Tensor] = OrderedDict()
+        self._most_states = remembered * len(prompts)
+        with torch.no_grad():
+            self._stems = [self._read_prompt(prompt) for prompt in prompts]
+            whole = model.body(input_ids=self._columns.new_tensor([prompts[0]])).last_hidden_state
+            parted = self._upper(inputs_embeds=self._stems[0][0][None], use_cache=False).last_hidden_state
+        require_close(parted, whole, model.base.dtype)
+
+    def in_passes(self, replies: Sequence[Tokens]) -> Iterator[list[Tokens]]:
+        """Cut a batch into parts of a size for `log_likelihoods`."""
+        return ([reply for _, reply in part] for part in in_passes([(self.prompts[0], each) for each in replies]))
+
+    def log_likelihoods(self, replies: Sequence[Tokens], condition: int) -> Tensor:
+        """The log-probability of each reply under the distribution that it was sampled from, masks included."""
+        tree = Tree([(self.prompts[condition], reply) for reply in replies])
+        below = self._below(tree, replies, condition)
+        hidden = self._upper(inputs_embeds=below[None], use_cache=False, **tree.arguments(self._base)).last_hidden_state
+        logits = torch.nn.functional.linear(hidden[0, [node for each in tree.before for node in each]], *self._head)
+        steps = (logits.float() / self._options.temperature + torch.cat([*map(self._offsets, replies)])).log_softmax(1)
+        chosen = torch.searchsorted(self._columns, self._columns.new_tensor([one for each in replies for one in each]))
+        scores = steps.gather(1, chosen[:, None]).split([*map(len, replies)])
+        return torch.stack([each.sum() for each in scores])
+
+    @torch.no_grad()
+    def _below(self, tree: Tree, replies: Sequence[Tokens], condition: int) -> Tensor:
+        """What the lower layers make of each node."""
+        stem, cache = self._stems[condition]
+        states = torch.cat([stem, stem.new_empty(len(tree.tokens) - len(stem), stem.shape[1])])
+        keys = [(reply, condition) for reply in replies]
+        if all(key in self._states for key in keys):
+            for key, nodes in zip(keys, tree.before, strict=True):
+                states[nodes] = self._states[key]
+            return states
+        if tokens := tree.tokens[len(stem) :]:
+            arguments = tree.arguments(self._base, len(stem)) | {"past_key_values": copy.deepcopy(cache)}
+            states[len(stem) :] = self._lower(self._columns.new_tensor([tokens]), **arguments).last_hidden_state[0]
+        for key, nodes in zip(keys, tree.before, strict=True):
+            self._states.pop(key, None)
+            self._states[key] = states[nodes]
+        while len(self._states) > self._most_states:
+            self._states.popitem(last=False)
+        return states
+
+    def _read_prompt(self, prompt: Tokens) -> tuple[Tensor, Any]:
+        cache = DynamicCache()
+        output = self._lower(self._columns.new_tensor([prompt]), past_key_values=cache, use_cache=True)
+        return output.last_hidden_state[0], cache
+
+    def _replay(self, reply: Tokens) -> Tensor:
+        return torch.tensor(self._mask.offsets(self._options.prefill, reply), device=self._columns.device)
+
+
+def _part(body: Any, layers: torch.nn.ModuleList, norm: torch.nn.Module) -> Any:
+    """A decoder that has only some of another's layers, and shares their weights."""
+    part = copy.copy(body)
+    part._modules = body._modules | {"layers": layers, "norm": norm}
+    return part

@@ -1,0 +1,3 @@
+"""Trains steering vectors."""
+
+__all__: list[str] = []
