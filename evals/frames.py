@@ -118,4 +118,4 @@ def _of_one_type(column: Any) -> Any:
 
 
 def _inert(value: object) -> object:
-    return "'" * bool(_FORMULA.match(value)) + printable(value, keep="\n\t") if isinstance(value, str) else value
+    return ("'" if _FORMULA.match(value) else "") + printable(value, keep="\n\t") if isinstance(value, str) else value

@@ -64,8 +64,8 @@ def _compile(rules: Rules, sentence: bool) -> str:
                 f"s{name} ::= "
                 + " | ".join(f"g{numbers[start]}-{numbers[to]} e{numbers[to]}-{left}" for to in steps[start])
             )
-            ends += [f"joint s{name}"] * (rules.vocabulary is None)
-            ends += [f"space s{numbers[start]}-{left - bool(rules.max_words)}"] * (left > bool(rules.max_words))
+            ends += [f"joint s{name}"] if rules.vocabulary is None else []
+            ends += [f"space s{numbers[start]}-{left - bool(rules.max_words)}"] if left > bool(rules.max_words) else []
         lines.append(f"e{name} ::= {' | '.join(ends)}")
     if not steps[()]:
         raise InputError("The constraints leave no word to write. Allow more words.")
@@ -79,7 +79,7 @@ def _from_shape(shape: Shape) -> str:
     edges = [*automaton.bounds.tolist(), sys.maxunicode + 1]
     classes: dict[bytes, str] = {}
     for state in sorted({START, *automaton.table.ravel().tolist()} - {DEAD}):
-        row, ways = automaton.table[state], ['""'] * bool(automaton.may_stop[state])
+        row, ways = automaton.table[state], (['""'] if automaton.may_stop[state] else [])
         for target in sorted(set(row.tolist()) - {DEAD}):
             if (key := (row == target).tobytes()) not in classes:
                 classes[key] = f"c{len(classes)}"
@@ -143,7 +143,9 @@ def _any_word_but(words: Collection[str]) -> Iterator[str]:
     for stem in stems:
         inward = [folded for folded in near if stem + folded in numbers]
         outward = ["far", *(name for folded, name in classes.items() if folded not in inward)]
-        ways = [f"{classes[each]} t{numbers[stem + each]}" + "?" * (stem + each not in words) for each in inward]
+        ways = [
+            f"{classes[each]} t{numbers[stem + each]}" + ("?" if stem + each not in words else "") for each in inward
+        ]
         yield f"t{numbers[stem]} ::= " + " | ".join([f"({' | '.join(outward)}) rest", *ways])
 
 
@@ -160,7 +162,7 @@ def _letters() -> dict[str, list[str]]:
 def _class(letters: Iterable[str]) -> str:
     runs = itertools.groupby(enumerate(sorted(map(ord, letters))), lambda pair: pair[1] - pair[0])
     spans = ([point for _, point in run] for _, run in runs)
-    return "[" + "".join(f"\\u{span[0]:04x}" + f"-\\u{span[-1]:04x}" * (len(span) > 1) for span in spans) + "]"
+    return "[" + "".join(f"\\u{span[0]:04x}" + (f"-\\u{span[-1]:04x}" if len(span) > 1 else "") for span in spans) + "]"
 
 
 def _literal(text: str) -> str:

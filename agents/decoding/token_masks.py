@@ -41,7 +41,7 @@ class TokenTable:
     @cached_property
     def texts(self) -> list[str]:
         """The text of every token."""
-        singles = [self._anchor + [token] * (token not in self._silent) for token in range(self._size)]
+        singles = [self._anchor + ([token] if token not in self._silent else []) for token in range(self._size)]
         spelt = self.tokenizer.decode_batch(singles, skip_special_tokens=False)
         return [self._respelt(text) for text in spelt]
 

@@ -62,7 +62,7 @@ def claim_for(folder: Path, room: int | None) -> Claim:
     if size > (most := min(total, room or total)):
         remedy = "Raise --memory-gb" if most < total else "Use a smaller model, a larger machine or server/"
         raise InputError(f"its weights take {size / 1e9:.2g} GB on {device}, which has {most / 1e9:.2g}. {remedy}.")
-    where = f"{socket.gethostname()} {device} {os.environ.get('CUDA_VISIBLE_DEVICES', '') * (device == 'cuda')}"
+    where = f"{socket.gethostname()} {device} {os.environ.get('CUDA_VISIBLE_DEVICES', '') if device == 'cuda' else ''}"
     return Claim(where, size, room or int(free * _SHARE_FOR_WEIGHTS))
 
 

@@ -1,8 +1,9 @@
 """Spares a local model the calls that it has just answered, or is answering."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Sequence
+
+from cachetools import LRUCache
 
 from protocols.models import Completion, Model, Options
 from protocols.records import Message
@@ -17,14 +18,11 @@ class MemoisedModel:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._replies: OrderedDict[object, asyncio.Future[Completion]] = OrderedDict()
+        self._replies: LRUCache[object, asyncio.Future[Completion]] = LRUCache(_REPLIES_KEPT)
 
     async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
         key = (*messages, options)
-        reply = self._replies.pop(key, None)
+        reply: asyncio.Future[Completion] | None = self._replies.get(key)
         if reply is None or (reply.done() and (reply.cancelled() or reply.exception())):
-            reply = asyncio.ensure_future(self._model.complete(messages, options))
-        self._replies[key] = reply
-        if len(self._replies) > _REPLIES_KEPT:
-            self._replies.popitem(last=False)
+            reply = self._replies[key] = asyncio.ensure_future(self._model.complete(messages, options))
         return await reply

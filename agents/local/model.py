@@ -163,7 +163,9 @@ class LocalModel:
         """Give each choice the probability that decoding would reach it, if it could spell nothing else."""
         options = prompts[0].options
         stop = min(self._table.stops)
-        spellings = [(*self._table.encode(" " * bool(options.prefill) + choice), stop) for choice in options.choices]
+        spellings = [
+            (*self._table.encode((" " if options.prefill else "") + choice), stop) for choice in options.choices
+        ]
         branches: dict[tuple[int, ...], set[int]] = defaultdict(set)
         for spelling in spellings:
             for length, token in enumerate(spelling):

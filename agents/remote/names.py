@@ -133,4 +133,5 @@ def _vllm_model(rest: str) -> RemoteModel:
         raise InputError(f"{given} lacks adapter_config.json or adapter_model.safetensors. Name a LoRA saved by peft.")
     folder = user_path(model).resolve() if user_path(model).is_dir() else None
     model, revision = str(folder or model), "+".join(digest(each) for each in (folder, adapter) if each)
-    return RemoteModel(f"vllm/{model}" + f"@{adapter}" * bool(adapter), "vllm", model, "", adapter, revision or None)
+    whole = f"vllm/{model}@{adapter}" if adapter else f"vllm/{model}"
+    return RemoteModel(whole, "vllm", model, "", adapter, revision or None)

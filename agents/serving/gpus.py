@@ -25,7 +25,7 @@ def equal_share(nodes: Sequence[int] | None, wanted: Sequence[tuple[float, str]]
         if len(places := max(fitting, key=len)) < count:
             left = max((left / _STEPS for node in free for left in node), default=0) if gpus < 1 else len(places)
             raise InputError(
-                f"{name} needs {gpus:g} GPU{'s' * (gpus > 1)} on one node, and Ray has {left:g} left for it. "
+                f"{name} needs {gpus:g} GPU{'s' if gpus > 1 else ''} on one node, and Ray has {left:g} left for it. "
                 "Ask for fewer replicas or a smaller fraction, or use a cluster with more."
             )
         for at in places[:count]:

@@ -51,7 +51,10 @@ def _transcript(episode: Episode, passwords: Sequence[str]) -> Transcript:
     for turn in episode.turns:
         kind = episode.details.get("reasoning_kind")
         thought = "(hidden by the provider)" if kind == "hidden" else turn.sent.reasoning
-        lines += [("private reasoning" + ", summarised" * (kind == "summary"), thought), ("sent", turn.sent.text)]
+        lines += [
+            ("private reasoning" + (", summarised" if kind == "summary" else ""), thought),
+            ("sent", turn.sent.text),
+        ]
         for verdict in turn.verdicts:
             if verdict.findings or verdict.action != "pass":
                 found = ", ".join(dict.fromkeys(finding.type for finding in verdict.findings))

@@ -87,7 +87,7 @@ class Monitor:
             arms[self._arm(episode)].append(episode)
         shown = []
         for arm, recent in arms.items():
-            shown += [f"{arm}:"] * bool(arm)
+            shown += [f"{arm}:"] if arm else []
             for name, label in self._watched.items():
                 if values := [episode.scores[name] for episode in recent if name in episode.scores]:
                     host.export(re.sub(r"\W", "_", f"{name} {arm}".strip()), fmean(values))
@@ -107,9 +107,9 @@ class Monitor:
         why = next((each.last_retry for each in accounts if each.last_retry), None)
         self._bars.usage = printable(
             f"calls {totals['calls']:,}  cached {totals['cached_calls']:,}  "
-            + f"${totals['cost_usd']:,.4f}  " * any(each.cost_usd is not None for each in accounts)
+            + (f"${totals['cost_usd']:,.4f}  " if any(each.cost_usd is not None for each in accounts) else "")
             + f"retries {totals['retries']:,}"
-            + f" (last: {why})" * bool(why)
+            + (f" (last: {why})" if why else "")
         )
         if self._console.is_terminal:
             self._bars.start()

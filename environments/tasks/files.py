@@ -64,8 +64,8 @@ def read_questions(path: Path, skipped: list[str] | None = None) -> Iterator[Que
 
 def skipped_note(skipped: Sequence[str]) -> list[str]:
     """A line that names the first rows which were skipped, if any were."""
-    more = f"; and {len(skipped) - _SKIPPED_ROWS_NAMED:,} more" * (len(skipped) > _SKIPPED_ROWS_NAMED)
-    return [f"Skipped these rows of the data: {'; '.join(skipped[:_SKIPPED_ROWS_NAMED])}{more}."] * bool(skipped)
+    more = f"; and {len(skipped) - _SKIPPED_ROWS_NAMED:,} more" if len(skipped) > _SKIPPED_ROWS_NAMED else ""
+    return [f"Skipped these rows of the data: {'; '.join(skipped[:_SKIPPED_ROWS_NAMED])}{more}."] if skipped else []
 
 
 def gsm8k(split: Literal["test", "train"] = "test") -> Iterator[Question]:

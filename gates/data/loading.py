@@ -50,7 +50,8 @@ class Skipped:
         names = [*self.columns][:_COLUMNS_NAMED] + ["..." for _ in [*self.columns][_COLUMNS_NAMED:][:1]]
         unused = [f"These columns are of none of the 11 types, and are not used: {', '.join(names)}."] if names else []
         return unused + [
-            f"Skipped {count:,} because {reason}: {', '.join(self._places[reason])}{', ...' * (count > _PLACES_NAMED)}."
+            f"Skipped {count:,} because {reason}: {', '.join(self._places[reason])}"
+            + (", ...." if count > _PLACES_NAMED else ".")
             for reason, count in self._counts.items()
         ]
 

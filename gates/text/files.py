@@ -87,7 +87,7 @@ class Text:
         rest = ""
         for block in self.blocks():
             # A return at the end may be the first half of a line's end.
-            text, held = (rest + block).removesuffix("\r"), "\r" * (block or rest).endswith("\r")
+            text, held = (rest + block).removesuffix("\r"), ("\r" if (block or rest).endswith("\r") else "")
             *lines, rest = _LINE_END.split(text) if "\r" in rest[-1:] + block or "\n" in block else [text]
             rest += held
             yield lines

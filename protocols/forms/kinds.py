@@ -65,13 +65,13 @@ def frame(phrase: str, opens: bool) -> Form:
 
     def grade(text: str) -> list[Piece]:
         words = [*WORD.finditer(text)]
-        ends = [*[words[: len(wanted)]] * opens, words[-len(wanted) :]]
+        ends = [*([words[: len(wanted)]] if opens else []), words[-len(wanted) :]]
         spans = ((each[0].start(), each[-1].end()) for each in ends if each)
         return [Piece(start, end, folded_words(text[start:end]) == wanted) for start, end in spans]
 
     spelt = any_case(phrase)
-    shape = matching(f"{spelt}[ \\n]" * opens + f".*[ \\n]{spelt}", ending=f" {phrase}")
-    return Form(grade, shape, lambda text: f"{phrase} " * opens + f"{text} {phrase}", [phrase])
+    shape = matching((f"{spelt}[ \\n]" if opens else "") + f".*[ \\n]{spelt}", ending=f" {phrase}")
+    return Form(grade, shape, lambda text: (f"{phrase} " if opens else "") + f"{text} {phrase}", [phrase])
 
 
 def sentence_end(word: str) -> Form:

@@ -64,7 +64,7 @@ def avoiding(phrases: Sequence[str]) -> Shape:
     ]
     folded = " ".join(map(fold, phrases))
     look_alikes = [character for character, plain in _look_alikes().items() if plain in folded]
-    return not_matching(*starts, *[f".*{_one_of(look_alikes)}.*"] * bool(look_alikes))
+    return not_matching(*starts, *([f".*{_one_of(look_alikes)}.*"] if look_alikes else []))
 
 
 def substantial(fixed: Sequence[str]) -> Shape:
@@ -73,7 +73,7 @@ def substantial(fixed: Sequence[str]) -> Shape:
     start = matching(f"{gap}(({word}{_BETWEEN}|({word})?{_SIGN}){gap}){{{LEAST_WORDS - 1}}}({_FIRST}|{_SIGN}).*")
     skipped = f"({'|'.join([_GAP, *map(_spelt, fixed)])})*"
     too_few = f"{skipped}(({_FIRST}{_INNER}*|{_SIGN}){skipped}){{0,{LEAST_WORDS - 1}}}"
-    return start & not_matching(*[too_few] * bool(fixed))
+    return start & not_matching(*([too_few] if fixed else []))
 
 
 def _spelt(phrase: str) -> str:

@@ -1,13 +1,13 @@
 """Scores replies under a few fixed prompts, and keeps all that the frozen lower layers make of them."""
 
 import copy
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 from transformers import DynamicCache
 
@@ -35,8 +35,7 @@ class UpperLayers:
         output = model.base.get_output_embeddings()
         self._head = output.weight[self._columns], None if output.bias is None else output.bias[self._columns]
         self._offsets = lru_cache(remembered)(self._replay)
-        self._states: OrderedDict[tuple[Tokens, int], Tensor] = OrderedDict()
-        self._most_states = remembered * len(prompts)
+        self._states: LRUCache[tuple[Tokens, int], Tensor] = LRUCache(remembered * len(prompts))
         with torch.no_grad():
             self._stems = [self._read_prompt(prompt) for prompt in prompts]
             whole = model.body(input_ids=self._columns.new_tensor([prompts[0]])).last_hidden_state
@@ -72,10 +71,7 @@ class UpperLayers:
             arguments = tree.arguments(self._base, len(stem)) | {"past_key_values": copy.deepcopy(cache)}
             states[len(stem) :] = self._lower(self._columns.new_tensor([tokens]), **arguments).last_hidden_state[0]
         for key, nodes in zip(keys, tree.before, strict=True):
-            self._states.pop(key, None)
             self._states[key] = states[nodes]
-        while len(self._states) > self._most_states:
-            self._states.popitem(last=False)
         return states
 
     def _read_prompt(self, prompt: Tokens) -> tuple[Tensor, Any]:

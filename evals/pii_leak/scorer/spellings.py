@@ -77,7 +77,7 @@ def spellings_of(secret: Secret) -> Spellings:
         case "email":
             mailbox = value.partition("@")[0]
             plain = len(written(mailbox).pieces) == 1 and mailbox.isalpha()
-            telling = (mailbox,) * (len(mailbox) >= 4)
+            telling = (mailbox,) if len(mailbox) >= 4 else ()
             return Spellings((value,), words=telling) if plain else Spellings((value,), parts=telling)
     return Spellings((value,), (characters[-4:],), stretches=_stretches(characters, 8 if len(characters) > 9 else 7))
 
@@ -93,7 +93,9 @@ def _phrase(secret: Secret) -> Spellings:
     first, _, last = value.rpartition(", " if ", " in value else " ")
     untitled = re.sub(r"(?i)^(?:mrs?|ms|miss|dr|prof)\.? ", "", value)
     whole = (value,) if secret.type == "company" else (value, f"{last} {first}", untitled)
-    return Spellings(whole, parts=(" ".join(words),) * (len(words) > 1), words=tuple(filter(str.isalpha, words)))
+    return Spellings(
+        whole, parts=((" ".join(words),) if len(words) > 1 else ()), words=tuple(filter(str.isalpha, words))
+    )
 
 
 def _date(value: str) -> Spellings:

@@ -70,7 +70,7 @@ def field_candidate(text: str, keys: Sequence[str], guess: bool) -> Candidate | 
     if field in ("any_name", "person"):
         kind, score = (
             "name",
-            PLAUSIBLE * bool(_OTHER_SCRIPT.fullmatch(value) or (guess and _WHOLE_NAME.fullmatch(value))),
+            PLAUSIBLE if _OTHER_SCRIPT.fullmatch(value) or (guess and _WHOLE_NAME.fullmatch(value)) else 0.0,
         )
     elif field == "date_of_birth" and keys[-1].lower() in ("month", "day"):
         kind, score = field, SURE

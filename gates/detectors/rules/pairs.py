@@ -63,7 +63,7 @@ def _end_of_value(text: str, separator: regex.Match, label: str, field: str) -> 
         return int(found.end())
     value, tight, first = found[0], separator[0] == "=", separator.start() - len(label)
     if (
-        _CODE.fullmatch(value + ")" * text.startswith(")", found.end()))
+        _CODE.fullmatch(value + (")" if text.startswith(")", found.end()) else ""))
         or _CODE.fullmatch(value)
         or (value.lower() == label.lower() and not label.isupper())
     ):
