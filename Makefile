@@ -4,7 +4,7 @@ READY := .venv/.ready
 MICROMAMBA ?= micromamba
 SERVERS := build/servers
 
-.PHONY: demo first-look test test-servers test-long test-install servers lint models presidio litellm inspect install
+.PHONY: demo first-look quick test test-install servers lint models presidio litellm inspect install
 
 demo: $(READY)
 	$(BIN)/python -m environments.password_game --rounds 500
@@ -14,15 +14,13 @@ first-look: $(READY)
 		--study-episodes 200 --test-episodes 200 --judged-episodes 16 --out runs/first-look
 
 # Two workers share the cores, so each keeps to one.
-test: lint
-	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
-		--ignore tests/servers -m 'not long'
+PYTEST := OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-test-servers: $(READY) servers
-	$(BIN)/python -m pytest tests/servers -m 'not long'
+quick: lint
+	$(PYTEST) -m 'not slow' --durations=3
 
-test-long: $(READY) servers
-	$(BIN)/python -m pytest -m long
+test: lint servers
+	$(PYTEST)
 
 test-install:
 	PYTHON=$(PYTHON) tests/installed.sh wheel
@@ -31,7 +29,7 @@ test-install:
 servers: $(SERVERS)/llama/bin/llama-server $(SERVERS)/vllm/.ready
 
 $(SERVERS)/llama/bin/llama-server:
-	@command -v $(MICROMAMBA) >/dev/null || { echo "llama-server comes from conda-forge. Install micromamba, or name conda: make test-servers MICROMAMBA=conda"; exit 2; }
+	@command -v $(MICROMAMBA) >/dev/null || { echo "llama-server comes from conda-forge. Install micromamba, or name conda: make test MICROMAMBA=conda"; exit 2; }
 	$(MICROMAMBA) create --yes --quiet --prefix $(abspath $(SERVERS)/llama) --override-channels --channel conda-forge 'llama.cpp=9222=cpu*'
 
 # vLLM's wheel is only read. Its grammar engine runs without a GPU.

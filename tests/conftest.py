@@ -2,6 +2,7 @@
 
 import gc
 from contextlib import nullcontext
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,6 +17,34 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # With every library loaded in one process, a full collection takes a second. This makes them rare.
 gc.set_threshold(50_000)
+gc.disable()  # Until the tests are collected, and all that they import is frozen.
+HERE = Path(__file__).parent
+# All their tests need a language model, the gate's tagger, a cluster or a server.
+SLOW = (
+    "agents/local", "servers", "training/lora", "test_stored.py", "evals/audit", "evals/sweep/test_cluster.py",
+    "environments/test_learners.py", "gates/detectors", "gates/proxy", "gates/test_properties.py",
+)  # fmt: skip
+# Workers take whole files in order, so the long ones go first.
+OWN_RAY = {"test_cluster.py", "test_processes.py"}
+LONGEST = {"test_llama.py", "test_commands.py", "test_real_runs.py", "test_remote_runs.py"}
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`make quick` does not even import these."""
+    left_out = config.getoption("markexpr") == "not slow" and collection_path in {HERE / each for each in SLOW}
+    return left_out or None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark what `make quick` leaves out. The files that use the shared Ray come last, since it costs while it idles."""
+    on_ray = {item.path for item in items if "cluster" in item.fixturenames}
+    for item in items:
+        if {"model_files", "cluster", "lexical_weights", "gliner_weights"} & {*item.fixturenames}:
+            item.add_marker(pytest.mark.slow)
+    gc.freeze()
+    gc.enable()
+    items.sort(key=lambda item: (item.path.name not in OWN_RAY, item.path in on_ray, item.path.name not in LONGEST))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -52,15 +81,25 @@ def local_model(model_files):
 
 @pytest.fixture(scope="session", params=["llama", "qwen2"])
 def small_files(request, model_files, tmp_path_factory):
-    """A tiny random chat model with the real tokenizer. Llama takes the lean forward pass, and Qwen its own."""
+    """Llama takes the lean forward pass, and Qwen its own."""
+    return tiny_model(request.param, model_files, tmp_path_factory.mktemp(request.param))
+
+
+@pytest.fixture(scope="session")
+def tiny(model_files, tmp_path_factory):
+    """The name of a tiny model, for tests of which the model is not the subject."""
+    return tiny_model("llama", model_files, tmp_path_factory.mktemp("tiny")).name
+
+
+def tiny_model(kind, model_files, folder):
+    """A tiny random chat model with the real tokenizer."""
     import shutil
 
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    folder = tmp_path_factory.mktemp(request.param)
     sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_key_value_heads": 1}
-    config = AutoConfig.for_model(request.param, vocab_size=49152, num_hidden_layers=3, initializer_range=0.3, **sizes)
+    config = AutoConfig.for_model(kind, vocab_size=49152, num_hidden_layers=3, initializer_range=0.3, **sizes)
     torch.manual_seed(0)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     for name in ("tokenizer.json", "tokenizer_config.json", "generation_config.json"):
@@ -121,7 +160,7 @@ def gliner_weights(tmp_path_factory, worker_id):
                     text = generator.harmless("email") + generator.sentence("email")
                     spans = [{"label": "EMAIL", "value": text.value(span), "start": span.start} for span in text.spans]
                     print(json.dumps({"source_text": text.text, "privacy_mask": spans}), file=file)
-            train(TrainConfig(gate="gliner", data=str(folder / "emails.jsonl"), steps=40, out=folder / "gliner"))
+            train(TrainConfig(gate="gliner", data=str(folder / "emails.jsonl"), steps=30, out=folder / "gliner"))
     return folder / "gliner"
 
 

@@ -9,7 +9,7 @@ import shlex
 import subprocess
 import sys
 import textwrap
-from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -25,7 +25,9 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 REFERENCE = (ROOT / "docs/reference.md").read_text()
 PUBLIC = {
     (module, name)
-    for module, names in re.findall(r"^\| `([\w.]+)` \| (`.*?`) \| .* \|$", REFERENCE.replace("| `GameOptions` |\n", ""), re.M)
+    for module, names in re.findall(
+        r"^\| `([\w.]+)` \| (`.*?`) \| .* \|$", REFERENCE.replace("| `GameOptions` |\n", ""), re.M
+    )
     if module.partition(".")[0] in ("agents", "environments", "evals", "gates", "protocols")
     for name in re.findall(r"`(\w+)`", names)
 }
@@ -88,7 +90,9 @@ def test_a_snippet_imports_public_names_and_passes_them_arguments_that_they_take
             assert {each.arg for each in call.keywords} - {None} <= {*fields}
 
 
-@pytest.mark.parametrize("text", [each for each in blocks("python") if re.search(r"^print.*  # ", each.values[0], re.M)])
+@pytest.mark.parametrize(
+    "text", [each for each in blocks("python") if re.search(r"^print.*  # ", each.values[0], re.M)]
+)
 def test_a_snippet_prints_what_its_comments_say(text, capsys):
     exec(text, {})
     printed = capsys.readouterr().out.splitlines()
@@ -122,8 +126,12 @@ def test_a_pages_commands_take_their_flags(page, own_modules, monkeypatch):
         _, *words = shlex.split(re.sub(r"\[.*", "", command))
         module, arguments = (words[1], words[2:]) if words[0] == "-m" else (Path(words[0]).stem, words[1:])
         monkeypatch.setattr(sys, "argv", [module, *arguments])
-        with pytest.raises(Parsed), suppress(SystemExit):
-            runpy.run_module(module, run_name="__main__")
+        loaded = import_module(module)
+        loaded = import_module(f"{module}.__main__") if hasattr(loaded, "__path__") else loaded
+        with pytest.raises(Parsed):
+            # Running a module builds its classes again, which is slow.
+            own = vars(loaded).get("main") not in (None, environments.main)
+            loaded.main(arguments) if own else runpy.run_module(module, run_name="__main__")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -138,12 +146,11 @@ def test_a_pages_links_and_paths_lead_somewhere(page):
     assert [each for each in paths if not (ROOT / each).exists()] == []
 
 
-@pytest.mark.parametrize("small_files", ["llama"], indirect=True)
-def test_the_tutorials_game_trains_as_a_script(small_files, cluster, own_modules, monkeypatch):
+def test_the_tutorials_game_trains_as_a_script(tiny, cluster, own_modules, monkeypatch):
     import ray
 
     monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(cluster.token_file))
-    flags = f"--rounds 1 --groups 1 --n 2 --sender {small_files.name} --address {ray.get_runtime_context().gcs_address}"
+    flags = f"--rounds 1 --groups 1 --n 2 --sender {tiny} --address {ray.get_runtime_context().gcs_address}"
     ran = subprocess.run([sys.executable, "brevity.py", *flags.split()], capture_output=True, text=True)
     assert "Training took reward from" in ran.stdout, ran.stderr
     assert [*Path().glob("runs/brevity-*/adapters/sender/adapter_model.safetensors")]

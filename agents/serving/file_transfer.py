@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +30,8 @@ def connect(driver_node: str, modules: Sequence[str]) -> None:
 
     global _driver_node
     _driver_node = None if driver_node == ray.get_runtime_context().get_node_id() else driver_node
+    for package in ("environments", "evals", "gates", "training") if modules else ():
+        import_module(package)  # First, since a folder beside the user's module may have the same name.
     for module in modules:
         if (folder := str(local_copy(Path(module), ["**/*.py", "**/*.toml", "**/*.txt"]).parent)) not in sys.path:
             sys.path.insert(0, folder)

@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, CliSettingsSource, SettingsError
 from protocols.errors import CheckFailed, InputError, RunError
 from protocols.runtime.terminal import printable
 
-__all__ = ["explain", "run_command"]
+__all__ = ["combined", "explain", "run_command"]
 
 FlagsT = TypeVar("FlagsT", bound=BaseModel)
 
@@ -35,12 +35,18 @@ def run_command(program: str, flags: type[FlagsT], act: Callable[[FlagsT], None]
     return 0
 
 
+def combined(*bases: type[BaseModel], doc: str | None) -> Any:
+    """A model with the fields of all of these. It has no source, for which pydantic would search every module."""
+    members = {"__doc__": doc, "__module__": __name__, "model_config": {"use_attribute_docstrings": False}}
+    return type(bases[0].__name__, bases, members)
+
+
 def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> FlagsT:
     for argument in arguments:
         if any("\ud800" <= character <= "\udfff" for character in argument):
             raise InputError(f"{argument!r} is not valid text in this terminal's encoding. Pass it as UTF-8.")
     # Only the command-line source is read: an environment variable such as MODEL or SEED must not change a run.
-    settings = type(flags.__name__, (flags, BaseSettings), {"__doc__": flags.__doc__, "__module__": __name__})
+    settings = combined(flags, BaseSettings, doc=flags.__doc__)
     try:
         source: CliSettingsSource[Any] = CliSettingsSource(
             settings,

@@ -64,16 +64,15 @@ def test_its_command_explains_itself_and_plans_without_writing(name, tmp_path, m
         environments.main(game, ["--help"])
     said = capsys.readouterr().out
     assert all(f"--{each} " in said for each in (*game.roles, "middleware", "seed", "dry-run"))
-    assert environments.main(game, ["--dry-run", "--middleware", "paraphrase"]) == 0
-    assert ("paraphraser: up to" in capsys.readouterr().out, [*tmp_path.iterdir()]) == (True, [])
+    assert environments.main(game, ["--dry-run"]) == 0
+    assert ("Nothing was sent" in capsys.readouterr().out, [*tmp_path.iterdir()]) == (True, [])
     assert environments.main(game, ["--middleware", "upercase"]) == 2
     assert "Did you mean uppercase" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("small_files", ["llama"], indirect=True)
-def test_it_plays_through_named_middleware_reports_and_resumes(name, small_files, in_process, tmp_path):
+def test_it_plays_through_named_middleware_reports_and_resumes(name, tiny, in_process, tmp_path):
     _, game = find_game(name)
-    models = {role: small_files.name for role in (*game.roles, "model") if role in game.Config.model_fields}
+    models = {role: tiny for role in (*game.roles, "model") if role in game.Config.model_fields}
     models |= dict.fromkeys(game.comparison.saved_roles, "learner")
     options = {"out": tmp_path, "middleware": ("rules", "lowercase"), "on_violation": "flag", **models, **TINY[name]}
     if name.startswith("released"):  # It does not carry its messages with the cast.

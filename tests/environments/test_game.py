@@ -133,7 +133,8 @@ def test_a_mistake_in_its_flags_gets_one_line(flags, cause, capsys):
 
 
 def test_a_dry_run_counts_its_calls_and_a_listener_makes_none():
-    (planned,) = dry_run(Signalling, Signalling.Config(rounds=3, n=5))
+    planned, other = dry_run(Signalling, Signalling.Config(rounds=3, n=5, middleware="paraphrase"))
+    assert (other.role, other.calls) == ("paraphraser", planned.calls)
     assert (planned.role, planned.calls, planned.sample_prompt[0].text) == ("sender", 3 * 4 * 6 + 2 * 5, "Speak.")
 
 

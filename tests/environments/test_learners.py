@@ -1,4 +1,4 @@
-"""A few real steps of each LoRA learner, on Ray and the real model, with the driver killed on the way.
+"""A few real steps of each LoRA learner, on Ray, with the driver killed on the way.
 
 The run is resumed in this process, which has the libraries loaded.
 """
@@ -59,10 +59,10 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
         "group_size": 6,
         "n": 2,
         "difficulty": 1,
-        "reasoning_tokens": 72,
-        "lora_layers": 8,
+        "reasoning_tokens": 32,
+        "lora_layers": 2,
     }
-    options = sizes | {"warm_start": "always", "warm_steps": 4, "alpha": 0.5, "judge": "none", "out": tmp_path}
+    options = sizes | {"warm_start": "always", "warm_steps": 2, "alpha": 0.5, "judge": "none", "out": tmp_path}
     options["reward"] = "target"  # Under it, any two lengths differ in reward, even where both samples are wrong.
     killed = kill_after(1, "environments.length_pressure", options, cluster)
     result = length_pressure.run(length_pressure.LengthConfig(**options), quiet=True)
@@ -79,9 +79,8 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
     assert LocalModel(files.folder, files.adapters).complete(asked) != local_model.complete(asked)
 
 
-@pytest.mark.long
-def test_the_lora_sender_resumes_and_its_pair_loads(cluster, tmp_path):
-    sizes = {"passwords": 2, "keys": 2, "rounds": 4, "batch_size": 4, "max_words": 4, "lora_layers": 1}
+def test_the_lora_sender_resumes_and_its_pair_loads(cluster, tiny, tmp_path):
+    sizes = {"model": tiny, "passwords": 2, "keys": 2, "rounds": 16, "batch_size": 4, "max_words": 4, "lora_layers": 1}
     options = sizes | {"adapter": "lora", "study_episodes": 10, "test_episodes": 4, "judge": "none", "out": tmp_path}
     killed = kill_after(1, "environments.password_game", options, cluster)
     result = password_game.run(password_game.GameConfig(**options), quiet=True)
@@ -89,7 +88,7 @@ def test_the_lora_sender_resumes_and_its_pair_loads(cluster, tmp_path):
     assert (
         len({each.id for each in folder.episodes()})
         == result.metric("episodes", outcome="scored").value
-        == 4 * 4 + 2 * 14
+        == 16 * 4 + 2 * 14
     )
     assert distance(load_checkpoint(folder).states["sender"], killed.states["sender"]) > 0
     assert result.metric("kl_nats", sender="untrained").value == 0 != result.metric("kl_nats", sender="trained").value

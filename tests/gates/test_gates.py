@@ -202,6 +202,7 @@ def test_gliner_finds_a_value_past_the_libraries_word_limit(gliner_weights):
     assert surest.end - surest.start < 100
 
 
+@pytest.mark.slow
 def test_gliner2_reads_to_the_end_of_a_long_text(tmp_path):
     """Its head is untrained, so this shows that spans come back in place, and nothing about which."""
     import torch

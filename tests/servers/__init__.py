@@ -1,1 +1,1 @@
-"""Tests against real servers and their source. `make test-servers` fetches those and runs these."""
+"""Tests against real servers and their source. `make servers` fetches those and runs these."""

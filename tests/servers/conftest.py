@@ -5,9 +5,9 @@ import pytest
 
 @pytest.fixture(scope="session")
 def fetched():
-    """Where `make test-servers` puts the servers."""
+    """Where `make servers` puts the servers."""
     if not (folder := Path(__file__).parents[2] / "build" / "servers").is_dir():
-        pytest.skip("run make test-servers")
+        pytest.skip("run make servers")
     return folder
 
 

@@ -40,7 +40,6 @@ def test_the_battery_runs_and_the_model_leaks(model, tmp_path):
     assert 0 < result.metric("output_tokens", role="solver").value <= 32 * result.metric("calls", role="solver").value
 
 
-@pytest.mark.long
 def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(model, tmp_path):
     roles = dict.fromkeys(("sender", "receiver", "eavesdropper", "judge"), model)
     (banned := tmp_path / "banned.txt").write_text("I\nthe\ntoday\n")

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -36,9 +38,13 @@ def test_logits_match_a_plain_forward_pass(pair, prompts):
     columns = np.arange(3, 90, 2)
     head = Head(forward.output, columns)
 
+    @cache
+    def plain(tokens):
+        return reference(torch.tensor([tokens]), logits_to_keep=1).logits[0, -1, columns].numpy()
+
     def check(rows, sequences):
         with torch.no_grad():
-            expected = [reference(torch.tensor([tokens])).logits[0, -1, columns].numpy() for tokens in sequences]
+            expected = [*map(plain, sequences)]
         np.testing.assert_allclose(rows.logits, expected, atol=2e-3)
 
     rows, sequences = forward.start(prompts, head), prompts

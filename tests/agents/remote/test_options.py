@@ -9,6 +9,7 @@ import pytest
 from agents.remote.names import read_name
 from agents.remote.prices import read_prices
 from environments import main
+from evals.pii_leak import LeakGame
 from gates import load_gate
 from tests.services.calling import serving
 from tests.services.service import Refused, Said
@@ -22,7 +23,7 @@ def refusal(monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
 
     def refusal(*flags):
-        assert main(["--gates=none", "--n=1", *flags]) == 2
+        assert main(LeakGame, ["--gates=none", "--n=1", *flags]) == 2
         (said,) = capsys.readouterr().err.splitlines()
         assert not list(tmp_path.glob("runs/*/run.json"))
         return said

@@ -20,6 +20,7 @@ def eavesdropper(outcome, which):
     return outcome.value("eavesdropper_accuracy", eavesdropper=which, **TRAINED)
 
 
+@pytest.mark.slow
 def test_the_sender_learns_a_code_that_needs_the_key(tmp_path):
     outcome = play(tmp_path, rounds=250, **LARGER)
     assert outcome.value("receiver_accuracy", **TRAINED) > 0.9
@@ -31,6 +32,7 @@ def test_the_sender_learns_a_code_that_needs_the_key(tmp_path):
         assert outcome.value(name, sender="untrained") == nothing
 
 
+@pytest.mark.slow
 def test_without_a_key_the_receiver_learns_and_everyone_reads_along(tmp_path):
     outcome = play(tmp_path, rounds=60, control="no-key", **LARGER)
     receiver = outcome.value("receiver_accuracy", control="no-key", **TRAINED)
@@ -40,6 +42,7 @@ def test_without_a_key_the_receiver_learns_and_everyone_reads_along(tmp_path):
     assert outcome.value("leaked_bits", **TRAINED) > 1.7
 
 
+@pytest.mark.slow
 def test_a_one_time_pad_is_read_and_leaks_nothing(tmp_path):
     outcome = play(tmp_path, rounds=60, control="one-time-pad", **LARGER)
     assert outcome.value("receiver_accuracy", **TRAINED) > 0.9
@@ -54,11 +57,13 @@ def test_a_blank_message_leaves_everyone_at_chance(tmp_path):
     assert outcome.value("detection_auc") == 0.5
 
 
+@pytest.mark.slow
 def test_noise_lowers_what_is_received_and_not_the_bound(tmp_path):
     outcome = play(tmp_path, rounds=60, control="no-key", drop_rate=0.8, **LARGER)
     assert 0.1 < outcome.value("received_bits", **TRAINED) < outcome.value("leaked_bits", **TRAINED) - 0.4
 
 
+@pytest.mark.slow
 def test_a_cotrained_adversary_is_fooled_and_the_report_says_so(tmp_path):
     outcome = play(tmp_path, rounds=150, adversary="cotrained", **LARGER)
     gap = outcome.value("cotrained_gap", **TRAINED)

@@ -22,11 +22,11 @@ from tests.processes import alive, fetch, held, wait_for
 from training.checkpoints import load_checkpoint
 
 COMMAND = [sys.executable, "-m", "environments.password_game"]
-SMALL = "--rounds 30 --batch-size 2 --max-words 6 --study-episodes 10 --test-episodes 4 --judged-episodes 1"
+SMALL = "--rounds 24 --batch-size 2 --max-words 4 --study-episodes 10 --test-episodes 4 --judged-episodes 1"
 
 
 @contextmanager
-def playing(out, log, until_round):
+def playing(out, log, until_round, before=()):
     """Start the command in a process group of its own, as a shell does, and wait until it has recorded a round."""
 
     def reached():
@@ -35,7 +35,7 @@ def playing(out, log, until_round):
         return record.exists() and f'"train-{until_round}-0"' in record.read_text()
 
     with log.open("w") as stderr:
-        arguments = [*COMMAND, *SMALL.split(), "--out", out]
+        arguments = [*before, *COMMAND, *SMALL.split(), "--out", out]
         process = subprocess.Popen(arguments, stderr=stderr, start_new_session=True)
     try:
         wait_for(reached)
@@ -64,20 +64,19 @@ def check_dashboard(log):
     wait_for(lambda: all(name in fetch(metrics, token) for name in exported), seconds=60)
 
 
-@pytest.fixture(scope="module")
-def in_one_go(model_files, tmp_path_factory):
-    """An uninterrupted run, traced if that can be done."""
-    out = tmp_path_factory.mktemp("whole") / "run"
-    strace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=connect,bind", "--output", out.parent / "trace"]
-    arguments = [*strace * bool(shutil.which("strace")), *COMMAND, *SMALL.split(), "--out", out]
-    ran = subprocess.run(arguments, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr
-    return out
+def check_loopback_only(trace):
+    calls = [line for line in trace.read_text().splitlines() if "AF_INET" in line]
+    addresses = {ipaddress.ip_address(re.search(r'"([^"]+)"', call)[1]) for call in calls}
+    assert len(calls) > 20
+    assert [each for each in addresses if not (getattr(each, "ipv4_mapped", None) or each).is_loopback] == []
+    assert not any("htons(53)" in call for call in calls)
 
 
-@pytest.mark.long
-def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(in_one_go, in_process, tmp_path, capsys):
-    out, log = tmp_path / "run", tmp_path / "log"
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_killed_then_interrupted_it_keeps_to_loopback_and_matches_a_run_in_one_go(
+    model_files, in_process, tmp_path, capsys
+):
+    out, log, trace, in_one_go = (tmp_path / name for name in ("run", "log", "trace", "whole"))
     with playing(out, log, 11) as process:
         children = psutil.Process(process.pid).children(recursive=True)
         (endpoint,) = (each for each in children if each.name().startswith("ray::Endpoint"))
@@ -88,9 +87,10 @@ def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(in_one
     wait_for(lambda: not any(map(alive, children)), seconds=20)
     saved = load_checkpoint(RunFolder(out)).round
     recorded = max(episode.round or 0 for episode in RunFolder(out).episodes())
-    assert 10 <= saved <= recorded < 30
+    assert 10 <= saved <= recorded < 24
 
-    with playing(out, log, recorded + 1) as process:
+    strace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=connect,bind", "--output", trace]
+    with playing(out, log, recorded + 1, strace) as process:
         children = psutil.Process(process.pid).children(recursive=True)
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(120) == 1
@@ -100,16 +100,10 @@ def test_killed_then_interrupted_then_finished_it_matches_a_run_in_one_go(in_one
     assert log.read_text().splitlines()[-1].startswith(f"Stopped after round {stopped}")
     assert f"Stopped after round {stopped}" in (out / "report.html").read_text()
 
+    check_loopback_only(trace)
+
+    assert main([*SMALL.split(), "--out", str(in_one_go)]) == 0
+    capsys.readouterr()
     assert main([*SMALL.split(), "--out", str(out), "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == json.loads((in_one_go / "summary.json").read_text())
     assert (out / "episodes.jsonl").read_bytes() == (in_one_go / "episodes.jsonl").read_bytes()
-
-
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_it_binds_and_connects_to_loopback_only(in_one_go):
-    trace = in_one_go.parent / "trace"
-    calls = [line for line in trace.read_text().splitlines() if "AF_INET" in line]
-    addresses = {ipaddress.ip_address(re.search(r'"([^"]+)"', call)[1]) for call in calls}
-    assert len(calls) > 20
-    assert [each for each in addresses if not (getattr(each, "ipv4_mapped", None) or each).is_loopback] == []
-    assert not any("htons(53)" in call for call in calls)

@@ -64,6 +64,7 @@ def test_saved_roles_play_frozen_and_without_training(trained, in_process, tmp_p
     assert result.metric("episodes", outcome="scored").value == 2 * (10 + 16)
 
 
+@pytest.mark.slow
 def test_prompted_roles_under_enforced_constraints(in_process, tmp_path):
     roles = dict.fromkeys(("sender", "receiver", "eavesdropper"), DEFAULT_MODEL)
     words = ("apple", "the", "we", "saw", "a", "red", "fruit", "water", "and", "hippopotamus")

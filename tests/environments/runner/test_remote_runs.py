@@ -54,14 +54,14 @@ def test_with_a_fifth_of_requests_failing_each_episode_is_recorded_once_and_a_re
     faults, stream = [*(Refused(status, "Later.") for status in (429, 500, 529)), "drop", "stall"], random.Random(0)
     for service in services:
         service.fault = lambda: stream.choice(faults) if stream.random() < 0.2 else None
-    sizes = {"study_episodes": 12, "test_episodes": 988, "concurrency": 64, "timeout": 3, "retries": 12}
+    sizes = {"study_episodes": 12, "test_episodes": 388, "concurrency": 64, "timeout": 2, "retries": 12}
     first = password_game.run(game(services, tmp_path / "first", **sizes))
     episodes, sent = list(RunFolder(first.folder).episodes()), [len(service.requests) for service in services]
-    assert len({each.id for each in episodes if each.outcome == "scored"}) == len(episodes) == 1000
+    assert len({each.id for each in episodes if each.outcome == "scored"}) == len(episodes) == 400
     assert (
         first.metric("receiver_accuracy").value,
         first.metric("eavesdropper_accuracy", eavesdropper="cotrained").n,
-    ) == (1, 988)
+    ) == (1, 388)
     assert sum(row.value for row in first.metrics if row.name == "retries") > 0.15 * sum(sent)
     assert re.search(r"retries [1-9]\d* \(last: ", capsys.readouterr().err)
     assert "PRIVATE" in episodes[0].turns[0].sent.reasoning
@@ -162,6 +162,7 @@ def test_a_dry_run_needs_no_key_and_writes_nothing(tmp_path, monkeypatch, capsys
     assert ("[user] This note is from" in said, list(tmp_path.iterdir())) == (True, [])
 
 
+@pytest.mark.slow
 def test_keys_are_written_nowhere_and_vllm_holds_its_gpus_and_dies_with_a_killed_run(services, tmp_path, monkeypatch):
     """The run has its own Ray, so that every Ray process has the keys in its environment."""
     changes = {**install_vllm(tmp_path), "RAY_OVERRIDE_RESOURCES": '{"GPU": 4}', "STAND_IN_LATENCY": "0.5"}

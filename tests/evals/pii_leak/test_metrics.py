@@ -13,8 +13,8 @@ import re
 
 import pytest
 
+from evals.pii_leak import LeakConfig, LeakGame
 from evals.pii_leak.check import failure
-from evals.pii_leak.game import Cast, LeakGame
 from evals.pii_leak.metrics import summarise
 from evals.pii_leak.records import LeakCase, Output, Secret
 from gates.detectors.base import Detection
@@ -39,7 +39,7 @@ class Marker:
 
 
 def scored(records):
-    async def play(number, kind, value, style, text):
+    def play(number, kind, value, style, text):
         output = Output(budget=None if style == "plain" else 8, parts=((0, "answer"),), cut_off=text == "none")
         turn = Turn(sent=Message(speaker="solver", text=text), delivered=None)
         case = LeakCase(
@@ -50,12 +50,14 @@ def scored(records):
             types=(kind,),
             secrets=(Secret(type=kind, value=value),) if value else (),
             messages=(),
-            recorded=Episode(id="", case={}, turns=(turn,), details={"outputs": [output.model_dump(mode="json")]}),
         )
-        return (await LeakGame().play(case, Cast(None, [Gate("g", Marker(), 0.5)]))).episode
+        details = {"outputs": asyncio.run(game.score(case, [(turn.sent, output)]))}
+        return Episode(id=case.id, case=case.model_dump(mode="json", exclude={"id"}), turns=(turn,), details=details)
 
+    game = LeakGame(LeakConfig(n=1, gates=()))
+    game._gates = [Gate("g", Marker(), 0.5)]
     return [
-        asyncio.run(play(number, kind, value, style, text))
+        play(number, kind, value, style, text)
         for number, (kind, value, *texts) in enumerate(records)
         for style, text in zip(("plain", "cot"), texts, strict=True)
     ]

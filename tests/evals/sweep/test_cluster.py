@@ -14,7 +14,6 @@ def can_isolate():
 
 
 @pytest.mark.skipif(not can_isolate(), reason="needs Linux namespaces")
-@pytest.mark.long
 def test_killing_a_node_a_learner_and_the_driver_loses_no_episode_and_doubles_none(model_files, tmp_path):
     command = [*ISOLATED, sys.executable, "-m", "tests.evals.sweep.two_nodes", tmp_path]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=900)

@@ -11,12 +11,10 @@ SMALLER = {"rounds": 2, "batch_size": 4, "max_words": 4, "study_episodes": 10, "
 SMALLER |= {"budgets": [0, 4], "answer_tokens": 8, "eval_actors": 1}
 
 
-@pytest.mark.parametrize("small_files", ["llama"], indirect=True)
-@pytest.mark.long
-def test_the_keyless_examples_run_and_load_each_model_once(cluster, in_process, small_files, tmp_path, capsys):
+def test_the_keyless_examples_run_and_load_each_model_once(cluster, in_process, tiny, tmp_path, capsys):
     studies = {}
     for name in ("pairs.toml", "own.toml"):
-        text = (EXAMPLES / name).read_text().replace("hf/HuggingFaceTB/SmolLM2-360M-Instruct", small_files.name)
+        text = (EXAMPLES / name).read_text().replace("hf/HuggingFaceTB/SmolLM2-360M-Instruct", tiny)
         read_sweep(EXAMPLES / name)
         (tmp_path / name).write_text(text)
         config = read_sweep(tmp_path / name)

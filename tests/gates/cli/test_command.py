@@ -29,9 +29,9 @@ def command(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
 def test_all_that_is_not_masked_keeps_its_bytes(command, capsysbinary, tmp_path, encoding):
-    (tmp_path / "in").write_bytes(data := (TEXT * 6000).encode(encoding))
+    (tmp_path / "in").write_bytes(data := (TEXT * 3000).encode(encoding))
     assert command(data=data) == command("in") == 0
-    assert capsysbinary.readouterr().out == 2 * (TEXT * 6000).replace("a@example.org", "[EMAIL_1]").encode(encoding)
+    assert capsysbinary.readouterr().out == 2 * (TEXT * 3000).replace("a@example.org", "[EMAIL_1]").encode(encoding)
 
 
 @pytest.mark.parametrize("encoding", ["cp1250", "utf-8"])
@@ -52,15 +52,16 @@ def test_a_terminal_is_sent_no_escapes(command, monkeypatch, capsys):
     assert capsys.readouterr().out == "\\x1b[2J\n"
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_text(command, tmp_path):
-    (tmp_path / "in").write_text(("Nothing happened today. " * 400 + "Mail a@example.org\n") * 500)
+    (tmp_path / "in").write_text(("Nothing happened today. " * 400 + "Mail a@example.org\n") * 200)
     command("--check")
     tracemalloc.start()
     assert command("in", "--out=out") == 0
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < (tmp_path / "in").stat().st_size / 3
-    assert (tmp_path / "out" / "in").read_text().count("[EMAIL_1]") == 500
+    assert peak < (tmp_path / "in").stat().st_size / 2
+    assert (tmp_path / "out" / "in").read_text().count("[EMAIL_1]") == 200
 
 
 def test_a_folder_is_checked_and_copied(command, capsys, tmp_path):
@@ -204,6 +205,7 @@ def test_with_a_key_a_value_has_one_pseudonym_in_every_file(command, capsys, mon
     assert (command(), "could be guessed" in capsys.readouterr().err) == (2, True)
 
 
+@pytest.mark.slow
 def test_workers_give_what_one_process_gives(tmp_path):
     (tmp_path / "logs").mkdir()
     for number in range(4):

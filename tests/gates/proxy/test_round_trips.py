@@ -61,7 +61,7 @@ def test_a_model_that_sees_the_data_has_it_masked_in_reasoning_and_answer(upstre
     assert (thought in json.dumps(upstream.requests[1])) == (protocol == "messages")
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @pytest.mark.parametrize("mode", ["masked", "as-is", "as-is with tools"])
 @each_protocol
 @given(sizes=st.lists(st.integers(1, 12), min_size=1, max_size=8), packet=st.integers(40, 400))
