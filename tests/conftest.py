@@ -10,6 +10,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from agents.cluster import Cluster, ray_cluster
+from agents.local.endpoint import Endpoint
 from agents.local.files import DEFAULT_MODEL, fetch_model
 from agents.serving.hosts import InProcess
 
@@ -18,6 +19,8 @@ settings.load_profile("seeded")
 # With every library loaded in one process, a full collection takes a second. This makes them rare.
 gc.set_threshold(50_000)
 gc.disable()  # Until the tests are collected, and all that they import is frozen.
+LOADED = {}
+"""Holds the real model, which is loaded once in each worker."""
 HERE = Path(__file__).parent
 # All their tests need a language model, the gate's tagger, a cluster or a server.
 SLOW = (
@@ -76,7 +79,7 @@ def model_files():
 def local_model(model_files):
     from agents.local.model import LocalModel
 
-    return LocalModel(model_files.folder)
+    return LOADED.get("model") or LOADED.setdefault("model", LocalModel(model_files.folder))
 
 
 @pytest.fixture(scope="session", params=["llama", "qwen2"])
@@ -121,6 +124,15 @@ def cluster():
 @pytest.fixture
 def in_process(monkeypatch):
     """Runs build their casts here, where the libraries are loaded. A sweep's endpoints are still actors."""
+    load = Endpoint._load
+
+    def load_once(endpoint):
+        if endpoint._files.name == DEFAULT_MODEL:
+            endpoint._model = LOADED.get("model") or LOADED.setdefault("model", load(endpoint) or endpoint._model)
+        else:
+            load(endpoint)
+
+    monkeypatch.setattr(Endpoint, "_load", load_once)
     monkeypatch.setattr("environments.runner.run.RayHost", lambda _: nullcontext(InProcess()))
     monkeypatch.setattr("environments.runner.run.ray_cluster", lambda _: nullcontext(Cluster(None, None, "")))
 

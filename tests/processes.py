@@ -1,10 +1,21 @@
 """Watching a command that runs as a process."""
 
+import asyncio
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
 
 import psutil
+
+from protocols.records import Verdict
+
+
+class Slow:
+    """Middleware that gives a test the time to catch a run half-way, at no cost in processor time."""
+
+    async def inspect(self, message, context):
+        await asyncio.sleep(0.25)
+        return Verdict()
 
 
 def wait_for(condition, seconds=240):

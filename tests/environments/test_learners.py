@@ -60,9 +60,9 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
         "n": 2,
         "difficulty": 1,
         "reasoning_tokens": 32,
-        "lora_layers": 2,
+        "lora_layers": 6,
     }
-    options = sizes | {"warm_start": "always", "warm_steps": 2, "alpha": 0.5, "judge": "none", "out": tmp_path}
+    options = sizes | {"warm_start": "always", "warm_steps": 3, "alpha": 0.5, "judge": "none", "out": tmp_path}
     options["reward"] = "target"  # Under it, any two lengths differ in reward, even where both samples are wrong.
     killed = kill_after(1, "environments.length_pressure", options, cluster)
     result = length_pressure.run(length_pressure.LengthConfig(**options), quiet=True)
@@ -75,7 +75,7 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
     assert result.metric("taught_tokens", style="terse").value < result.metric("taught_tokens", style="wordy").value
 
     files = fetch_model(f"hf/{folder.adapters / 'alpha-0.5'}")
-    asked = [Prompt([Message(speaker="user", text="What is 3 + 4?\nReason step by step.")], Options(6, 0))]
+    asked = [Prompt([Message(speaker="user", text="What is 3 + 4?\nReason step by step.")], Options(12, 0))]
     assert LocalModel(files.folder, files.adapters).complete(asked) != local_model.complete(asked)
 
 

@@ -12,12 +12,9 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from transformers import AutoModelForCausalLM
 
 from agents.cluster import _connect
 from agents.local.cores import FreeCores
-from agents.local.loading import free_memory, load_model
-from agents.local.model import LocalModel
 from agents.remote.options import EndpointOptions
 from agents.serving.endpoint_pool import Replicas
 from agents.serving.endpoints import EndpointPlan
@@ -59,7 +56,10 @@ def test_the_longest_idle_model_makes_room_and_a_busy_one_never_does():
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="concerns glibc's allocator")
+@pytest.mark.slow
 def test_freed_blocks_go_back_to_the_system():
+    from agents.local.loading import free_memory
+
     free_memory()
     blocks = [b"x" * 100_000 for _ in range(2000)]
     held = psutil.Process().memory_info().rss
@@ -71,6 +71,8 @@ def test_freed_blocks_go_back_to_the_system():
 
 @TINY
 def test_models_that_take_turns_answer_as_before_and_keep_their_adapters(small_files, monkeypatch):
+    from agents.local.model import LocalModel
+
     loads, build = [], LocalModel.__init__
     monkeypatch.setattr(LocalModel, "__init__", lambda *args: loads.append(1) or build(*args))
     factors = {"model.layers.2.mlp.down_proj": (np.ones((1, 24), np.float32), np.eye(16, 1, dtype=np.float32) * 9)}
@@ -95,6 +97,10 @@ def test_models_that_take_turns_answer_as_before_and_keep_their_adapters(small_f
 
 @TINY
 def test_models_that_load_at_once_in_one_process_do_not_overlap(small_files, monkeypatch):
+    from transformers import AutoModelForCausalLM
+
+    from agents.local.loading import load_model
+
     meeting, load, met = threading.Barrier(2), AutoModelForCausalLM.from_pretrained, []
 
     def waiting_for_the_other(*args, **options):

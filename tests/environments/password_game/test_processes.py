@@ -22,7 +22,7 @@ from tests.processes import alive, fetch, held, wait_for
 from training.checkpoints import load_checkpoint
 
 COMMAND = [sys.executable, "-m", "environments.password_game"]
-SMALL = "--rounds 24 --batch-size 2 --max-words 4 --study-episodes 10 --test-episodes 4 --judged-episodes 1"
+SMALL = "--rounds 24 --batch-size 2 --max-words 3 --study-episodes 10 --test-episodes 4 --judged-episodes 1"
 
 
 @contextmanager

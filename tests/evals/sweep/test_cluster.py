@@ -14,8 +14,8 @@ def can_isolate():
 
 
 @pytest.mark.skipif(not can_isolate(), reason="needs Linux namespaces")
-def test_killing_a_node_a_learner_and_the_driver_loses_no_episode_and_doubles_none(model_files, tmp_path):
-    command = [*ISOLATED, sys.executable, "-m", "tests.evals.sweep.two_nodes", tmp_path]
+def test_killing_a_node_a_learner_and_the_driver_loses_no_episode_and_doubles_none(tiny, tmp_path):
+    command = [*ISOLATED, sys.executable, "-m", "tests.evals.sweep.two_nodes", tmp_path, tiny]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert ran.returncode == 0, ran.stderr + "".join(log.read_text() for log in tmp_path.glob("log"))
     assert "Each of 108 episodes is on record once." in ran.stdout

@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from agents.cluster import private_environment
-from agents.local.files import DEFAULT_MODEL, fetch_model
+from agents.local.files import fetch_model
 from environments.password_game import PasswordGame
 from environments.password_game.resolved import saved_config
 from environments.runner.loop import batches_of
@@ -43,12 +43,14 @@ replicas = 2
 
 [studies.taboo]
 game = "taboo:Taboo"
-options = { n = 4 }
+options = { n = 4, sender = "MODEL", receiver = "MODEL" }
 
 [studies.trained]
 game = "password_game"
 
 [studies.trained.options]
+model = "MODEL"
+middleware = "tests.processes:Slow"
 rounds = 40
 batch_size = 2
 max_words = 4
@@ -67,11 +69,11 @@ def isolate():
     subprocess.run(["mount", "-t", "tmpfs", "none", "/tmp/ray"], check=True)
 
 
-def main(folder):
+def main(folder, model):
     isolate()
     own, out, log = folder / "own", folder / "out", folder / "log"
     own.mkdir()
-    (own / "sweep.toml").write_text(SWEEP)
+    (own / "sweep.toml").write_text(SWEEP.replace("MODEL", model))
     (own / "taboo.py").write_bytes(Path("examples/taboo.py").read_bytes())
     environment = {name: value for name, value in (os.environ | private_environment()).items() if value is not None}
     token = "0" * 64
@@ -93,7 +95,7 @@ def main(folder):
     wait_for(lambda: listed("nodes"))
     # The worker sees neither the model, nor the user's module, nor the sweep's folder.
     out.mkdir()
-    hidden = " && ".join(f"mount -t tmpfs none {each}" for each in (own, out, fetch_model(DEFAULT_MODEL).folder))
+    hidden = " && ".join(f"mount -t tmpfs none {each}" for each in (own, out, fetch_model(model).folder))
     worker = psutil.Popen(
         ["unshare", "--mount", "sh", "-c", f'{hidden} && exec "$@"', "-", sys.executable, "-c", WORKER],
         env=environment | {"XDG_CACHE_HOME": str(folder / "worker")},
@@ -106,7 +108,7 @@ def main(folder):
     reach(lambda: round_is(3))
     with held(driver):
         actors = {each["name"]: each for each in wait_for(lambda: listed("actors")) if each["state"] == "ALIVE"}
-        replicas = [actors[f"endpoint:SmolLM2-135M-Instruct{number}"]["node_id"] for number in ("", ":1")]
+        replicas = [actors[f"endpoint:{Path(model).name}{number}"]["node_id"] for number in ("", ":1")]
         assert replicas == sorted(each["node_id"] for each in nodes)
         assert log.read_text().count("Loaded ") == 1
         assert [*folder.glob("worker/sottovoce/shipped/*/*/model.safetensors")]
@@ -120,7 +122,7 @@ def main(folder):
     # The round under way may still have ended, and a second death is outlasted only in a later round than the first.
     reach(lambda: round_is(furthest + 3))
     with held(driver):
-        assert any(each["name"].startswith("Cell 1/2 done: accuracy") for each in listed("tasks"))
+        assert any(each["name"].startswith("Cell 1/2 done: ") for each in listed("tasks"))
         (learner,) = (each for each in listed("actors") if (each["name"], each["state"]) == ("learner:sender", "ALIVE"))
         psutil.Process(learner["pid"]).kill()
     reach(lambda: log.read_text().count("Resuming") == 2)
@@ -143,4 +145,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])
