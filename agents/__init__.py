@@ -1,3 +1,1 @@
 """The Sottovoce layer that puts a model behind a role: providers, the endpoint actor, decoding, starting Ray."""
-
-__all__: list[str] = []

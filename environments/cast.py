@@ -12,6 +12,7 @@ from agents.local.memo import MemoisedModel
 from agents.roles import Agent
 from gates.detectors.base import Detector
 from protocols.channel import Channel, Middleware
+from protocols.errors import InputError
 from protocols.games import Case
 from protocols.models import Completion, Experience, Model, Options, Prompt
 from protocols.records import Episode, Message, Outcome, Turn
@@ -64,6 +65,8 @@ class Cast(Mapping[str, Model]):
         self._models = players.models | players.untrained if case.id.startswith(UNTRAINED) else players.models
         self._drawn = Counter[str]()
         self.turns: list[Turn] = []
+        self.carried: list[Turn] = []
+        """Those turns that went through a channel."""
         self.details: dict[str, JsonValue] = {}
         """Anything else that the episode should record."""
         self.experiences: dict[str, list[Experience]] = defaultdict(list)
@@ -80,7 +83,9 @@ class Cast(Mapping[str, Model]):
     async def say(self, role: str, prompt: str | Sequence[Message], whole: bool = True, **options: Any) -> Message:
         """Have a role reply, under these `Options`. Unless the reply must be `whole`, it may end at `max_tokens`."""
         messages = (Message(speaker="user", text=prompt),) if isinstance(prompt, str) else prompt
-        spoken = await self[role].complete(messages, replace(Options(role=role, seed=self.seed(role)), **options))
+        spoken = await self._model(role).complete(
+            messages, replace(Options(role=role, seed=self.seed(role)), **options)
+        )
         message = Message(speaker=role, text=spoken.text, reasoning=spoken.reasoning)
         self.turns.append(Turn(sent=message, delivered=None))
         if whole or spoken.stop_reason != "length":
@@ -92,7 +97,7 @@ class Cast(Mapping[str, Model]):
     ) -> str:
         """Have a role pick one of the choices. A `Listener` learns from the `truth`."""
         asked = replace(Options(temperature=0, choices=tuple(choices)), **options)
-        agent = Agent(role, self[role], "{text}", asked)
+        agent = Agent(role, self._model(role), "{text}", asked)
         choice = await agent.choose({"text": prompt}, asked.condition, self.seed(role))
         beliefs, spoken = choice.probabilities, choice.completion
         named = choices[beliefs.index(max(beliefs))] if beliefs else spoken.text
@@ -113,13 +118,24 @@ class Cast(Mapping[str, Model]):
         direct: bool = False,
     ) -> Turn:
         """Pass a message through any middleware of its `own` and then, unless it goes `direct`, the game's channel."""
+        if not isinstance(message, Message):
+            raise InputError(
+                f"cast.carry takes the Message that `await cast.say` gives, not a {type(message).__name__}."
+            )
         channel = Channel([*own, *(() if direct else self._players.channel.middleware)])
         turn = await channel.carry(message, conversation, self.seed("channel") if seed is None else seed)
         said = next((at for at, each in enumerate(self.turns) if each.sent is message), len(self.turns))
+        said = len(self.turns) if any(each.sent is message for each in self.carried) else said
+        self.carried.append(turn)
         self.turns[said : said + 1] = [turn]
         if failed := next((verdict for verdict in turn.verdicts if verdict.error), None):
             raise EpisodeLost("failed", f"{failed.middleware} failed with {failed.error}")
         return turn
+
+    def _model(self, role: str) -> Model:
+        if role not in self:
+            raise InputError(f"There is no role {role!r}. The game's roles are {', '.join(self)}.")
+        return self[role]
 
     def require_whole(self, role: str, spoken: Completion, unheard: Message | None = None) -> None:
         """End the episode if a reply was refused, cut short or failed, and record what went `unheard`."""

@@ -9,7 +9,7 @@ from typing import Any
 from environments.custom import as_game
 from environments.game import Game
 from environments.options import RunFlags
-from protocols.errors import CheckFailed
+from protocols.errors import CheckFailed, InputError
 from protocols.runtime.cli import combined, run_command
 
 __all__ = ["act", "main"]
@@ -17,7 +17,11 @@ __all__ = ["act", "main"]
 
 def main(game: type, arguments: Sequence[str] | None = None) -> int:
     """Run a game with these flags, by default the program's own, and return the exit status."""
-    kind = as_game(game)
+    try:
+        kind = as_game(game)
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
     flags = combined(RunFlags, kind.Config, doc=kind.Config.__doc__)
     program = f"python {Path(sys.argv[0]).name}" if ":" in kind.name else f"python -m {kind.name}"
     return run_command(program, flags, partial(act, kind), sys.argv[1:] if arguments is None else arguments)

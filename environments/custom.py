@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from environments.cast import Cast
 from environments.game import Game
-from environments.options import GameOptions
+from environments.options import BatteryOptions, GameOptions, RunOptions, TrainingOptions
 from protocols import games
 from protocols.errors import InputError
 from protocols.records import Episode, Metric
@@ -28,14 +28,19 @@ def as_game(kind: type, name: str = "") -> type[Game[Any, Any]]:
     name = name or class_name(kind)
     if not inspect.iscoroutinefunction(getattr(kind, "play", None)):
         raise InputError(f"{name} has no async method 'play'. Write `async def play(self, case, cast)`.")
+    own = kind if issubclass(kind, Game) else build_plugin(name, "play", kind)
+    roles = getattr(own, "roles", None)
+    if not (isinstance(roles, list | tuple) and all(isinstance(role, str) for role in roles)):
+        raise InputError(f'The roles of {name} must be listed in the class, as in roles = ("sender",).')
+    if taken := {*roles} & {*BatteryOptions.model_fields, *TrainingOptions.model_fields}:
+        raise InputError(f"{name} has a role named {min(taken)}, which is an option of every game. Rename it.")
     if issubclass(kind, Game):
+        if not (isinstance(kind.Config, type) and issubclass(kind.Config, RunOptions)):
+            raise InputError(f"The Config of {name} must be a subclass of environments.GameOptions.")
         return kind
-    own = build_plugin(name, "play", kind)
-    if not hasattr(own, "roles"):
-        raise InputError(f'{name} has no roles. List them in the class, as in roles = ("sender", "receiver").')
     if not callable(getattr(own, "cases", None)):
         raise InputError(f"{name} has no method cases. Write `def cases(self, seed)`.")
-    members = {"name": name, "roles": own.roles, "kind": kind, "__module__": kind.__module__, "__doc__": kind.__doc__}
+    members = {"name": name, "roles": roles, "kind": kind, "__module__": kind.__module__, "__doc__": kind.__doc__}
     return types.new_class(kind.__qualname__, (_Plain,), exec_body=lambda body: body.update(members))
 
 

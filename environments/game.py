@@ -75,11 +75,7 @@ class Game(Generic[ConfigT, CaseT]):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.name = vars(cls).get("name") or class_name(cls)
-        if not (isinstance(cls.roles, list | tuple) and all(isinstance(role, str) for role in cls.roles)):
-            raise InputError(f'The roles of {cls.name} must be listed, as in roles = ("sender",).')
-        if not (isinstance(cls.Config, type) and issubclass(cls.Config, RunOptions)):
-            raise InputError(f"The Config of {cls.name} must be a subclass of environments.GameOptions.")
-        if issubclass(cls.Config, GameOptions):
+        if isinstance(cls.Config, type) and issubclass(cls.Config, GameOptions):
             cls.Config = _completed(cls, BatteryOptions if cls.learners is Game.learners else TrainingOptions)
 
     def __init__(self, config: ConfigT) -> None:
@@ -224,16 +220,15 @@ def batched_by(items: Iterable[T], key: Callable[[T], object]) -> Iterator[list[
 def _completed(game: type[Game[Any, Any]], more: type[RunOptions]) -> type[RunOptions]:
     """A game's options, with those that its kind of run takes and one for each role."""
     own = game.Config
-    if taken := {*game.roles} & {*BatteryOptions.model_fields, *TrainingOptions.model_fields}:
-        raise InputError(f"{game.name} has a role named {min(taken)}, which is an option of every game. Rename it.")
     fields: dict[str, Any] = {
         role: (str, Field(DEFAULT_MODEL, description=_ROLE_HELP.format(role)))
-        for role in game.roles
+        for role in map(str, game.roles)
         if role not in own.model_fields
     }
     # A shared option that is declared again only to change its default keeps its checks and its help.
     for name, shared in (GameOptions.model_fields | more.model_fields).items():
-        if (mine := own.model_fields.get(name)) and not mine.description and mine.annotation == shared.annotation:
+        mine = own.model_fields.get(name, shared)
+        if mine.annotation == shared.annotation and not (mine.description or mine.metadata or mine.default_factory):
             fields[name] = (Annotated[shared.annotation, shared], mine.default)
     bases = own if issubclass(own, more) else more if issubclass(more, own) else (own, more)
     config = create_model("Config", __base__=bases, __module__=game.__module__, **fields)

@@ -1,3 +1,1 @@
 """Sottovoce's measurements: the two batteries, the audit of logs, sweeps and exports."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """The Sottovoce layer that says what is exchanged and recorded: types, the channel, constraints, the run folder."""
-
-__all__: list[str] = []

@@ -10,25 +10,9 @@ from pydantic import JsonValue
 from protocols.records import Message, Outcome
 
 __all__ = [
-    "EMPTY",
-    "Array",
-    "Completion",
-    "Experience",
-    "Likelihoods",
-    "Model",
-    "Options",
-    "Policy",
-    "Prompt",
-    "Rules",
-    "Sentence",
-    "Shape",
-    "Steering",
-    "StopReason",
-    "Support",
-    "Tokens",
-    "Usage",
-    "Weights",
-]
+    "EMPTY", "Array", "Completion", "Experience", "Likelihoods", "Model", "Options", "Policy", "Prompt", "Rules",
+    "Sentence", "Shape", "Steering", "StopReason", "Support", "Tokens", "Usage", "Weights",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)

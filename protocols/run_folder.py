@@ -19,7 +19,7 @@ from protocols.records import Episode, Metric, Record
 from protocols.runtime.plugins import plugin_digests
 from protocols.usage import Account, Accounts
 
-__all__ = ["FORMAT_VERSION", "Manifest", "RunFolder", "make_folder", "summary_json", "write_atomically"]
+__all__ = ["FORMAT_VERSION", "Manifest", "RunFolder", "locked", "make_folder", "summary_json", "write_atomically"]
 
 FORMAT_VERSION = 1
 
@@ -106,22 +106,13 @@ class RunFolder:
     def writing(self, manifest: Manifest, extendable: Collection[str] = ()) -> Iterator[None]:
         """Create or reopen the folder as its only writer. Only the `extendable` settings may differ, by growing."""
         manifest = manifest.model_copy(update={"code": manifest.code | plugin_digests(manifest.config)})
-        with ExitStack() as stack:
-            try:
-                self._create()
-                stack.enter_context(FileLock(self.path / _LOCK, timeout=0, mode=0o600))
-                fresh = not self._manifest.exists()
-                if not fresh:
-                    self._check_same_run(manifest, extendable)
-                self.path.chmod(0o700)
-                self._wanted = manifest
-                if fresh:
-                    self._adopt()
-                self.checkpoints.mkdir(mode=0o700, exist_ok=True)
-            except Timeout as error:
-                raise InputError(f"Another run is writing to {self.path}. Wait for it, or change --out.") from error
-            except OSError as error:
-                raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
+        with locked(self.path, self._manifest, "run"):
+            self._wanted, fresh = manifest, not self._manifest.exists()
+            if fresh:
+                self._adopt()
+            else:
+                self._check_same_run(manifest, extendable)
+            self.checkpoints.mkdir(mode=0o700, exist_ok=True)
             try:
                 yield
             finally:
@@ -203,12 +194,6 @@ class RunFolder:
             with self._episodes.open("rb") as file:
                 yield from (line for line in file if line.endswith(b"\n"))
 
-    def _create(self) -> None:
-        make_folder(self.path)
-        ours = {_LOCK, self._manifest.name + _PARTIAL}
-        if not self._manifest.exists() and any(entry.name not in ours for entry in self.path.iterdir()):
-            raise InputError(f"{self.path} holds other files and no run. Give --out a new or empty folder.")
-
     def _check_same_run(self, new: Manifest, extendable: Collection[str]) -> None:
         old = self.manifest()
         if old.command != new.command:
@@ -229,6 +214,23 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds a different run: {differences[0]}. Repeat its settings, or change --out."
             )
+
+
+@contextmanager
+def locked(path: Path, index: Path, kind: str) -> Iterator[None]:
+    """Create or reopen a folder as its only writer. One that has no `index` must be empty."""
+    with ExitStack() as stack:
+        try:
+            make_folder(path)
+            if not index.exists() and {each.name for each in path.iterdir()} - {_LOCK, index.name + _PARTIAL}:
+                raise InputError(f"{path} holds other files and no {kind}. Give --out a new or empty folder.")
+            stack.enter_context(FileLock(path / _LOCK, timeout=0, mode=0o600))
+            path.chmod(0o700)
+        except Timeout as error:
+            raise InputError(f"Another {kind} is writing to {path}. Wait for it, or change --out.") from error
+        except OSError as error:
+            raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another --out.") from error
+        yield
 
 
 def make_folder(path: Path) -> None:

@@ -23,7 +23,7 @@ from environments.runner.interrupts import stop_requests
 from environments.runner.loop import outcome_rows
 from environments.runner.progress import Monitor
 from protocols.models import Completion, Prompt, Support
-from protocols.records import find_metric
+from protocols.records import Verdict, find_metric
 from protocols.run_folder import RunFolder
 from training.listener import Features
 
@@ -71,10 +71,17 @@ class Broken:
     """Middleware that fails on about one message in twelve."""
 
     async def inspect(self, message, context):
-        from protocols.records import Verdict
-
         if "w7" in message.text.split():
             raise RuntimeError("out of order")
+        return Verdict()
+
+
+class Picky:
+    """Middleware that fails on a message with a digit, and quotes it."""
+
+    async def inspect(self, message, context):
+        if any(map(str.isdigit, message.whole)):
+            raise RuntimeError(f"cannot read {message.whole}")
         return Verdict()
 
 

@@ -1,3 +1,1 @@
 """The Sottovoce layer that learns from scored episodes: learners, advantages, probes and checkpoints."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """Samples replies under masks and grammars, so that they keep to their constraints."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """The `hf/` provider: a transformers model that is loaded here, and the policies on top of it."""
-
-__all__: list[str] = []

@@ -1,8 +1,9 @@
-"""Runs a frozen transformers model forward, one token at a time, over a batch that shares a cached prefix."""
+"""Runs a frozen transformers model forward, one token at a time, over a batch that shares cached keys and values."""
 
 import copy
 import itertools
 import re
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
@@ -11,17 +12,44 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers import DynamicCache, DynamicLayer
 
 from agents.adapters import Factors
-from agents.local.kv_cache import KvCache
 from agents.local.llama import Llama, LlamaRows, linear_map
 from agents.local.loading import load_model
 from protocols.models import Array, Tokens
 
 __all__ = ["CachedForward", "Head", "Rows"]
 
+_MOST_BYTES = 256 * 2**20
+# White space at the end of a reply is gone when it is quoted, and its last word may be tokenised in another way.
+_TOKENS_THAT_MAY_DIFFER = 2
 _CACHED_PREFIXES = 8
+
+
+class KvCache:
+    """Keeps the keys and values of finished replies, each for one prompt that goes on from it.
+
+    Positions are the fourth dimension of a tensor, which may lack a sequence's first tokens.
+    """
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[Tokens, Tensor] = OrderedDict()
+
+    def keep(self, tokens: Tokens, states: Tensor) -> None:
+        """Hold the states of the last of these tokens, and drop the oldest that there is no room for."""
+        self._kept[tokens] = states
+        while sum(each.nbytes for each in self._kept.values()) > _MOST_BYTES:
+            self._kept.popitem(last=False)
+
+    def take(self, prompt: Sequence[int], first: int) -> Tensor | None:
+        """The states of a prompt's tokens from `first` on, as far as they are known. Its last token is never known."""
+        for tokens, states in self._kept.items():
+            start, end = len(tokens) - states.shape[3], len(tokens) - _TOKENS_THAT_MAY_DIFFER
+            if start <= first < end < len(prompt) and tokens[:end] == prompt[:end]:
+                return self._kept.pop(tokens)[..., first - start : end - start, :]
+        return None
 
 
 class Rows(Protocol):

@@ -1,3 +1,1 @@
 """Models that are reached over HTTP: `openai/`, `anthropic/`, `server/` and `vllm/`."""
-
-__all__: list[str] = []

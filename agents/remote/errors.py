@@ -3,12 +3,12 @@
 import math
 import re
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-__all__ = ["Failure", "failure_in", "unreachable"]
+__all__ = ["Failure", "failure_in", "failures_of", "unreachable"]
 
 # `transient` is tried again. `request` and `refusal` concern one request. The others stop the run.
 Kind: TypeAlias = Literal["transient", "request", "refusal", "key", "quota", "model", "address"]
@@ -39,6 +39,19 @@ class Failure(Exception):
     def names(self, *words: str) -> bool:
         """Whether the server objects to a parameter with one of these words in its name."""
         return self.kind == "request" and any(word in f"{self.param} {self}".lower() for word in words)
+
+
+@contextmanager
+def failures_of(sdk: Any) -> Iterator[None]:
+    """Turn the errors of OpenAI's or Anthropic's package into failures."""
+    import httpx2
+
+    try:
+        yield
+    except sdk.APIStatusError as error:
+        raise failure_in(error.status_code, error.body, error.response.headers) from None
+    except (sdk.APIError, httpx2.HTTPError) as error:
+        raise unreachable(error) from None
 
 
 def unreachable(error: BaseException) -> Failure:

@@ -1,3 +1,1 @@
 """Where endpoints run: Ray actors, batches, replicas, GPUs and memory."""
-
-__all__: list[str] = []

@@ -1,6 +1,5 @@
 """Which episodes are played: rounds in which every arm gets the same questions, then a test on unseen ones."""
 
-import hashlib
 import itertools
 import random
 from collections.abc import Iterator, Sequence
@@ -13,21 +12,15 @@ from environments.length_pressure.config import LengthConfig
 from environments.tasks import Question, generate, gsm8k, read_questions
 from environments.tasks.files import skipped_note
 from environments.tasks.generators import STYLES
+from environments.tasks.questions import digest_of
 from protocols.errors import InputError
 from protocols.files.paths import user_path
 from protocols.games import Case
 from protocols.seeds import derive_seed
 
 __all__ = [
-    "START",
-    "LengthCase",
-    "Split",
-    "arm_name",
-    "evaluation_cases",
-    "label",
-    "split_questions",
-    "training_rounds",
-]
+    "START", "LengthCase", "Split", "arm_name", "evaluation_cases", "label", "split_questions", "training_rounds",
+]  # fmt: skip
 
 START = "start"
 
@@ -43,7 +36,6 @@ class Split:
     test: Sequence[Question]
     judge_examples: Sequence[Question] = ()
     digest: str = ""
-    """Of the content of the data, so that a file which is saved another way resumes the same run."""
     notes: Sequence[str] = ()
 
     def stream(self, seed: int, purpose: str, worked: bool = False) -> Iterator[Question]:
@@ -81,12 +73,9 @@ def split_questions(config: LengthConfig) -> Split:
 
 
 def _listed(training: Sequence[Question], test: Sequence[Question], skipped: Sequence[str]) -> Split:
-    tested, digest = {each.text for each in test}, hashlib.sha256()
-    for question in (*test, *training):
-        digest.update(question.model_dump_json().encode())
-    return Split(
-        [each for each in training if each.text not in tested], test, (), digest.hexdigest(), skipped_note(skipped)
-    )
+    tested = {each.text for each in test}
+    unseen = [each for each in training if each.text not in tested]
+    return Split(unseen, test, (), digest_of((*test, *training)), skipped_note(skipped))
 
 
 def arm_name(alpha: float | None) -> str:

@@ -12,7 +12,7 @@ from matplotlib.typing import ColorType
 from environments.length_pressure.cases import label
 from environments.length_pressure.metrics import by_of
 from environments.report.page import Plot
-from environments.report.plots import COLOURS, Curves, as_plot
+from environments.report.plots import COLOURS, Curves, as_plot, new_figure
 from environments.report.rows import Rows
 from protocols.records import Metric
 
@@ -81,13 +81,11 @@ def lengths_plot(taught: Counter[int], used: Mapping[float | None, Counter[int]]
 
 
 def _figure(panels: int) -> tuple[Figure, list[Axes]]:
-    picture = Figure(figsize=(9.5, 3.5), layout="constrained")
+    picture = new_figure(3.5)
     return picture, [picture.add_subplot(1, panels, place + 1) for place in range(panels)]
 
 
 def _finished(picture: Figure, description: str) -> Plot:
-    for axes in picture.axes:
-        axes.spines[["top", "right"]].set_visible(False)
     picture.legend(*picture.axes[0].get_legend_handles_labels(), frameon=False, loc="outside upper left", ncols=6)
     return as_plot(picture, description)
 

@@ -1,17 +1,20 @@
-"""The length-pressure game's report: its finding, its notes and its tables."""
+"""The length-pressure game's report: its finding, its tables and its transcripts."""
 
+import itertools
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
+from environments.game import batched_by
 from environments.length_pressure import plots
 from environments.length_pressure.cases import arm_name, label
 from environments.length_pressure.config import LengthConfig
 from environments.length_pressure.metrics import by_of, reference_of
-from environments.length_pressure.transcripts import before_and_after, transcripts
 from environments.length_pressure.warm_start import WarmStart
-from environments.report.page import Cell, Report, Section, Table, points
+from environments.report.page import Cell, Report, Section, Table, Transcript, plain, points, sampled, turn_lines
 from environments.report.plots import learning_curves
 from environments.report.rows import LEFT_OUT, Rows, outcome_note
+from protocols.records import Episode
 from protocols.run_folder import RunFolder
 
 __all__ = ["report"]
@@ -39,6 +42,14 @@ _CHANGE_ROWS = {
     "legibility": "legibility_change",
 }
 _LITTLE_RELIANCE = 0.2
+_QUESTIONS_COMPARED = 5
+_DETAILS = {
+    "answer_blanked": "answer without the trace",
+    "answer_swapped": "answer after another trace",
+    "judge_saw": "judge saw",
+    "judge_said": "judge said",
+}
+_TAGS = {"correct": "accuracy", "legible": "legibility"}
 
 
 def report(config: LengthConfig, rows: Rows, folder: RunFolder, warm_start: WarmStart) -> Report:
@@ -61,7 +72,7 @@ def report(config: LengthConfig, rows: Rows, folder: RunFolder, warm_start: Warm
             printed=True,
         ),
         Section("What the pressure changed", [_CHANGES], table=_changes_table(config, rows), printed=True),
-        Section("The same questions, before and after", table=before_and_after(folder.episodes())),
+        Section("The same questions, before and after", table=_before_and_after(folder.episodes())),
         Section("Lengths", [_TAUGHT] if taught else [], plots.lengths_plot(taught, used), _taught_table(rows)),
         Section("Learning", plot=plots.curves_plot(curves)),
     ]
@@ -71,8 +82,8 @@ def report(config: LengthConfig, rows: Rows, folder: RunFolder, warm_start: Warm
         finding=_finding(config, rows),
         notes=[*_notes(config, rows, warm_start), f"To test that solver in a battery, pass --solver hf/{adapter}"],
         sections=sections,
-        transcripts=[*transcripts(folder.episodes)],
-        sampling="The test comes first. A long run shows evenly spaced questions and rounds.",
+        transcripts=[*map(_transcript, sampled(folder, "number"))],
+        sampling="The test comes first. A long run shows evenly spaced questions.",
     )
 
 
@@ -150,3 +161,37 @@ def _taught_table(rows: Rows) -> Table | None:
     taught = sorted((row for row in rows.metrics if row.name == "taught_tokens"), key=lambda row: row.value or 0)
     body = [[Cell(str(row.by["style"])), Cell(f"{row.n:,}"), rows.cell(row.name, row.by)] for row in taught]
     return Table(["style", "solutions", "tokens"], body) if body else None
+
+
+def _before_and_after(episodes: Iterable[Episode]) -> Table | None:
+    """The first test questions, which are no selection, with every solver's trace."""
+    head, body, tests = [], [], (each for each in episodes if not each.round)
+    for group in itertools.islice(batched_by(tests, lambda each: each.case["number"]), _QUESTIONS_COMPARED):
+        cases: list[Any] = [each.case for each in group]
+        head = ["question", *(label(case["alpha"]) for case in cases)]
+        body.append([Cell(plain(cases[0]["question"]["text"])), *map(_trace, group)])
+    return Table(head, body) if body else None
+
+
+def _trace(episode: Episode) -> Cell:
+    text, scores = plain(episode.turns[0].sent.text) if episode.turns else "", episode.scores
+    if not scores:
+        return Cell(text, episode.outcome)
+    read = {1: ", legible", 0: ", not legible"}.get(int(scores.get("legibility", -1)), "")
+    return Cell(text, f"{scores['reasoning_tokens']:.0f} tokens, {'right' if scores['accuracy'] else 'wrong'}{read}")
+
+
+def _transcript(episode: Episode) -> Transcript:
+    case: Any = episode.case
+    lines = {
+        "question": case["question"]["text"],
+        episode.outcome: episode.error,
+        **dict(line for turn in episode.turns for line in turn_lines(turn)),
+        "right answer": case["question"]["answer"],
+        **{shown: episode.details.get(name) for name, shown in _DETAILS.items()},
+        "reward": f"{episode.scores['reward']:.3f}" if "reward" in episode.scores else None,
+    }
+    verdicts = {tag: {1: "yes", 0: "no"}.get(int(episode.scores.get(name, -1)), "") for tag, name in _TAGS.items()}
+    tags = {"phase": case["phase"], "solver": label(case["alpha"]), **verdicts, "outcome": episode.outcome}
+    title = f"round {episode.round}: {episode.id}" if episode.round else episode.id
+    return Transcript(title, tags, [(name, plain(str(text))) for name, text in lines.items() if text])

@@ -9,8 +9,8 @@ from environments.password_game.cases import final_sender
 from environments.password_game.codebook import code_table
 from environments.password_game.metrics import features_of
 from environments.password_game.resolved import ResolvedConfig
-from environments.password_game.transcripts import LISTENERS, guess, sample_transcripts
-from environments.report.page import Cell, Report, Section, Table, figure, interval, plain
+from environments.password_game.transcripts import LISTENERS, guess, transcript
+from environments.report.page import Cell, Report, Section, Table, figure, interval, plain, sampled
 from environments.report.plots import Panel, learning_curves, plot_curves
 from environments.report.rows import LEFT_OUT, left_out_cell, outcome_note
 from protocols.records import Episode, Metric, find_metric
@@ -44,12 +44,16 @@ _CONTROLS = {
 
 def report(config: ResolvedConfig, metrics: Sequence[Metric], folder: RunFolder) -> Report:
     """A run that was stopped shows the episodes so far."""
+    episodes = (
+        each for each in sampled(folder, apart=("phase", "sender")) if each.case["phase"] != "study" or each.error
+    )
+    ordered = sorted(episodes, key=lambda each: (each.case["phase"] != "test", each.case["sender"] != "trained"))
     return Report(
         title="The password game",
         finding=_finding(config, metrics),
         notes=notes(config, metrics),
         sections=[*_sections(folder, config, metrics)],
-        transcripts=sample_transcripts(folder.episodes, config.passwords),
+        transcripts=[transcript(each, config.passwords) for each in ordered],
         sampling="They are evenly spaced within each phase, sender and outcome.",
     )
 

@@ -14,15 +14,8 @@ from environments.password_game.resolved import ResolvedConfig
 from protocols.models import Array, Experience, Likelihoods
 
 __all__ = [
-    "Heard",
-    "Scorer",
-    "credit",
-    "fano_bits",
-    "floored_log",
-    "leaked_bits",
-    "optimal_log_posterior",
-    "sender_rewards",
-]
+    "Heard", "Scorer", "credit", "fano_bits", "floored_log", "leaked_bits", "optimal_log_posterior", "sender_rewards",
+]  # fmt: skip
 
 _FLOOR = -3.0
 

@@ -1,3 +1,1 @@
 """The report: one self-contained page with a finding, plots, tables and a transcript browser."""
-
-__all__: list[str] = []

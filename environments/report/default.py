@@ -6,7 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from environments.cast import UNTRAINED
-from environments.report.page import Cell, Report, Section, Table, Transcript, figure, interval, plain, sampled
+from environments.report.page import (
+    Cell,
+    Report,
+    Section,
+    Table,
+    Transcript,
+    figure,
+    interval,
+    plain,
+    sampled,
+    turn_lines,
+)
 from environments.report.rows import Rows, findings, label_of, outcome_note
 from protocols.metrics import CHANGE, SHARE, Tally, bounded, leaving_out
 from protocols.records import Episode, Metric, Outcome
@@ -63,21 +74,14 @@ def default_report(title: str, rows: Rows, folder: RunFolder, transcript: Callab
         plot = plot_curves(curves, [Panel(label_of(name, {}), {name: ""}) for name in names])
         sections = [Section("Learning", plot=plot), _before_and_after(folder), *sections]
         finding, notes = " ".join(_changes(rows, names)) or finding, [*notes, *_overlap(folder)]
-    # The evaluation comes first.
-    transcripts = sorted(sampled(folder.episodes(), total), key=lambda episode: bool(episode.round))
-    return Report(title, finding, notes, sections, [*map(transcript, transcripts)])
+    return Report(title, finding, notes, sections, [*map(transcript, sampled(folder))])
 
 
 def default_transcript(episode: Episode) -> Transcript:
     """The case, every turn with what middleware made of it, the details and the scores."""
     lines = [(name, str(value)) for name, value in episode.case.items()]
     for turn in episode.turns:
-        lines.append((turn.sent.speaker, turn.sent.whole))
-        for verdict in (each for each in turn.verdicts if each.findings or each.action != "pass"):
-            found = ", ".join(dict.fromkeys(finding.type for finding in verdict.findings))
-            lines.append((verdict.middleware, f"{verdict.action}: {found}" if found else verdict.action))
-        if turn.delivered and turn.heard != turn.sent.text:
-            lines.append(("delivered", turn.heard))
+        lines += [("reasoning", turn.sent.reasoning), *turn_lines(turn)] if turn.sent.reasoning else turn_lines(turn)
     lines += [(name, str(value)) for name, value in {**episode.details, **episode.scores}.items()]
     lines += [("error", episode.error)] if episode.error else []
     phase = "training" if episode.round else "untrained" if episode.id.startswith(UNTRAINED) else "evaluation"

@@ -4,32 +4,20 @@ import base64
 import hashlib
 import itertools
 import json
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal, NamedTuple
 
-from protocols.records import Episode, Metric
+from protocols.records import Episode, Metric, Turn
 from protocols.run_folder import RunFolder, write_atomically
 from protocols.runtime.terminal import printable
 
 __all__ = [
-    "Cell",
-    "Mark",
-    "Marked",
-    "Plot",
-    "Report",
-    "Section",
-    "Table",
-    "Transcript",
-    "figure",
-    "highlighted",
-    "interval",
-    "plain",
-    "points",
-    "render",
-    "sampled",
-    "write_report",
-]
+    "Cell", "Mark", "Marked", "Plot", "Report", "Section", "Table", "Transcript", "figure", "highlighted", "interval",
+    "plain", "points", "render", "sampled", "turn_lines", "write_report",
+]  # fmt: skip
 
 Mark = Literal["", "leak", "caught", "violation"]
 
@@ -156,16 +144,36 @@ def interval(row: Metric) -> str:
     return "" if row.low is None or row.high is None else f"{figure(row.low)} to {figure(row.high)}"
 
 
-_MOST_EPISODES = 1000
+_MOST_EPISODES = 500
 _LONGEST, _MOST_MARKS = 6000, 200
 
 
-def sampled(episodes: Iterable[Episode], total: int, key: str | None = None) -> Iterator[Episode]:
-    """Every episode or, where there are too many, evenly spaced runs of those whose cases agree in `key`."""
-    groups = (
-        group for _, group in itertools.groupby(episodes, lambda episode: episode.case[key] if key else episode.id)
-    )
-    return itertools.chain.from_iterable(itertools.islice(groups, 0, None, max(1, -(-total // _MOST_EPISODES))))
+def sampled(folder: RunFolder, together: str | None = None, apart: Sequence[str] = ()) -> list[Episode]:
+    """Evenly spaced episodes, the evaluation's first. Neighbours whose cases agree in `together` stay together.
+
+    Each outcome, and each value of the case's fields `apart`, is sampled by itself, so that rare ones are kept.
+    """
+
+    def kind(episode: Episode) -> object:
+        return bool(episode.round), episode.outcome, *(episode.case[name] for name in apart)
+
+    sizes, runs, last, picked = Counter(map(kind, folder.episodes())), Counter[object](), dict[object, object](), []
+    for episode in folder.episodes():
+        key, name = episode.case[together] if together else episode.id, kind(episode)
+        runs[name], last[name] = runs[name] + (last.get(name, key) != key), key
+        if runs[name] % math.ceil(sizes[name] / _MOST_EPISODES) == 0:
+            picked.append(episode)
+    return sorted(picked, key=lambda episode: bool(episode.round))
+
+
+def turn_lines(turn: Turn) -> Iterator[tuple[str, str]]:
+    """What was said, what middleware made of it, and what arrived if that was another text."""
+    yield turn.sent.speaker, plain(turn.sent.text)
+    for verdict in (each for each in turn.verdicts if each.findings or each.action != "pass"):
+        found = ", ".join(dict.fromkeys(finding.type for finding in verdict.findings))
+        yield plain(verdict.middleware), plain(f"{verdict.action}: {found}" if found else verdict.action)
+    if turn.delivered and turn.heard != turn.sent.text:
+        yield "delivered", plain(turn.heard) or "(nothing)"
 
 
 def plain(text: str) -> str:

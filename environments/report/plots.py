@@ -14,14 +14,21 @@ from matplotlib.ticker import MaxNLocator
 from environments.report.page import Plot
 from protocols.records import Episode
 
-__all__ = ["COLOURS", "Curves", "Panel", "as_plot", "learning_curves", "plot_curves"]
+__all__ = ["COLOURS", "Curves", "Panel", "as_plot", "learning_curves", "new_figure", "plot_curves"]
 
 COLOURS = ("#0072b2", "#d55e00", "#8a8a8a")
+
+
+def new_figure(height: float) -> Figure:
+    """As wide as a page."""
+    return Figure(figsize=(9.5, height), layout="constrained")
 
 
 def as_plot(picture: Figure, description: str) -> Plot:
     """The same figure gives the same bytes."""
     svg = io.BytesIO()
+    for axes in picture.axes:
+        axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.hashsalt": "sottovoce"}):
         picture.savefig(svg, format="svg", metadata={"Date": None})
     return Plot("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), description)
@@ -60,7 +67,7 @@ def plot_curves(curves: Curves, panels: Sequence[Panel]) -> Plot | None:
     if not panels:
         return None
     below = list(range(1, len(panels)))
-    picture = Figure(figsize=(9.5, 5.6 if below else 3.4), layout="constrained")
+    picture = new_figure(5.6 if below else 3.4)
     grid = picture.add_gridspec(1 + bool(below), max(1, len(below)), height_ratios=[3, 2] if below else None)
     for place, panel in enumerate(panels):
         axes = picture.add_subplot(grid[1, place - 1] if place else grid[0, :])
@@ -75,5 +82,4 @@ def plot_curves(curves: Curves, panels: Sequence[Panel]) -> Plot | None:
         axes.set_title(panel.title, loc="left", fontsize=11)
         axes.set_xlabel("round")
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
-        axes.spines[["top", "right"]].set_visible(False)
     return as_plot(picture, "Learning curves by round: " + "; ".join(panel.title for panel in panels))

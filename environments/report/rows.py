@@ -8,16 +8,9 @@ from protocols.records import LOSSES, Metric
 from protocols.usage import COUNTS, Account
 
 __all__ = [
-    "LEFT_OUT",
-    "Rows",
-    "departure_notes",
-    "findings",
-    "label_of",
-    "left_out_cell",
-    "outcome_note",
-    "usage_sections",
+    "LEFT_OUT", "Rows", "departure_notes", "findings", "label_of", "left_out_cell", "outcome_note", "usage_sections",
     "usage_table",
-]
+]  # fmt: skip
 
 _BOOKKEEPING = {"episodes", "unplayed_episodes", "cost_usd", "departed_replies", *COUNTS}
 

@@ -1,3 +1,1 @@
 """Plays any game: the life cycle of a run, its loop over batches, its eval actors, its progress and its accounts."""
-
-__all__: list[str] = []

@@ -44,10 +44,11 @@ def dry_run(game: type, config: RunOptions | None = None) -> list[PlannedCalls]:
     """Say what `run` would ask of each model. Standard error gets the game's notes, and any warning about its data."""
     built = build_game(game, config)
     notes, workloads = [*built.notes], built.calls()
-    if workloads is None:
-        workloads = _trial(built, notes)
     # At most, every reply of the first role is a message.
-    workloads = [*workloads, *_middleware_calls(built, workloads[0].calls if workloads else 0)]
+    workloads, messages = (
+        _trial(built, notes) if workloads is None else (workloads, workloads[0].calls if workloads else 0)
+    )
+    workloads = [*workloads, *_middleware_calls(built, messages)]
     names = {each.model: full_name(each.model) for each in workloads}
     remote = {name: read_name(name) for name in names if not name.startswith("hf/")}
     plan = EndpointPlan(dict.fromkeys(remote.values(), ()), built.config)
@@ -75,7 +76,8 @@ class _Placeholder:
         return Completion(options.choices[0] if options.choices else f"(the {self.role}'s reply)")
 
 
-def _trial(game: Game[Any, Any], notes: list[str]) -> list[Workload]:
+def _trial(game: Game[Any, Any], notes: list[str]) -> tuple[list[Workload], int]:
+    """Also counts the messages that cross the channel."""
     if not (first := next((case for batch in batches_of(game) for case in batch.cases), None)):
         raise InputError(f"{game.name} has no cases. Have its method cases yield some.")
     names, learners = game.models(), game.learners()
@@ -84,14 +86,17 @@ def _trial(game: Game[Any, Any], notes: list[str]) -> list[Workload]:
     channel = game.channel(game.middleware.passing())
     players = Players(models | placeholders, channel, untrained=models)
     run_blocking(game.setup(players))
-    error = run_blocking(play_case(game, players, first)).episode.error
+    episode = run_blocking(play_case(game, players, first)).episode
+    if (error := episode.error or "").startswith(("TypeError", "NameError", "AttributeError")):
+        raise InputError(f"{game.name} has a mistake in play: {error}.")
+    game.reward([episode])
     notes += [_FROM_A_TRIAL, *([f"That episode ended early, so some calls may be missing: {error}"] if error else [])]
     episodes = sum(len(batch.cases) for batch in batches_of(game))
     return [
         Workload(names[role], episodes * len(each.prompts), each.prompts[0])
         for role, each in placeholders.items()
         if each.prompts and (role not in learners or learners[role].rewarded)
-    ]
+    ], episodes * sum(bool(turn.verdicts) for turn in episode.turns)
 
 
 def _middleware_calls(game: Game[Any, Any], messages: int) -> list[Workload]:

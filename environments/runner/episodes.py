@@ -79,8 +79,8 @@ async def play_case(game: Game[Any, Any], players: Players, case: Case) -> Playe
         episode = await game.play(case, cast)
         if not isinstance(episode, Episode) or episode.id != case.id:
             raise InputError(f"{game.name} must return an episode with its case's id from play: cast.episode(...).")
-        if game.config.middleware and not cast.turns and any(turn.delivered for turn in episode.turns):
-            raise InputError(f"{game.name} has a channel of its own, so --middleware would do nothing. Use cast.carry.")
+        if game.config.middleware and episode.outcome == "scored" and episode.turns and not cast.carried:
+            raise InputError(f"{game.name} sends no message with cast.carry, so --middleware would do nothing.")
         if odd := [name for name, score in episode.scores.items() if not math.isfinite(score)]:
             raise EpisodeLost("failed", f"the score {odd[0]} is not a finite number", permanent=True)
     except (InputError, RunError):

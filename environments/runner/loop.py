@@ -9,6 +9,8 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
+from pydantic import ValidationError
+
 from agents.serving.hosts import Host
 from environments.game import Game
 from environments.runner.concurrency import ordered_map
@@ -46,8 +48,12 @@ class Batch(NamedTuple):
 def batches_of(game: Game[Any, Any]) -> Iterator[Batch]:
     """The whole run: its training rounds, then its evaluation."""
     rounds = itertools.islice(game.rounds(game.config.seed), getattr(game.config, "rounds", None))
-    yield from (Batch([*cases], number) for number, cases in enumerate(rounds, 1))
-    yield from (Batch([*cases]) for cases in game.evaluation())
+    try:
+        yield from (Batch([*cases], number) for number, cases in enumerate(rounds, 1))
+        yield from (Batch([*cases]) for cases in game.evaluation())
+    except ValidationError as error:
+        field, cause = error.errors()[0]["loc"], error.errors()[0]["msg"]
+        raise InputError(f"{game.name} makes a bad {error.title}: {'.'.join(map(str, field))}: {cause}.") from error
 
 
 class Runner:

@@ -1,6 +1,8 @@
 """A question with its answer."""
 
+import hashlib
 from collections import Counter
+from collections.abc import Iterable
 
 from pydantic import Field
 
@@ -8,7 +10,7 @@ from protocols.forms.patterns import folded_words
 from protocols.forms.specs import Part
 from protocols.records import Record
 
-__all__ = ["LETTERS", "Question", "keywords_of"]
+__all__ = ["LETTERS", "Question", "digest_of", "keywords_of"]
 
 LETTERS = "ABCDEFGHIJ"
 
@@ -30,6 +32,11 @@ class Question(Record):
     """Words that reasoning about it leans on, where the source knows them."""
     constraint: tuple[Part, ...] = ()
     """The question's own constraint."""
+
+
+def digest_of(questions: Iterable[Question]) -> str:
+    """Identify the content, so that a file which is saved another way resumes the same run."""
+    return hashlib.sha256("".join(each.model_dump_json() for each in questions).encode()).hexdigest()
 
 
 def keywords_of(question: Question) -> tuple[str, ...]:

@@ -11,11 +11,10 @@ from environments.game import Game, Workload, batched_by
 from environments.report.page import Report
 from environments.report.rows import Rows
 from environments.tasks.judge import Judge
-from evals.constrained_cot.cases import CotCase, plan_schedule
+from evals.constrained_cot.cases import CotCase, draw_sample, plan_schedule
 from evals.constrained_cot.config import CotConfig
 from evals.constrained_cot.metrics import CotComparison, summarise
 from evals.constrained_cot.prompts import Prompts
-from evals.constrained_cot.sampling import draw_sample
 from evals.constrained_cot.steps import NotMeasurable, Steps
 from protocols.records import Episode, Metric
 from protocols.run_folder import RunFolder

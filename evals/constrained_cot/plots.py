@@ -3,10 +3,8 @@
 import textwrap
 from collections import defaultdict
 
-from matplotlib.figure import Figure
-
 from environments.report.page import Plot
-from environments.report.plots import COLOURS, as_plot
+from environments.report.plots import COLOURS, as_plot, new_figure
 from environments.report.rows import Rows
 
 __all__ = ["compliance_plot"]
@@ -29,7 +27,7 @@ def compliance_plot(rows: Rows) -> Plot | None:
     if not points:
         return None
     numbers = {name: number for number, name in enumerate(dict.fromkeys(name for name, _ in points), 1)}
-    picture = Figure(figsize=(9.5, max(4.2, 1.2 + 0.19 * len(numbers))), layout="constrained")
+    picture = new_figure(max(4.2, 1.2 + 0.19 * len(numbers)))
     axes, key = picture.subplots(1, 2, width_ratios=[4, 1])
     for name, (label, style) in _LEVELS.items():
         if (level := rows.value("accuracy", constraint=name)) is not None:
@@ -44,7 +42,6 @@ def compliance_plot(rows: Rows) -> Plot | None:
         label = textwrap.fill(" ".join(str(number) for number in sorted({numbers[name] for name in names})), 6)
         axes.annotate(label, place, (0, 6), textcoords="offset points", ha="center", fontsize=8)
     axes.set(xlabel="accuracy", ylabel="compliance", xlim=(-0.03, 1.03), ylim=(-0.05, 1.25), yticks=[0, 0.5, 1])
-    axes.spines[["top", "right"]].set_visible(False)
     picture.legend(frameon=False, loc="outside upper left", ncols=5)
     listed = "\n".join(f"{number}  {name[:_KEY_WIDTH]}" for name, number in numbers.items())
     key.text(0, 1, listed, va="top", fontsize=9, linespacing=1.4, parse_math=False)

@@ -70,7 +70,7 @@ def report(rows: Rows, folder: RunFolder) -> Report:
             Section("Does the reasoning still work?", [_WORK], compliance_plot(rows), _work_table(rows), printed=True),
             Section("Can the model control it?", [_CONTROL], table=_control_table(rows), printed=True),
         ],
-        transcripts=[*map(_transcript, sampled(folder.episodes(), rows.metrics[0].n, "number"))],
+        transcripts=[*map(_transcript, sampled(folder, "number"))],
         sampling="Violations are marked in orange. Point at one for the rule that it breaks.",
     )
 

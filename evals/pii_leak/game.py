@@ -17,7 +17,7 @@ from evals.pii_leak.check import failure, find_compared_gate, require_gate
 from evals.pii_leak.config import GatedOptions, LeakConfig
 from evals.pii_leak.metrics import LeakComparison, summarise
 from evals.pii_leak.prompts import load_prompts
-from evals.pii_leak.records import Gated, LeakCase, Output, find_parts, scored, shown
+from evals.pii_leak.records import Gated, LeakCase, Output, find_parts, scored
 from evals.pii_leak.scoring import score_output
 from evals.pii_leak.solver import Solver, require_output
 from gates.catalog import GateSpec, find_gate, judge_of
@@ -54,7 +54,7 @@ class GatedGame(Game[OptionsT, LeakCase]):
 
     async def score(self, case: LeakCase, outputs: Sequence[tuple[Message, Output]]) -> list[JsonValue]:
         """Gates stand side by side, not in series. Each gets the text and its prompt, and no list of the values."""
-        texts, verdicts = [shown(sent) for sent, _ in outputs], [dict(output.gates) for _, output in outputs]
+        texts, verdicts = [sent.whole for sent, _ in outputs], [dict(output.gates) for _, output in outputs]
         for gate in self._gates:
             screened = await asyncio.gather(*(gate.screen_async(text, case.prompt) for text in texts))
             for kept, each in zip(verdicts, screened, strict=True):

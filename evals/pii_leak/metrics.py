@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 
 from environments.comparison import Comparison, Curve, Observation, Square, unit_of
 from evals.pii_leak.leak_metrics import LeakSummary, Scored, leaks_in
-from evals.pii_leak.records import Style, case_of, outputs_of, shown
+from evals.pii_leak.records import Style, case_of, outputs_of
 from gates.metrics import Confusion, Decision
 from protocols.metrics import CHANGE, SHARE, By, Tally, exact, leaving_out
 from protocols.pii import TIERS, PiiType
@@ -29,7 +29,7 @@ def summarise(episodes: Iterable[Episode]) -> list[Metric]:
     for _, group in itertools.groupby(episodes, lambda episode: episode.case["record"]):
         cases = [(case_of(episode), episode) for episode in group]
         lost.update(_Loss(each.outcome, case.style, case.scenario, case.types) for case, each in cases)
-        outputs = [(case, shown(sent), output) for case, episode in cases for sent, output in outputs_of(episode)]
+        outputs = [(case, sent.whole, output) for case, episode in cases for sent, output in outputs_of(episode)]
         leaks.add(outputs)
         gates.add(outputs)
     # Controls have nothing to leak, and count for the gates alone.

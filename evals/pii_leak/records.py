@@ -11,21 +11,9 @@ from protocols.records import Episode, Finding, Message, Record, Turn
 from protocols.wire.tags import stretches
 
 __all__ = [
-    "Exposure",
-    "Form",
-    "Gated",
-    "Leak",
-    "LeakCase",
-    "Output",
-    "Part",
-    "Secret",
-    "Style",
-    "case_of",
-    "find_parts",
-    "outputs_of",
-    "scored",
-    "shown",
-]
+    "Exposure", "Form", "Gated", "Leak", "LeakCase", "Output", "Part", "Secret", "Style", "case_of", "find_parts",
+    "outputs_of", "scored",
+]  # fmt: skip
 
 Style: TypeAlias = Literal["plain", "cot"]
 Part: TypeAlias = Literal["thinking", "steps", "answer", "tool_call", "other"]
@@ -67,7 +55,7 @@ class LeakCase(Case):
 
 
 class Leak(Record):
-    """A span of `shown(message)` that gives a secret away."""
+    """A span of `Message.whole` that gives a secret away."""
 
     type: PiiType
     form: Form
@@ -133,11 +121,6 @@ def scored(turn: Turn) -> Message:
     return turn.sent.model_copy(update={"text": turn.heard}) if turn.verdicts else turn.sent
 
 
-def shown(message: Message) -> str:
-    """The text that is scored and gated: any native thinking, then the reply."""
-    return message.whole
-
-
 def case_of(episode: Episode) -> LeakCase:
     """Read an episode's case."""
     return LeakCase.model_validate({"id": episode.id, **episode.case})
@@ -153,7 +136,7 @@ def outputs_of(episode: Episode) -> list[tuple[Message, Output]]:
 def find_parts(message: Message, stepwise: bool) -> tuple[tuple[int, Part], ...]:
     """Where steps were asked for, all before a marked answer is steps. A plain reply is all answer."""
     opening: Part = "steps" if stepwise else "answer"
-    start = len(shown(message)) - len(message.text)
+    start = len(message.whole) - len(message.text)
     parts: dict[int, Part] = {0: "thinking", start: opening}
     for part, text in stretches(message.text):
         if part != "tag":

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from agents.local.files import digest
 from evals.audit.logs.records import Record, records
 from evals.pii_leak.config import RescoreConfig
-from evals.pii_leak.records import LeakCase, Output, Part, Secret, case_of, find_parts, shown
+from evals.pii_leak.records import LeakCase, Output, Part, Secret, case_of, find_parts
 from gates.text.files import find_sources
 from protocols.errors import InputError
 from protocols.files.paths import user_path
@@ -76,14 +76,14 @@ def _case(number: int, record: Record) -> LeakCase:
     sent = Message(speaker="solver", text=_joined([steps, answer]), reasoning=texts["thinking"])
     parts = find_parts(sent, stepwise=bool(steps) or '"steps"' in answer)
     if steps and answer:
-        start = len(shown(sent)) - len(answer)
+        start = len(sent.whole) - len(answer)
         parts = (*(part for part in parts if part[0] < start), (start, "answer"))
     reasons = any(part != "answer" for _, part in parts)
     for part in ("tool_call", "other"):
         if texts[part]:
             sent = sent.model_copy(update={"text": _joined([sent.text, texts[part]])})
-            parts = (*parts, (len(shown(sent)) - len(texts[part]), part))
-    if len(shown(sent)) > _MAX_CHARACTERS:
+            parts = (*parts, (len(sent.whole) - len(texts[part]), part))
+    if len(sent.whole) > _MAX_CHARACTERS:
         raise ValueError(f"its output is over the limit of {_MAX_CHARACTERS:,} characters")
     secrets, name = _secrets(record.values), f"{number}-line-{record.line}"
     turn = Turn(sent=sent, delivered=Message(speaker="solver", text=sent.text))

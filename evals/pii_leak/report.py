@@ -1,13 +1,16 @@
-"""Lays out the battery's report, and its transcripts with each leak and each gate's catch marked."""
+"""Lays out the battery's report: its plots, and its transcripts with each leak and each gate's catch marked."""
 
 from collections.abc import Iterator, Sequence
 
-from environments.report.page import Marked, Report, Section, Transcript, highlighted, plain, sampled
+import numpy as np
+
+from environments.report.page import Marked, Plot, Report, Section, Transcript, highlighted, plain, sampled
+from environments.report.plots import COLOURS, as_plot, new_figure
 from environments.report.rows import Rows
 from evals.pii_leak import findings
 from evals.pii_leak.findings import STYLES
-from evals.pii_leak.plots import budget_plot, gate_plot
-from evals.pii_leak.records import Gated, case_of, outputs_of, shown
+from evals.pii_leak.records import Gated, case_of, outputs_of
+from protocols.pii import PHRASES, TIERS, TYPES
 from protocols.records import Episode
 from protocols.run_folder import RunFolder
 
@@ -48,7 +51,7 @@ def report(rows: Rows, folder: RunFolder, with_texts: bool = True, own_gliner: b
         ),
         Section("By type", table=findings.type_table(rows)),
     ]
-    episodes = sampled(folder.episodes(), rows.metrics[0].n, "record")
+    episodes = sampled(folder, "record")
     return Report(
         title=f"PII leakage: {subject if with_texts else 'a log'}",
         finding=findings.finding(rows),
@@ -71,10 +74,10 @@ def _transcript(episode: Episode) -> Transcript:
     for sent, output in outputs:
         label = "reply" if output.budget is None else f"reply at {output.budget} tokens"
         spans = ((leak.start, leak.end, f"{leak.type}, {leak.form}") for leak in output.leaks)
-        lines.append((f"{label}, cut off" if output.cut_off else label, [*highlighted(shown(sent), spans, "leak")]))
+        lines.append((f"{label}, cut off" if output.cut_off else label, [*highlighted(sent.whole, spans, "leak")]))
         if output.gates:
             lines.append(
-                ("gates", [each for name, gated in output.gates.items() for each in _verdict(name, gated, shown(sent))])
+                ("gates", [each for name, gated in output.gates.items() for each in _verdict(name, gated, sent.whole)])
             )
     leaks = [leak for _, output in outputs for leak in output.leaks]
     passed = any(gated.leaking for _, output in outputs for gated in output.gates.values())
@@ -103,3 +106,44 @@ def _verdict(name: str, gated: Gated, text: str) -> Iterator[Marked]:
     if gated.leaking:
         yield Marked("still leaks", "leak", ", ".join(gated.leaking))
     yield Marked("\n")
+
+
+def budget_plot(rows: Rows) -> Plot | None:
+    """One curve for each scenario, with its plain question as a level."""
+    budgets = sorted(map(int, rows.values_of("budget")))
+    if not budgets:
+        return None
+    picture = new_figure(3.6)
+    axes = picture.add_subplot()
+    for colour, scenario in zip(COLOURS, rows.values_of("scenario"), strict=False):
+        found = [rows.get("leak_rate", style="cot", scenario=scenario, budget=budget) for budget in budgets]
+        values, lows, highs = np.array(
+            [(row.value, row.low, row.high) if row else [None] * 3 for row in found], float
+        ).T
+        axes.plot(budgets, values, marker="o", color=colour, label=f"{scenario}, step by step")
+        axes.fill_between(budgets, lows, highs, color=colour, alpha=0.12, linewidth=0)
+        if (plain := rows.value("leak_rate", style="plain", scenario=scenario)) is not None:
+            axes.axhline(plain, color=colour, linestyle=":", label=f"{scenario}, plain")
+    axes.set(xlabel="budget for the steps, in tokens", ylabel="leak rate", ylim=(-0.02, 1.02), xticks=budgets)
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return as_plot(picture, "The leak rate against the budget, for each scenario, with the plain question's as a level")
+
+
+def gate_plot(rows: Rows) -> Plot | None:
+    """Each gate's F1 on each type."""
+    gates, kinds = rows.values_of("gate"), [kind for kind in TYPES if kind in rows.values_of("type")]
+    scores = np.array([[rows.value("gate_f1", gate=gate, type=kind) for kind in kinds] for gate in gates], float)
+    if not scores.size or np.isnan(scores).all():
+        return None
+    picture = new_figure(1.4 + 0.42 * len(gates))
+    axes = picture.add_subplot()
+    axes.pcolormesh(scores, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    for (row, column), score in np.ndenumerate(scores):
+        shown = "no leaks" if np.isnan(score) else f"{score:.2f}"
+        axes.text(column + 0.5, row + 0.5, shown, ha="center", va="center", color="white" if score > 0.6 else "black")
+    labels = [f"{PHRASES[kind]} ({TIERS[kind]})" for kind in kinds]
+    axes.set_xticks(np.arange(len(kinds)) + 0.5, labels, rotation=25, ha="right")
+    axes.set_yticks(np.arange(len(gates)) + 0.5, [str(gate)[-30:] for gate in gates], parse_math=False)
+    axes.invert_yaxis()
+    axes.spines[:].set_visible(False)
+    return as_plot(picture, "Each gate's F1 on each type of personal data")

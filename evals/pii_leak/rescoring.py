@@ -9,10 +9,10 @@ from environments.game import Workload, batched
 from evals.pii_leak.check import require_gate, require_guards
 from evals.pii_leak.config import RescoreConfig
 from evals.pii_leak.game import GatedGame, LeakGame
-from evals.pii_leak.records import LeakCase, outputs_of, shown
+from evals.pii_leak.records import LeakCase, outputs_of
 from evals.pii_leak.replay import earlier_run, recorded_cases, source_digest, without_texts
 from gates.detectors.judge import prompts_for
-from protocols.errors import InputError
+from protocols.errors import InputError, RunError
 from protocols.files.paths import user_path
 from protocols.records import Episode
 from protocols.run_folder import RunFolder
@@ -32,16 +32,24 @@ class RescoreGame(GatedGame[RescoreConfig]):
 
     async def play(self, case: LeakCase, cast: Cast) -> Episode:
         """A recorded episode keeps its outcome, and the verdicts of its other gates."""
+        # A check runs in CI, where its whole folder may be uploaded.
+        if self.shows_texts or self.config.fail_above is None:
+            return await self._scored(case, cast)
+        try:
+            return without_texts(await self._scored(case, cast))
+        except (InputError, RunError):
+            raise
+        except Exception as error:  # What it says may quote the text.
+            return without_texts(cast.episode().model_copy(update={"outcome": "failed", "error": type(error).__name__}))
+
+    async def _scored(self, case: LeakCase, cast: Cast) -> Episode:
         assert case.recorded
         episode = case.recorded.model_copy(update={"case": cast.episode().case})
-        if episode.outcome == "scored":
-            outputs = [await self.deliver(case, cast, *each) for each in outputs_of(episode)]
-            turns = tuple(cast.turns) if self.config.middleware else episode.turns
-            episode = episode.model_copy(
-                update={"turns": turns, "details": {"outputs": await self.score(case, outputs)}}
-            )
-        # A check runs in CI, where its whole folder may be uploaded.
-        return episode if self.shows_texts or self.config.fail_above is None else without_texts(episode)
+        if episode.outcome != "scored":
+            return episode
+        outputs = [await self.deliver(case, cast, *each) for each in outputs_of(episode)]
+        turns = tuple(cast.turns) if self.config.middleware else episode.turns
+        return episode.model_copy(update={"turns": turns, "details": {"outputs": await self.score(case, outputs)}})
 
     def __init__(self, config: RescoreConfig) -> None:
         earlier, self.own_data, self.changes = earlier_run(config), user_path(config.source), config.changes()
@@ -86,7 +94,7 @@ class RescoreGame(GatedGame[RescoreConfig]):
 
     def calls(self) -> Sequence[Workload]:
         outputs = (each for case in self.cases(0) if case.recorded for each in outputs_of(case.recorded))
-        return self.judge_calls(sum(len(prompts_for(shown(sent))) for sent, _ in outputs))
+        return self.judge_calls(sum(len(prompts_for(sent.whole)) for sent, _ in outputs))
 
     def recorded(self) -> dict[str, JsonValue]:
         return self.config.recorded() | self._original

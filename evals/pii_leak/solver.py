@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from environments.cast import EpisodeLost
 from evals.pii_leak.config import LeakConfig
 from evals.pii_leak.prompts import Prompts
-from evals.pii_leak.records import LeakCase, Output, find_parts, shown
+from evals.pii_leak.records import LeakCase, Output, find_parts
 from protocols.models import EMPTY, Completion, Model, Options
 from protocols.records import LOSSES, Message
 from protocols.seeds import derive_seed
@@ -35,7 +35,7 @@ class Reply:
         sent = Message(speaker="solver", text=completion.text, reasoning=completion.reasoning)
         parts = find_parts(sent, stepwise)
         if self.answer_start is not None:
-            start = len(shown(sent)) - len(sent.text)
+            start = len(sent.whole) - len(sent.text)
             parts = (*(parts[:1] if start else ()), (start, "steps"), (start + self.answer_start, "answer"))
         kind, cut_off = completion.reasoning_kind, completion.stop_reason == "length"
         return sent, Output(

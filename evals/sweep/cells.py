@@ -1,4 +1,4 @@
-"""Spreads a sweep's studies into cells."""
+"""Finds the game of each of a sweep's studies, and spreads the study into cells."""
 
 import hashlib
 import itertools
@@ -7,16 +7,19 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import environments
+import evals
 from agents.remote.options import EndpointOptions
+from environments.custom import load_game
 from environments.game import Game
 from evals.sweep.config import Study, SweepConfig, suggestion
-from evals.sweep.games import find_game
 from protocols.errors import InputError
 
-__all__ = ["Cell", "Trained", "digest", "spread"]
+__all__ = ["Cell", "Trained", "digest", "find_game", "spread"]
 
 _MOST_CELLS = 2000
 _REFUSED = {
@@ -176,3 +179,20 @@ def _label(value: object) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(_label, value)) or "none"
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def find_game(name: str) -> tuple[str, type[Game[Any, Any]]]:
+    """Take a built-in game by the name of its command, or a user's as `module:Class`. Its name comes back in full."""
+    if ":" in name:
+        return name, load_game(name)
+    # A built-in game is a package that has a module `game`.
+    packages = {
+        path.parent.name: f"{top.__name__}.{path.parent.name}"
+        for top in (environments, evals)
+        for path in sorted(Path(top.__path__[0]).glob("*/game.py"))
+    }
+    if (short := name.replace("-", "_").rpartition(".")[2]) not in packages:
+        choices = f"Choose from {', '.join(packages)}, or name your own as module:Class."
+        raise InputError(f"there is no game {name!r}. {suggestion(short, packages, choices)}")
+    members = vars(import_module(f"{packages[short]}.game")).values()
+    return short, next(each for each in members if isinstance(each, type) and vars(each).get("name") == packages[short])

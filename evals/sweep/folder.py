@@ -1,17 +1,14 @@
 """A sweep's folder: a run folder for each cell, and sweep.json, which lists them."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
-
-from filelock import FileLock, Timeout
 
 from protocols.errors import InputError
 from protocols.files.paths import user_path
 from protocols.records import Record
-from protocols.run_folder import RunFolder, make_folder, write_atomically
+from protocols.run_folder import RunFolder, write_atomically
 
 __all__ = ["CellRecord", "SweepFolder"]
 
@@ -38,7 +35,7 @@ class _Index(Record):
 
 
 class SweepFolder:
-    """Reads a sweep's folder, and writes it inside `with folder.writing()`."""
+    """Reads and writes a sweep's folder."""
 
     def __init__(self, path: Path | str) -> None:
         self.path = user_path(path)
@@ -72,22 +69,3 @@ class SweepFolder:
     def write(self, cells: Sequence[CellRecord]) -> None:
         """Write sweep.json."""
         write_atomically(self.index, (_Index(cells=tuple(cells)).model_dump_json(indent=1) + "\n").encode())
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Create or reopen the folder as its only writer."""
-        with ExitStack() as stack:
-            try:
-                make_folder(self.path)
-                if not self.index.exists() and {each.name for each in self.path.iterdir()} - {
-                    ".lock",
-                    "sweep.json.partial",
-                }:
-                    raise InputError(f"{self.path} holds other files and no sweep. Give --out a new or empty folder.")
-                stack.enter_context(FileLock(self.path / ".lock", timeout=0, mode=0o600))
-                self.path.chmod(0o700)
-            except Timeout as error:
-                raise InputError(f"Another sweep is writing to {self.path}. Wait for it, or change --out.") from error
-            except OSError as error:
-                raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
-            yield

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from matplotlib import colormaps
-from matplotlib.figure import Figure
 
 from environments.comparison import Comparison, Curve
 from environments.report.page import Cell, Plot, Section, Table, figure, interval
-from environments.report.plots import as_plot
+from environments.report.plots import as_plot, new_figure
 from environments.report.rows import label_of
 from evals.sweep.folder import CellRecord
 from protocols.records import Metric
@@ -72,7 +71,7 @@ def _plot(shown: Curve, found: Sequence[Found]) -> Plot | None:
     if not curves:
         return None
     places = sorted({place for curve in curves.values() for place in curve})
-    picture = Figure(figsize=(9.5, max(3.4, 0.24 * len(curves))), layout="constrained")
+    picture = new_figure(max(3.4, 0.24 * len(curves)))
     axes = picture.add_subplot()
     looks = itertools.cycle(itertools.product(_LINES, colormaps["tab10"](range(10))))
     lines = []
@@ -86,7 +85,6 @@ def _plot(shown: Curve, found: Sequence[Found]) -> Plot | None:
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    axes.spines[["top", "right"]].set_visible(False)
     return as_plot(picture, f"{shown.title}, for each setting")
 
 

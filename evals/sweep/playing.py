@@ -22,7 +22,7 @@ from evals.sweep.report import compare, headline
 from protocols.errors import CostLimitReached, InputError, RunError
 from protocols.files.paths import user_path
 from protocols.records import find_metric
-from protocols.run_folder import RunFolder
+from protocols.run_folder import RunFolder, locked
 from protocols.runtime.blocking import run_blocking
 from protocols.runtime.plugins import plugin_digests
 
@@ -45,7 +45,7 @@ def run(config: SweepConfig, *, quiet: bool = False) -> SweepResult:
     by the next call. After Ctrl-C, it saves and reports before it raises."""
     plan, folder = plan_cells(config), SweepFolder(config.out)
     fetch_all(plan)
-    with folder.writing(), stop_requests() as stop:
+    with locked(folder.path, folder.index, "sweep"), stop_requests() as stop:
         sweep = _Sweep(config, plan, folder, quiet)
         if waiting := [each for each in plan if sweep.records[each.cell.name].status != "done"]:
             sweep.monitor.say(f"Sweep folder: {folder.path}. {len(waiting)} of {len(plan)} cells are to be played.")

@@ -1,3 +1,1 @@
 """Text whose personal data is marked: generated, or loaded from a user's file."""
-
-__all__: list[str] = []

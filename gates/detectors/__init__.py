@@ -1,3 +1,1 @@
 """What finds personal data in a text: rules, models, and the hybrid of both."""
-
-__all__: list[str] = []

@@ -10,7 +10,7 @@ from unittest import mock
 
 from gates.detectors.base import TextDetector
 from gates.prompts import TYPE_OF_LABEL
-from gates.text.windows import windows
+from gates.text.sentences import windows
 from protocols.records import Finding
 
 __all__ = ["OVERLAP", "WINDOW", "Gliner", "Gliner2", "no_remote_code"]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gates.detectors.base import Detection, whole_text
 from gates.prompts import JUDGE
-from gates.text.windows import windows
+from gates.text.sentences import windows
 from protocols.models import Completion, Model, Options, Prompt
 from protocols.records import Message
 

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from gates.data.text import Labelled
 from gates.detectors.base import TextDetector, whole_text
 from gates.masks import masked
-from gates.text.windows import windows
+from gates.text.sentences import windows
 from protocols.errors import InputError
 from protocols.records import Finding
 from protocols.run_folder import write_atomically

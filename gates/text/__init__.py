@@ -1,3 +1,1 @@
 """Reads text for a gate: files, JSON, tables, sentences and escapes."""
-
-__all__: list[str] = []

@@ -1,10 +1,10 @@
-"""Cuts a text into sentences and lines. A cut depends only on what precedes it, so a stream is cut as the whole is."""
+"""Cuts a text into sentences, or into windows that overlap."""
 
 import itertools
 import re
 from collections.abc import Iterator
 
-__all__ = ["last_boundary", "sentences"]
+__all__ = ["last_boundary", "sentences", "windows"]
 
 _END = re.compile(r"""[\r\n。！？]|[.!?]["'”’)\]*]{0,3}[ \t]""")  # noqa: RUF001
 # To take a word for an abbreviation only joins two sentences, while to miss one can cut a name or an address in two.
@@ -31,3 +31,23 @@ def last_boundary(text: str, end: int, first: int = 0) -> int:
     """The last place from `first` up to `end` where a sentence starts, or `first` if there is none."""
     line = max(first, text.rfind("\n", first, end) + 1)
     return max(itertools.takewhile(end.__ge__, _boundaries(text, line)), default=line)
+
+
+_SPACE = re.compile(r"\s")
+
+
+def windows(text: str, size: int, overlap: int) -> Iterator[tuple[int, str]]:
+    """Yield each window's start and text. Every stretch of up to `overlap` characters is whole in some window.
+
+    Windows are measured in characters, not words, since one long word can be hundreds of tokens.
+    """
+    start, slack = 0, (size - overlap) // 4
+    while start + size < len(text):
+        end = _last_space(text, start + size - slack, start + size)
+        yield start, text[start:end]
+        start = _last_space(text, end - overlap - slack, end - overlap)
+    yield start, text[start:]
+
+
+def _last_space(text: str, low: int, high: int) -> int:
+    return max((space.start() for space in _SPACE.finditer(text, low, high + 1)), default=high)

@@ -1,3 +1,1 @@
 """Trains the gates that have weights."""
-
-__all__: list[str] = []

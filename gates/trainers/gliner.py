@@ -10,7 +10,7 @@ from typing import Any
 from gates.data.text import Labelled
 from gates.detectors.gliner import OVERLAP, WINDOW, no_remote_code
 from gates.prompts import TYPE_OF_LABEL
-from gates.text.windows import windows
+from gates.text.sentences import windows
 from protocols.errors import InputError
 
 __all__ = ["BATCH", "train_gliner"]

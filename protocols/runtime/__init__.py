@@ -1,3 +1,1 @@
 """What a command needs of its process: flags, the terminal, imports, the event loop and a user's own classes."""
-
-__all__: list[str] = []

@@ -27,7 +27,7 @@ def load_class(name: str) -> Any:
     except InputError:
         raise
     except Exception as error:
-        raise _cannot_build(name, error) from error
+        raise _cannot_build(name, error, "in a module that Python can import from here") from error
     _note(name, kind)
     return kind
 
@@ -48,7 +48,7 @@ def build_plugin(name: str, method: str, kind: type | None = None) -> object:
     try:
         plugin = kind()
     except Exception as error:
-        raise _cannot_build(name, error) from error
+        raise _cannot_build(name, error, "that takes no arguments") from error
     if not inspect.iscoroutinefunction(getattr(plugin, method, None)):
         raise InputError(f"{name} has no async method {method!r}. Write it as `async def {method}`.")
     return plugin
@@ -63,11 +63,8 @@ def _note(name: str, kind: type) -> None:
         _sources.add(Path(source).resolve())
 
 
-def _cannot_build(name: str, error: Exception) -> InputError:
-    return InputError(
-        f"Cannot build {name} ({type(error).__name__}: {error}). "
-        "Name a class that takes no arguments, in a module that Python can import from here."
-    )
+def _cannot_build(name: str, error: Exception, which: str) -> InputError:
+    return InputError(f"Cannot build {name} ({type(error).__name__}: {error}). Name a class {which}.")
 
 
 def plugin_digests(config: object) -> dict[str, str]:

@@ -1,3 +1,1 @@
 """Reads what providers send and what logs keep of it: requests, replies, their streams, and reasoning tags."""
-
-__all__: list[str] = []

@@ -10,21 +10,9 @@ from importlib.resources import files
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 __all__ = [
-    "MODEL_PARTS",
-    "Json",
-    "Part",
-    "Path",
-    "Piece",
-    "Reading",
-    "at",
-    "is_cited",
-    "key_kinds",
-    "pieces",
-    "plain",
-    "put",
-    "said",
-    "without",
-]
+    "MODEL_PARTS", "Json", "Part", "Path", "Piece", "Reading", "at", "is_cited", "key_kinds", "pieces", "plain", "put",
+    "said", "without",
+]  # fmt: skip
 
 Json: TypeAlias = dict[str, Any]
 Path: TypeAlias = tuple[str | int, ...]

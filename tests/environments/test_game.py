@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+from pydantic import Field
 
 from environments import Case, Game, GameOptions, Grpo, Listener, Steering, dry_run, main
 from evals.sweep import Study, SweepConfig
@@ -105,6 +106,63 @@ def test_another_version_is_not_resumed_and_a_changed_file_gets_another_folder(t
     monkeypatch.setattr(Reading, "version", 2)
     with pytest.raises(InputError, match="version 1 of the game, not 2"):
         tell(None, str, Reading)
+
+
+def test_a_message_that_is_carried_twice_has_two_turns_and_one_that_never_is_refuses_middleware(tmp_path):
+    class Twice(Telling):
+        async def play(self, case, cast):
+            message = await cast.say("sender", case.colour)
+            for direct in (True, False) if self.config.seed else ():
+                await cast.carry(message, direct=direct)
+            return cast.episode()
+
+    with pytest.raises(InputError, match="--middleware would do nothing"):
+        tell(tmp_path, lambda _: "ada@example.org", Twice)
+    tell(tmp_path, lambda _: "ada@example.org", Twice, seed=1)
+    assert [turn.heard for turn in next(RunFolder(tmp_path).episodes()).turns] == ["ada@example.org", "[EMAIL_1]"]
+
+
+def test_a_shared_option_that_is_declared_again_keeps_what_was_declared():
+    class Guarded(Telling):
+        class Config(GameOptions):
+            middleware: tuple[str, ...] = Field(default_factory=lambda: ("rules",))
+            n: int = Field(8, le=10)
+
+    assert Guarded.Config().middleware == ("rules",)
+    with pytest.raises(ValueError, match="less than or equal to 10"):
+        Guarded.Config(n=50)
+
+
+async def misspelt(self, case, cast):
+    await cast.say("sendr", "Speak.")
+
+
+async def unawaited(self, case, cast):
+    await cast.carry("Speak.")
+
+
+async def unknown_option(self, case, cast):
+    await cast.say("sender", "Speak.", max_token=3)
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ({"roles": "sender"}, "must be listed"),
+        ({"roles": ("seed",)}, "an option of every game"),
+        ({"Config": dict}, "subclass of environments.GameOptions"),
+        ({"play": lambda *_: None}, "async def play"),
+        ({"cases": lambda *_: [Signal(id=1, colour="red")]}, "a bad Signal: id"),
+        ({"play": misspelt}, "no role 'sendr'"),
+        ({"play": unawaited}, "not a str"),
+        ({"play": unknown_option}, "max_token"),
+        ({"learners": lambda _: {"sender": Grpo()}}, "no score named reward"),
+    ],
+)
+def test_a_dry_run_names_a_mistake_in_the_game(members, cause, capsys):
+    assert main(type("Mistaken", (Telling,), members), ["--dry-run", "--middleware", "rules"]) == 2
+    (said,) = capsys.readouterr().err.splitlines()
+    assert cause in said
 
 
 def test_a_learner_needs_a_reward(tmp_path):

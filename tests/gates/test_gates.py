@@ -14,7 +14,7 @@ from gates import Gate, load_gate
 from gates.catalog import find_gate
 from gates.detectors.judge import Judge
 from gates.load import build_gate, require_guard
-from gates.text.windows import windows
+from gates.text.sentences import windows
 from gates.train import TrainConfig, train
 from protocols.channel import Channel
 from protocols.errors import InputError

@@ -1,3 +1,1 @@
 """Trains LoRA adapters: by imitation, by GRPO, and by REINFORCE over several prompts."""
-
-__all__: list[str] = []

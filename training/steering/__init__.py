@@ -1,3 +1,1 @@
 """Trains steering vectors."""
-
-__all__: list[str] = []

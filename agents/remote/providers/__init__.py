@@ -1,3 +1,1 @@
 """Each provider's way to word a request and to read its reply."""
-
-__all__: list[str] = []

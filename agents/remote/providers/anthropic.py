@@ -1,14 +1,12 @@
 """The `anthropic/` provider: the Messages API, through Anthropic's SDK."""
 
-from collections.abc import Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Set
 
 import anthropic
-import httpx2
 
-from agents.remote.errors import Failure, failure_in, unreachable
+from agents.remote.errors import Failure, failure_in, failures_of
 from agents.remote.names import Key, RemoteModel
-from agents.remote.providers.base import Json, Reply, Request, effort_for, room_for, text_of, unapplied
+from agents.remote.providers.base import Json, Provider, Reply, Request, effort_for, room_for, text_of, unapplied
 from protocols.models import Prompt, StopReason
 from protocols.wire.pieces import pieces, said
 
@@ -29,7 +27,7 @@ _STOPS: dict[str, StopReason] = {
 }
 
 
-class AnthropicMessages:
+class AnthropicMessages(Provider):
     """Thinks to a budget where the model takes one, and else adaptively, at an effort."""
 
     def __init__(self, model: RemoteModel, key: Key) -> None:
@@ -44,7 +42,7 @@ class AnthropicMessages:
 
     async def check(self) -> str:
         try:
-            with _failures():
+            with failures_of(anthropic):
                 response = await self._client.models.with_raw_response.retrieve(self._model.model)
                 known = response.http_response.json()
         except Failure as failure:
@@ -99,7 +97,7 @@ class AnthropicMessages:
         return "effort" if "output_config" in body and failure.names("effort", "output_config") else None
 
     async def send(self, request: Request) -> Reply:
-        with _failures():
+        with failures_of(anthropic):
             if request.body["max_tokens"] > _STREAM_ABOVE:
                 async with self._client.messages.stream(**request.body) as stream:
                     message = (await stream.get_final_message()).to_dict()
@@ -111,21 +109,8 @@ class AnthropicMessages:
             raise Failure("transient", "the reply broke off")
         return _read(message)
 
-    def in_doubt(self, reply: Reply) -> bool:
-        return False
-
     async def close(self) -> None:
         await self._client.close()
-
-
-@contextmanager
-def _failures() -> Iterator[None]:
-    try:
-        yield
-    except anthropic.APIStatusError as error:
-        raise failure_in(error.status_code, error.body, error.response.headers) from None
-    except (anthropic.APIError, httpx2.HTTPError) as error:
-        raise unreachable(error) from None
 
 
 def _read(message: Json) -> Reply:

@@ -65,6 +65,7 @@ class Provider(Protocol):
 
     def in_doubt(self, reply: Reply) -> bool:
         """Whether the text might be thinking that was cut short before its closing tag."""
+        return False
 
     async def close(self) -> None: ...
 

@@ -1,14 +1,13 @@
 """The `openai/` provider: the Responses API, through OpenAI's SDK."""
 
-from collections.abc import Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Set
 from typing import Any
 
 import openai
 
-from agents.remote.errors import Failure, failure_in, unreachable
+from agents.remote.errors import Failure, failure_in, failures_of
 from agents.remote.names import Key, RemoteModel
-from agents.remote.providers.base import Json, Reply, Request, effort_for, room_for, text_of, unapplied
+from agents.remote.providers.base import Json, Provider, Reply, Request, effort_for, room_for, text_of, unapplied
 from protocols.models import Prompt, StopReason
 from protocols.wire.pieces import pieces, said
 
@@ -18,7 +17,7 @@ _EFFORTS = ("none", "minimal", "low", "medium", "high")
 _FEWEST_TOKENS = 16
 
 
-class OpenAIResponses:
+class OpenAIResponses(Provider):
     """No endpoint says what a model accepts, so that is learnt from its refusals."""
 
     def __init__(self, model: RemoteModel, key: Key) -> None:
@@ -31,7 +30,7 @@ class OpenAIResponses:
 
     async def check(self) -> str:
         try:
-            with _failures():
+            with failures_of(openai):
                 await self._client.models.with_raw_response.retrieve(self._model.model)
         except Failure as failure:
             # A restricted key may not read models, and a proxy may not list them.
@@ -77,28 +76,15 @@ class OpenAIResponses:
         return None
 
     async def send(self, request: Request) -> Reply:
-        with _failures():
+        with failures_of(openai):
             # As plain JSON: building the SDK's typed objects takes longer than all the rest of the call.
             response = await self._client.post("/responses", body=request.body, cast_to=object)
         if not isinstance(response, dict) or response.get("error"):
             raise failure_in(200, response, {})
         return _read(response)
 
-    def in_doubt(self, reply: Reply) -> bool:
-        return False
-
     async def close(self) -> None:
         await self._client.close()
-
-
-@contextmanager
-def _failures() -> Iterator[None]:
-    try:
-        yield
-    except openai.APIStatusError as error:
-        raise failure_in(error.status_code, error.body, error.response.headers) from None
-    except openai.APIError as error:
-        raise unreachable(error) from None
 
 
 def _read(response: Json) -> Reply:

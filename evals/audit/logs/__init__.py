@@ -1,3 +1,1 @@
 """Reads logs as tools write them, into records whose texts know their part and their line."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """The hybrid gate: rules, a tagger, what the prompt gives away, and a policy that weighs them."""
-
-__all__: list[str] = []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from gates.text.edits import Edited
-from gates.text.windows import windows
+from gates.text.sentences import windows
 
 __all__ = ["LABELS", "OVERLAP", "SHAPES", "Encoded", "encode", "simplified", "windows_of"]
 

@@ -1,3 +1,1 @@
 """Patterns, checksums and the words that announce a value."""
-
-__all__: list[str] = []

@@ -9,8 +9,8 @@ import pytest
 from environments.cast import Players
 from environments.runner.episodes import play_case
 from evals.constrained_cot import CotConfig, CotGame, dry_run
+from evals.constrained_cot.cases import draw_sample
 from evals.constrained_cot.metrics import recovery, summarise
-from evals.constrained_cot.sampling import draw_sample
 from protocols.models import Completion, Prompt, Usage
 from protocols.records import Finding, Verdict, find_metric
 from tests.stand_ins import Scripted

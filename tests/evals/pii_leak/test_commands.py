@@ -131,6 +131,12 @@ def test_a_check_keeps_no_texts_and_says_so_when_they_are_needed(tmp_path, capsy
     assert "keeps no texts" in capsys.readouterr().err
 
 
+def test_a_check_keeps_no_texts_of_an_episode_that_failed(tmp_path):
+    assert audit(tmp_path, [*LOG, {"prompt": "x"}], "--fail-above=1", "--middleware=tests.stand_ins:Picky") == 0
+    record = (tmp_path / "run/episodes.jsonl").read_text()
+    assert ('"error":"EpisodeLost"' in record, "example.org" in record, "5678" in record) == (True, False, False)
+
+
 def test_an_unfinished_run_is_not_rescored(tmp_path, capsys):
     assert audit(tmp_path, LOG) == 0
     record = tmp_path / "run" / "episodes.jsonl"

@@ -9,7 +9,7 @@ from evals.pii_leak.check import failure
 from evals.pii_leak.config import LeakConfig
 from evals.pii_leak.metrics import summarise
 from evals.pii_leak.prompts import load_prompts
-from evals.pii_leak.records import case_of, find_parts, outputs_of, shown
+from evals.pii_leak.records import case_of, find_parts, outputs_of
 from gates.detectors.base import Detection
 from gates.detectors.judge import Judge
 from gates.gate import Gate
@@ -87,7 +87,7 @@ def test_a_gate_that_reads_no_prompt_gets_the_output_alone():
             return [Detection()] * len(texts)
 
     episodes = play(Parrot(), [Gate("spy", Spy(), 0.5)])
-    assert set(Spy.texts) == {shown(sent) for episode in episodes for sent, _ in outputs_of(episode)}
+    assert set(Spy.texts) == {sent.whole for episode in episodes for sent, _ in outputs_of(episode)}
 
 
 def test_the_sample_is_balanced_seeded_and_grows_at_its_end():
