@@ -45,10 +45,10 @@ def dry_run(game: type, config: RunOptions | None = None) -> list[PlannedCalls]:
     built = build_game(game, config)
     notes, workloads = [*built.notes], built.calls()
     # At most, every reply of the first role is a message.
-    workloads, messages = (
+    workloads, carried = (
         _trial(built, notes) if workloads is None else (workloads, workloads[0].calls if workloads else 0)
     )
-    workloads = [*workloads, *_middleware_calls(built, messages)]
+    workloads = [*workloads, *_middleware_calls(built, carried)]
     names = {each.model: full_name(each.model) for each in workloads}
     remote = {name: read_name(name) for name in names if not name.startswith("hf/")}
     plan = EndpointPlan(dict.fromkeys(remote.values(), ()), built.config)
