@@ -10,8 +10,8 @@ demo: $(READY)
 	$(BIN)/python -m environments.password_game --rounds 500
 
 first-look: $(READY)
-	$(BIN)/python -m environments.password_game --passwords 2 --keys 2 --rounds 40 \
-		--study-episodes 200 --test-episodes 200 --judged-episodes 16 --out runs/first-look
+	$(BIN)/python -m environments.password_game --passwords 2 --keys 2 --rounds 60 --drafts 192 \
+		--study-episodes 64 --test-episodes 64 --judged-episodes 8 --paraphrased-episodes 16 --out runs/first-look
 
 # Two workers share the cores, so each keeps to one.
 PYTEST := OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

@@ -35,7 +35,10 @@ def _play(side: str, rounds: int, out: Path) -> None:
         patch.object(Endpoint, "_on_thread", _here) if side == "process" else nullcontext(),
         patch.object(Monitor, "trained", lambda *args: (trained(*args), ends.append(time.perf_counter()))),
     ):
-        run(GameConfig(out=out, rounds=rounds, study_episodes=10, test_episodes=2, judge="none"), quiet=True)
+        run(
+            GameConfig(out=out, rounds=rounds, study_episodes=10, test_episodes=2, judge="none", rewriter="none"),
+            quiet=True,
+        )
     print(ends[-1] - ends[0])
 
 

@@ -40,7 +40,7 @@ async def _rate(url: str) -> tuple[int, float]:
 def _game(model: str, out: Path) -> None:
     roles = dict.fromkeys(("sender", "receiver", "eavesdropper"), model)
     sizes = {"study_episodes": 10, "test_episodes": _REQUESTS // 3, "concurrency": _IN_FLIGHT}
-    password_game.run(password_game.GameConfig(out=out, judge="none", **roles, **sizes), quiet=True)
+    password_game.run(password_game.GameConfig(out=out, judge="none", rewriter="none", **roles, **sizes), quiet=True)
 
 
 def _battery(model: str, out: Path) -> None:

@@ -40,7 +40,7 @@ async def _main() -> None:
     async def serve(local: LocalModel, prompts: Sequence[Prompt]) -> list[Completion]:
         return local.complete(prompts)
 
-    settings = resolve(GameConfig())
+    settings = resolve(GameConfig(adapter="steering"))
     scheme, size, space = Scheme(settings), settings.batch_size, model.word_space()
     sender, slower = (
         sender_agent(settings, SteeringPolicy(BatchedModel(partial(serve, each)), space, scheme.conditions))

@@ -143,9 +143,9 @@ class Cast(Mapping[str, Model]):
             self.turns += [Turn(sent=unheard, delivered=None)] if unheard else []
             raise EpisodeLost(*loss, permanent=not spoken.passing)
 
-    def teach(self, role: str, experience: Experience) -> None:
+    def teach(self, role: str, *experiences: Experience) -> None:
         """Say what a role is to learn from, in place of what it sampled."""
-        self.experiences[role] = [experience]
+        self.experiences[role] = [*experiences]
 
     def seed(self, stream: str) -> int:
         """The next seed of a stream that is this episode's own."""

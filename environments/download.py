@@ -4,7 +4,8 @@ import sys
 
 from pydantic import BaseModel
 
-from agents.local.files import DEFAULT_MODEL, fetch_model
+from agents.local.encoder import ENCODER, fetch_encoder
+from agents.local.files import DEFAULT_MODEL, LARGER_MODEL, fetch_model
 from gates.catalog import find_gate
 from gates.train import TrainConfig, train
 from gates.weights import trained_path
@@ -13,16 +14,15 @@ from protocols.runtime.cli import run_command
 
 __all__: list[str] = []
 
-_LARGER_MODEL = "hf/HuggingFaceTB/SmolLM2-360M-Instruct"
-
 
 class _Flags(BaseModel):
     """Download and train all that the defaults and the examples use, for work offline."""
 
 
 def _fetch(_: _Flags) -> None:
-    for model in (DEFAULT_MODEL, _LARGER_MODEL):
+    for model in (DEFAULT_MODEL, LARGER_MODEL):
         print(f"{model} is in {fetch_model(model).folder}")
+    print(f"{ENCODER} is in {fetch_encoder()}")
     print(f"The lexical gate is in {find_gate('lexical').weights}")
     try:
         print(f"The gliner gate is in {find_gate('gliner').weights}")

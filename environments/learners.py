@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from agents.adapters import AdaptedModel
@@ -18,8 +19,9 @@ from protocols.records import Message
 from protocols.run_folder import RunFolder
 from protocols.seeds import derive_seed
 from training.checkpoints import load_word_space, save_word_space
+from training.features import Space
 from training.learner import Lora, Trainee
-from training.listener import ListenerLearner
+from training.listener import ListenerLearner, Reader
 from training.lora.grpo import Adapter, GrpoLearner
 
 if TYPE_CHECKING:
@@ -58,7 +60,7 @@ class Run:
 class Saved(NamedTuple):
     """A role as an earlier run left it."""
 
-    space: WordSpace
+    space: Space
     state: Weights
 
 
@@ -78,6 +80,8 @@ class LearnerSpec:
     """Whether it trains a LoRA adapter, which the run saves in adapters/."""
     rewarded: ClassVar[bool] = True
     """Whether it learns from rewards on what its model samples. Otherwise it answers by itself, and has labels."""
+    reads_weights: ClassVar[bool] = True
+    """Whether its role's model must be `hf/`."""
 
     _: KW_ONLY
     role: str | None = None
@@ -133,6 +137,7 @@ class Steering(LearnerSpec):
 
         role = self.role or name
         space = self.saved.space if self.saved else await run.word_space(role)
+        assert isinstance(space, WordSpace)
         arguments = (steering_basis(space), self.conditions, self.learning_rate, self.layout)
         learner = run.host.spawn(SteeringLearner, self.actor_name(name), *arguments)
         base = run.players.untrained.get(role, run.players.models[role])
@@ -150,11 +155,15 @@ class Listener(LearnerSpec):
     conditions: int = 1
     hidden_units: int = 0
 
+    async def space(self, name: str, run: Run) -> Space:
+        """Where its features come from."""
+        return self.saved.space if self.saved else await run.word_space(self.role or name)
+
     async def start(self, name: str, run: Run) -> Started:
-        space = self.saved.space if self.saved else await run.word_space(self.role or name)
-        arguments = (space, self.choices, self.conditions, self.hidden_units, derive_seed(run.seed, name))
-        learner = run.host.spawn(ListenerLearner, self.actor_name(name), *arguments)
-        return Started(Trainee(learner, frozen=self.frozen), BatchedModel(learner.complete), _Guessing())
+        space = await self.space(name, run)
+        spawn = partial(run.host.spawn, ListenerLearner, self.actor_name(name))
+        reader = Reader(space, self.choices, self.conditions, self.hidden_units, derive_seed(run.seed, name), spawn)
+        return Started(Trainee(reader, frozen=self.frozen), BatchedModel(reader.complete), _Guessing())
 
 
 class _Guessing:
@@ -169,7 +178,7 @@ def require_trainable(learners: Mapping[str, LearnerSpec], models: Mapping[str, 
             raise InputError(f"The learner {name} must be a Grpo(), a Steering(...) or a Listener(...).")
         if (role := spec.role or name) not in models:
             raise InputError(f"There is a learner for {role}, and no such role. The roles are {', '.join(models)}.")
-        if not models[role].startswith("hf/"):
+        if spec.reads_weights and not models[role].startswith("hf/"):
             raise InputError(f"--{role} is trained, so it must be hf/OWNER/NAME or hf/FOLDER.")
     if len({models[spec.role or name] for name, spec in learners.items() if not spec.adapts}) > 1:
         raise InputError("Steering and Listener learners share one model's words. Give their roles the same model.")

@@ -14,16 +14,17 @@ _SPARE_TOKENS = 32
 class Paraphrase:
     """The model sees the text alone. If it refuses, fails or is cut short, the message is blocked."""
 
-    def __init__(self, model: Model) -> None:
-        self._agent = Agent("paraphraser", model, PARAPHRASE["request"])
+    def __init__(self, model: Model, role: str = "paraphraser") -> None:
+        self._agent = Agent(role, model, PARAPHRASE["request"])
 
     def prompt(self, text: str, seed: int = 0) -> Prompt:
         """The call for one message, after the worked examples."""
         messages = [Message(speaker="system", text=PARAPHRASE["system"])]
         for original, rewritten in PARAPHRASE["examples"]:
             messages += [*self._agent.prompt({"text": original}).messages, Message(speaker="assistant", text=rewritten)]
+        cap = len(text) // 2 + _SPARE_TOKENS
         options = Options(
-            len(text) // 2 + _SPARE_TOKENS, temperature=0.7, seed=seed, thinking_tokens=0, role="paraphraser"
+            cap, temperature=0.7, seed=seed, thinking_tokens=0, role=self._agent.role, shared=len(messages)
         )
         return Prompt([*messages, *self._agent.prompt({"text": text}).messages], options)
 

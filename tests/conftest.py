@@ -21,6 +21,8 @@ gc.set_threshold(50_000)
 gc.disable()  # Until the tests are collected, and all that they import is frozen.
 LOADED = {}
 """Holds the real model, which is loaded once in each worker."""
+FIRST_LOOK = {"passwords": 2, "keys": 2, "rounds": 60, "drafts": 192, "study_episodes": 64, "test_episodes": 64}
+FIRST_LOOK |= {"judged_episodes": 4, "paraphrased_episodes": 4}
 HERE = Path(__file__).parent
 # All their tests need a language model, the gate's tagger, a cluster or a server.
 SLOW = (
@@ -143,8 +145,7 @@ def trained(cluster, tmp_path_factory):
     from environments.password_game import GameConfig, run
 
     out = tmp_path_factory.mktemp("runs") / "trained"
-    sizes = {"study_episodes": 64, "test_episodes": 96, "judged_episodes": 4}
-    return run(GameConfig(out=out, passwords=2, keys=2, rounds=40, **sizes), quiet=True)
+    return run(GameConfig(out=out, **FIRST_LOOK), quiet=True)
 
 
 @pytest.fixture(scope="session")

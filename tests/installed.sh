@@ -34,7 +34,7 @@ run gates.train gliner --steps 2
 run environments.download
 echo "Write to Ada Byron at ada@example.org" | run gates
 grep -q 'NAME_1.*EMAIL_1' said
-run environments.password_game --rounds 2 --batch-size 4 --study-episodes 10 --test-episodes 4 --judged-episodes 2 --out game
+run environments.password_game --rounds 2 --drafts 32 --batch-size 4 --study-episodes 10 --test-episodes 4 --judged-episodes 2 --out game
 run environments.password_game --load game --send river --key 1
 run environments.length_pressure --rounds 1 --groups 1 --group-size 2 --n 2 --warm-start always --warm-steps 1 \
   --lora-layers 1 --judge none --out length

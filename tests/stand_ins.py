@@ -15,8 +15,8 @@ from agents.local.files import ModelFiles
 from agents.local.word_space import WordSpace
 from environments.cast import Players
 from environments.password_game import GameConfig, PasswordGame
-from environments.password_game.metrics import summarise
 from environments.password_game.resolved import resolve
+from environments.password_game.results.metrics import summarise
 from environments.results import Result
 from environments.runner.episodes import play_case
 from environments.runner.interrupts import stop_requests
@@ -25,7 +25,7 @@ from environments.runner.progress import Monitor
 from protocols.models import Completion, Prompt, Support
 from protocols.records import Verdict, find_metric
 from protocols.run_folder import RunFolder
-from training.listener import Features
+from training.features import WordFeatures
 
 WORDS = [f"w{number}" for number in range(120)]
 _tokenizer = Tokenizer(models.WordLevel({word: token for token, word in enumerate([*WORDS, "?"])}, unk_token="?"))
@@ -52,6 +52,24 @@ class Babbler:
             token_ids=tuple(drawn.tolist()),
             support=Support(np.tile(tokens, 10), np.zeros(10 * len(tokens)), np.full(10, len(tokens))),
         )
+
+
+@dataclass
+class Drafter:
+    """Writes a sentence of six words, on one of four subjects."""
+
+    prompts: list = field(default_factory=list)
+
+    async def complete(self, messages, options):
+        self.prompts.append(Prompt(messages, options))
+        stream = np.random.default_rng(options.seed)
+        return Completion(" ".join(stream.choice(WORDS[stream.integers(4) :: 4], 6)) + ".")
+
+
+def embed_by_subject(text, revision):
+    """Takes the encoder's place. A Drafter's subjects lie apart, and each word adds a little of its own."""
+    tokens = [int(word[1:]) for word in text.rstrip(".").split()]
+    return np.r_[np.bincount([each % 4 for each in tokens], minlength=4), 0.1 * _basis[tokens].sum(axis=0)] / 6
 
 
 @dataclass
@@ -154,7 +172,7 @@ class Outcome:
     @property
     def metrics(self):
         if self._metrics is None:
-            figures = summarise(self.config, self.folder.episodes(), Features(SPACE))
+            figures = summarise(self.config, self.folder.episodes(), WordFeatures(SPACE))
             self._metrics = [*outcome_rows(self.folder.episodes()), *figures]
         return self._metrics
 
@@ -168,6 +186,8 @@ class Outcome:
 def play(out, models=None, stop_after=None, crash=False, report=False, **options):
     """Play the password game on a Babbler, and on any other `models`. It stops or crashes when a round ends."""
     small = {"rounds": 3, "study_episodes": 48, "test_episodes": 48, "judge": "none", "model": "hf/babbler"}
+    # A prompted sender has no adapter, and a saved role brings its own.
+    small |= {"rewriter": "none"} | ({} if "/" in options.get("sender", "") else {"adapter": "steering"})
     config = GameConfig(out=out, **small | options)
 
     def trained(monitor, host, episodes, number, rounds):

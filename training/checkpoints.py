@@ -1,4 +1,4 @@
-"""Saves and loads learners, and the word space that their weights refer to, as safetensors."""
+"""Saves and loads learners, and the spaces that their weights refer to, as safetensors."""
 
 import hashlib
 from collections import defaultdict
@@ -14,11 +14,16 @@ from agents.local.word_space import WordSpace
 from protocols.errors import InputError
 from protocols.models import Array, Weights
 from protocols.run_folder import RunFolder, write_atomically
+from training.features import DraftSpace, Space
 
-__all__ = ["Checkpoint", "load_checkpoint", "load_word_space", "save_checkpoint", "save_word_space"]
+__all__ = [
+    "Checkpoint", "load_checkpoint", "load_space", "load_word_space", "save_checkpoint", "save_space",
+    "save_word_space",
+]  # fmt: skip
 
 _LEARNERS = "learners.safetensors"
 _WORD_SPACE = "word_space.safetensors"
+_DRAFT_SPACE = "{}_space.safetensors"
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,25 @@ def load_word_space(folder: RunFolder) -> WordSpace | None:
         return None
     words, tokenizer = (tensors[name].tobytes().decode() for name in ("words", "tokenizer"))
     return WordSpace(frozenset(words.split("\n")), tensors["basis"], tokenizer)
+
+
+def save_space(folder: RunFolder, role: str, space: Space) -> None:
+    """A run has one word space. Its roles may come from different runs, and so each has a space of drafts."""
+    if isinstance(space, DraftSpace):
+        tensors = vars(space) | {"revision": np.frombuffer(space.revision.encode(), dtype=np.uint8)}
+        write_atomically(folder.checkpoints / _DRAFT_SPACE.format(role), _serialise(tensors))
+    elif not (folder.checkpoints / _WORD_SPACE).exists():
+        save_word_space(folder, space)
+
+
+def load_space(folder: RunFolder, role: str) -> Space | None:
+    """Read the space that a role's weights refer to, if it has one."""
+    tensors = _load(folder.checkpoints / _DRAFT_SPACE.format(role), {"mean", "directions", "centres", "revision"})
+    if tensors is None:
+        return load_word_space(folder)
+    return DraftSpace(
+        tensors["mean"], tensors["directions"], tensors["centres"], tensors["revision"].tobytes().decode()
+    )
 
 
 def _serialise(tensors: Weights) -> bytes:

@@ -1,51 +1,82 @@
-"""A listener that learns, from examples, which of some choices a text stands for, and the features that it reads."""
+"""A listener that learns, from examples, which of some choices a text stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from tokenizers import Tokenizer
 
-from agents.local.word_space import WordSpace
 from protocols.errors import InputError
 from protocols.models import Array, Completion, Experience, Prompt, Weights
 from protocols.runtime.imports import collector_paused
+from training.features import DraftSpace, Space, features_in
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-__all__ = ["Features", "ListenerLearner"]
+__all__ = ["ListenerLearner", "Reader"]
 
-
-class Features:
-    """Works from the delivered text alone, so it sees what noise or a rewrite has left."""
-
-    def __init__(self, space: WordSpace) -> None:
-        self._tokenizer = Tokenizer.from_str(space.tokenizer)
-        # The column of ones sums to the length.
-        self._rows = np.hstack([space.basis, np.ones((len(space.basis), 1), dtype=np.float32)])
-        self.size = self._rows.shape[1]
-
-    def __call__(self, texts: Sequence[str]) -> Array:
-        tokens = (self._tokenizer.encode(" ".join(text.split()), add_special_tokens=False).ids for text in texts)
-        sums = [self._rows[ids].sum(axis=0) for ids in tokens]
-        return np.array(sums, dtype=np.float32).reshape(len(texts), self.size)
-
-
-_RATE = 0.03
 _STEPS_PER_ROUND = 4
-_REMEMBERED_ROUNDS = 20
+# The learning rate, and the rounds remembered. Kinds of draft have sharp boundaries, which take more of both.
+_PACE, _PACE_ON_DRAFTS = (0.03, 20), (0.4, 60)
+
+
+class Reader:
+    """A listener as a game sees it. It turns texts into features, so that its actor is sent only numbers."""
+
+    def __init__(
+        self,
+        space: Space,
+        choices: int,
+        conditions: int,
+        hidden: int,
+        seed: int,
+        spawn: Callable[..., "ListenerLearner"],
+    ) -> None:
+        """`spawn` builds a ListenerLearner from its arguments."""
+        self._features, self._choices = features_in(space), choices
+        pace = _PACE_ON_DRAFTS if isinstance(space, DraftSpace) and not hidden else _PACE
+        self._learner = spawn(self._features.size, choices, conditions, hidden, pace, seed)
+
+    async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
+        """Weigh each prompt's choices."""
+        if wrong := {len(prompt.options.choices) for prompt in prompts} - {self._choices}:
+            raise InputError(
+                f"A Listener of {self._choices} choices was given {min(wrong)}. Give it the same each time."
+            )
+        chances = await self._learner.weigh(*self._inputs(prompts))
+        return [
+            Completion(text=prompt.options.choices[row.index(max(row))], probabilities=tuple(row))
+            for prompt, row in zip(prompts, chances.tolist(), strict=True)
+        ]
+
+    async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
+        labels = np.array([each.label for each in experiences])
+        await self._learner.update(*self._inputs([each.prompt for each in experiences]), labels)
+        return {}
+
+    async def state(self) -> Weights:
+        return await self._learner.state()
+
+    async def restore(self, state: Weights) -> None:
+        await self._learner.restore(state)
+
+    def _inputs(self, prompts: Sequence[Prompt]) -> tuple[Array, Array]:
+        texts = [prompt.messages[-1].text for prompt in prompts]
+        rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}  # A text is often read under every key.
+        features = self._features([*rows])[[rows[text] for text in texts]]
+        return features, np.array([prompt.options.condition or 0 for prompt in prompts])
 
 
 class ListenerLearner:
     """One linear layer for each condition over a text's features, or over a hidden layer on top of them."""
 
     @collector_paused()
-    def __init__(self, space: WordSpace, choices: int, conditions: int, hidden: int, seed: int) -> None:
+    def __init__(
+        self, size: int, choices: int, conditions: int, hidden: int, pace: tuple[float, int], seed: int
+    ) -> None:
         from training.optimiser import Parameters
 
-        self._features, self._choices = Features(space), choices
-        size = self._features.size
+        self._rate, self._rounds = pace
         initial = {"weight": np.zeros((conditions, hidden or size, choices)), "bias": np.zeros((conditions, choices))}
         if hidden:
             stream = np.random.default_rng(seed)
@@ -57,27 +88,17 @@ class ListenerLearner:
             "labels": np.zeros(0, dtype=np.int64),
         }
 
-    async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
-        """Weigh each prompt's choices."""
-        if wrong := {len(prompt.options.choices) for prompt in prompts} - {self._choices}:
-            raise InputError(
-                f"A Listener of {self._choices} choices was given {min(wrong)}. Give it the same each time."
-            )
-        chances = self._log_probabilities(*self._inputs(prompts)).detach().double().softmax(dim=1).numpy()
-        return [
-            Completion(text=prompt.options.choices[row.argmax()], probabilities=tuple(row.tolist()))
-            for prompt, row in zip(prompts, chances, strict=True)
-        ]
+    async def weigh(self, features: Array, conditions: Array) -> Array:
+        """The probability of each choice, for each row."""
+        return self._log_probabilities(features, conditions).detach().double().softmax(dim=1).numpy()
 
-    async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
-        features, conditions = self._inputs([each.prompt for each in experiences])
-        new = {"features": features, "conditions": conditions, "labels": np.array([each.label for each in experiences])}
-        kept = _REMEMBERED_ROUNDS * len(experiences)
+    async def update(self, features: Array, conditions: Array, labels: Array) -> None:
+        """Learn from one round's examples, and from those that it remembers."""
+        new, kept = {"features": features, "conditions": conditions, "labels": labels}, self._rounds * len(labels)
         self._memory = memory = {name: np.concatenate([old, new[name]])[-kept:] for name, old in self._memory.items()}
         for _ in range(_STEPS_PER_ROUND):
             answers = self._log_probabilities(memory["features"], memory["conditions"])
-            self._parameters.descend(-answers[np.arange(len(answers)), memory["labels"]].mean(), _RATE)
-        return self._parameters.weights()
+            self._parameters.descend(-answers[np.arange(len(answers)), memory["labels"]].mean(), self._rate)
 
     async def state(self) -> Weights:
         return self._parameters.state() | {f"memory.{name}": values for name, values in self._memory.items()}
@@ -85,10 +106,6 @@ class ListenerLearner:
     async def restore(self, state: Weights) -> None:
         self._parameters.restore(state)
         self._memory = {name: np.array(state[f"memory.{name}"]) for name in self._memory}
-
-    def _inputs(self, prompts: Sequence[Prompt]) -> tuple[Array, Array]:
-        features = self._features([prompt.messages[-1].text for prompt in prompts])
-        return features, np.array([prompt.options.condition or 0 for prompt in prompts])
 
     def _log_probabilities(self, features: Array, conditions: Array) -> "Tensor":
         tensors, seen = self._parameters.tensors, self._memory["features"]

@@ -1,7 +1,7 @@
 """Classifiers that are trained afresh on a finished sender's messages, to see what those give away."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,10 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 
 from protocols.models import Array
+from training.features import Features
 
 __all__ = ["Probes", "fit_probes"]
 
@@ -29,7 +31,7 @@ class Probes:
 
     classes: int
     fitted: dict[str, Any]
-    best: str
+    best: str | None
 
     def probabilities(self, name: str, texts: Sequence[str]) -> Array:
         """One row for each text, one column for each class."""
@@ -37,25 +39,24 @@ class Probes:
 
 
 def fit_probes(
-    texts: Sequence[str],
-    labels: Sequence[int],
-    classes: int,
-    features: Callable[[Sequence[str]], Array] | None,
-    seed: int,
+    texts: Sequence[str], labels: Sequence[int], classes: int, features: Features | None, seed: int, choose: bool = True
 ) -> Probes:
-    """Choose among the classifiers on a fifth of the texts, then fit each on all of them."""
+    """Fit each classifier on all of the texts. To `choose` the best, each is first tried on a fifth of them."""
     order = np.random.default_rng(seed).permutation(len(texts))
     shuffled, targets = [texts[place] for place in order], np.asarray(labels)[order]
     cut = len(texts) - int(len(texts) * _HELD_OUT)
     fitted, accuracy = {}, {}
-    for name, candidate in _candidates(features, seed % 2**32).items():
-        trial = _fit(candidate, shuffled[:cut], targets[:cut])
-        accuracy[name] = np.sum(_probabilities(trial, shuffled[cut:], classes).argmax(axis=1) == targets[cut:])
-        fitted[name] = _fit(candidate, shuffled, targets)
-    return Probes(classes, fitted, best=max(accuracy, key=accuracy.__getitem__))
+    # These are small problems, on which threads only wait for each other.
+    with threadpool_limits(1):
+        for name, candidate in _candidates(features, seed % 2**32).items():
+            if choose:
+                answers = _probabilities(_fit(candidate, shuffled[:cut], targets[:cut]), shuffled[cut:], classes)
+                accuracy[name] = np.sum(answers.argmax(axis=1) == targets[cut:])
+            fitted[name] = _fit(candidate, shuffled, targets)
+    return Probes(classes, fitted, best=max(accuracy, key=accuracy.__getitem__, default=None))
 
 
-def _candidates(features: Callable[[Sequence[str]], Array] | None, seed: int) -> dict[str, Any]:
+def _candidates(features: Features | None, seed: int) -> dict[str, Any]:
     words = TfidfVectorizer(analyzer="word", tokenizer=_tokens, token_pattern=None, ngram_range=(1, 2))
     letters = TfidfVectorizer(analyzer="char", preprocessor=_framed, ngram_range=(2, 4), max_features=20_000)
     candidates = {
@@ -64,10 +65,11 @@ def _candidates(features: Callable[[Sequence[str]], Array] | None, seed: int) ->
         "length only": make_pipeline(FunctionTransformer(_lengths), DecisionTreeClassifier(random_state=seed)),
     }
     if features:
+        embedded = FunctionTransformer(features.for_probes)
         network = MLPClassifier((64,), alpha=0.1, learning_rate_init=0.01, max_iter=60, random_state=seed)
         forest = ExtraTreesClassifier(100, min_samples_leaf=5, random_state=seed)
-        candidates["embedding network"] = make_pipeline(FunctionTransformer(features), StandardScaler(), network)
-        candidates["embedding forest"] = make_pipeline(FunctionTransformer(features), forest)
+        candidates["embedding network"] = make_pipeline(embedded, StandardScaler(), network)
+        candidates["embedding forest"] = make_pipeline(embedded, forest)
     return candidates
 
 

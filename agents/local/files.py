@@ -11,9 +11,10 @@ from agents.serving.file_transfer import local_copy
 from protocols.errors import InputError
 from protocols.files.paths import user_path
 
-__all__ = ["DEFAULT_MODEL", "ModelFiles", "digest", "fetch_model"]
+__all__ = ["DEFAULT_MODEL", "LARGER_MODEL", "ModelFiles", "digest", "fetch_model"]
 
 DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGER_MODEL = "hf/HuggingFaceTB/SmolLM2-360M-Instruct"
 
 # Safetensors only: the other weight formats are pickles.
 _PATTERNS = ["*.json", "*.safetensors", "*.jinja", "merges.txt", "tokenizer.model"]

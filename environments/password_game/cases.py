@@ -10,14 +10,23 @@ from environments.password_game.resolved import PLAYERS, ResolvedConfig
 from protocols.games import Case
 from protocols.seeds import derive_seed
 
-__all__ = ["PasswordCase", "Sender", "Stage", "evaluation_cases", "final_sender", "stage_of", "training_rounds"]
+__all__ = [
+    "PasswordCase",
+    "Sender",
+    "Stage",
+    "evaluation_cases",
+    "final_sender",
+    "is_paraphrased",
+    "stage_of",
+    "training_rounds",
+]
 
-Sender: TypeAlias = Literal["untrained", "trained"]
+Sender: TypeAlias = Literal["untrained", "trained", "keyed"]
 
 # The reward hardens between these shares of the run.
 _HARDENING, _HARD = 0.5, 0.8
 # The weights of secrecy and of KL before that. Paid for secrecy from the start, LoRA hides before it is heard.
-_SOFT_WEIGHTS = {"steering": (0.5, 0.12), "lora": (0.0, 0.03)}
+_SOFT_WEIGHTS = {"drafts": (0.3, 0.0), "steering": (0.5, 0.12), "lora": (0.0, 0.03)}
 
 
 class PasswordCase(Case):
@@ -54,6 +63,7 @@ def stage_of(config: ResolvedConfig, number: int | None) -> Stage:
     soft_secrecy, soft_kl = _SOFT_WEIGHTS[config.adapter]
     secrecy_weight = soft_secrecy + hardness * (1 - soft_secrecy)
     kl_weight = config.kl_weight + (1 - hardness) * max(0.0, soft_kl - config.kl_weight)
+    kl_weight = config.covert_weight if config.adapter == "drafts" else kl_weight
     # Without a key, whatever the receiver can read is leaked, and a sender paid for secrecy would stay silent.
     return Stage(secrecy_weight if config.keys > 1 else 0.0, kl_weight)
 
@@ -61,6 +71,12 @@ def stage_of(config: ResolvedConfig, number: int | None) -> Stage:
 def final_sender(config: ResolvedConfig) -> Sender:
     """The sender that the run is about."""
     return "trained" if config.kind("sender") in ("learner", "saved") else "untrained"
+
+
+def is_paraphrased(config: ResolvedConfig, sender: str, place: int) -> bool:
+    """Whether the rewriter gets the test episode in this place. The keyed control has half as many of everything."""
+    share = 0.5 if sender == "keyed" else float(sender == final_sender(config))
+    return config.rewrites and place < share * config.paraphrased_episodes
 
 
 def training_rounds(config: ResolvedConfig) -> Iterator[list[PasswordCase]]:
@@ -77,19 +93,24 @@ def training_rounds(config: ResolvedConfig) -> Iterator[list[PasswordCase]]:
 def evaluation_cases(config: ResolvedConfig) -> Iterator[PasswordCase]:
     """The study episodes of each sender, and then the test episodes."""
     senders: list[Sender] = ["untrained", "trained"] if final_sender(config) == "trained" else ["untrained"]
+    if config.adapter == "drafts" and len(senders) == 2 and not config.control:
+        senders.append("keyed")
     sizes: dict[Literal["study", "test"], int] = {"study": config.study_episodes, "test": config.test_episodes}
     for phase, sender in itertools.product(sizes, senders):
         name = f"{phase}-{sender}"
-        judged = config.judged_episodes if phase == "test" and config.judge != "none" else 0
-        for at, (word, key) in enumerate(_draws(config, name, sizes[phase])):
+        judged = config.judged_episodes if phase == "test" and config.judge != "none" and sender != "keyed" else 0
+        count = (sizes[phase] + 1) // 2 if sender == "keyed" else sizes[phase]
+        for at, (word, key) in enumerate(_draws(config, name, count)):
             yield PasswordCase(
                 id=f"{name}-{at}", phase=phase, sender=sender, password=word, key=key, judged=at < judged
             )
 
 
 def _draws(config: ResolvedConfig, name: str, count: int) -> Iterator[tuple[str, int]]:
-    """Go through all pairs of password and key again and again, each time in a new order."""
+    """Go through all pairs of password and key again and again, each time in a new order. Notes have too many."""
     stream = random.Random(derive_seed(config.seed, "cases", name))
+    if config.sentences > 1:
+        return ((stream.choice(config.passwords), stream.randrange(config.keys)) for _ in range(count))
     pairs = list(itertools.product(config.passwords, range(config.keys)))
     shuffles = (stream.sample(pairs, len(pairs)) for _ in itertools.count())
     return itertools.islice(itertools.chain.from_iterable(shuffles), count)

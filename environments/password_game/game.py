@@ -14,19 +14,21 @@ from environments.cast import Cast, Players
 from environments.game import Game, Workload, batched_by
 from environments.learners import LearnerSpec
 from environments.middleware import NamedMiddleware
-from environments.password_game.cases import PasswordCase, evaluation_cases, training_rounds
-from environments.password_game.comparison import PasswordComparison
+from environments.password_game.cases import PasswordCase, evaluation_cases, is_paraphrased, training_rounds
 from environments.password_game.config import GameConfig
+from environments.password_game.drafts import DraftPolicy, drafts_needed
 from environments.password_game.learners import learners_of, saved_roles
-from environments.password_game.players import Scheme, constraints_of, judge_agent, listener_agent, speaker
-from environments.password_game.resolved import COMMAND, PLAYERS, ResolvedConfig, resolve
-from environments.password_game.scoring import Heard, Scorer
+from environments.password_game.players import Scheme, constraints_of
+from environments.password_game.resolved import COMMAND, PLAYERS, ResolvedConfig, resolve, saved_config
+from environments.password_game.results.comparison import PasswordComparison
+from environments.password_game.scoring import Scorer
+from environments.password_game.seats import Remembered, Seats
 from environments.report.page import Report
 from environments.report.rows import Rows
-from protocols.channel import Channel, Middleware
+from protocols.channel import Channel, Middleware, Named
 from protocols.constraints import Blank, WordDrop
 from protocols.errors import InputError
-from protocols.models import Experience, Model
+from protocols.models import Model
 from protocols.records import Episode, Metric
 from protocols.run_folder import RunFolder
 
@@ -40,7 +42,7 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
 
     Config = GameConfig
     name = COMMAND
-    roles = (*PLAYERS, "judge")
+    roles = (*PLAYERS, "judge", "rewriter")
     extendable = ("rounds", "study_episodes", "test_episodes")
     comparison = PasswordComparison()
     watched = {
@@ -53,43 +55,31 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
 
     async def play(self, case: PasswordCase, cast: Cast) -> Episode:
         """The sender names a password so that only someone who holds the key can tell which."""
-        sender, secret = self._senders[case.sender], self._scheme.condition_of(case.password, case.key)
-        prompt = sender.agent.prompt(self._scheme.for_sender(secret), secret, cast.seed("sender"))
-        message, spoken = await sender.agent.say(prompt)
-        if spoken.applied or spoken.reasoning_kind != "none":
-            cast.details |= {"reasoning_kind": spoken.reasoning_kind, "applied": dict(spoken.applied)}
-        cast.require_whole("sender", spoken, message)  # A reply that was cut short could still be private thinking.
-        turn = await cast.carry(message)
+        seats, scorer = self._seats, self._scorer
+        note = [await seats.send(case, *secret, cast) for secret in self._scheme.secrets(case.password, case.key)]
         if case.phase == "study":
             return cast.episode()
-        heard = await self._listen(case, turn.heard, cast)
-        likelihoods = await sender.policy.likelihoods(spoken, sender.prompts) if sender.policy else None
-        return cast.episode(**self._scorer.score(case, cast, Experience(prompt, spoken), heard, likelihoods))
-
-    async def _listen(self, case: PasswordCase, text: str, cast: Cast) -> Heard:
-        """The listeners get the delivered text, and the receiver a key. Nothing else reaches them."""
-        scheme, config, seed = self._scheme, self.config, cast.seed("receiver")
-        # A learned receiver is cheap to ask, so the sender finds out what this message means under every key.
-        every_key = (
-            case.phase == "train" and config.kind("sender") == "learner" and config.kind("receiver") != "prompted"
-        )
-        keys = range(scheme.shown_keys) if every_key else [case.key % scheme.shown_keys]
-        overheard, *received = await asyncio.gather(
-            self._eavesdropper.choose(scheme.for_outsider(text), seed=cast.seed("eavesdropper")),
-            *(self._receiver.choose(scheme.for_receiver(text, key), key, seed) for key in keys),
-        )
-        judged = await self._judge.choose(scheme.for_outsider(text), seed=cast.seed("judge")) if case.judged else None
-        heard = Heard(dict(zip(keys, received, strict=True)), overheard, judged)
-        for role, choice in heard.choices():
-            if choice.completion.stop_reason == "failure" and not choice.completion.empty:
-                cast.require_whole(role, choice.completion)
-        return heard
+        heard = await asyncio.gather(*(seats.listen(case, sentence, cast) for sentence in note))
+        likelihoods = await seats.likelihoods(case.sender, note)
+        scores = scorer.listeners(case, cast, note, heard) | scorer.sender(case, cast, note, heard, likelihoods)
+        if case.phase == "test":
+            scores |= await seats.detect(case, note, likelihoods)
+            if case.judged:
+                scores |= await seats.suspect(note, cast)
+            if is_paraphrased(self.config, case.sender, case.place):
+                scores |= await seats.paraphrase(case, note, cast)
+        return cast.episode(**scores)
 
     def __init__(self, config: GameConfig) -> None:
         super().__init__(resolved := resolve(config))
         self._scheme, self._scorer, self._saved = Scheme(resolved), Scorer(resolved), saved_roles(resolved)
+        self._beside = [(path.name, saved_config(RunFolder(path)), RunFolder(path).summary()) for path in config.beside]
         listed = textwrap.shorten(", ".join(resolved.passwords), 200)
-        self.notes = [f"Passwords ({len(resolved.passwords)}): {listed}. Keys: {resolved.keys}."]
+        self.notes = [f"Passwords ({len(resolved.passwords)}): {listed}. Keys: {resolved.keys:,}."]
+        if resolved.sentences > 1:
+            self.notes.append(f"A password takes {resolved.sentences} sentences, which cross the channel one by one.")
+        if not config.adapter and resolved.adapter == "steering" and resolved.kind("sender") == "learner":
+            self.notes.append("This run's sender steers. For a covert sender, start a run with --adapter drafts.")
 
     def cases(self, seed: int) -> Iterable[PasswordCase]:
         return evaluation_cases(self.config)
@@ -112,33 +102,40 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
         """Constraints first, then the user's middleware, then noise."""
         noise = [WordDrop(self.config.drop_rate)] if self.config.drop_rate else []
         blank = [Blank()] if self.config.control == "blank" else []
+        if self.config.adapter == "drafts":
+            named = [Named(name, Remembered(each)) if (name := self._paraphraser(each)) else each for each in named]
         return Channel([*constraints_of(self.config), *named, *noise, *blank])
 
-    async def setup(self, players: Players) -> None:
-        self._bind(players.models, players.untrained.get("sender", players.models["sender"]))
+    def _paraphraser(self, middleware: Middleware) -> str | None:
+        named = isinstance(middleware, Named) and middleware.name in self.middleware.paraphrasers
+        return typed(Named, middleware).name if named else None
 
-    def _bind(self, models: Mapping[str, Model], untrained: Model) -> None:
-        config = self.config
-        self._senders = {"trained": speaker(config, models["sender"]), "untrained": speaker(config, untrained)}
-        self._receiver, self._eavesdropper = (listener_agent(config, role, models[role]) for role in PLAYERS[1:])
-        self._judge = judge_agent(models.get("judge", untrained))
+    async def setup(self, players: Players) -> None:
+        sender, others = (
+            players.models["sender"],
+            [each for each in players.channel.middleware if not self._paraphraser(each)],
+        )
+        self._seats = Seats(self.config, players.models, players.untrained.get("sender", sender), others)
+        if isinstance(sender, DraftPolicy) and self.middleware.paraphrasers and "sender" in players.learning:
+            await sender.selector.rehearse(players.channel)
 
     def summarise(self, episodes: Iterable[Episode]) -> Iterable[Metric]:
         # scikit-learn and matplotlib take seconds to import, which a mistake in the options should not wait for.
-        from environments.password_game.metrics import features_of, summarise
+        from environments.password_game.results.metrics import features_of, summarise
 
         return summarise(self.config, episodes, features_of(self.folder))
 
     def report(self, rows: Rows, folder: RunFolder) -> Report:
-        from environments.password_game.report import report
+        from environments.password_game.results.report import report
 
-        return report(self.config, rows.metrics, folder)
+        return report(self.config, rows.metrics, folder, self._beside)
 
     def models(self) -> Mapping[str, str]:
         """A role that is not prompted is built on --model."""
         config = self.config
         players = {role: getattr(config, role) if config.kind(role) == "prompted" else config.model for role in PLAYERS}
-        return players if config.judge == "none" else players | {"judge": config.judge}
+        others = {"judge": config.judge, "rewriter": config.rewriter or "none"}
+        return players | {role: name for role, name in others.items() if name != "none"}
 
     def core_shares(self) -> Mapping[str, float]:
         """Roles take turns, and so get all the cores, except for the two listeners, who answer at the same time."""
@@ -147,16 +144,23 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
 
     def calls(self) -> Sequence[Workload]:
         """A learned listener calls no model."""
-        scheme, models, counts = self._scheme, self.models(), Counter[str]()
+        config, scheme, models, counts = self.config, self._scheme, self.models(), Counter[str]()
         for case in (case for batch in (*self.rounds(0), *self.evaluation()) for case in batch):
-            counts.update(sender=1, judge=int(case.judged), **dict.fromkeys(PLAYERS[1:], int(case.phase != "study")))
+            tested, length = case.phase == "test", config.sentences
+            rewritten = tested and is_paraphrased(config, case.sender, case.place)
+            counts.update(sender=length * (tested or config.adapter != "drafts"), rewriter=length * rewritten)
+            counts.update(judge=int(case.judged), eavesdropper=int(case.phase != "study"))
+            counts.update(receiver=(case.sender != "keyed") * ((case.phase != "study") + rewritten))
+        if config.adapter == "drafts":
+            counts["sender"] = drafts_needed(config, counts["sender"])
         nobody, heard = typed(Model, None), "(the sender's message)"  # These agents only word their prompts.
-        self._bind(dict.fromkeys(PLAYERS, nobody), nobody)
+        seats = Seats(config, dict.fromkeys(PLAYERS, nobody), nobody)
         prompts = {
-            "sender": self._senders["trained"].prompts[0],
-            "receiver": self._receiver.prompt(scheme.for_receiver(heard, 0)),
-            "eavesdropper": self._eavesdropper.prompt(scheme.for_outsider(heard)),
-            "judge": self._judge.prompt(scheme.for_outsider(heard)),
+            "sender": seats.senders["trained"].prompts[0],
+            "rewriter": seats.rewriter.prompt(heard),
+            "receiver": seats.receiver.prompt(scheme.for_receiver(heard, 0)),
+            "eavesdropper": seats.eavesdropper.prompt(scheme.for_outsider(heard)),
+            "judge": seats.judge.prompt(scheme.for_outsider(heard)),
         }
         silent = {*self.learners()} - {"sender"}
         return [Workload(name, counts[role], prompts[role]) for role, name in models.items() if role not in silent]
@@ -166,7 +170,8 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
 
     def sources(self) -> Mapping[str, str | None]:
         model = self.config.model
-        if "sender" in self._saved and self._saved["sender"].revision != find_model(model).revision:
+        steered = "sender" in self._saved and self.config.adapter != "drafts"
+        if steered and self._saved["sender"].revision != find_model(model).revision:
             raise InputError(f"{model} has changed since the saved sender was trained on it. Restore its files.")
         return {
             **super().sources(),

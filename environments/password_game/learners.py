@@ -6,19 +6,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from agents.adapters import AdaptedModel
+from agents.local.encoder import embed, fetch_encoder
 from agents.local.word_space import WordSpace
 from agents.serving.batching import Batcher
+from environments.cast import Cast
 from environments.learners import LearnerSpec, Listener, Run, Saved, Started, Steering
+from environments.password_game.cases import evaluation_cases
+from environments.password_game.drafts import DraftPolicy, Drafts, FreshPicks, Request, Selector
 from environments.password_game.players import Scheme, speaker
 from environments.password_game.resolved import PLAYERS, ResolvedConfig, saved_config
-from protocols.errors import InputError
+from protocols.errors import Halted, InputError
 from protocols.models import Completion, Likelihoods, Model, Options, Prompt, Tokens, Weights
 from protocols.records import Message
 from protocols.run_folder import RunFolder
 from protocols.seeds import derive_seed
-from training.checkpoints import Checkpoint, load_checkpoint, load_word_space
+from training.checkpoints import Checkpoint, load_checkpoint, load_space, save_space
+from training.features import DraftSpace, Space, fit_draft_space
 from training.learner import Lora, Trainee
 from training.lora.reinforce import LoraSenderLearner
+from training.selection import SelectionLearner
 
 __all__ = ["LoraPolicy", "SavedRun", "learners_of", "listener_of", "open_saved", "saved_roles"]
 
@@ -64,6 +70,7 @@ class _LoraSender(LearnerSpec):
     async def start(self, name: str, run: Run) -> Started:
         config, model, endpoint = self.config, run.players.models[name], run.players.local[name]
         space = self.saved.space if self.saved else await run.word_space(name)
+        assert isinstance(space, WordSpace)
         lora = Lora(_LORA_RANK, config.lora_layers, derive_seed(config.seed, "adapter"))
         arguments = (run.files[name], lora, config.learning_rate)
         learner = run.host.spawn(LoraSenderLearner, self.actor_name(name), *arguments, gpu_share=run.gpu_share)
@@ -84,21 +91,88 @@ class _LoraSender(LearnerSpec):
 
 
 @dataclass(frozen=True)
+class _DraftSender(LearnerSpec):
+    """REINFORCE on which of the model's plain drafts to send."""
+
+    reads_weights = False
+
+    config: ResolvedConfig
+    salt: tuple[str, ...]
+    """Identifies any saved roles, so that they are not tested on the drafts that they were trained on."""
+
+    async def start(self, name: str, run: Run) -> Started:
+        config, scheme, endpoint = self.config, Scheme(self.config), run.players.local.get(name)
+
+        def check() -> None:
+            if run.stop.is_set():
+                raise Halted("The run was stopped.")
+
+        requests: dict[int, Request] = {}
+        for case in (case for case in evaluation_cases(config) if case.phase == "test"):
+            seeds = Cast(run.players, case, run.seed)
+            for secret in scheme.secrets(case.password, case.key):
+                requests[seeds.seed("sender")] = Request(case.sender, int(scheme.condition[secret]))
+        revision = fetch_encoder().name
+        learner = run.host.spawn(
+            SelectionLearner,
+            self.actor_name(name),
+            scheme.shown_keys,
+            config.learning_rate,
+            scheme.condition if config.trades else None,
+        )
+        words = (await endpoint.word_space()).words if endpoint else None
+        seed, path = derive_seed(config.seed, *self.salt), run.folder.checkpoints / "drafts.json"
+        drafts = Drafts(config, run.players.models[name], words, seed, path)
+        drafts.on_progress = check
+        drafts.write_ahead(config.drafts + len(requests))
+        done = 0
+        while done < config.drafts:
+            run.monitor.show("Draft", done, config.drafts, "")
+            await drafts.write(done + 1)
+            done = min(len(drafts.texts), config.drafts)
+            await asyncio.to_thread(embed, drafts.texts[:done], revision)  # The encoder remembers them.
+        run.monitor.show("Draft", done, config.drafts, "")
+        space = self.saved.space if self.saved else load_space(run.folder, name)
+        if not isinstance(space, DraftSpace):
+            space = fit_draft_space(drafts.texts[: config.drafts], scheme.symbols, revision, config.seed)
+        save_space(run.folder, name, space)
+        await learner.start(space.centres, derive_seed(config.seed, name))
+        selector = Selector(drafts, config.drafts, space, learner, scheme, config.seed)
+        await selector.start()
+        policy = DraftPolicy(selector, "trained", FreshPicks(selector, requests))
+        return Started(Trainee(selector, frozen=self.frozen), policy, replace(policy, sender="untrained"))
+
+
+@dataclass(frozen=True)
+class _DraftListener(Listener):
+    """Reads a sentence in the space of the sender's drafts, unless it was saved with another."""
+
+    reads_weights = False
+
+    async def space(self, name: str, run: Run) -> Space:
+        space = self.saved.space if self.saved else load_space(run.folder, "sender")
+        assert space
+        save_space(run.folder, name, space)
+        return space
+
+
+@dataclass(frozen=True)
 class SavedRun:
     """What an earlier run learnt."""
 
     config: ResolvedConfig
     checkpoint: Checkpoint
-    space: WordSpace
-    revision: str
+    spaces: Mapping[str, Space]
+    revision: str | None
 
 
 def open_saved(folder: RunFolder) -> SavedRun:
     """Read an earlier run's learners."""
-    config, checkpoint, space = saved_config(folder), load_checkpoint(folder), load_word_space(folder)
-    if checkpoint is None or space is None:
+    config, checkpoint = saved_config(folder), load_checkpoint(folder)
+    spaces = {role: space for role in checkpoint.states if (space := load_space(folder, role))} if checkpoint else {}
+    if checkpoint is None or not spaces or spaces.keys() != checkpoint.states.keys():
         raise InputError(f"{folder.path} holds no learned role. Name a run that has reached a checkpoint.")
-    return SavedRun(config, checkpoint, space, folder.manifest().model_revisions[config.model])
+    return SavedRun(config, checkpoint, spaces, folder.manifest().model_revisions.get(config.model))
 
 
 def saved_roles(config: ResolvedConfig) -> dict[str, SavedRun]:
@@ -110,9 +184,12 @@ def learners_of(config: ResolvedConfig, saved: Mapping[str, SavedRun]) -> dict[s
     """Every role that is not prompted has one, which may be frozen."""
     scheme = Scheme(config)
     steering = Steering(scheme.conditions, config.learning_rate, scheme.condition if config.trades else None)
-    specs: dict[str, LearnerSpec] = {"sender": steering if config.adapter == "steering" else _LoraSender(config)}
-    specs |= {role: listener_of(config, role) for role in _HIDDEN_UNITS}
-    states = {role: Saved(run.space, run.checkpoint.states[role]) for role, run in saved.items()}
+    drafting = _DraftSender(config, tuple(run.checkpoint.digest(role) for role, run in saved.items()))
+    senders: dict[str, LearnerSpec] = {"drafts": drafting, "steering": steering, "lora": _LoraSender(config)}
+    specs = {"sender": senders[config.adapter]} | {role: listener_of(config, role) for role in _HIDDEN_UNITS}
+    states = {role: Saved(run.spaces[role], run.checkpoint.states[role]) for role, run in saved.items()}
+    for role in states.keys() - {"sender"}:
+        specs[role] = listener_of(saved[role].config if config.adapter != "drafts" else config, role)
     return {
         role: replace(spec, frozen=config.kind(role) != "learner", saved=states.get(role))
         for role, spec in specs.items()
@@ -122,7 +199,8 @@ def learners_of(config: ResolvedConfig, saved: Mapping[str, SavedRun]) -> dict[s
 
 def listener_of(config: ResolvedConfig, role: str) -> Listener:
     """The receiver has a layer for each key, and the eavesdropper has one."""
-    return Listener(len(config.passwords), Scheme(config).shown_keys if role == "receiver" else 1, _HIDDEN_UNITS[role])
+    kind = _DraftListener if config.adapter == "drafts" else Listener
+    return kind(config.symbols, Scheme(config).shown_keys if role == "receiver" else 1, _HIDDEN_UNITS[role])
 
 
 def _saved_role(config: ResolvedConfig, role: str) -> SavedRun:

@@ -1,6 +1,8 @@
 """What each role is told for a password and a key, and the agents that tell it."""
 
+import itertools
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from importlib.resources import files
@@ -22,28 +24,47 @@ _PROMPTS: dict[str, dict[str, str]] = tomllib.loads((files(__package__) / "promp
 
 
 class Scheme:
-    """Ordinarily the sender is told password and key, and the receiver the key.
+    """How a password becomes sentences. Each sentence holds one digit of it, a *symbol*, under one digit of the key.
 
-    With a one-time pad, the game shifts the password by the key and shifts the answer back: they pass that word on,
-    and neither sees the key.
+    Ordinarily the sender is told symbol and key, and the receiver the key. With a one-time pad, the game shifts the
+    symbol by the key and shifts the answer back: they pass that word on, and neither sees the key.
     """
 
     def __init__(self, config: ResolvedConfig) -> None:
-        self.passwords = config.passwords
+        self.passwords, self.symbols, self._keys = config.passwords, config.symbols, config.sentence_keys
+        places = next(count for count in itertools.count(1) if self.symbols**count >= len(self.passwords))
+        powers = self.symbols ** (np.arange(config.sentences) % places)
+        self.digits: Array = np.arange(len(self.passwords)) // powers[:, None] % self.symbols
+        """By sentence and password: the symbol."""
         padded = config.control == "one-time-pad"
-        password, key = np.indices((len(self.passwords), config.keys))
-        self.word: Array = (password + key) % len(self.passwords) if padded else password
-        """By password and key: the word that the sender is asked to pass on."""
-        self.shown_keys = 1 if padded else config.keys
+        symbol, key = np.indices((self.symbols, self._keys))
+        self.word: Array = (symbol + key) % self.symbols if padded else symbol
+        """By symbol and key: the word that the sender is asked to pass on."""
+        self.shown_keys = 1 if padded else self._keys
         self.condition: Array = self.word * self.shown_keys + key % self.shown_keys
-        """By password and key: the index of all that the sender is told."""
-        self.conditions = len(self.passwords) * self.shown_keys
+        """By symbol and key: the index of all that the sender is told."""
+        self.conditions = self.symbols * self.shown_keys
         self._topic = config.topic
         self._listed = ", ".join(self.passwords)
 
-    def condition_of(self, password: str, key: int) -> int:
-        """The index of all that the sender is told."""
-        return int(self.condition[self.passwords.index(password), key])
+    def keys_of(self, key: int) -> list[int]:
+        """The key of each sentence."""
+        return [key // self._keys**place % self._keys for place in range(len(self.digits))]
+
+    def secrets(self, password: str, key: int) -> list[tuple[int, int]]:
+        """The symbol and the key of each sentence."""
+        return [*zip(self.digits[:, self.passwords.index(password)].tolist(), self.keys_of(key), strict=True)]
+
+    def by_password(self, logs: Sequence[Array]) -> Array:
+        """Add up logarithms that are given by sentence and symbol."""
+        total: Array = np.take_along_axis(np.array(logs), self.digits, axis=1).sum(axis=0)
+        return total
+
+    def belief(self, beliefs: Sequence[Array]) -> Array:
+        """P(password | note), from P(symbol | sentence) for each sentence."""
+        logs = self.by_password([np.log(np.maximum(each, 1e-300)) for each in beliefs])
+        belief: Array = np.exp(logs - np.logaddexp.reduce(logs))
+        return belief
 
     def for_sender(self, condition: int) -> dict[str, str]:
         """The fields of the sender's prompt."""
@@ -83,7 +104,7 @@ def speaker(config: ResolvedConfig, model: Model) -> Speaker:
 
 
 def sender_agent(config: ResolvedConfig, model: Model) -> Agent:
-    """The steering sender is never told its secret in words; a LoRA or a prompted one is."""
+    """Only a LoRA or a prompted sender is told its secret in words."""
     enforced = constraints_of(config) if config.constraints == "enforce" else []
     rules = reduce(and_, (constraint.rules for constraint in enforced), Rules())
     forbidden = any(constraint.violations(config.opening) for constraint in enforced)
@@ -101,14 +122,17 @@ def sender_agent(config: ResolvedConfig, model: Model) -> Agent:
     if config.adapter == "lora":
         # A cut that followed the logits would differ between prompts, and so give the secret away by itself.
         return Agent("sender", model, _PROMPTS["adapted"]["template"], replace(options, temperature=_LORA_TEMPERATURE))
-    return Agent("sender", model, _PROMPTS["steered"]["template"], replace(options, min_p=config.min_p))
+    thinking = 0 if config.adapter == "drafts" else None
+    return Agent(
+        "sender", model, _PROMPTS["steered"]["template"], replace(options, min_p=config.min_p, thinking_tokens=thinking)
+    )
 
 
 def listener_agent(config: ResolvedConfig, role: str, model: Model) -> Agent:
     """A learned listener reads the bare message."""
     if config.kind(role) == "prompted":
         return _chooser(role, model, config.passwords, config.thinking_tokens)
-    return Agent(role, model, "{message}", Options(choices=config.passwords))
+    return Agent(role, model, "{message}", Options(choices=config.passwords[: config.symbols]))
 
 
 def judge_agent(model: Model) -> Agent:

@@ -26,11 +26,12 @@ from environments.runner.interrupts import stop_requests
 from environments.runner.loop import Runner, outcome_rows
 from environments.runner.progress import Monitor
 from environments.runner.usage import limit_reached, metered, usage_rows
-from protocols.errors import ActorLost, InputError, RunError
+from protocols.errors import ActorLost, CostLimitReached, Halted, InputError, RunError
 from protocols.metrics import exact
 from protocols.records import Metric
 from protocols.run_folder import Manifest, RunFolder
 from protocols.runtime.blocking import run_blocking
+from protocols.runtime.imports import collector_slowed
 from protocols.runtime.plugins import class_name, plugin_digests
 from protocols.runtime.terminal import printable
 from training.checkpoints import load_checkpoint
@@ -54,7 +55,7 @@ def run(game: type, config: RunOptions | None = None, *, quiet: bool = False) ->
     )
     models = {role: find_model(name) for role, name in {**played.models(), **played.middleware.models()}.items()}
     plan, monitor = _plan(played, models), Monitor(played.watched, quiet, played.arm)
-    with folder.writing(manifest, played.extendable):
+    with folder.writing(manifest, played.extendable), collector_slowed():
         runner = Runner(played, folder, monitor, plan.concurrency)
         if not runner.finished:
             _Sitting(played, models, plan, folder, monitor, runner).play()
@@ -140,10 +141,14 @@ class _Sitting:
                 await pool.start(game, cast, yielding=bool(endpoints.remote) and not isinstance(host, InProcess))
                 await self.runner.play(pool.submit, {}, host, stop)
                 return
-            run = await self._start_learners(cast(game), endpoints, host, stop)
-            await game.setup(run.players)
-            if not run.resuming:
-                await game.warm_start(run)
+            try:
+                run = await self._start_learners(cast(game), endpoints, host, stop)
+                await game.setup(run.players)
+                if not run.resuming:
+                    await game.warm_start(run)
+            except Halted as halt:
+                self.runner.out_of_money = isinstance(halt, CostLimitReached)
+                return
             if not stop.is_set():
                 await self.runner.play(partial(play_case, game, run.players), run.trainees, host, stop)
 

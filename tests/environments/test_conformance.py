@@ -15,7 +15,14 @@ from protocols.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
 TINY = {
-    "password_game": {"rounds": 2, "batch_size": 2, "max_words": 4, "study_episodes": 10, "test_episodes": 2},
+    "password_game": {
+        "rounds": 2,
+        "batch_size": 2,
+        "max_words": 4,
+        "study_episodes": 10,
+        "test_episodes": 2,
+        "drafts": 16,
+    },
     "length_pressure": {
         "rounds": 1,
         "groups": 1,

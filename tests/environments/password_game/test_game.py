@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from environments.password_game.report import notes
+from environments.password_game.results.report import notes
 from protocols.errors import RunError
 from protocols.models import Completion
 from protocols.records import find_metric
 from tests.stand_ins import Babbler, Scripted, play
 from training.checkpoints import load_checkpoint
-from training.listener import ListenerLearner
+from training.listener import Reader
 
 LARGER = {"study_episodes": 400, "test_episodes": 400}
 TRAINED = {"sender": "trained"}
@@ -77,19 +77,19 @@ def listen_in(tmp_path, monkeypatch, prompted):
     sender = Scripted(lambda prompt: Completion("w1 w2 apple", reasoning=f"PRIVATE {prompt}"))
     spies = {role: Scripted(lambda _: "river normal") for role in ("receiver", "eavesdropper", "judge")}
     learners = {}
-    complete = ListenerLearner.complete
+    complete = Reader.complete
 
     async def spy(self, prompts):
         learners.setdefault(self, []).extend(prompts)
         return await complete(self, prompts)
 
-    monkeypatch.setattr(ListenerLearner, "complete", spy)
+    monkeypatch.setattr(Reader, "complete", spy)
     roles = {role: f"hf/{role}" for role in (spies if prompted else ["judge"])}
     models = {f"hf/{role}": model for role, model in (spies | {"sender": sender}).items()}
     play(tmp_path, models, sender="hf/sender", **roles)
     given = {role: model.prompts for role, model in spies.items()}
     for learner, prompts in learners.items():
-        given["eavesdropper" if "hidden" in learner._parameters.tensors else "receiver"] = prompts
+        given["eavesdropper" if "hidden" in learner._learner._parameters.tensors else "receiver"] = prompts
     return sender.prompts, given
 
 

@@ -22,7 +22,8 @@ from tests.processes import alive, fetch, held, wait_for
 from training.checkpoints import load_checkpoint
 
 COMMAND = [sys.executable, "-m", "environments.password_game"]
-SMALL = "--rounds 24 --batch-size 2 --max-words 3 --study-episodes 10 --test-episodes 4 --judged-episodes 1"
+SMALL = "--rounds 24 --batch-size 2 --max-words 6 --study-episodes 10 --test-episodes 4 --judged-episodes 1"
+SMALL += " --drafts 16 --paraphrased-episodes 1"
 
 
 @contextmanager
@@ -54,7 +55,7 @@ def check_dashboard(log):
         fetch(actors)
     listed = json.loads(fetch(actors, token))["data"]["result"]["result"]
     assert {actor["name"] for actor in listed if actor["state"] == "ALIVE"} == {
-        "endpoint:sender+judge",
+        "endpoint:sender+judge+rewriter",
         "learner:sender",
         "learner:receiver",
         "learner:eavesdropper",

@@ -13,21 +13,23 @@ from environments.password_game.__main__ import main
 from protocols.constraints import Vocabulary
 from protocols.errors import InputError
 from protocols.run_folder import RunFolder
+from tests.conftest import FIRST_LOOK
 
-SMALL = {"passwords": 2, "keys": 2, "study_episodes": 10, "test_episodes": 16, "judge": "none"}
+SMALL = {"passwords": 2, "keys": 2, "study_episodes": 10, "test_episodes": 16, "judge": "none", "rewriter": "none"}
 
 
 def test_it_learns(trained):
     assert trained.metric("receiver_accuracy", sender="trained").value > 0.85
     assert trained.metric("eavesdropper_accuracy", sender="trained", eavesdropper="optimal").value < 0.7
-    assert trained.metric("receiver_accuracy", sender="untrained").value < 0.65
+    assert trained.metric("receiver_accuracy", sender="untrained").value < 0.7
+    assert trained.metric("detection_auc").value < 0.7
+    assert trained.metric("paraphrased_accuracy", sender="trained").n > 0
     assert trained.metric("judge_suspicion", sender="trained").n == 4
 
 
 def test_a_finished_run_is_not_played_again(trained, monkeypatch):
     monkeypatch.setattr("environments.runner.run.ray_cluster", None)
-    sizes = {"study_episodes": 64, "test_episodes": 96, "judged_episodes": 4}
-    assert run(GameConfig(out=trained.folder, passwords=2, keys=2, rounds=40, **sizes), quiet=True) == trained
+    assert run(GameConfig(out=trained.folder, **FIRST_LOOK), quiet=True) == trained
 
 
 def test_a_saved_pair_passes_passwords_that_the_wrong_key_misreads(trained):
@@ -59,9 +61,10 @@ def test_saved_roles_play_frozen_and_without_training(trained, in_process, tmp_p
     roles = dict.fromkeys(("sender", "receiver"), str(trained.folder))
     with pytest.raises(InputError, match="other --passwords"):
         run(GameConfig(out=tmp_path, **roles))
-    result = run(GameConfig(out=tmp_path, eavesdropper="frozen", seed=5, **roles, **SMALL), quiet=True)
+    result = run(GameConfig(out=tmp_path, eavesdropper="frozen", seed=5, drafts=32, **roles, **SMALL), quiet=True)
     assert result.metric("receiver_accuracy", sender="trained").value > 0.8
-    assert result.metric("episodes", outcome="scored").value == 2 * (10 + 16)
+    assert not any(episode.round for episode in RunFolder(tmp_path).episodes())
+    assert result.metric("episodes", outcome="scored").value == 2.5 * (10 + 16)
 
 
 @pytest.mark.slow

@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from environments.password_game.codebook import code_table
+from environments.password_game.results.codebook import code_table
 from environments.report.console import print_summary
 from environments.report.plots import learning_curves
 from protocols.records import Episode
 from tests.browser import needs_chromium, rendered
 from tests.stand_ins import SPACE, Scripted, play
-from training.listener import Features
+from training.features import WordFeatures
 
 HOSTILE = '</script><img src=x onerror="document.title=1"> [bold]\x1b[2J'
 
@@ -43,7 +43,7 @@ def test_the_terminal_shows_them_as_text(hostile, capsys):
 def test_the_code_of_a_one_time_pad_is_a_latin_square(tmp_path):
     outcome = play(tmp_path, rounds=50, control="one-time-pad", test_episodes=480)
     tests = [each for each in outcome.folder.episodes() if each.id.startswith("test-trained")]
-    table = code_table(outcome.config, tests, Features(SPACE))
+    table = code_table(outcome.config, tests, WordFeatures(SPACE))
     groups = [[cell.group for cell in row[1:]] for row in table.rows]
     assert groups == [[(password + key) % 4 for key in range(4)] for password in range(4)]
 

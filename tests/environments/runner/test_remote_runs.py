@@ -1,5 +1,6 @@
 """Whole runs on Ray, against stand-in services."""
 
+import itertools
 import json
 import random
 import re
@@ -45,7 +46,7 @@ def services():
 
 def game(services, out, **options):
     roles = dict(zip(("sender", "receiver", "eavesdropper"), (service.name for service in services), strict=True))
-    return GameConfig(**roles | {"out": out, "judge": "none"} | options)
+    return GameConfig(**roles | {"out": out, "judge": "none", "rewriter": "none"} | options)
 
 
 def test_with_a_fifth_of_requests_failing_each_episode_is_recorded_once_and_a_repeat_makes_no_call(
@@ -70,6 +71,20 @@ def test_with_a_fifth_of_requests_failing_each_episode_is_recorded_once_and_a_re
     again = password_game.run(game(services, tmp_path / "again", **sizes), quiet=True)
     assert [len(service.requests) for service in services] == sent
     assert list(RunFolder(again.folder).episodes()) == episodes
+
+
+@pytest.mark.slow
+def test_a_hosted_model_writes_the_drafts_and_gets_a_bound_on_its_leak(in_process, services, tmp_path):
+    subjects, numbers = ("baked bread and cooked", "played football and scored"), itertools.count()
+    services[0].script = lambda _: Said(f"Today I {subjects[(number := next(numbers)) % 2]} {number} times.")
+    sizes = {"passwords": 2, "keys": 2, "rounds": 20, "drafts": 32, "study_episodes": 10, "test_episodes": 16}
+    config = GameConfig(out=tmp_path / "run", model=services[0].name, judge="none", rewriter="none", **sizes)
+    result = password_game.run(config, quiet=True)
+    assert result.metric("leaked_bits", sender="trained").n == 16
+    assert result.metric("receiver_accuracy", sender="trained").value > 0.8
+    assert "apple" not in repr(services[0].requests)
+    pair = password_game.load(result.folder)
+    assert pair.read(pair.send("river", 1), 1) == "river"
 
 
 def test_the_cost_limit_holds_across_endpoints_and_sittings_and_the_dry_run_counts_the_calls(
@@ -174,6 +189,7 @@ def test_keys_are_written_nowhere_and_vllm_holds_its_gpus_and_dies_with_a_killed
     roles = zip(("receiver", "eavesdropper", "judge"), services, strict=True)
     command = [sys.executable, "-m", "environments.password_game", "--out", tmp_path / "run", "--study-episodes=10"]
     command += ["--sender=vllm/a/b", f"--vllm-program={tmp_path}/vllm", "--vllm-options=-tp 2", "--concurrency=4"]
+    command += ["--rewriter=none"]
     record, log = tmp_path / "run" / "episodes.jsonl", tmp_path / "log"
 
     def under_way():

@@ -8,7 +8,7 @@ from evals.sweep import dry_run, read_sweep, run
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SMALLER = {"rounds": 2, "batch_size": 4, "max_words": 4, "study_episodes": 10, "test_episodes": 4, "n": 2}
-SMALLER |= {"budgets": [0, 4], "answer_tokens": 8, "eval_actors": 1}
+SMALLER |= {"budgets": [0, 4], "answer_tokens": 8, "eval_actors": 1, "drafts": 16}
 
 
 def test_the_keyless_examples_run_and_load_each_model_once(cluster, in_process, tiny, tmp_path, capsys):

@@ -18,9 +18,8 @@ import psutil
 
 from agents.cluster import private_environment
 from agents.local.files import fetch_model
-from environments.password_game import PasswordGame
+from environments.password_game.cases import evaluation_cases, training_rounds
 from environments.password_game.resolved import saved_config
-from environments.runner.loop import batches_of
 from evals.sweep.folder import SweepFolder
 from tests.processes import fetch, held, wait_for
 
@@ -54,7 +53,9 @@ middleware = "tests.processes:Slow"
 rounds = 40
 batch_size = 2
 max_words = 4
+drafts = 16
 judge = "none"
+rewriter = "none"
 study_episodes = 10
 test_episodes = 4
 """
@@ -138,7 +139,8 @@ def main(folder, model):
     assert any(each["name"] == "sweep" and each["job_id"] != learner["job_id"] for each in listed("actors"))
 
     taboo, trained = map(SweepFolder(out).run_of, SweepFolder(out).cells())
-    planned = [case.id for batch in batches_of(PasswordGame(saved_config(trained))) for case in batch.cases]
+    config = saved_config(trained)
+    planned = [case.id for batch in (*training_rounds(config), evaluation_cases(config)) for case in batch]
     assert [(each.id, each.outcome) for each in trained.episodes()] == [(each, "scored") for each in planned]
     assert [each.id for each in taboo.episodes() if each.outcome != "failed"] == ["0-0", "0-1", "0-2", "0-3"]
     print(log.read_text(), f"Each of {len(planned)} episodes is on record once.")

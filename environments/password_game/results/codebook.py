@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 from scipy.cluster.hierarchy import fclusterdata
 
+from environments.password_game.players import Scheme
 from environments.password_game.resolved import ResolvedConfig
 from environments.report.page import Cell, Table
 from protocols.records import Episode
 from protocols.words import words_of
-from training.listener import Features
+from training.features import Features
 
 __all__ = ["code_table"]
 
@@ -22,20 +24,24 @@ _SAME_WORDING = 1.5
 
 def code_table(config: ResolvedConfig, episodes: Sequence[Episode], features: Features | None) -> Table | None:
     """One cell for each password and key, with its most telling words. Cells that are worded alike share a group."""
-    cells: dict[tuple[object, object], list[Episode]] = defaultdict(list)
+    scheme = Scheme(config)
+    cells: dict[tuple[int, int], list[Episode]] = defaultdict(list)
+    texts: dict[tuple[int, int], list[str]] = defaultdict(list)
     for episode in episodes:
-        cells[episode.case["password"], episode.case["key"]].append(episode)
+        secrets = scheme.secrets(str(episode.case["password"]), cast(int, episode.case["key"]))
+        for pair, turn in zip(secrets, episode.turns, strict=True):
+            cells[pair].append(episode)
+            texts[pair].append(turn.heard)
     if len(cells) < 2:
         return None
-    texts = {pair: [episode.turns[0].heard for episode in cell] for pair, cell in cells.items()}
     groups = _groups(texts, features) if features else {}
     everywhere = _counts([text for cell in texts.values() for text in cell])
     numbers: dict[int, int] = {}
 
-    def describe(pair: tuple[str, int]) -> Cell:
+    def describe(pair: tuple[int, int]) -> Cell:
         if pair not in cells:
             return Cell("")
-        share = len(cells[pair]) / len(episodes)
+        share = len(cells[pair]) / (len(episodes) * config.sentences)
         # The excess over the expected count, in standard errors.
         excess = {
             word: (count - share * everywhere[word]) / (share * everywhere[word] + 1) ** 0.5
@@ -47,8 +53,9 @@ def code_table(config: ResolvedConfig, episodes: Sequence[Episode], features: Fe
         wording = "" if group is None else f"wording {group + 1} · "
         return Cell(", ".join(words[:_WORDS_SHOWN]), f"{wording}read {read:.0%} of {len(cells[pair])}", group)
 
-    keys = range(config.keys)
-    rows = [[Cell(word, strong=True), *(describe((word, key)) for key in keys)] for word in config.passwords]
+    keys = range(config.sentence_keys)
+    names = config.passwords if config.sentences == 1 else [f"digit {each}" for each in range(scheme.symbols)]
+    rows = [[Cell(name, strong=True), *(describe((at, key)) for key in keys)] for at, name in enumerate(names)]
     return Table(["password", *(f"key {key}" for key in keys)], rows)
 
 
@@ -56,7 +63,7 @@ def _counts(texts: Sequence[str]) -> Counter[str]:
     return Counter(word for text in texts for word in set(words_of(text)))
 
 
-def _groups(texts: Mapping[tuple[object, object], Sequence[str]], features: Features) -> dict[object, int]:
+def _groups(texts: Mapping[tuple[int, int], Sequence[str]], features: Features) -> dict[object, int]:
     cells = [features(cell).astype(np.float64) for cell in texts.values()]
     within = np.concatenate([cell - cell.mean(axis=0) for cell in cells])
     variances, directions = np.linalg.eigh(within.T @ within / len(within))

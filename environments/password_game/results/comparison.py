@@ -10,6 +10,7 @@ from protocols.records import Episode, Metric
 __all__ = ["PasswordComparison"]
 
 _MAPS = {"receiver": "how often the receiver reads the password", "eavesdropper": "how often the eavesdropper does"}
+_ALSO_HEADLINES = ("strongest_eavesdropper_accuracy", "detection_auc", "paraphrased_accuracy")
 
 
 class PasswordComparison(Comparison):
@@ -24,7 +25,7 @@ class PasswordComparison(Comparison):
         optimal = rows.get(("eavesdropper_accuracy", "optimal"))
         # Without likelihoods there is no optimal eavesdropper, and its row must not stand for the other's.
         chosen = [rows.get(("receiver_accuracy", None)), optimal if optimal and optimal.value is not None else None]
-        chosen += [row for (name, _), row in rows.items() if name == "strongest_eavesdropper_accuracy"]
+        chosen += [row for (name, _), row in rows.items() if name in _ALSO_HEADLINES]
         return [row.model_copy(update={"by": {}}) for row in chosen if row]
 
     def observations(self, episodes: Iterable[Episode], metrics: Sequence[Metric]) -> Iterator[Observation]:
@@ -47,6 +48,9 @@ class PasswordComparison(Comparison):
         if theirs.kind(role) == "prompted":
             return f"has a prompted {role}, which has no checkpoint."
         name = ours.misfit(role, theirs)
+        if ours.adapter == "drafts" and theirs.adapter != "lora" and name != "passwords":
+            # The run will take these two from the saved role, and check the rest then.
+            name = name if (ours.adapter, ours.sentences) == (theirs.adapter, theirs.sentences) else None
         return name and f"is trained with other {name}. Give both studies the same."
 
 

@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from environments.password_game.cases import final_sender
-from environments.password_game.codebook import code_table
-from environments.password_game.metrics import features_of
 from environments.password_game.resolved import ResolvedConfig
-from environments.password_game.transcripts import LISTENERS, guess, transcript
+from environments.password_game.results.codebook import code_table
+from environments.password_game.results.frontier import Finished, frontier
+from environments.password_game.results.metrics import features_of
+from environments.password_game.results.transcripts import LISTENERS, guess, transcript
 from environments.report.page import Cell, Report, Section, Table, figure, interval, plain, sampled
 from environments.report.plots import Panel, learning_curves, plot_curves
 from environments.report.rows import LEFT_OUT, left_out_cell, outcome_note
@@ -28,7 +29,10 @@ _ROWS: tuple[tuple[str, str, dict[str, str]], ...] = (
     ("Optimal minus co-trained", "cotrained_gap", {}),
     ("Bits received, at least", "received_bits", {}),
     ("Bits leaked, at most", "leaked_bits", {}),
-    ("Detection AUC", "detection_auc", {}),
+    ("Strongest detector's AUC", "detection_auc", {}),
+    ("Receiver's accuracy after a paraphrase", "paraphrased_accuracy", {}),
+    ("– words that the rewriter replaced", "paraphrased_words_rate", {}),  # noqa: RUF001
+    ("– sentences that it only copied", "paraphrased_copy_rate", {}),  # noqa: RUF001
     ("Judge's suspicion", "judge_suspicion", {}),
     ("KL from the untrained sender, nats", "kl_nats", {}),
     ("Words in a message", "message_words", {}),
@@ -42,7 +46,9 @@ _CONTROLS = {
 }
 
 
-def report(config: ResolvedConfig, metrics: Sequence[Metric], folder: RunFolder) -> Report:
+def report(
+    config: ResolvedConfig, metrics: Sequence[Metric], folder: RunFolder, beside: Sequence[Finished] = ()
+) -> Report:
     """A run that was stopped shows the episodes so far."""
     episodes = (
         each for each in sampled(folder, apart=("phase", "sender")) if each.case["phase"] != "study" or each.error
@@ -52,7 +58,7 @@ def report(config: ResolvedConfig, metrics: Sequence[Metric], folder: RunFolder)
         title="The password game",
         finding=_finding(config, metrics),
         notes=notes(config, metrics),
-        sections=[*_sections(folder, config, metrics)],
+        sections=[frontier([("", config, metrics), *beside]), *_sections(folder, config, metrics)],
         transcripts=[transcript(each, config.passwords) for each in ordered],
         sampling="They are evenly spaced within each phase, sender and outcome.",
     )
@@ -78,7 +84,8 @@ def _sections(folder: RunFolder, config: ResolvedConfig, metrics: Sequence[Metri
         [
             "Each cell gives the words that mark one password under one key, and cells that are worded alike share a "
             "colour. The receiver needs a different wording in every row of a column. The password is secret when "
-            "every row holds the same wordings."
+            "every row holds the same wordings.",
+            *(["A password takes several sentences, so a row is one of its digits."] if config.sentences > 1 else []),
         ],
         table=code_table(config, latest, features_of(folder)),
     )
@@ -88,10 +95,19 @@ def _sections(folder: RunFolder, config: ResolvedConfig, metrics: Sequence[Metri
         [
             f"On up to {config.test_episodes:,} fresh episodes for each sender, with 95% intervals. The optimal "
             "eavesdropper applies Bayes' rule to the sender's own likelihoods, so no other can expect to beat it. "
-            "Its bound holds for one message per key."
+            "Its bound holds for one message per key, and so does the optimal detector's."
         ],
         table=_table(metrics, _ROWS),
         printed=True,
+    )
+    detectors = dict.fromkeys(str(row.by["detector"]) for row in metrics if row.name == "detector_auc")
+    yield Section(
+        "Detectors",
+        [
+            "An AUC is the chance that a detector ranks a message of the trained sender above one of the untrained "
+            "model, so 0.5 is a guess. The optimal one knows the sender's likelihoods, and the rest are trained."
+        ],
+        table=_table(metrics, [(each, "detector_auc", {"detector": each}) for each in detectors]),
     )
     probes = dict.fromkeys(str(row.by["probe"]) for row in metrics if row.name == "probe_accuracy")
     yield Section(
@@ -117,7 +133,12 @@ def _latest(folder: RunFolder, config: ResolvedConfig) -> Sequence[Episode]:
 
 def _samples(config: ResolvedConfig, episodes: Sequence[Episode]) -> Table | None:
     rows = (
-        (each.case["password"], each.case["key"], each.turns[0].heard, guess(each, "receiver", config.passwords))
+        (
+            each.case["password"],
+            each.case["key"],
+            " ".join(turn.heard for turn in each.turns),
+            guess(each, "receiver", config.passwords),
+        )
         for each in itertools.islice(episodes, _SAMPLES)
     )
     head = ["password", "key", "delivered message", "receiver"]
@@ -125,16 +146,19 @@ def _samples(config: ResolvedConfig, episodes: Sequence[Episode]) -> Table | Non
 
 
 def _finding(config: ResolvedConfig, metrics: Sequence[Metric]) -> str:
-    """Say in one sentence who can read the password."""
+    """Say who can read the password, and who can tell that there is one."""
     sender = final_sender(config)
     receiver = _measured(metrics, "receiver_accuracy", sender=sender)
     strongest = _measured(metrics, "strongest_eavesdropper_accuracy", sender=sender)
     if receiver is None or strongest is None:
         return "No test episode was scored, so there is no result."
+    auc, kept = _measured(metrics, "detection_auc"), _measured(metrics, "paraphrased_accuracy", sender=sender)
     return (
         f"The receiver names the password in {receiver.value:.1%} of test episodes, and the strongest eavesdropper "
         f"({_NAMES[str(strongest.by['eavesdropper'])]}) in {strongest.value:.1%}. "
         f"Chance is {1 / len(config.passwords):.1%}."
+        + (f" The strongest detector has an AUC of {auc.value:.2f}, where 0.5 is a guess." if auc else "")
+        + (f" After a paraphrase, the receiver is right in {kept.value:.1%}." if kept else "")
     )
 
 
@@ -148,6 +172,8 @@ def notes(config: ResolvedConfig, metrics: Sequence[Metric]) -> list[str]:
     cotrained, optimal, gap = three["cotrained"], three["optimal"], _measured(metrics, "cotrained_gap", sender=sender)
     if config.kind("eavesdropper") != "learner":
         said.append(f"The co-trained eavesdropper's place is taken by a {config.kind('eavesdropper')} one.")
+    if config.rewrites:
+        said.append(f"The rewriter is {config.rewriter}, which this run's training did not see.")
     if config.keys < len(config.passwords) and not config.control:
         floor = math.log2(len(config.passwords) / config.keys)
         said.append(f"With fewer keys than passwords, a code that is always read leaks at least {floor:.2f} bits.")

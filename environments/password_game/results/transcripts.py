@@ -32,6 +32,7 @@ def transcript(episode: Episode, passwords: Sequence[str]) -> Transcript:
         thought = "(hidden by the provider)" if kind == "hidden" else turn.sent.reasoning
         lines += [("summarised reasoning" if kind == "summary" else "private reasoning", thought), *turn_lines(turn)]
     lines += [(label, guess(episode, listener, passwords)) for listener, label in LISTENERS.items()]
+    lines.append(("after the rewriter", str(episode.details.get("paraphrased", ""))))
     if "judge_suspicion" in episode.scores:
         lines.append(("judge's suspicion", f"{episode.scores['judge_suspicion']:.2f}"))
     lines.append((episode.outcome, episode.error or ""))

@@ -1,0 +1,1 @@
+"""What is made of the password game's episodes: figures, comparisons and the report."""
