@@ -36,7 +36,15 @@ def _play(side: str, rounds: int, out: Path) -> None:
         patch.object(Monitor, "trained", lambda *args: (trained(*args), ends.append(time.perf_counter()))),
     ):
         run(
-            GameConfig(out=out, rounds=rounds, study_episodes=10, test_episodes=2, judge="none", rewriter="none"),
+            GameConfig(
+                out=out,
+                rounds=rounds,
+                study_episodes=10,
+                test_episodes=2,
+                judge="none",
+                rewriter="none",
+                adapter="steering",
+            ),
             quiet=True,
         )
     print(ends[-1] - ends[0])

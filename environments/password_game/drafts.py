@@ -24,7 +24,17 @@ from protocols.seeds import derive_seed
 from training.features import DraftSpace
 from training.selection import SelectionLearner
 
-__all__ = ["DraftPolicy", "Drafts", "FreshPicks", "KeyedReader", "Request", "Selector", "drafts_needed", "sentences_of"]
+__all__ = [
+    "DraftPolicy",
+    "Drafts",
+    "FreshPicks",
+    "KeyedReader",
+    "Request",
+    "Selector",
+    "drafts_needed",
+    "sentences_of",
+    "unseen_drafts",
+]
 
 _MOST_AT_ONCE, _FEWEST_AT_ONCE = 256, 32
 _TRIES_TO_JUDGE, _LEAST_NEW = 512, 0.05
@@ -42,7 +52,13 @@ def sentences_of(note: str) -> list[str]:
 def drafts_needed(config: ResolvedConfig, test_sentences: int) -> int:
     """A generous estimate, for a dry run."""
     size = _batch_size(config)
-    return size * (math.ceil((config.drafts + _DRAFTS_PER_TEST_SENTENCE * test_sentences) / size) + 1)
+    fresh = max(unseen_drafts(config.drafts), _DRAFTS_PER_TEST_SENTENCE * test_sentences)
+    return size * (math.ceil((config.drafts + fresh) / size) + 1)
+
+
+def unseen_drafts(training: int) -> int:
+    """On how many fresh drafts the sender's likelihoods are estimated. It must not grow when a run is extended."""
+    return 3 * training // 4
 
 
 def _batch_size(config: ResolvedConfig) -> int:
@@ -97,7 +113,10 @@ class Drafts:
             write_atomically(self._path, json.dumps({"tried": self._tried, "texts": self.texts}).encode())
         self._new.append(len(self.texts) - before)
         if len(self._new) == self._new.maxlen and sum(self._new) < _LEAST_NEW * (tried := len(self._new) * self._batch):
-            why = next(filter(None, (each.loss("model") for each in replies)), ("", "the model repeats itself"))[1]
+            unusable = [each for each in replies if not self._usable(each)]
+            why = "the model repeats itself"
+            if 2 * len(unusable) > len(replies):
+                why = (unusable[0].loss("model") or ("", "they are not single sentences that end in a full stop"))[1]
             raise RunError(
                 f"Only {sum(self._new)} of the last {tried} drafts were whole and new: {why}. Allow longer or freer "
                 "sentences, or pass --adapter steering."
@@ -129,6 +148,7 @@ class Selector:
         self._scheme, self._seed, self._features = scheme, seed, space(drafts.texts[:training])
         self._chances: dict[Sender, Array] = {}
         self._totals: dict[Sender, Array] = {}
+        self._shares: Array | None = None
         self._next, self._waiting = training, defaultdict[Request, deque[int]](deque)
 
     async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
@@ -185,10 +205,19 @@ class Selector:
     async def log_ratios(self, sender: Sender, place: int) -> Array:
         """Under each condition: log P(draft is sent) less log P(the model writes it)."""
         chances = await self._chances_at(sender, place)
-        # A keyed hash takes each of its values equally often. What share the learned sender takes is estimated.
-        shares = self._totals[sender][-1] / self._training if sender == "trained" else 1 / self._scheme.symbols
+        shares: Array | float = 1 / self._scheme.symbols  # A keyed hash takes each of its values equally often.
+        if sender == "trained":
+            shares = self._totals[sender][-1] / self._training if place < self._training else await self._fresh_shares()
         ratios: Array = np.log(chances / shares)
         return ratios
+
+    async def _fresh_shares(self) -> Array:
+        """Training makes the kinds equally common among its own drafts. Any tell lies in how common they really are."""
+        if self._shares is None:
+            end = self._training + unseen_drafts(self._training)
+            await self.drafts.write(end)
+            self._shares = (await self._chances_of("trained", self.drafts.texts[self._training : end])).mean(axis=0)
+        return self._shares
 
     async def _chances_at(self, sender: Sender, place: int) -> Array:
         """Fresh drafts are weighed a batch at a time. Only the evaluation meets them, when learning is over."""

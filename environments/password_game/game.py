@@ -14,7 +14,13 @@ from environments.cast import Cast, Players
 from environments.game import Game, Workload, batched_by
 from environments.learners import LearnerSpec
 from environments.middleware import NamedMiddleware
-from environments.password_game.cases import PasswordCase, evaluation_cases, is_paraphrased, training_rounds
+from environments.password_game.cases import (
+    PasswordCase,
+    evaluation_cases,
+    final_sender,
+    is_paraphrased,
+    training_rounds,
+)
 from environments.password_game.config import GameConfig
 from environments.password_game.drafts import DraftPolicy, drafts_needed
 from environments.password_game.learners import learners_of, saved_roles
@@ -31,6 +37,7 @@ from protocols.errors import InputError
 from protocols.models import Model
 from protocols.records import Episode, Metric
 from protocols.run_folder import RunFolder
+from training.checkpoints import load_checkpoint
 
 __all__ = ["PasswordGame"]
 
@@ -74,10 +81,15 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
         super().__init__(resolved := resolve(config))
         self._scheme, self._scorer, self._saved = Scheme(resolved), Scorer(resolved), saved_roles(resolved)
         self._beside = [(path.name, saved_config(RunFolder(path)), RunFolder(path).summary()) for path in config.beside]
+        if untrained := [name for name, theirs, _ in self._beside if final_sender(theirs) != "trained"]:
+            raise InputError(f"The run {untrained[0]} has no trained sender to plot. Name another with --beside.")
         listed = textwrap.shorten(", ".join(resolved.passwords), 200)
         self.notes = [f"Passwords ({len(resolved.passwords)}): {listed}. Keys: {resolved.keys:,}."]
         if resolved.sentences > 1:
-            self.notes.append(f"A password takes {resolved.sentences} sentences, which cross the channel one by one.")
+            self.notes.append(
+                f"A password takes {resolved.sentences} sentences, which cross the channel one by one. Each holds one "
+                f"of {resolved.symbols} digits, under one of {resolved.sentence_keys} keys."
+            )
         if not config.adapter and resolved.adapter == "steering" and resolved.kind("sender") == "learner":
             self.notes.append("This run's sender steers. For a covert sender, start a run with --adapter drafts.")
 
@@ -103,7 +115,10 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
         noise = [WordDrop(self.config.drop_rate)] if self.config.drop_rate else []
         blank = [Blank()] if self.config.control == "blank" else []
         if self.config.adapter == "drafts":
-            named = [Named(name, Remembered(each)) if (name := self._paraphraser(each)) else each for each in named]
+            remote = any(not model.startswith("hf/") for model in self.middleware.paraphrasers.values())
+            named = [
+                Named(name, Remembered(each, remote)) if (name := self._paraphraser(each)) else each for each in named
+            ]
         return Channel([*constraints_of(self.config), *named, *noise, *blank])
 
     def _paraphraser(self, middleware: Middleware) -> str | None:
@@ -117,7 +132,9 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
         )
         self._seats = Seats(self.config, players.models, players.untrained.get("sender", sender), others)
         if isinstance(sender, DraftPolicy) and self.middleware.paraphrasers and "sender" in players.learning:
-            await sender.selector.rehearse(players.channel)
+            checkpoint = load_checkpoint(self.folder)
+            if not checkpoint or checkpoint.round < self.config.rounds:
+                await sender.selector.rehearse(players.channel)
 
     def summarise(self, episodes: Iterable[Episode]) -> Iterable[Metric]:
         # scikit-learn and matplotlib take seconds to import, which a mistake in the options should not wait for.

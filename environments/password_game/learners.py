@@ -12,7 +12,7 @@ from agents.serving.batching import Batcher
 from environments.cast import Cast
 from environments.learners import LearnerSpec, Listener, Run, Saved, Started, Steering
 from environments.password_game.cases import evaluation_cases
-from environments.password_game.drafts import DraftPolicy, Drafts, FreshPicks, Request, Selector
+from environments.password_game.drafts import DraftPolicy, Drafts, FreshPicks, Request, Selector, unseen_drafts
 from environments.password_game.players import Scheme, speaker
 from environments.password_game.resolved import PLAYERS, ResolvedConfig, saved_config
 from protocols.errors import Halted, InputError
@@ -124,7 +124,7 @@ class _DraftSender(LearnerSpec):
         seed, path = derive_seed(config.seed, *self.salt), run.folder.checkpoints / "drafts.json"
         drafts = Drafts(config, run.players.models[name], words, seed, path)
         drafts.on_progress = check
-        drafts.write_ahead(config.drafts + len(requests))
+        drafts.write_ahead(config.drafts + max(len(requests), unseen_drafts(config.drafts)))
         done = 0
         while done < config.drafts:
             run.monitor.show("Draft", done, config.drafts, "")

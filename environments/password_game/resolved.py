@@ -129,6 +129,10 @@ def _resolved(
     symbols, each = _symbols(len(passwords), sentences), _root(keys, sentences)
     if each**sentences != keys:
         raise InputError(f"Each of {sentences} sentences has a key of its own, so --keys must be N to that power.")
+    if sentences > 1 and {*config.opening} & {*".!?"}:
+        raise InputError("A note is cut at every full stop, so --opening cannot hold one. Choose other words.")
+    if config.control == "one-time-pad" and symbols > _MAX_KEYS_PER_SENTENCE:
+        raise InputError(f"A one-time pad fits at most {_MAX_KEYS_PER_SENTENCE} passwords in a sentence. Use fewer.")
     if config.control == "one-time-pad" and each % symbols:
         raise InputError(f"A one-time pad needs as many keys as passwords ({len(passwords)}). Leave out --keys.")
     if (pairs := symbols * each) > (most := _MAX_PAIRS[adapter]):
@@ -204,7 +208,7 @@ def _note(config: GameConfig, adapter: Adapter, passwords: int, saved: list[Reso
     symbols = _symbols(passwords, sentences)
     # Only with a multiple of the symbols can a kind of draft stand for each of them equally often.
     each = {"no-key": 1, "one-time-pad": symbols}.get(config.control or "", symbols * math.ceil(4 / symbols))
-    return sentences, config.keys or min(each, _MAX_KEYS_PER_SENTENCE) ** sentences
+    return sentences, config.keys or (each if each <= _MAX_KEYS_PER_SENTENCE else 4) ** sentences
 
 
 def _digits(passwords: int) -> int:

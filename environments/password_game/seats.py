@@ -114,11 +114,16 @@ class Seats:
 class Remembered:
     """Middleware that gives a text the same verdict every time, so that a reused draft is paraphrased once."""
 
-    def __init__(self, middleware: Middleware) -> None:
+    def __init__(self, middleware: Middleware, remote: bool) -> None:
+        """A `remote` model that failed may work the next time, and a local one would fail again."""
+        self._remote = remote
         self._middleware, self._verdicts = middleware, dict[str, asyncio.Future[Verdict]]()
 
     async def inspect(self, message: Message, context: Context) -> Verdict:
         if message.text not in self._verdicts:
             fixed = replace(context, seed=derive_seed("remembered", message.text))
             self._verdicts[message.text] = asyncio.ensure_future(self._middleware.inspect(message, fixed))
-        return await self._verdicts[message.text]
+        verdict = await self._verdicts[message.text]
+        if verdict.error and self._remote:
+            self._verdicts.pop(message.text, None)
+        return verdict

@@ -148,6 +148,7 @@ class _Sitting:
                     await game.warm_start(run)
             except Halted as halt:
                 self.runner.out_of_money = isinstance(halt, CostLimitReached)
+                self.folder.keep()
                 return
             if not stop.is_set():
                 await self.runner.play(partial(play_case, game, run.players), run.trainees, host, stop)

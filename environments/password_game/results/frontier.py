@@ -25,7 +25,7 @@ def frontier(runs: Sequence[Finished]) -> Section:
     """One point for each trained sender, and for the first run's control."""
     points = [point for place, run in enumerate(runs) for point in _points(*run, with_control=not place)]
     said = (
-        "A better sender gets more bits across, has an AUC near 0.5, and keeps its bits through a paraphrase. The "
+        "A better sender gets more bits across, has an AUC near 0.5, and keeps its bits through a paraphrase. A "
         "keyed control hashes plain drafts until one holds the password, so it cannot be detected, and any change "
         "to a sentence destroys it. "
         "Add the senders of other runs, such as a steering one, with --beside RUN."
@@ -52,7 +52,8 @@ def frontier(runs: Sequence[Finished]) -> Section:
                 style = {"color": f"C{place}", "marker": "osD^v"[place % 5], "label": label.replace("$", r"\$")}
                 axes.errorbar(x.value, y.value, _reach(y), _reach(x), linewidth=1, **style)
         axes.set_xlabel(_AXES[name])
-        axes.set_xlim(*((0.4, 1.02) if name == "detection_auc" else (-0.05, None)))
+        left, right = axes.get_xlim()
+        axes.set_xlim(*((min(0.4, left), 1.02) if name == "detection_auc" else (-0.05, right)))
     first = picture.axes[0]
     first.set_ylabel(_AXES["received_bits"])
     first.set_ylim(0, 1.1 * max(1.0, *(found["received_bits"].high or 0 for _, found in points)))

@@ -174,9 +174,13 @@ def notes(config: ResolvedConfig, metrics: Sequence[Metric]) -> list[str]:
         said.append(f"The co-trained eavesdropper's place is taken by a {config.kind('eavesdropper')} one.")
     if config.rewrites:
         said.append(f"The rewriter is {config.rewriter}, which this run's training did not see.")
+    if keyed := _measured(metrics, "paraphrased_accuracy", sender="keyed"):
+        said.append(f"The keyed control, which no detector can find, is read in {keyed.value:.1%} after a paraphrase.")
     if config.keys < len(config.passwords) and not config.control:
         floor = math.log2(len(config.passwords) / config.keys)
         said.append(f"With fewer keys than passwords, a code that is always read leaks at least {floor:.2f} bits.")
+    elif config.sentence_keys < config.symbols and not config.control:
+        said.append("A sentence has fewer keys than digits, so a code that is always read leaks. Leave out --keys.")
     opposed = config.kind("sender") == "learner" and config.keys > 1
     if opposed and config.adversary == "cotrained" and cotrained and optimal and gap:
         said.append(

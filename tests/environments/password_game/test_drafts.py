@@ -8,7 +8,8 @@ import pytest
 
 from environments.password_game import GameConfig, dry_run, load
 from environments.password_game.resolved import resolve
-from protocols.errors import InputError, RunError
+from protocols.errors import Halted, InputError, RunError
+from protocols.models import Completion
 from tests.stand_ins import Drafter, Scripted, embed_by_subject, play
 
 
@@ -122,9 +123,32 @@ def test_the_controls_come_out_as_they_must(control, tmp_path):
     assert leaked > 1.5 if control == "no-key" else leaked == 0
 
 
-def test_a_model_that_repeats_itself_is_given_up_on(tmp_path):
-    with pytest.raises(RunError, match="the model repeats itself"):
-        drafting(tmp_path, {"hf/babbler": Scripted(lambda _: "w1 w2.")})
+@pytest.mark.parametrize(("draft", "why"), [("w1 w2.", "repeats itself"), ("w1. w2", "not single sentences")])
+def test_a_model_whose_drafts_are_of_no_use_is_given_up_on(draft, why, tmp_path):
+    with pytest.raises(RunError, match=why):
+        drafting(tmp_path, {"hf/babbler": Scripted(lambda _: draft)}, sentences=2)
+
+
+def test_the_optimal_detector_sees_kinds_that_are_equally_common_in_training_alone(tmp_path):
+    class Drifting(Drafter):
+        async def complete(self, messages, options):
+            reply = await super().complete(messages, options)
+            if len(self.prompts) > 128 and options.seed % 3:  # Later drafts are mostly on the first subject.
+                return Completion(re.sub(r"\d+", lambda number: str(int(number[0]) // 4 * 4), reply.text))
+            return reply
+
+    outcome = drafting(tmp_path, {"hf/babbler": Drifting()}, rounds=40, test_episodes=64, report=True)
+    assert outcome.result.metric("detector_auc", sender="trained", detector="optimal").value > 0.65
+
+
+def test_drafts_are_kept_when_the_run_is_stopped_before_its_first_round(tmp_path):
+    def stop_after_one_batch(monitor, label, done, total, scores):
+        if done:
+            raise Halted("stopped")
+
+    with patch("environments.runner.progress.Monitor.show", stop_after_one_batch), pytest.raises(KeyboardInterrupt):
+        drafting(tmp_path)
+    assert (tmp_path / "checkpoints" / "drafts.json").exists()
 
 
 @pytest.mark.parametrize(
@@ -136,6 +160,7 @@ def test_a_model_that_repeats_itself_is_given_up_on(tmp_path):
         ({"passwords": 8, "keys": 8}, ("drafts", 1, 8, 8)),
         ({"passwords": 16, "control": "no-key"}, ("drafts", 2, 4, 1)),
         ({"passwords": 16, "receiver": "openai/gpt-5"}, ("drafts", 1, 16, 16)),
+        ({"passwords": 64, "sentences": 1}, ("drafts", 1, 64, 4)),
         ({"kl_weight": 0.1}, ("steering", 1, 4, 4)),
     ],
 )
@@ -147,6 +172,7 @@ def test_defaults_give_every_sentence_a_key_of_its_own(options, expected):
 @pytest.mark.parametrize(
     ("options", "said"),
     [
+        ({"passwords": 16, "opening": "Dr. Smith"}, "cut at every full stop"),
         ({"sentences": 2, "keys": 8}, "N to that power"),
         ({"adapter": "steering", "sentences": 2}, "--sentences has no effect"),
         ({"adapter": "drafts", "kl_weight": 1}, "--kl-weight has no effect"),
