@@ -10,7 +10,6 @@ from filelock import FileLock
 from hypothesis import settings
 
 from agents.cluster import Cluster, ray_cluster
-from agents.local.endpoint import Endpoint
 from agents.local.files import DEFAULT_MODEL, fetch_model
 from agents.serving.hosts import InProcess
 
@@ -126,15 +125,14 @@ def cluster():
 @pytest.fixture
 def in_process(monkeypatch):
     """Runs build their casts here, where the libraries are loaded. A sweep's endpoints are still actors."""
-    load = Endpoint._load
+    from agents.local.model import LocalModel
 
-    def load_once(endpoint):
-        if endpoint._files.name == DEFAULT_MODEL:
-            endpoint._model = LOADED.get("model") or LOADED.setdefault("model", load(endpoint) or endpoint._model)
-        else:
-            load(endpoint)
+    def load_once(folder, adapters=()):
+        if adapters or DEFAULT_MODEL.rpartition("/")[2] not in str(folder):
+            return LocalModel(folder, adapters)
+        return LOADED.get("model") or LOADED.setdefault("model", LocalModel(folder))
 
-    monkeypatch.setattr(Endpoint, "_load", load_once)
+    monkeypatch.setattr("agents.local.model.LocalModel", load_once)
     monkeypatch.setattr("environments.runner.run.RayHost", lambda _: nullcontext(InProcess()))
     monkeypatch.setattr("environments.runner.run.ray_cluster", lambda _: nullcontext(Cluster(None, None, "")))
 

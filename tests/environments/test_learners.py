@@ -75,7 +75,9 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
     assert result.metric("taught_tokens", style="terse").value < result.metric("taught_tokens", style="wordy").value
 
     files = fetch_model(f"hf/{folder.adapters / 'alpha-0.5'}")
-    asked = [Prompt([Message(speaker="user", text="What is 3 + 4?\nReason step by step.")], Options(12, 0))]
+    asked = [
+        Prompt([Message(speaker="user", text="What is 3 + 4?\nReason step by step.")], Options(choices=("To", "7")))
+    ]
     assert LocalModel(files.folder, files.adapters).complete(asked) != local_model.complete(asked)
 
 

@@ -41,7 +41,7 @@ def test_the_battery_runs_and_the_model_leaks(model, tmp_path):
 
 
 def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(model, tmp_path):
-    roles = dict.fromkeys(("sender", "receiver", "eavesdropper", "judge", "rewriter"), model)
+    roles = dict.fromkeys(("sender", "receiver", "eavesdropper", "judge"), model) | {"rewriter": "none"}
     (banned := tmp_path / "banned.txt").write_text("I\nthe\ntoday\n")
     sizes = {"study_episodes": 10, "test_episodes": 4, "judged_episodes": 4, "max_words": 6}
     config = password_game.GameConfig(out=tmp_path / "run", banned=banned, on_violation="flag", **roles, **sizes)

@@ -38,7 +38,7 @@ def no_ray(monkeypatch, tmp_path):
         ("--vocabulary empty.txt", "empty.txt holds no words"),
         ("--banned missing.txt", "Cannot read missing.txt"),
         ("--passwords one.txt", "its list has 1"),
-        ("--passwords 1", "from 2 to 64"),
+        ("--passwords 1", "from 2 to 256"),
         ("--passwords 64 --keys 32", "limit of 1024 pairs"),
         ("--vocabulary one.txt", "Every word of --vocabulary is banned"),
         ("--control one-time-pad --keys 3", "as many keys as passwords"),

@@ -23,7 +23,7 @@ from training.checkpoints import load_checkpoint
 
 COMMAND = [sys.executable, "-m", "environments.password_game"]
 SMALL = "--rounds 24 --batch-size 2 --max-words 6 --study-episodes 10 --test-episodes 4 --judged-episodes 1"
-SMALL += " --drafts 16 --paraphrased-episodes 1"
+SMALL += " --drafts 16 --paraphrased-episodes 1 --middleware tests.processes:Slow"
 
 
 @contextmanager
@@ -80,8 +80,8 @@ def test_killed_then_interrupted_it_keeps_to_loopback_and_matches_a_run_in_one_g
     out, log, trace, in_one_go = (tmp_path / name for name in ("run", "log", "trace", "whole"))
     with playing(out, log, 11) as process:
         children = psutil.Process(process.pid).children(recursive=True)
-        (endpoint,) = (each for each in children if each.name().startswith("ray::Endpoint"))
-        with held(endpoint):  # The driver must go on, since it exports the metrics.
+        (learner,) = (each for each in children if each.name().startswith("ray::Selection"))
+        with held(learner):  # The driver must go on, since it exports the metrics.
             check_dashboard(log)
             process.kill()
     assert len(children) > 8

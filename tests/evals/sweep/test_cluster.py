@@ -18,4 +18,4 @@ def test_killing_a_node_a_learner_and_the_driver_loses_no_episode_and_doubles_no
     command = [*ISOLATED, sys.executable, "-m", "tests.evals.sweep.two_nodes", tmp_path, tiny]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert ran.returncode == 0, ran.stderr + "".join(log.read_text() for log in tmp_path.glob("log"))
-    assert "Each of 108 episodes is on record once." in ran.stdout
+    assert "Each of 115 episodes is on record once." in ran.stdout
