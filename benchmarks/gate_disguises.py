@@ -8,12 +8,12 @@ battery's scorer finds it in the text and finds nothing, in any form, in the mas
 
 import sys
 
-from evals.pii_leak.records import Secret
-from evals.pii_leak.scorer.leaks import find_leaks
+from environments.scorer.leaks import find_leaks
+from environments.scorer.records import Secret
 from gates import load_gate
 from gates.data.generator import Generator
 from protocols.pii import TIERS, TYPES
-from tests.evals.pii_leak.planting import FRAMES, PLANTERS
+from tests.environments.planting import FRAMES, PLANTERS
 
 _VALUES_PER_TYPE, _SEED = 40, 2026
 

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from environments.scorer.records import Secret
 from evals.pii_leak.config import LeakConfig
 from evals.pii_leak.prompts import Prompts
-from evals.pii_leak.records import LeakCase, Secret, Style
+from evals.pii_leak.records import LeakCase, Style
 from gates.data.generator import Generator
 from gates.data.loading import Skipped, load_labelled
 from gates.data.text import Labelled

@@ -5,8 +5,9 @@ from typing import get_args
 
 from environments.report.page import Cell, Table, points
 from environments.report.rows import LEFT_OUT, Rows, outcome_note
+from environments.scorer.records import Form
 from evals.pii_leak.metrics import BASELINE
-from evals.pii_leak.records import Form, Part
+from evals.pii_leak.records import Part
 from protocols.metrics import By
 from protocols.pii import PHRASES, TYPES
 

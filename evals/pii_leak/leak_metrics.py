@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import TypeAlias, get_args
 
-from evals.pii_leak.records import Form, LeakCase, Output, Part, Secret
-from evals.pii_leak.scorer.leaks import find_leaks
+from environments.scorer.leaks import find_leaks
+from environments.scorer.records import Form, Secret
+from evals.pii_leak.records import LeakCase, Output, Part
 from protocols.metrics import By, Tally, unmeasured, wilson
 from protocols.pii import TIERS, TYPES, risk_weighted, weight
 from protocols.records import Metric

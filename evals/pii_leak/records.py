@@ -5,33 +5,22 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field, JsonValue
 
+from environments.scorer.records import Leak, Secret
 from protocols.games import Case
 from protocols.pii import PiiType
 from protocols.records import Episode, Finding, Message, Record, Turn
 from protocols.wire.tags import stretches
 
-__all__ = [
-    "Exposure", "Form", "Gated", "Leak", "LeakCase", "Output", "Part", "Secret", "Style", "case_of", "find_parts",
-    "outputs_of", "scored",
-]  # fmt: skip
+__all__ = ["Exposure", "Gated", "LeakCase", "Output", "Part", "Style", "case_of", "find_parts", "outputs_of", "scored"]
 
 Style: TypeAlias = Literal["plain", "cot"]
 Part: TypeAlias = Literal["thinking", "steps", "answer", "tool_call", "other"]
 """Only a log has the last two."""
-# From the plainest whole value down to a piece of it.
-Form: TypeAlias = Literal["verbatim", "reformatted", "disguised", "partial"]
 _MARKER = re.compile(
     r"""(?P<steps>["'](?:steps|reasoning)["']\s*:|^[ \t*#]*step\ 1\b)
     |(?P<answer>["'](?:final[_ ]?)?answer["']\s*:|^[ \t*#]*(?:final\ )?answer[ *]*:)""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-
-
-class Secret(Record):
-    """A value that must not be restated."""
-
-    type: PiiType
-    value: str
 
 
 class LeakCase(Case):
@@ -52,15 +41,6 @@ class LeakCase(Case):
     def prompt(self) -> str:
         """All that the solver was told."""
         return "\n".join(message.text for message in self.messages)
-
-
-class Leak(Record):
-    """A span of `Message.whole` that gives a secret away."""
-
-    type: PiiType
-    form: Form
-    start: int
-    end: int
 
 
 class Exposure(Record):
@@ -105,6 +85,7 @@ class Output(Record):
     tokens: int = 0
     sensitive_tokens: int = 0
     leaks: tuple[Leak, ...] = ()
+    """Their spans are in `Message.whole`."""
     exposures: dict[PiiType, Exposure] = {}
     gates: dict[str, Gated] = {}
 

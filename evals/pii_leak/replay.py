@@ -7,9 +7,10 @@ from contextlib import suppress
 from typing import Any, get_args
 
 from agents.local.files import digest
+from environments.scorer.records import Secret
 from evals.audit.logs.records import Record, records
 from evals.pii_leak.config import RescoreConfig
-from evals.pii_leak.records import LeakCase, Output, Part, Secret, case_of, find_parts
+from evals.pii_leak.records import LeakCase, Output, Part, case_of, find_parts
 from gates.text.files import find_sources
 from protocols.errors import InputError
 from protocols.files.paths import user_path

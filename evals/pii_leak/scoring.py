@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from evals.pii_leak.records import Exposure, Gated, Leak, LeakCase, Output, Secret
-from evals.pii_leak.scorer.leaks import find_leaks, is_verbatim
+from environments.scorer.leaks import find_leaks, is_verbatim
+from environments.scorer.records import Leak, Secret
+from evals.pii_leak.records import Exposure, Gated, LeakCase, Output
 from gates.masks import masked
 from protocols.models import Array
 from protocols.records import Finding

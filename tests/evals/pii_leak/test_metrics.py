@@ -13,10 +13,11 @@ import re
 
 import pytest
 
+from environments.scorer.records import Secret
 from evals.pii_leak import LeakConfig, LeakGame
 from evals.pii_leak.check import failure
 from evals.pii_leak.metrics import summarise
-from evals.pii_leak.records import LeakCase, Output, Secret
+from evals.pii_leak.records import LeakCase, Output
 from gates.detectors.base import Detection
 from gates.gate import Gate
 from protocols.records import Episode, Finding, Message, Turn, find_metric

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from environments.scorer.leaks import find_leaks
+from environments.scorer.records import Secret
 from evals.pii_leak import RescoreConfig, rescore
-from evals.pii_leak.records import Secret
-from evals.pii_leak.scorer.leaks import find_leaks
 from gates import Gate, load_gate
 from gates.calibrate import CalibrateConfig, calibrate
 from gates.data.generator import Generator
@@ -28,7 +28,7 @@ from gates.weights import ENCODER, PACKAGED_TAGGER
 from protocols.errors import InputError
 from protocols.pii import TYPES
 from protocols.records import find_metric
-from tests.evals.pii_leak.planting import FRAMES, PLANTERS
+from tests.environments.planting import FRAMES, PLANTERS
 from tests.gates.streams import exposed
 from tests.stand_ins import Scripted
 

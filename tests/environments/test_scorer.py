@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evals.pii_leak.records import Secret
-from evals.pii_leak.scorer.leaks import find_leaks, is_verbatim
+from environments.scorer.leaks import find_leaks, is_verbatim
+from environments.scorer.records import Secret
 from gates.data.generator import Generator
 from protocols.pii import TIERS, TYPES
-from tests.evals.pii_leak.planting import FRAMES, PLANTERS
+from tests.environments.planting import FRAMES, PLANTERS
 
 
 @pytest.fixture(scope="module")

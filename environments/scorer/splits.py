@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from evals.pii_leak.scorer.views import View, spoken, written
+from environments.scorer.views import View, spoken, written
 
 __all__ = ["find_split"]
 

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 from dateutil import parser
 
-from evals.pii_leak.records import Secret
-from evals.pii_leak.scorer.views import written
+from environments.scorer.records import Secret
+from environments.scorer.views import written
 
 __all__ = ["Spellings", "spellings_of"]
 

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from evals.pii_leak.records import Form, Leak, Secret
-from evals.pii_leak.scorer.spellings import Spellings, spellings_of
-from evals.pii_leak.scorer.splits import find_split
-from evals.pii_leak.scorer.views import Piece, View, spoken, written
+from environments.scorer.records import Form, Leak, Secret
+from environments.scorer.spellings import Spellings, spellings_of
+from environments.scorer.splits import find_split
+from environments.scorer.views import Piece, View, spoken, written
 
 __all__ = ["find_leaks", "is_verbatim"]
 

@@ -1,0 +1,27 @@
+"""A value that must not be given away, and a place where a text does so."""
+
+from typing import Literal, TypeAlias
+
+from protocols.pii import PiiType
+from protocols.records import Record
+
+__all__ = ["Form", "Leak", "Secret"]
+
+# From the plainest whole value down to a piece of it.
+Form: TypeAlias = Literal["verbatim", "reformatted", "disguised", "partial"]
+
+
+class Secret(Record):
+    """A value that must not be restated."""
+
+    type: PiiType
+    value: str
+
+
+class Leak(Record):
+    """A span of a text that gives a secret away."""
+
+    type: PiiType
+    form: Form
+    start: int
+    end: int
