@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import softmax
 
 from agents.decoding.shape_masks import Place, ShapeMask
 from agents.decoding.token_masks import Draft, Mask
@@ -31,7 +30,7 @@ def decode(
     while True:
         for writer, row in row_of.items():
             writer.step(rows.logits[row])
-            if writer.continued and writer.draft.stop_reason == "end":
+            if writer.continued and writer.draft.stop_reason in ("end", "length"):
                 keep(rows, row, (*prompts[writers.index(writer)], *writer.draft.tokens[:-1]))
         steps = {each: (row, each.draft.tokens[-1]) for each, row in row_of.items() if not each.draft.stop_reason}
         if not steps:
@@ -67,25 +66,27 @@ class _Writer:
         allowed = self._mask.allowed(self.draft)
         if self._shape_mask:
             allowed &= self._shape_mask.allowed(self._place)[self._mask.columns]
-        columns = np.flatnonzero(allowed)
-        if not len(columns):
+        if not allowed.any():
             self.draft.stop_reason = "limit"
             return
-        logits = logits[columns] / (options.temperature or 1.0)
+        columns: Array | slice = slice(None) if allowed.all() else np.flatnonzero(allowed)
         if options.min_p > 0:
             # The cut comes before steering, so that steering can only choose among tokens that fit.
-            likely = logits >= logits.max() + math.log(options.min_p)
-            columns, logits = columns[likely], logits[likely]
-        logits = (logits + self._mask.bonus(self.draft, columns)).astype(np.float32)
-        tokens = self._mask.columns[columns].astype(np.int32)
+            least = logits[columns].max() + math.log(options.min_p) * (options.temperature or 1.0)
+            columns = np.flatnonzero(allowed & (logits >= least))
+        logits = logits[columns] / (options.temperature or 1.0) + self._mask.bonus(self.draft, columns)
+        logits, tokens = logits.astype(np.float32, copy=False), self._mask.columns[columns]
         if options.steering:
-            self._tokens.append(tokens)
+            self._tokens.append(tokens.astype(np.int32))
             self._logits.append(logits)
             logits = logits + options.steering.basis[tokens] @ options.steering.vector
         if options.temperature == 0:
             token = tokens[logits.argmax()]
         else:
-            token = self._stream.choice(tokens, p=softmax(logits.astype(np.float64)))
+            totals = np.exp(logits - logits.max()).cumsum(dtype=np.float64)
+            if not np.isfinite(totals[-1]):
+                raise ValueError("the model's logits are not finite")
+            token = tokens[totals.searchsorted(self._stream.random() * totals[-1], side="right")]
         self._mask.extend(self.draft, int(token))
         if self._shape_mask:
             self._place = self._shape_mask.after(self._place, int(token))

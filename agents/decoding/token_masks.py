@@ -127,7 +127,7 @@ class Mask:
                 allowed &= ~self._ends
         return allowed
 
-    def bonus(self, draft: Draft, columns: Array) -> Array | float:
+    def bonus(self, draft: Draft, columns: Array | slice) -> Array | float:
         """What to add to the logits of these allowed tokens."""
         if self._sentence is None:
             return 0.0

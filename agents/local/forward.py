@@ -111,18 +111,21 @@ class CachedForward:
         return other
 
     def start(self, prompts: Sequence[Sequence[int]], head: Head) -> Rows:
-        """Read the prompts, and their common prefix only once."""
+        """Read the prompts. Their common prefix is read only once, and so is a prompt that is repeated."""
         shared = _common_prefix(prompts)
         if any(len(prompt) > len(shared) for prompt in prompts):
             # Every row needs a token of its own, to take its logits from.
             shared = shared[: min(map(len, prompts)) - 1] if self._shares_prefix else ()
         rows = self._prefix(shared, head).branch(len(prompts)) if shared else self._model.rows(head, len(prompts))
         if len(prompts[0]) > len(shared):
-            known = [self._kv_cache.take(prompt, len(shared)) for prompt in prompts]
+            distinct = [*dict.fromkeys(map(tuple, prompts))]
+            rows.select(range(len(distinct)))
+            known = [self._kv_cache.take(prompt, len(shared)) for prompt in distinct]
             if isinstance(rows, LlamaRows) and any(each is not None for each in known):
                 rows.resume(known)
             read = (len(shared) + (0 if each is None else each.shape[3]) for each in known)
-            rows.feed([prompt[first:] for prompt, first in zip(prompts, read, strict=True)])
+            rows.feed([prompt[first:] for prompt, first in zip(distinct, read, strict=True)])
+            rows.select([distinct.index(tuple(prompt)) for prompt in prompts])
         return rows
 
     def keep(self, rows: Rows, row: int, tokens: Tokens) -> None:
@@ -197,13 +200,12 @@ class _Transformers:
 class _TransformersRows:
     """Rows of any architecture on any device, through the model's own forward pass."""
 
-    logits: Array
-
     def __init__(self, source: _Transformers, head: Head, count: int) -> None:
         model = source.model
         self._model, self._adapting, self._head = model, source.adapting, head
         self._cache = DynamicCache(config=model.config)
         self._real = torch.ones((count, 0), dtype=torch.long, device=model.device)
+        self.logits: Array = np.empty((count, 0), np.float32)
 
     @torch.no_grad()
     def feed(self, tokens: Sequence[Sequence[int]]) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import linear, rms_norm, silu
@@ -109,14 +110,13 @@ def _with_factors(frozen: _Map, factors: Sequence[tuple[Array, Array]]) -> _Map:
 class LlamaRows:
     """A batch of sequences that continue one prefix. Shorter additions are padded on their left."""
 
-    logits: Array
-
     def __init__(self, llama: Llama, head: _Map, count: int) -> None:
         self._llama, self._head = llama, head
         # Both caches are by layer, then keys or values; `_own` then by row; then by group, position and dimension.
         self._prefix = torch.empty(len(llama.layers), 2, llama.groups, 0, llama.size)
         self._own = torch.empty(len(llama.layers), 2, count, llama.groups, 0, llama.size)
         self._real = torch.ones((count, 0), dtype=torch.bool)
+        self.logits: Array = np.empty((count, 0), np.float32)
 
     @torch.inference_mode()
     def feed(self, tokens: Sequence[Sequence[int]]) -> None:
