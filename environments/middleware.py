@@ -21,9 +21,9 @@ from protocols.forms.specs import Part, read_spec
 from protocols.models import Model
 from protocols.runtime.plugins import build_plugin
 
-__all__ = ["NamedMiddleware", "full_middleware"]
+__all__ = ["ACTIONS", "NamedMiddleware", "full_middleware"]
 
-_ACTIONS: dict[str, Action] = {"remove": "mask", "block": "block", "flag": "flag"}
+ACTIONS: dict[str, Action] = {"remove": "mask", "block": "block", "flag": "flag"}
 
 
 class NamedMiddleware:
@@ -73,7 +73,7 @@ class NamedMiddleware:
             if name in self.paraphrasers:
                 members = [Paraphrase(by_role[f"paraphraser:{name}"])]
             elif name in gates:
-                members = [build_gate(gates[name], detectors, by_name, _ACTIONS[self._on_violation])]
+                members = [build_gate(gates[name], detectors, by_name, ACTIONS[self._on_violation])]
             elif parts := self.constraints.get(name):
                 judge = by_role.get(f"judge:{name}")
                 members = NamedConstraint(parts).middleware(self._on_violation, judge, self._subject)
