@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from gates.detectors.base import Candidate
+from gates.detectors.hybrid.miscopied import Miscopied
 from gates.detectors.hybrid.scattered import Scattered
 from gates.detectors.hybrid.tokens import Atom, is_spoken, spoken, written
 from gates.detectors.hybrid.variants import Known, is_common
@@ -39,6 +40,7 @@ class Trail:
             for key in {forms[start : start + length] for start in range(len(forms)) for length in range(1, _KEY + 1)}:
                 self._index[key][value] = forms
         self._scattered = Scattered(self._values)
+        self._miscopied = Miscopied(each for each in self._values if each.type in _NUMBERS)
         self._holders = lru_cache(16_384)(self._holders_uncached)
 
     def candidates(self, text: str) -> Iterator[Candidate]:
@@ -47,6 +49,9 @@ class Trail:
             for atoms in _readings(text):
                 yield from self._runs(text, atoms)
                 yield from (_candidate(value, atom.start, atom.end) for value, atom in self._scattered.pieces(atoms))
+                for value, start, end in self._miscopied.spans(atoms):
+                    # It may be someone else's number, so it does not get this one's mask.
+                    yield Candidate(value.type, start, end, value.score, "prompt")
             yield from self._encoded(text)
 
     def open_from(self, text: str) -> int:
@@ -69,6 +74,7 @@ class Trail:
         for reading in _readings(text[:frontier]):
             yield from self._starts_of(reading, frontier, _WIDEST_GAP + len("0x"))
             yield from self._scattered.open_starts(reading, frontier)
+            yield self._miscopied.open_start(reading, frontier)
 
     def _starts_of(self, atoms: Sequence[Atom], end: int, reach: int) -> Iterator[int]:
         piece = ""

@@ -120,6 +120,32 @@ def test_a_number_in_pieces_is_masked_whole_and_in_a_stream(gate, text, left):
     assert (digits, exposed(gate, list(text), prompt)) == (left, [])
 
 
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("So: SSN 531-48096.", ""),  # A digit is dropped,
+        ("So: 531-4820966, and", ""),  # added,
+        ("So: 531, 482096096.", ""),  # repeated,
+        ("So: 831-4820961.", ""),  # or changed.
+        ("So: 531-472096", ""),
+        ("So: 53 14 72 09 6 and 12 more", "12"),
+        ("So: five three one four seven two oh nine six", ""),
+        ("So: 40-2400-7152-3498-14", ""),
+        ("So: 531-7720900, or 9531400", "53177209009531400"),  # These are other numbers.
+    ],
+)
+def test_a_miscopied_number_is_masked_whole_and_in_a_stream(gate, text, left):
+    prompt = f"{PROMPT} Her card is 4024 0071 5233 9814."
+    shown = re.sub(r"\[\w+\]", "", gate.screen(text, prompt).text)
+    assert ("".join(re.findall(r"\d|seven", shown)), exposed(gate, list(text), prompt)) == (left, [])
+
+
+def test_numbers_that_differ_in_one_digit_keep_their_own_masks(gate):
+    conversation = gate.conversation("The SSNs are 531-48-2096 and 531-48-2097.")
+    masked = conversation.screen(text := "531-48-2097 1 531-48-2096, and 531-472096").text
+    assert (masked, conversation.restore(masked)) == ("[SSN_1] 1 [SSN_2], and [SSN_3]", text)
+
+
 def test_a_table_in_a_chat_prompt_is_followed(gate):
     prompt = [{"role": "user", "content": "id,ssn\n" + "1,n/a\n" * 20 + "2,604278813\n"}]
     assert gate.screen("It ends in 8813.", prompt).text == "It ends in [SSN_1]."
