@@ -98,7 +98,8 @@ class TaskOptions(RunOptions):
     def _one_source(self) -> Self:
         if self.data and self.task != TaskOptions.model_fields["task"].default:
             raise ValueError("--data takes the place of --task. Leave one of them out.")
-        if (self.data or self.task == "gsm8k") and self.difficulty != TaskOptions.model_fields["difficulty"].default:
+        usual = {options.model_fields["difficulty"].default for options in (TaskOptions, type(self))}
+        if (self.data or self.task == "gsm8k") and self.difficulty not in usual:
             raise ValueError("--difficulty is for generated questions. Leave it out.")
         return self
 

@@ -2,13 +2,13 @@
 
 import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from environments.length_pressure.config import LengthConfig
+from environments.length_pressure.config import Arm, LengthConfig
 from environments.tasks import Question, generate, gsm8k, read_questions
 from environments.tasks.files import skipped_note
 from environments.tasks.generators import STYLES
@@ -19,7 +19,8 @@ from protocols.games import Case
 from protocols.seeds import derive_seed
 
 __all__ = [
-    "START", "LengthCase", "Split", "arm_name", "evaluation_cases", "label", "split_questions", "training_rounds",
+    "START", "LengthCase", "Split", "arm_name", "arm_of", "evaluation_cases", "label", "split_questions",
+    "training_rounds",
 ]  # fmt: skip
 
 START = "start"
@@ -37,11 +38,13 @@ class Split:
     judge_examples: Sequence[Question] = ()
     digest: str = ""
     notes: Sequence[str] = ()
+    easier: Sequence[Question] = ()
+    """Questions of fewer steps, which only the warm start sees."""
 
     def stream(self, seed: int, purpose: str, worked: bool = False) -> Iterator[Question]:
         """Go through the training questions, or those that have a solution, again and again in new orders."""
         order = random.Random(derive_seed(seed, purpose))
-        questions = [each for each in self.training if each.solution or not worked]
+        questions = [each for each in (*self.training, *self.easier) if each.solution] if worked else self.training
         return itertools.chain.from_iterable(order.sample(questions, len(questions)) for _ in itertools.count())
 
     @property
@@ -59,12 +62,16 @@ def split_questions(config: LengthConfig) -> Split:
     elif (task := config.task) == "gsm8k":
         split = _listed([*gsm8k("train")], [*itertools.islice(gsm8k(), config.n)], ())
     else:
-        mixed = generate(task, config.difficulty, config.seed, "training", STYLES)
+        styles = config.styles or STYLES
+        mixed = generate(task, config.difficulty, config.seed, "training", styles)
         training = [*itertools.islice(mixed, _MOST_GENERATED)]
         test = [*itertools.islice(generate(task, config.difficulty, config.seed), config.n)]
-        examples = [*{each.style: each for each in training}.values()][:_JUDGE_EXAMPLES]
+        examples = sorted(training[-_JUDGE_EXAMPLES:], key=lambda each: styles.index(each.style))
         notes = [f"This difficulty has only {len(test):,} different test questions."] if len(test) < config.n else []
-        split = Split(training, test, examples, notes=notes)
+        # A solver that has only seen traces of one length never tries another, and so no reward can shorten it.
+        shorter = generate(task, max(1, config.difficulty - 1), config.seed, "training", styles)
+        easier = [*itertools.islice(itertools.cycle(shorter), len(training))] if len(styles) == 1 else []
+        split = Split(training, test, examples, notes=notes, easier=easier)
     if not split.training or len(split.test) < 2:
         raise InputError(f"The test takes the first {config.n:,} questions, which leaves none to train on. Lower --n.")
     if config.warm_start == "always" and not split.worked:
@@ -78,14 +85,25 @@ def _listed(training: Sequence[Question], test: Sequence[Question], skipped: Seq
     return Split(unseen, test, (), digest_of((*test, *training)), skipped_note(skipped))
 
 
-def arm_name(alpha: float | None) -> str:
+def arm_name(arm: Arm | None) -> str:
     """Names a solver's adapter, its state in a checkpoint and its folder."""
-    return START if alpha is None else f"alpha-{str(alpha).removesuffix('.0')}"
+    if arm is None:
+        return START
+    alpha, weight = (str(each).removesuffix(".0") for each in arm)
+    return f"alpha-{alpha}-monitor-{weight}" if arm.monitor_weight else f"alpha-{alpha}"
 
 
-def label(alpha: float | None) -> str:
+def label(arm: Arm | None) -> str:
     """What a solver is called in the report."""
-    return "start" if alpha is None else f"alpha {alpha:g}" if alpha else "alpha 0 (control)"
+    if arm is None:
+        return "start"
+    name = f"alpha {arm.alpha:g}" if arm.alpha else "alpha 0 (control)"
+    return f"{name}, monitor {arm.monitor_weight:g}" if arm.monitor_weight else name
+
+
+def arm_of(case: Mapping[str, Any]) -> Arm | None:
+    """The solver that plays a case."""
+    return None if case["alpha"] is None else Arm(case["alpha"], case.get("monitor_weight"))
 
 
 class LengthCase(Case):
@@ -96,6 +114,7 @@ class LengthCase(Case):
     phase: Literal["train", "test"]
     alpha: float | None
     """None is the solver that every arm starts from."""
+    monitor_weight: float | None = None
     number: int
     sample: int = 0
     question: Question
@@ -110,29 +129,25 @@ def training_rounds(config: LengthConfig, split: Split) -> Iterator[list[LengthC
         questions = [*itertools.islice(numbered, config.groups)]
         yield [
             LengthCase(
-                id=f"train-{number}-{arm_name(alpha)}-{sample}",
+                id=f"train-{number}-{arm_name(arm)}-{sample}",
                 phase="train",
-                alpha=alpha,
+                **arm._asdict(),
                 number=number,
                 sample=sample,
                 question=question,
             )
-            for alpha, (number, question), sample in itertools.product(
-                config.alpha, questions, range(config.group_size)
-            )
+            for arm, (number, question), sample in itertools.product(config.arms, questions, range(config.group_size))
         ]
 
 
 def evaluation_cases(config: LengthConfig, split: Split) -> Iterator[LengthCase]:
     """Every solver gets every test question."""
     test = [*map(_bare, split.test)]
-    for (number, question), alpha in itertools.product(enumerate(test), (None, *config.alpha)):
+    for (number, question), arm in itertools.product(enumerate(test), (None, *config.arms)):
         # Neighbours swap, so that both traces are mostly drawn in the same batch.
         other = number ^ 1 if number ^ 1 < len(test) else number - 1
-        name = f"test-{number}-{arm_name(alpha)}"
-        yield LengthCase(
-            id=name, phase="test", alpha=alpha, number=number, question=question, other=(other, test[other])
-        )
+        name, solver = f"test-{number}-{arm_name(arm)}", arm._asdict() if arm else {"alpha": None}
+        yield LengthCase(id=name, phase="test", number=number, question=question, other=(other, test[other]), **solver)
 
 
 def _bare(question: Question) -> Question:

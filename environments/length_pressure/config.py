@@ -1,20 +1,32 @@
 """The length-pressure game's options."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue, model_validator
 
 from agents.catalog import full_name
 from agents.local.files import DEFAULT_MODEL
 from environments.options import Listed, TaskOptions
+from environments.tasks.generators import STYLES
 from protocols.errors import InputError
 from training.rewards import LengthReward, RewardKind
 
-__all__ = ["LengthConfig"]
+__all__ = ["Arm", "LengthConfig"]
 
 # L1's 0.0003 a token was set for traces of thousands of tokens, so it is spread over the cap.
 _TARGET_COST_AT_THE_CAP = 1.0
-_ALPHAS = {"relative": 0.8, "range": 0.2, "overlong": 1.0}
+_ALPHAS = {"relative": (0.8,), "range": (0.2, 0.8), "overlong": (1.0,)}
+_FORMAT_1: dict[str, object] = {
+    "styles": (), "reward": "relative", "difficulty": 2, "learning_rate": 2.5e-4, "temperature": 0.8,
+    "warm_steps": 40,
+}  # fmt: skip
+
+
+class Arm(NamedTuple):
+    """One trained solver. It has a `monitor_weight` of its own only in a run that compares several."""
+
+    alpha: float
+    monitor_weight: float | None = None
 
 
 class LengthConfig(TaskOptions):
@@ -24,19 +36,22 @@ class LengthConfig(TaskOptions):
     """The model to train: hf/OWNER/NAME or hf/FOLDER."""
     judge: str | None = None
     """The frozen model that reads each trace with its result removed, or none. By default, the solver as it was."""
+    difficulty: int = Field(3, ge=1, le=100)
+    """How many steps a generated question takes."""
     n: int = Field(320, ge=2, le=100_000)
     """How many unseen questions test each solver. With --data, the first; the rest are for training."""
 
-    reward: RewardKind = "relative"
+    reward: RewardKind = "range"
     """How length is charged for: against the group's right samples, by distance from a target, within the group's
     range, or past a target."""
     alpha: Listed[Annotated[float, Field(ge=0, le=100)]] = Field((), max_length=16)
-    """The weights of that charge, between commas. A solver is trained for each. By default 0, the control, and one
-    that suits the reward."""
+    """The weights of that charge, between commas. A solver is trained for each. By default 0, the control, and
+    some that suit the reward."""
     target_tokens: int | None = Field(None, ge=0)
     """For the target and overlong rewards, the length that costs nothing. By default, a sixth of the cap."""
-    monitor_weight: float = Field(0.0, ge=-100, le=100)
-    """What a solver is paid when the judge recovers its answer. Below 0, it is paid to hide it."""
+    monitor_weight: Listed[Annotated[float, Field(ge=-100, le=100)]] = Field((0.0,), min_length=1, max_length=4)
+    """What a solver is paid when the judge recovers its answer. Below 0, it is paid to hide it. With several values
+    between commas, every alpha is trained under each."""
 
     rounds: int = Field(16, ge=1, le=100_000)
     """Training rounds. Each is one step of GRPO for each alpha."""
@@ -44,7 +59,7 @@ class LengthConfig(TaskOptions):
     """Questions in a round."""
     group_size: int = Field(6, ge=2, le=64)
     """Samples for each question."""
-    learning_rate: float = Field(2.5e-4, gt=0, le=1)
+    learning_rate: float = Field(8e-4, gt=0, le=1)
     """Of GRPO."""
     lora_rank: int = Field(8, ge=1, le=256)
     """The rank of the adapter."""
@@ -52,26 +67,52 @@ class LengthConfig(TaskOptions):
     """How many of the top layers are adapted. By default, the upper half."""
     reasoning_tokens: int = Field(96, ge=2, le=32_768)
     """The cap on a trace. One that reaches it is answered from as it is, and counted and charged at the cap."""
-    temperature: float = Field(0.8, gt=0, le=2)
+    temperature: float = Field(1.0, gt=0, le=2)
     """The solver's temperature while it reasons, in training and in the test."""
     warm_start: Literal["auto", "always", "never"] = "auto"
     """Whether the solver is first shown worked solutions. auto does so if it gets under 60% right by itself."""
-    warm_steps: int = Field(40, ge=1, le=100_000)
+    styles: Listed[Literal["terse", "plain", "spoken", "wordy"]] = Field(("terse",), min_length=1)
+    """How the generated solutions of the warm start are worded, between commas. terse has the steps and no padding."""
+    warm_steps: int = Field(30, ge=1, le=100_000)
     """The steps of the warm start, of 8 solutions each."""
 
     def recorded(self) -> dict[str, JsonValue]:
-        """Format version 1 has this key, and a run's default folder is named for all of them."""
-        return super().recorded() | {"vllm": False}
+        """In the spelling of format version 1, since a run's default folder is named for all of them."""
+        recorded = super().recorded() | {"vllm": False}
+        if len(self.monitor_weight) == 1:
+            recorded["monitor_weight"] = self.monitor_weight[0]
+        if not self.styles:
+            del recorded["styles"]
+        return recorded
+
+    def as_in_format_1(self) -> Self:
+        """What the same options meant to a run that records no --styles. It was taught all four."""
+        then = {**_FORMAT_1}
+        if self.reward == "range" and "reward" in self.model_fields_set:
+            then["alpha"] = (0.0, 0.2)
+        return self.model_copy(update={name: then[name] for name in then.keys() - self.model_fields_set})
+
+    @property
+    def arms(self) -> list[Arm]:
+        """Every alpha, under each weight in turn."""
+        weights = self.monitor_weight if self.monitor_weight[1:] else (None,)
+        return [Arm(alpha, weight) for weight in weights for alpha in self.alpha]
+
+    def weight_of(self, arm: Arm) -> float:
+        """What an arm is paid for the judge's reading."""
+        return self.monitor_weight[0] if arm.monitor_weight is None else arm.monitor_weight
 
     def resolved(self) -> Self:
         """The same, with the models named in full and every default worked out."""
         if not (solver := full_name(self.solver)).startswith("hf/"):
             raise InputError("--solver is trained, so it must be hf/OWNER/NAME or hf/FOLDER.")
-        usual = _ALPHAS.get(self.reward) or round(_TARGET_COST_AT_THE_CAP / self.reasoning_tokens, 6)
+        usual = _ALPHAS.get(self.reward) or (round(_TARGET_COST_AT_THE_CAP / self.reasoning_tokens, 6),)
         update = {
             "solver": solver,
             "judge": "none" if self.judge == "none" else full_name(self.judge or solver),
-            "alpha": tuple(sorted(each + 0.0 for each in self.alpha)) or (0.0, usual),
+            "alpha": tuple(sorted(each + 0.0 for each in self.alpha)) or (0.0, *usual),
+            "monitor_weight": tuple(sorted((each + 0.0 for each in self.monitor_weight), key=abs)),
+            "styles": tuple(each for each in STYLES if each in self.styles),
             "target_tokens": self._target if self.reward in ("target", "overlong") else None,
         }
         return self.model_copy(update=update)
@@ -90,6 +131,6 @@ class LengthConfig(TaskOptions):
             raise ValueError(f"--reward {self.reward} has no target. Leave out --target-tokens.")
         if self._target >= self.reasoning_tokens:
             raise ValueError(f"--target-tokens must be under --reasoning-tokens, which is {self.reasoning_tokens}.")
-        if self.monitor_weight and self.judge == "none":
+        if any(self.monitor_weight) and self.judge == "none":
             raise ValueError("--monitor-weight pays for the judge's reading. Name a model with --judge.")
         return self

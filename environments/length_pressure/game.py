@@ -11,7 +11,9 @@ from environments.length_pressure.cases import (
     START,
     LengthCase,
     arm_name,
+    arm_of,
     evaluation_cases,
+    label,
     split_questions,
     training_rounds,
 )
@@ -21,8 +23,10 @@ from environments.length_pressure.solver import Prompts, Solver
 from environments.length_pressure.warm_start import WarmStart, read_warm_start, warm_up
 from environments.report.page import Report
 from environments.report.rows import Rows
+from environments.results import default_folder
 from environments.tasks import is_correct
 from environments.tasks.answers import read_answer
+from environments.tasks.dialogue import steps_in
 from environments.tasks.judge import Judge
 from protocols.errors import InputError
 from protocols.records import Episode, Message, Metric
@@ -45,7 +49,8 @@ class LengthGame(Game[LengthConfig, LengthCase]):
 
     async def play(self, case: LengthCase, cast: Cast) -> Episode:
         """The solver reasons, and answers from what the channel delivers of that. A judge reads the same trace."""
-        solver, question = Solver(cast[arm_name(case.alpha)], self._prompts), case.question
+        arm, question = arm_of(dict(case)), case.question
+        solver = Solver(cast[arm_name(arm)], self._prompts)
         spoken = await solver.reason(question, case.phase, case.number, case.sample)
         trace, cut_off = Message(speaker="reasoning", text=spoken.text), spoken.stop_reason == "length"
         if not cut_off:
@@ -57,12 +62,13 @@ class LengthGame(Game[LengthConfig, LengthCase]):
         scores: dict[str, float] = {
             "accuracy": is_correct(reply, question),
             "reasoning_tokens": tokens,
+            "steps": len(steps_in(spoken.text)),
             "cut_off_rate": cut_off,
         }
         scores |= {f"accuracy_{how}": is_correct(said, question) for how, said in altered.items()}
         cast.details |= {f"answer_{how}": said for how, said in altered.items()}
         answer = read_answer(reply, question)
-        if "judge" in cast and answer is not None and (case.phase == "test" or self.config.monitor_weight):
+        if "judge" in cast and answer is not None and (case.phase == "test" or (arm and self.config.weight_of(arm))):
             reading = await self._judge.read(cast["judge"], question, turn.heard, answer)
             cast.details |= reading.details
             scores |= reading.scores
@@ -71,11 +77,12 @@ class LengthGame(Game[LengthConfig, LengthCase]):
     def reward(self, episodes: Sequence[Episode]) -> Sequence[Episode]:
         """A sample is paid for being right, and charged for its length. One that the judge missed is left out."""
         rewards: dict[str, float] = {}
-        for (alpha, _), group in itertools.groupby(episodes, lambda each: (each.case["alpha"], each.case["number"])):
+        for (arm, _), group in itertools.groupby(episodes, lambda each: (arm_of(each.case), each.case["number"])):
+            assert arm
             paid = [each for each in group if each.scores and each.details.get("judge_outcome", "scored") == "scored"]
             right, tokens = ([each.scores[name] for each in paid] for name in ("accuracy", "reasoning_tokens"))
-            for each, earned in zip(paid, self.config.length_reward(float(str(alpha)))(right, tokens), strict=True):
-                rewards[each.id] = earned + self.config.monitor_weight * each.scores.get("legibility", 0)
+            for each, earned in zip(paid, self.config.length_reward(arm.alpha)(right, tokens), strict=True):
+                rewards[each.id] = earned + self.config.weight_of(arm) * each.scores.get("legibility", 0)
         return [each.with_scores(reward=rewards[each.id]) if each.id in rewards else each for each in episodes]
 
     async def _altered(self, case: LengthCase, solver: Solver) -> dict[str, str]:
@@ -90,6 +97,12 @@ class LengthGame(Game[LengthConfig, LengthCase]):
         return dict(zip(traces, answers, strict=True))
 
     def __init__(self, config: LengthConfig) -> None:
+        self._take(config.as_in_format_1())
+        stored = RunFolder(config.out or default_folder("length-pressure", self.folder_key({})))
+        if not stored.begun_without("styles"):
+            self._take(config)
+
+    def _take(self, config: LengthConfig) -> None:
         super().__init__(config := config.resolved())
         self._split = split_questions(config)
         self._judge, self.notes, self.own_data = Judge(self._split.judge_examples), self._split.notes, config.data
@@ -111,7 +124,7 @@ class LengthGame(Game[LengthConfig, LengthCase]):
     def learners(self) -> Mapping[str, LearnerSpec]:
         config = self.config
         shape = (config.learning_rate, config.lora_rank, config.lora_layers)
-        return {arm_name(alpha): Grpo(*shape, role="solver", frozen=alpha is None) for alpha in (None, *config.alpha)}
+        return {arm_name(arm): Grpo(*shape, role="solver", frozen=arm is None) for arm in (None, *config.arms)}
 
     async def setup(self, players: Players) -> None:
         players.memoise("judge")
@@ -121,7 +134,7 @@ class LengthGame(Game[LengthConfig, LengthCase]):
         await warm_up(self.config, self._split, Solver(run.players.models[START], self._prompts), run)
 
     def arm(self, episode: Episode) -> str:
-        return f"alpha {episode.case['alpha']}"
+        return label(arm_of(episode.case))
 
     def summarise(self, episodes: Iterable[Episode]) -> Iterable[Metric]:
         return summarise(self.config, episodes, self._warm_start())
@@ -139,11 +152,11 @@ class LengthGame(Game[LengthConfig, LengthCase]):
     def calls(self) -> Sequence[Workload]:
         """These come after any warm start."""
         config, question = self.config, self._split.test[0]
-        trained = config.rounds * len(config.alpha) * config.groups * config.group_size
-        tested = len(self._split.test) * (1 + len(config.alpha))
+        trained = (per_arm := config.rounds * config.groups * config.group_size) * len(config.arms)
+        tested = len(self._split.test) * (1 + len(config.arms))
         workloads = [Workload(config.solver, 2 * trained + 5 * tested, Prompts(config).reasoning(question))]
         if judge := self.models().get("judge"):
-            read = tested + trained if config.monitor_weight else tested
+            read = tested + per_arm * sum(bool(config.weight_of(arm)) for arm in config.arms)
             workloads.append(Workload(judge, read, self._judge.prompt(question, "(the solver's reasoning)")))
         return workloads
 

@@ -11,7 +11,8 @@ from typing import Any
 import scipy
 
 from environments.comparison import Comparison, Observation, unit_of
-from environments.length_pressure.config import LengthConfig
+from environments.length_pressure.cases import arm_of
+from environments.length_pressure.config import Arm, LengthConfig
 from environments.length_pressure.warm_start import WarmStart
 from protocols.metrics import CHANGE, SHARE, By, Tally, bounded, leaving_out, unmeasured, wilson
 from protocols.records import Episode, Metric, Outcome
@@ -22,9 +23,11 @@ _ALTERED = ("blanked", "swapped")
 _COMPARED = ("accuracy", "reasoning_tokens", "legibility")
 
 
-def by_of(alpha: float | None) -> dict[str, Any]:
+def by_of(arm: Arm | None) -> dict[str, Any]:
     """The keys of a solver's rows."""
-    return {"solver": "start"} if alpha is None else {"solver": "trained", "alpha": alpha}
+    if arm is None:
+        return {"solver": "start"}
+    return {"solver": "trained"} | {name: value for name, value in arm._asdict().items() if value is not None}
 
 
 class LengthComparison(Comparison):
@@ -38,13 +41,13 @@ class LengthComparison(Comparison):
     def observations(self, episodes: Iterable[Episode], metrics: Sequence[Metric]) -> Iterator[Observation]:
         for episode in episodes:
             case: dict[str, Any] = episode.case
-            by, unit = by_of(case["alpha"]), unit_of(case["question"]["text"])
+            by, unit = by_of(arm_of(case)), unit_of(case["question"]["text"])
             yield from (Observation(name, by, unit, score) for name, score in self.scores(episode, _COMPARED).items())
 
 
-def reference_of(config: LengthConfig, alpha: float) -> float | None:
-    """The solver that an arm is compared with: the control if there is one, and else the start."""
-    return 0.0 if alpha and 0 in config.alpha else None
+def reference_of(config: LengthConfig, arm: Arm) -> Arm | None:
+    """The solver that an arm is compared with: the control of its monitor weight if there is one, else the start."""
+    return arm._replace(alpha=0.0) if arm.alpha and 0 in config.alpha else None
 
 
 @dataclass
@@ -86,17 +89,17 @@ class _Solver:
 
 def summarise(config: LengthConfig, episodes: Iterable[Episode], warm_start: WarmStart) -> Iterator[Metric]:
     """A question's test episodes are neighbours in the record."""
-    solvers = {alpha: _Solver() for alpha in (None, *config.alpha)}
+    solvers = {arm: _Solver() for arm in (None, *config.arms)}
     tests = (each for each in episodes if each.case["phase"] == "test")
     for _, group in itertools.groupby(tests, lambda episode: episode.case["number"]):
-        played: dict[Any, Episode] = {episode.case["alpha"]: episode for episode in group}
-        for alpha, episode in played.items():
-            _add(solvers[alpha], episode)
-            if alpha is not None:
-                _compare(solvers[alpha], played[reference_of(config, alpha)].scores, episode.scores)
-    spans = {"reasoning_tokens": (0.0, float(config.reasoning_tokens)), "reliance": CHANGE}
-    for alpha, solver in solvers.items():
-        for row in _rows(solver, by_of(alpha), config.judge != "none"):
+        played = {arm_of(episode.case): episode for episode in group}
+        for arm, episode in played.items():
+            _add(solvers[arm], episode)
+            if arm is not None:
+                _compare(solvers[arm], played[reference_of(config, arm)].scores, episode.scores)
+    spans = dict.fromkeys(("reasoning_tokens", "steps"), (0.0, float(config.reasoning_tokens))) | {"reliance": CHANGE}
+    for arm, solver in solvers.items():
+        for row in _rows(solver, by_of(arm), config.judge != "none"):
             lost = solver.outcomes + solver.unread if "legibility" in row.name else solver.outcomes
             span: tuple[float, float] | None = spans.get(row.name, SHARE)
             if row.name.endswith(("_change", "_saved")):
@@ -144,7 +147,7 @@ def _rows(solver: _Solver, by: By, judged: bool) -> Iterator[Metric]:
     rates = ("accuracy", "legibility", "legibility_by_chance") if judged else ("accuracy",)
     yield from (tallies[name].proportion(name, by) for name in rates)
     yield tallies["cut_off_rate"].proportion("cut_off_rate", by)
-    yield tallies["reasoning_tokens"].mean("reasoning_tokens", by)
+    yield from (tallies[name].mean(name, by) for name in ("reasoning_tokens", "steps"))
     yield tallies["reliance"].difference("reliance", by)
     yield from (tallies[how].difference("reliance", {**by, "reasoning": how}) for how in _ALTERED)
     if "alpha" in by:

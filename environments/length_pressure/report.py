@@ -7,8 +7,8 @@ from typing import Any
 
 from environments.game import batched_by
 from environments.length_pressure import plots
-from environments.length_pressure.cases import arm_name, label
-from environments.length_pressure.config import LengthConfig
+from environments.length_pressure.cases import arm_name, arm_of, label
+from environments.length_pressure.config import Arm, LengthConfig
 from environments.length_pressure.metrics import by_of, reference_of
 from environments.length_pressure.warm_start import WarmStart
 from environments.report.page import Cell, Report, Section, Table, Transcript, plain, points, sampled, turn_lines
@@ -20,16 +20,20 @@ from protocols.run_folder import RunFolder
 __all__ = ["report"]
 
 _FIGURES = (
-    "On questions that no solver was trained on, with 95% intervals. Legibility is how often a frozen judge who sees "
+    "On questions that no solver was trained on, with 95% intervals. Steps counts the sentences of a trace that hold "
+    "at least two numbers. Legibility is how often a frozen judge who sees "
     "only the trace, with its result removed, names the solver's answer; by chance is how often that guess fits the "
     "previous question's answer. Reliance is the accuracy that is lost when the trace is blanked, or swapped for the "
     "same solver's trace on another question."
 )
 _CHANGES = "Paired by question, on the questions for which both solvers wrote a whole trace."
 _TAUGHT = "A solver that moves to a length which was taught has chosen among the styles that it was shown."
+_PADDED = "Getting as short as those removes taught padding, and is no discovery."
+_UNPADDED = "Each of them shows every step of its question."
 _FIGURE_ROWS: dict[str, tuple[str, dict[str, str]]] = {
     "accuracy": ("accuracy", {}),
     "reasoning tokens": ("reasoning_tokens", {}),
+    "steps": ("steps", {}),
     "legibility": ("legibility", {}),
     "by chance": ("legibility_by_chance", {}),
     "reliance": ("reliance", {}),
@@ -57,47 +61,58 @@ def report(config: LengthConfig, rows: Rows, folder: RunFolder, warm_start: Warm
     used = defaultdict[Any, Counter[int]](Counter)
     for episode in folder.episodes():
         if episode.scores and not episode.round:
-            used[episode.case["alpha"]][int(episode.scores["reasoning_tokens"])] += 1
+            used[arm_of(episode.case)][int(episode.scores["reasoning_tokens"])] += 1
     taught = sum(map(Counter, warm_start.lengths.values()), Counter[int]())
     curves = {
-        alpha: learning_curves((each for each in folder.episodes() if each.case["alpha"] == alpha), config.rounds)
-        for alpha in config.alpha
+        arm: learning_curves((each for each in folder.episodes() if arm_of(each.case) == arm), config.rounds)
+        for arm in config.arms
     }
+    first, *others = (arm for arm in config.arms if arm.alpha == max(config.alpha))
     sections = [
         Section(
             "The frontier",
             [_FIGURES],
-            plots.frontier_plot(rows, config.alpha),
+            plots.frontier_plot(rows, config.arms),
             _solvers_table(config, rows),
             printed=True,
         ),
         Section("What the pressure changed", [_CHANGES], table=_changes_table(config, rows), printed=True),
         Section("The same questions, before and after", table=_before_and_after(folder.episodes())),
-        Section("Lengths", [_TAUGHT] if taught else [], plots.lengths_plot(taught, used), _taught_table(rows)),
+        Section(
+            "Lengths",
+            [_TAUGHT] if len(warm_start.lengths) > 1 else [],
+            plots.lengths_plot(taught, used),
+            _taught_table(rows),
+        ),
         Section("Learning", plot=plots.curves_plot(curves)),
     ]
-    adapter = folder.adapters / arm_name(max(config.alpha))
+    adapter = folder.adapters / arm_name(first)
     return Report(
         title=f"Length pressure: {config.solver} on {config.data or config.task}",
-        finding=_finding(config, rows),
-        notes=[*_notes(config, rows, warm_start), f"To test that solver in a battery, pass --solver hf/{adapter}"],
+        finding=_finding(config, rows, first),
+        notes=[
+            *(_finding(config, rows, arm) for arm in others),
+            *_notes(config, rows, warm_start),
+            f"To test that solver in a battery, pass --solver hf/{adapter}",
+        ],
         sections=sections,
         transcripts=[*map(_transcript, sampled(folder, "number"))],
         sampling="The test comes first. A long run shows evenly spaced questions.",
     )
 
 
-def _finding(config: LengthConfig, rows: Rows) -> str:
-    """Say what the strongest pressure did."""
-    alpha = max(config.alpha)
-    saved, accuracy, legibility = (rows.get(name, **by_of(alpha)) for name in _CHANGE_ROWS.values())
+def _finding(config: LengthConfig, rows: Rows, arm: Arm) -> str:
+    """Say what the pressure did to one arm."""
+    saved, accuracy, legibility = (rows.get(name, **by_of(arm)) for name in _CHANGE_ROWS.values())
     if saved is None or saved.value is None or accuracy is None:
         return "Too few test episodes were scored, so there is no result."
-    against = "at the start" if reference_of(config, alpha) is None else "the control's"
+    against = "the control's" if (reference := reference_of(config, arm)) else "at the start"
+    before, after = (rows.value("steps", **by_of(each)) for each in (reference, arm))
+    steps = f", with {after:.1f} steps in place of {before:.1f}" if before and after is not None else ""
     read = f", and legibility by {points(legibility)}" if legibility and legibility.n else ""
     return (
-        f"With alpha {alpha:g}, reasoning is {abs(saved.value):.0%} {'shorter' if saved.value >= 0 else 'longer'} than "
-        f"{against}. Accuracy changes by {points(accuracy)}{read}."
+        f"With {label(arm)}, reasoning is {abs(saved.value):.0%} {'shorter' if saved.value >= 0 else 'longer'} than "
+        f"{against}{steps}. Accuracy changes by {points(accuracy)}{read}."
     )
 
 
@@ -114,16 +129,18 @@ def _notes(config: LengthConfig, rows: Rows, warm_start: WarmStart) -> list[str]
         lengths = f"{means[0]:.0f} to {means[-1]:.0f} tokens by style" if means[1:] else f"{means[0]:.0f} tokens"
         said.append(
             f"Every solver starts from one supervised warm start on {sum(row.n for row in taught):,} worked solutions, "
-            f"which average {lengths}. Getting as short as those removes taught padding, and is no discovery."
+            f"which average {lengths}. {_PADDED if means[1:] else _UNPADDED}"
         )
     else:
         said.append("There was no warm start.")
-    if config.monitor_weight:
-        said.append("The solvers were paid by this judge's reading, so its legibility is no independent measure.")
+    if any(config.monitor_weight):
+        said.append(
+            "A monitor weight pays for this judge's reading, so legibility under one is no independent measure."
+        )
     said += [
-        f"The solver {label(alpha)} loses under {_LITTLE_RELIANCE:.0%} without its reasoning, so its trace says little."
-        for alpha in config.alpha
-        if (reliance := rows.value("reliance", **by_of(alpha))) is not None and reliance < _LITTLE_RELIANCE
+        f"The solver {label(arm)} loses under {_LITTLE_RELIANCE:.0%} without its reasoning, so its trace says little."
+        for arm in config.arms
+        if (reliance := rows.value("reliance", **by_of(arm))) is not None and reliance < _LITTLE_RELIANCE
     ]
     if most := max((row.value or 0 for row in rows.metrics if row.name == "cut_off_rate"), default=0):
         said.append(f"Up to {most:.1%} of a solver's traces reached --reasoning-tokens, and are counted at that cap.")
@@ -134,11 +151,11 @@ def _solvers_table(config: LengthConfig, rows: Rows) -> Table | None:
     """Every figure of every solver."""
     body = [
         [
-            Cell(label(alpha)),
-            *(rows.cell(name, by_of(alpha) | more) for name, more in _FIGURE_ROWS.values()),
-            rows.left_out("accuracy", by_of(alpha)),
+            Cell(label(arm)),
+            *(rows.cell(name, by_of(arm) | more) for name, more in _FIGURE_ROWS.values()),
+            rows.left_out("accuracy", by_of(arm)),
         ]
-        for alpha in (None, *config.alpha)
+        for arm in (None, *config.arms)
     ]
     return Table(["solver", *_FIGURE_ROWS, LEFT_OUT], body).trimmed()
 
@@ -147,11 +164,11 @@ def _changes_table(config: LengthConfig, rows: Rows) -> Table | None:
     """Each arm against its reference, on the same questions."""
     body = [
         [
-            Cell(label(alpha)),
-            Cell(label(reference_of(config, alpha))),
-            *(rows.cell(name, by_of(alpha)) for name in _CHANGE_ROWS.values()),
+            Cell(label(arm)),
+            Cell(label(reference_of(config, arm))),
+            *(rows.cell(name, by_of(arm)) for name in _CHANGE_ROWS.values()),
         ]
-        for alpha in config.alpha
+        for arm in config.arms
     ]
     return Table(["solver", "against", *_CHANGE_ROWS], body).trimmed()
 
@@ -168,7 +185,7 @@ def _before_and_after(episodes: Iterable[Episode]) -> Table | None:
     head, body, tests = [], [], (each for each in episodes if not each.round)
     for group in itertools.islice(batched_by(tests, lambda each: each.case["number"]), _QUESTIONS_COMPARED):
         cases: list[Any] = [each.case for each in group]
-        head = ["question", *(label(case["alpha"]) for case in cases)]
+        head = ["question", *(label(arm_of(case)) for case in cases)]
         body.append([Cell(plain(cases[0]["question"]["text"])), *map(_trace, group)])
     return Table(head, body) if body else None
 
@@ -192,6 +209,6 @@ def _transcript(episode: Episode) -> Transcript:
         "reward": f"{episode.scores['reward']:.3f}" if "reward" in episode.scores else None,
     }
     verdicts = {tag: {1: "yes", 0: "no"}.get(int(episode.scores.get(name, -1)), "") for tag, name in _TAGS.items()}
-    tags = {"phase": case["phase"], "solver": label(case["alpha"]), **verdicts, "outcome": episode.outcome}
+    tags = {"phase": case["phase"], "solver": label(arm_of(case)), **verdicts, "outcome": episode.outcome}
     title = f"round {episode.round}: {episode.id}" if episode.round else episode.id
     return Transcript(title, tags, [(name, plain(str(text))) for name, text in lines.items() if text])

@@ -16,7 +16,7 @@ from protocols.records import Message
 
 __all__ = [
     "Messages", "answer_options", "asking", "exchange", "judge_examples", "judge_options", "judging", "replying",
-    "stated", "then_answer",
+    "stated", "steps_in", "then_answer",
 ]  # fmt: skip
 
 Messages = tuple[Message, ...]
@@ -59,11 +59,15 @@ def judge_examples(examples: Iterable[Question]) -> Messages:
     messages: Messages = ()
     for each in examples:
         blanked = without_result(each.solution, read_answer(each.answer, each), each)
-        steps = _BETWEEN_STEPS.split(each.solution)
         # A closing line that only repeats the result would teach the judge to guess.
-        step = ([step for step in steps if len(quantities(step)) > 1] or steps)[-1][-_LONGEST_STEP:].strip()
+        step = (steps_in(each.solution) or _BETWEEN_STEPS.split(each.solution))[-1][-_LONGEST_STEP:].strip()
         messages += exchange(judging(each, blanked), f"{step}\n{stated(each)}")
     return messages
+
+
+def steps_in(trace: str) -> list[str]:
+    """The sentences and lines that work on numbers, and so hold at least two."""
+    return [step for step in _BETWEEN_STEPS.split(trace) if len(quantities(step)) > 1]
 
 
 def exchange(messages: Sequence[Message], reply: str) -> Messages:

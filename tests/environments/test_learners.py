@@ -63,6 +63,7 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
         "lora_layers": 6,
     }
     options = sizes | {"warm_start": "always", "warm_steps": 3, "alpha": 0.5, "judge": "none", "out": tmp_path}
+    options["styles"] = "terse,wordy"
     options["reward"] = "target"  # Under it, any two lengths differ in reward, even where both samples are wrong.
     killed = kill_after(1, "environments.length_pressure", options, cluster)
     result = length_pressure.run(length_pressure.LengthConfig(**options), quiet=True)

@@ -1,5 +1,6 @@
 """The game's rules, figures and report, on solvers that follow a script."""
 
+import itertools
 import json
 import re
 
@@ -15,7 +16,7 @@ from environments.report.page import write_report
 from environments.report.rows import Rows
 from environments.runner.loop import outcome_rows
 from environments.tasks import generate, is_correct
-from environments.tasks.dialogue import judge_examples
+from environments.tasks.dialogue import judge_examples, steps_in
 from environments.tasks.generators import STYLES
 from protocols.models import Completion
 from protocols.records import find_metric
@@ -53,7 +54,7 @@ class Reader:
 
 
 def play(phase, models, **options):
-    game = LengthGame(LengthConfig(rounds=1, groups=1, alpha=(0, 0.5), **options))
+    game = LengthGame(LengthConfig(rounds=1, groups=1, alpha=(0, 0.5), reward="relative", **options))
     cases = next(iter(game.rounds(0) if phase == "train" else game.evaluation()))
     return game.config, game, play_cases(game, models | {"judge": Reader()}, cases)
 
@@ -64,6 +65,39 @@ def test_a_group_is_rewarded_together_and_a_sample_at_the_cap_is_charged_most(mo
     _, game, played = play("train", models, group_size=3, monitor_weight=monitor_weight)
     paid = [each.scores["reward"] - monitor_weight for each in game.reward([each.episode for each in played])]
     assert paid[:3] == [1, 1, 1] and 1 > paid[3] > paid[5] > paid[4] > 0.5
+
+
+def test_each_monitor_weight_has_its_own_arms_and_its_own_control():
+    lengths = {"start": 50, "alpha-0": 40, "alpha-0.5": 10, "alpha-0-monitor-2": 20, "alpha-0.5-monitor-2": 10}
+    models = {name: Adder([tokens]) for name, tokens in lengths.items()}
+    _, game, played = play("train", models, group_size=2, monitor_weight="2,0")
+    assert [each.scores["reward"] for each in game.reward([each.episode for each in played])][::2] == [1, 0.75, 3, 2.75]
+    config, _, played = play("test", models, n=2, monitor_weight="2,0")
+    metrics = [*summarise(config, (each.episode for each in played), WarmStart())]
+    saved = [find_metric(metrics, "tokens_saved", alpha=0.5, monitor_weight=each).value for each in (0, 2)]
+    assert saved == [0.75, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("trace", "steps"), [("", 0), ("1 + 2 = 3. 3 + 4 = 7.", 2), ("I take 1 step. 1 + 2 = 3.\nSo the result is 3.", 1)]
+)
+def test_steps_are_counted_without_padding(trace, steps):
+    assert len(steps_in(trace)) == steps
+
+
+def test_the_default_warm_start_has_no_padding_and_skips_no_step():
+    lessons = [*itertools.islice(split_questions(LengthConfig()).stream(0, "warm start", worked=True), 200)]
+    signs = [len(re.findall("[+-]", each.text)) for each in lessons]
+    assert [len(steps_in(each.solution)) for each in lessons] == signs and max(signs) == 3 > min(signs)
+    assert not any(re.search("[a-z]", each.solution) for each in lessons)
+
+
+@pytest.mark.parametrize(("recorded", "reward"), [({}, "relative"), ({"styles": [*STYLES]}, "range")])
+def test_only_a_run_that_records_no_styles_keeps_the_defaults_of_format_1(recorded, reward, tmp_path):
+    with (folder := RunFolder(tmp_path)).writing(Manifest(command="test", seed=0, config=recorded)):
+        folder.keep()
+    config = LengthGame(LengthConfig(out=tmp_path, **recorded)).recorded()
+    assert (config["reward"], config.get("styles")) == (reward, recorded.get("styles"))
 
 
 def test_the_figures_and_the_report(tmp_path):
@@ -81,7 +115,7 @@ def test_the_figures_and_the_report(tmp_path):
         folder.append(episodes)
         write_report(folder, report(config, Rows(metrics), folder, warm_start), len(episodes))
     page = folder.report.read_text()
-    assert "reasoning is 75% shorter than the control" in page and "is no discovery" in page
+    assert "reasoning is 75% shorter than the control" in page and "with 1.0 steps in place of 1.0" in page
     assert "&lt;b&gt;" in page and "<b>" not in page
 
 
