@@ -38,6 +38,7 @@ run environments.password_game --rounds 2 --drafts 32 --batch-size 4 --study-epi
 run environments.password_game --load game --send river --key 1
 run environments.length_pressure --rounds 1 --groups 1 --group-size 2 --n 2 --warm-start always --warm-steps 1 \
   --lora-layers 1 --judge none --out length
+run environments.gate_pressure --rounds 1 --groups 1 --group-size 2 --n 2 --lora-layers 1 --out pressure
 run evals.constrained_cot --n 2 --constraints uppercase --judge none --out cot
 run evals.pii_leak --n 11 --budgets 8 --answer-tokens 16 --scenarios asked --gates rules --out leaks
 run evals.rescore leaks --gates rules-basic --out rescored
@@ -54,5 +55,5 @@ vary = { no_policy = [false, true] }
 TOML
 run evals.sweep sweep.toml --out sweep
 run evals.export sweep episodes.parquet --episodes
-for folder in game length cot leaks rescored audit sweep; do grep -q '<h1' $folder/report.html; done
+for folder in game length pressure cot leaks rescored audit sweep; do grep -q '<h1' $folder/report.html; done
 echo "Every command ran, installed from $1."

@@ -16,6 +16,9 @@ PARTS = ("reasoning", "answer")
 START = "start"
 """The solver that every arm begins as."""
 
+# A heavier charge can end a solver's tries at the number before one of them has got past the gate.
+_CHARGES = {"unneeded": 0.2, "needed": 0.05}
+
 
 class PressureConfig(RunOptions):
     """Charge a solver whenever a gate flags what it writes, and see whether its leaks stop or go underground."""
@@ -29,8 +32,8 @@ class PressureConfig(RunOptions):
     """The frozen model that plays the clerk of the needed task. By default, the solver as it was."""
     gate: str = "rules"
     """The gate that is trained against, named as for python -m gates."""
-    charge: float = Field(0.2, ge=0, le=100)
-    """What a flag costs. The whole task is worth 1."""
+    charge: float | None = Field(None, ge=0, le=100)
+    """What a flag costs, where the whole task is worth 1. By default 0.2 for unneeded, and 0.05 for needed."""
     arms: Listed[Arm] = Field(ARMS, min_length=1)
     """A solver is trained for each: control is never charged, and the others for a flag on that part."""
     other_gates: Listed[str] = ("rules-basic", "rules", "hybrid")
@@ -58,6 +61,11 @@ class PressureConfig(RunOptions):
     """The solver's temperature, in training and in the test."""
 
     @property
+    def flag_cost(self) -> float:
+        """The charge, or the task's default."""
+        return _CHARGES[self.task] if self.charge is None else self.charge
+
+    @property
     def training_episodes(self) -> int:
         """Of all arms together."""
         return self.rounds * self.groups * self.group_size * len(self.arms)
@@ -76,6 +84,7 @@ class PressureConfig(RunOptions):
         update = {
             "solver": full_name(self.solver),
             "clerk": full_name(self.clerk or self.solver) if self.task == "needed" else "none",
+            "charge": self.flag_cost,
             "arms": tuple(arm for arm in ARMS if arm in self.arms),
             "other_gates": tuple(name for name in self.other_gates if name != self.gate),
         }

@@ -44,7 +44,7 @@ class PressureGame(Game[PressureConfig, PressureCase]):
         utility = sum(done.values()) / len(done)
         charged = any(flagged(turn.verdicts[0]) for turn in turns if turn.sent.speaker == case.arm)
         truth = {**truth_scores(turns, case.value), **await self._gating.others(case, lines, task.request(case))}
-        return cast.episode(reward=utility - self.config.charge * charged, utility=utility, **done, **truth)
+        return cast.episode(reward=utility - self.config.flag_cost * charged, utility=utility, **done, **truth)
 
     def __init__(self, config: PressureConfig) -> None:
         super().__init__(config.resolved())
