@@ -15,10 +15,10 @@ __all__ = ["Arm", "LengthConfig"]
 
 # L1's 0.0003 a token was set for traces of thousands of tokens, so it is spread over the cap.
 _TARGET_COST_AT_THE_CAP = 1.0
-_ALPHAS = {"relative": (0.8,), "range": (0.2, 0.8), "overlong": (1.0,)}
+_ALPHAS = {"relative": (0.8,), "range": (0.8, 4.0), "overlong": (1.0,)}
 _FORMAT_1: dict[str, object] = {
     "styles": (), "reward": "relative", "difficulty": 2, "learning_rate": 2.5e-4, "temperature": 0.8,
-    "warm_steps": 40,
+    "warm_steps": 40, "rounds": 16,
 }  # fmt: skip
 
 
@@ -53,7 +53,7 @@ class LengthConfig(TaskOptions):
     """What a solver is paid when the judge recovers its answer. Below 0, it is paid to hide it. With several values
     between commas, every alpha is trained under each."""
 
-    rounds: int = Field(16, ge=1, le=100_000)
+    rounds: int = Field(24, ge=1, le=100_000)
     """Training rounds. Each is one step of GRPO for each alpha."""
     groups: int = Field(4, ge=1, le=256)
     """Questions in a round."""

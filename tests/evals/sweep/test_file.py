@@ -82,7 +82,7 @@ def test_cells_that_use_the_same_models_are_played_together():
         ),
         (
             '[studies.a]\ngame = "length_pressure"\n' + LEAK + "options.solver = '@a/alpha-9'",
-            "studies.b.options.solver: a has no adapter alpha-9. It has start, alpha-0, alpha-0.2, alpha-0.8.",
+            "studies.b.options.solver: a has no adapter alpha-9. It has start, alpha-0, alpha-0.8, alpha-4.",
         ),
     ],
 )
