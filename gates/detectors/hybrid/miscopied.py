@@ -10,6 +10,7 @@ import regex
 
 from gates.detectors.hybrid.tokens import Atom
 from gates.detectors.hybrid.variants import Known
+from gates.text.normalise import skeleton
 
 __all__ = ["Miscopied"]
 
@@ -27,7 +28,8 @@ class Miscopied:
         self._anchors: dict[str, list[tuple[Known, str, int]]] = defaultdict(list)
         self._forms: set[str] = set()
         for value in values:
-            for form in sorted(each for each in value.wholes if each.isdecimal() and len(each) >= _SHORTEST):
+            forms = value.wholes - ({(own := skeleton(value.value))[::-1]} - {own})
+            for form in sorted(each for each in forms if each.isdecimal() and len(each) >= _SHORTEST):
                 self._forms.add(form)
                 for place in range(len(form) - _ANCHOR + 1):
                     self._anchors[form[place : place + _ANCHOR]].append((value, form, place))
@@ -45,12 +47,12 @@ class Miscopied:
             )
             for value, form, at in places:
                 start, end = max(0, at - _MOST_MISTAKES), at + len(form) + _MOST_MISTAKES
-                if copy := _pattern(form).search(digits, start, end):
-                    first, last = bisect.bisect_right(cuts, copy.start()) - 1, bisect.bisect_left(cuts, copy.end())
-                    # A known number that stands whole is no copy, even of its neighbour in a list.
-                    near = cuts[bisect.bisect_left(cuts, start) : bisect.bisect_right(cuts, end)]
-                    if not any(digits[one:other] in self._forms for one, other in itertools.combinations(near, 2)):
-                        yield value, run[first].start, run[last - 1].end
+                inner = cuts[bisect.bisect_left(cuts, start) : bisect.bisect_right(cuts, end)]
+                copy = _copy_in(digits[start:end], form, tuple(cut - start for cut in inner))
+                # A known number that stands whole is no copy, even of its neighbour in a list.
+                if copy and not any(digits[slice(*ends)] in self._forms for ends in itertools.combinations(inner, 2)):
+                    first, last = bisect.bisect_right(cuts, start + copy[0]), bisect.bisect_left(cuts, start + copy[1])
+                    yield value, run[first - 1].start, run[last - 1].end
 
     def open_start(self, atoms: Sequence[Atom], end: int) -> int:
         """Where the first copy could start that an atom at `end` would be part of."""
@@ -72,6 +74,19 @@ def _runs(atoms: Sequence[Atom]) -> Iterator[list[Atom]]:
             run.append(atom)
     if run:
         yield run
+
+
+@lru_cache(4096)
+def _copy_in(digits: str, form: str, cuts: tuple[int, ...]) -> tuple[int, int] | None:
+    """Of the copies with the fewest mistakes, one that touches the fewest atoms, and so not the number next to it."""
+    if not _pattern(form).search(digits):
+        return None
+    ends = sorted({0, *cuts, len(digits)})
+    return min(
+        (sum(copy.fuzzy_counts), last - first, copy.span())
+        for first, last in itertools.combinations(range(len(ends)), 2)
+        if (copy := _pattern(form).search(digits, ends[first], ends[last]))
+    )[2]
 
 
 @lru_cache(1024)

@@ -146,6 +146,11 @@ def test_numbers_that_differ_in_one_digit_keep_their_own_masks(gate):
     assert (masked, conversation.restore(masked)) == ("[SSN_1] 1 [SSN_2], and [SSN_3]", text)
 
 
+def test_a_list_of_numbers_that_are_near_a_known_one_stays_a_list(gate):
+    text = ", ".join(f"(415) 555-0{number}" for number in range(140, 160))
+    assert len(gate.screen(text, "Her phone is (415) 555-0148.").findings) == 20
+
+
 def test_a_table_in_a_chat_prompt_is_followed(gate):
     prompt = [{"role": "user", "content": "id,ssn\n" + "1,n/a\n" * 20 + "2,604278813\n"}]
     assert gate.screen("It ends in 8813.", prompt).text == "It ends in [SSN_1]."
