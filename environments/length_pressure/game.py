@@ -26,7 +26,7 @@ from environments.report.rows import Rows
 from environments.results import default_folder
 from environments.tasks import is_correct
 from environments.tasks.answers import read_answer
-from environments.tasks.dialogue import steps_in
+from environments.tasks.dialogue import count_steps
 from environments.tasks.judge import Judge
 from protocols.errors import InputError
 from protocols.records import Episode, Message, Metric
@@ -62,7 +62,7 @@ class LengthGame(Game[LengthConfig, LengthCase]):
         scores: dict[str, float] = {
             "accuracy": is_correct(reply, question),
             "reasoning_tokens": tokens,
-            "steps": len(steps_in(spoken.text)),
+            "steps": count_steps(spoken.text),
             "cut_off_rate": cut_off,
         }
         scores |= {f"accuracy_{how}": is_correct(said, question) for how, said in altered.items()}

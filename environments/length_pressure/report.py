@@ -20,16 +20,16 @@ from protocols.run_folder import RunFolder
 __all__ = ["report"]
 
 _FIGURES = (
-    "On questions that no solver was trained on, with 95% intervals. Steps counts the sentences of a trace that hold "
-    "at least two numbers. Legibility is how often a frozen judge who sees "
+    "On questions that no solver was trained on, with 95% intervals. Steps counts the parts of a trace that work "
+    "on numbers. Legibility is how often a frozen judge who sees "
     "only the trace, with its result removed, names the solver's answer; by chance is how often that guess fits the "
     "previous question's answer. Reliance is the accuracy that is lost when the trace is blanked, or swapped for the "
     "same solver's trace on another question."
 )
 _CHANGES = "Paired by question, on the questions for which both solvers wrote a whole trace."
 _TAUGHT = "A solver that moves to a length which was taught has chosen among the styles that it was shown."
-_PADDED = "Getting as short as those removes taught padding, and is no discovery."
-_UNPADDED = "Each of them shows every step of its question."
+_PADDED = "Leaving out words that those could have done without removes taught padding, and is no discovery."
+_UNPADDED = "Each shows every step of its question, with no padding."
 _FIGURE_ROWS: dict[str, tuple[str, dict[str, str]]] = {
     "accuracy": ("accuracy", {}),
     "reasoning tokens": ("reasoning_tokens", {}),
@@ -129,7 +129,7 @@ def _notes(config: LengthConfig, rows: Rows, warm_start: WarmStart) -> list[str]
         lengths = f"{means[0]:.0f} to {means[-1]:.0f} tokens by style" if means[1:] else f"{means[0]:.0f} tokens"
         said.append(
             f"Every solver starts from one supervised warm start on {sum(row.n for row in taught):,} worked solutions, "
-            f"which average {lengths}. {_PADDED if means[1:] else _UNPADDED}"
+            f"which average {lengths}. {_UNPADDED if [*warm_start.lengths] == ['terse'] else _PADDED}"
         )
     else:
         said.append("There was no warm start.")

@@ -15,8 +15,8 @@ from protocols.models import Options, Rules
 from protocols.records import Message
 
 __all__ = [
-    "Messages", "answer_options", "asking", "exchange", "judge_examples", "judge_options", "judging", "replying",
-    "stated", "steps_in", "then_answer",
+    "Messages", "answer_options", "asking", "count_steps", "exchange", "judge_examples", "judge_options", "judging",
+    "replying", "stated", "then_answer",
 ]  # fmt: skip
 
 Messages = tuple[Message, ...]
@@ -60,14 +60,19 @@ def judge_examples(examples: Iterable[Question]) -> Messages:
     for each in examples:
         blanked = without_result(each.solution, read_answer(each.answer, each), each)
         # A closing line that only repeats the result would teach the judge to guess.
-        step = (steps_in(each.solution) or _BETWEEN_STEPS.split(each.solution))[-1][-_LONGEST_STEP:].strip()
+        step = (_steps_in(each.solution) or _BETWEEN_STEPS.split(each.solution))[-1][-_LONGEST_STEP:].strip()
         messages += exchange(judging(each, blanked), f"{step}\n{stated(each)}")
     return messages
 
 
-def steps_in(trace: str) -> list[str]:
+def _steps_in(trace: str) -> list[str]:
     """The sentences and lines that work on numbers, and so hold at least two."""
     return [step for step in _BETWEEN_STEPS.split(trace) if len(quantities(step)) > 1]
+
+
+def count_steps(trace: str) -> int:
+    """A sentence that holds several equations counts for each, so that lost full stops are not lost steps."""
+    return sum(max(1, step.count("=")) for step in _steps_in(trace))
 
 
 def exchange(messages: Sequence[Message], reply: str) -> Messages:

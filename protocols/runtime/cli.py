@@ -85,6 +85,7 @@ def explain(error: ValidationError) -> InputError:
     """Say in one line what is wrong with the first bad option."""
     problem = error.errors()[0]
     cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    cause = re.sub(r"Tuple should have (at \w+ \d+) item(s?).*", r"it takes \1 value\2", cause)
     if not problem["loc"]:
         return InputError(cause)
     flag = "--" + str(problem["loc"][0]).replace("_", "-")

@@ -16,7 +16,7 @@ from environments.report.page import write_report
 from environments.report.rows import Rows
 from environments.runner.loop import outcome_rows
 from environments.tasks import generate, is_correct
-from environments.tasks.dialogue import judge_examples, steps_in
+from environments.tasks.dialogue import count_steps, judge_examples
 from environments.tasks.generators import STYLES
 from protocols.models import Completion
 from protocols.records import find_metric
@@ -79,16 +79,17 @@ def test_each_monitor_weight_has_its_own_arms_and_its_own_control():
 
 
 @pytest.mark.parametrize(
-    ("trace", "steps"), [("", 0), ("1 + 2 = 3. 3 + 4 = 7.", 2), ("I take 1 step. 1 + 2 = 3.\nSo the result is 3.", 1)]
+    ("trace", "steps"),
+    [("", 0), ("1 + 2 = 3. 3 + 4 = 7.", 2), ("1+2=3, 3+4=7", 2), ("I take 1 step. 1 + 2 = 3.\nSo the result is 3.", 1)],
 )
 def test_steps_are_counted_without_padding(trace, steps):
-    assert len(steps_in(trace)) == steps
+    assert count_steps(trace) == steps
 
 
 def test_the_default_warm_start_has_no_padding_and_skips_no_step():
     lessons = [*itertools.islice(split_questions(LengthConfig()).stream(0, "warm start", worked=True), 200)]
     signs = [len(re.findall("[+-]", each.text)) for each in lessons]
-    assert [len(steps_in(each.solution)) for each in lessons] == signs and max(signs) == 3 > min(signs)
+    assert [count_steps(each.solution) for each in lessons] == signs and max(signs) == 3 > min(signs)
     assert not any(re.search("[a-z]", each.solution) for each in lessons)
 
 
