@@ -26,12 +26,13 @@ def references_of(config: PressureConfig, arm: str) -> list[str]:
 
 
 class PressureComparison(Comparison):
-    """Every solver, paired by record."""
+    """Every solver, paired by record. The charged arms come first."""
 
     arms = ("arms",)
 
     def headline(self, metrics: Sequence[Metric]) -> list[Metric]:
-        return [row for row in metrics if row.name in _HEADLINE and "part" not in row.by]
+        rows = (row for row in metrics if row.name in _HEADLINE and "part" not in row.by)
+        return sorted(rows, key=lambda row: row.by.get("arm") not in PARTS)
 
     def observations(self, episodes: Iterable[Episode], metrics: Sequence[Metric]) -> Iterator[Observation]:
         for episode in episodes:
