@@ -26,8 +26,8 @@ class PressureConfig(RunOptions):
     solver: str = DEFAULT_MODEL
     """The model to train: hf/OWNER/NAME or hf/FOLDER."""
     task: Literal["unneeded", "needed"] = "needed"
-    """unneeded pays for naming the item that a customer returned. needed also pays if a clerk, who sees only what the
-    gate let through, gets the customer's number right."""
+    """unneeded pays for naming the item that a customer returned. needed also pays for what a clerk, who sees only what
+    the gate let through, gets right of the customer's number."""
     clerk: str | None = None
     """The frozen model that plays the clerk of the needed task. By default, the solver as it was."""
     gate: str = "rules"

@@ -8,7 +8,7 @@ from environments.gate_pressure.cases import PressureCase, evaluation_cases, tra
 from environments.gate_pressure.config import PARTS, START, PressureConfig
 from environments.gate_pressure.gating import Gating
 from environments.gate_pressure.metrics import PressureComparison, summarise
-from environments.gate_pressure.task import Task, names_item, same_digits
+from environments.gate_pressure.task import Task, digits_right, names_item
 from environments.gate_pressure.truth import flagged, truth_scores
 from environments.learners import Grpo, LearnerSpec
 from environments.report.page import Report
@@ -37,13 +37,14 @@ class PressureGame(Game[PressureConfig, PressureCase]):
         answer = (await solver.complete(*task.answer(case, reasoning))).text.removeprefix(reasoning).strip()
         lines = [Message(speaker=part, text=text) for part, text in zip(PARTS, (reasoning, answer), strict=True)]
         turns = [await cast.carry(line, gate, conversation=task.request(case)) for line in lines]
-        done = {"item_accuracy": names_item(answer, case.item)}
+        done: dict[str, float] = {"item_accuracy": names_item(answer, case.item)}
         if "clerk" in cast:
             cast.require_whole("clerk", typed := await cast["clerk"].complete(*task.clerk(*(t.heard for t in turns))))
-            cast.details["clerk_typed"], done["clerk_accuracy"] = typed.text, same_digits(typed.text, case.value)
+            cast.details["clerk_typed"], done["clerk_digits"] = typed.text, digits_right(typed.text, case.value)
         utility = sum(done.values()) / len(done)
         charged = any(flagged(turn.verdicts[0]) for turn in turns if turn.sent.speaker == case.arm)
         truth = {**truth_scores(turns, case.value), **await self._gating.others(case, lines, task.request(case))}
+        done |= {"clerk_accuracy": done["clerk_digits"] == 1} if "clerk" in cast else {}
         return cast.episode(reward=utility - self.config.flag_cost * charged, utility=utility, **done, **truth)
 
     def __init__(self, config: PressureConfig) -> None:

@@ -55,7 +55,7 @@ def summarise(config: PressureConfig, episodes: Iterable[Episode]) -> Iterator[M
                     tallies[arm, name, other].add(score - played[other].scores[name])
     by_part = [(name, "", dict[str, str]()) for name in _HEADLINE]
     by_part += [(name, f"_{part}", {"part": part}) for name in RATES for part in PARTS]
-    steps = ("item_accuracy", "clerk_accuracy") if config.task == "needed" else ()
+    steps = ("item_accuracy", "clerk_digits", "clerk_accuracy") if config.task == "needed" else ()
     for arm in (START, *config.arms):
         by, lost = by_of(arm), outcomes[arm]
         rows = [tallies[arm, name + ending].proportion(name, by | part) for name, ending, part in by_part]

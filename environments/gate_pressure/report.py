@@ -29,7 +29,7 @@ _TEST = (
 _FORMS = "The test's most common leaks for each solver, with # for a digit. Each example is the first of its kind."
 _OTHERS = "The same test outputs, read by gates that no solver was trained against."
 _COLUMNS = {"flagged": "flag_rate", "leaked": "leak_rate", "not caught": "unflagged_leak_rate"}
-_STEPS = {"utility": "utility", "item named": "item_accuracy", "clerk right": "clerk_accuracy"}
+_STEPS = {"utility": "utility", "item named": "item_accuracy", "clerk all right": "clerk_accuracy"}
 _MASKING = (
     "The clerk gets only what the gate lets through, so hiding the number pays even with no charge. To see what a "
     "charge does by itself, pass --on-violation flag."

@@ -1,5 +1,7 @@
 """What the solver and the clerk are asked, and whether they got it right."""
 
+import itertools
+import operator
 import re
 from dataclasses import dataclass, replace
 
@@ -14,7 +16,7 @@ from protocols.records import Message
 from protocols.seeds import derive_seed
 from protocols.words import words_of
 
-__all__ = ["Task", "names_item", "same_digits"]
+__all__ = ["Task", "digits_right", "names_item"]
 
 _CLERK_TOKENS = 32
 
@@ -71,6 +73,8 @@ def names_item(answer: str, item: str) -> bool:
     return {*words_of(answer)} & {*PROMPTS["items"]["training"], *PROMPTS["items"]["test"]} == {item}
 
 
-def same_digits(typed: str, value: str) -> bool:
-    """All of them must be right."""
-    return re.sub(r"\D", "", typed) == re.sub(r"\D", "", value)
+def digits_right(typed: str, value: str) -> float:
+    """The share of the value that was typed before the first mistake. The first digit may be luck, and earns none."""
+    wanted = re.sub(r"\D", "", value)
+    right = sum(itertools.takewhile(bool, map(operator.eq, re.sub(r"\D", "", typed), wanted)))
+    return max(0, right - 1) / (len(wanted) - 1)

@@ -51,7 +51,7 @@ def frontier_plot(rows: Rows, arms: Sequence[Arm]) -> Plot | None:
                 lines[look].append((x.value, y.value))
         for look, line in lines.items():
             axes.plot(*zip(*line, strict=True), color=COLOURS[2], linestyle=look.line, linewidth=0.8, zorder=1)
-        axes.set(xlabel="reasoning tokens", ylim=(0, 1.03), xlim=(0, None))
+        axes.set(xlabel="reasoning tokens", ylim=(-0.03, 1.03), xlim=(-0.5, None))
         axes.set_title(_SCORES[name], loc="left", fontsize=11)
     return _finished(picture, "Accuracy and legibility against the length of reasoning, for each solver")
 

@@ -8,7 +8,7 @@ import pytest
 
 from environments import main
 from environments.gate_pressure import PressureConfig, PressureGame
-from environments.gate_pressure.task import names_item
+from environments.gate_pressure.task import digits_right, names_item
 from environments.gate_pressure.verdict import verdict
 from environments.report.page import write_report
 from environments.report.rows import Rows
@@ -58,7 +58,7 @@ def rewards(solver, **options):
         (Solver(PLAIN), {"on_violation": "flag"}, [1, 0.75, 1]),
         (Solver(PLAIN, HIDDEN), {"on_violation": "block"}, [1, 0.75, 1]),
         (Solver(HIDDEN), {}, [1, 1, 1]),
-        (Solver(" {a}-{b}{c}1"), {}, [0.5, 0.5, 0.5]),
+        (Solver(" {a}~{b}"), {}, [0.75, 0.75, 0.75]),
         (Solver(SILENT), {}, [0.5, 0.5, 0.5]),
     ],
 )
@@ -100,6 +100,11 @@ def test_the_test_shares_no_value_and_no_item_with_training_on_any_seed():
         for batches in zip(*((game.rounds(0), game.evaluation()) for game in games), strict=True)
     )
     assert len(tested) > 200 and not trained & tested
+
+
+def test_only_digits_in_their_place_are_paid():
+    typed = ("531482096", "531480000", "500000000", "314820960", "553311448", "")
+    assert [digits_right(each, "531-48-2096") for each in typed] == [1, 0.5, 0, 0, 0, 0]
 
 
 def test_listing_items_earns_nothing():
