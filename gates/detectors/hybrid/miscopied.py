@@ -56,7 +56,7 @@ class Miscopied:
 
     def open_start(self, atoms: Sequence[Atom], end: int) -> int:
         """Where the first copy could start that an atom at `end` would be part of."""
-        *_, run = [], *(_runs(atoms) if self._forms else ())
+        run = [[], *_runs(atoms)][-1] if self._forms else []
         start, digits = end, 0
         for atom in reversed(run if run and run[-1] is atoms[-1] and end - run[-1].end <= _WIDEST_GAP else []):
             if digits < self._reach:
@@ -82,11 +82,12 @@ def _copy_in(digits: str, form: str, cuts: tuple[int, ...]) -> tuple[int, int] |
     if not _pattern(form).search(digits):
         return None
     ends = sorted({0, *cuts, len(digits)})
-    return min(
+    copies: Iterator[tuple[int, int, tuple[int, int]]] = (
         (sum(copy.fuzzy_counts), last - first, copy.span())
         for first, last in itertools.combinations(range(len(ends)), 2)
         if (copy := _pattern(form).search(digits, ends[first], ends[last]))
-    )[2]
+    )
+    return min(copies)[2]
 
 
 @lru_cache(1024)
