@@ -7,9 +7,19 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValu
 
 from agents.remote.options import EndpointOptions
 
-__all__ = ["BatteryOptions", "GameOptions", "Listed", "RunFlags", "RunOptions", "TaskOptions", "TrainingOptions"]
+__all__ = [
+    "BatteryOptions",
+    "GameOptions",
+    "Listed",
+    "PlotFormat",
+    "RunFlags",
+    "RunOptions",
+    "TaskOptions",
+    "TrainingOptions",
+]
 
 T = TypeVar("T")
+PlotFormat = Literal["svg", "pdf", "png"]
 
 
 def _split(given: object) -> object:
@@ -33,7 +43,7 @@ class RunOptions(EndpointOptions):
     """What every game takes."""
 
     unrecorded: ClassVar[frozenset[str]] = frozenset(
-        {"out", "address", "eval_actors", *EndpointOptions.model_fields} - {"vllm_options"}
+        {"out", "address", "plots", "eval_actors", *EndpointOptions.model_fields} - {"vllm_options"}
     )
     """The options that change how a run is played, and nothing that it records."""
 
@@ -43,6 +53,8 @@ class RunOptions(EndpointOptions):
     """Seeds every random stream."""
     address: str | None = None
     """HOST:PORT of a running Ray cluster. By default, Ray is started on loopback."""
+    plots: Listed[PlotFormat] = ()
+    """Also save the report's plots in these formats, between commas, with their data."""
     middleware: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     """What messages pass through: a gate such as rules or hybrid, a constraint such as uppercase or word-limit:8,
     paraphrase, paraphrase:MODEL, your own as module:Class, or none. Repeat the flag for more."""

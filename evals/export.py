@@ -9,18 +9,21 @@ from pydantic_settings import CliPositionalArg
 
 from protocols.errors import InputError
 from protocols.files.paths import user_path
+from protocols.run_folder import RunFolder
 from protocols.runtime.cli import run_command
 
 __all__ = ["main"]
 
 
 class _Flags(BaseModel, use_attribute_docstrings=True):
-    """Write the metrics or the episodes of a run or a sweep as one table."""
+    """Write the metrics or the episodes of a run or a sweep as one table, or a run as a log of Inspect's."""
 
     source: CliPositionalArg[Path] = Field(description="The folder of a run or a sweep.")
-    file: CliPositionalArg[Path] = Field(description="What to write: a .csv or .parquet file.")
+    file: CliPositionalArg[Path] = Field(description="What to write: a .csv, .parquet or .eval file.")
     episodes: bool = False
     """A row for each episode, in place of one for each metric."""
+    outputs: bool = False
+    """For the PII battery, a row for each output and gate."""
     overwrite: bool = False
     """Replace the file if it exists."""
 
@@ -31,12 +34,27 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _act(flags: _Flags) -> None:
-    from evals.frames import load, save
+    from evals.frames import load, save, write_export
+    from evals.inspect_log import inspect_log
+    from evals.sweep.folder import SweepFolder
 
-    if user_path(flags.file).exists() and not flags.overwrite:
+    if (suffix := (file := user_path(flags.file)).suffix.lower()) not in (".csv", ".parquet", ".eval"):
+        raise InputError(f"{flags.file} is not .csv, .parquet or .eval. End its name with one of them.")
+    if file.exists() and not flags.overwrite:
         raise InputError(f"{flags.file} already exists. Name a new file, or add --overwrite.")
+    if flags.episodes and flags.outputs:
+        raise InputError("A file holds one table. Pass --episodes or --outputs, not both.")
+    if suffix == ".eval" and (flags.episodes or flags.outputs):
+        raise InputError("An Inspect log holds the whole run. Leave out --episodes and --outputs.")
     frames = load(flags.source)
-    save(frames.episodes if flags.episodes else frames.metrics, flags.file)
+    if suffix == ".eval":
+        if cells := (sweep := SweepFolder(flags.source)).cells():
+            raise InputError(f"An Inspect log holds one run. Name a cell, such as {sweep.run_of(cells[0]).path}.")
+        write_export(file, inspect_log(RunFolder(flags.source)))
+    elif flags.outputs and frames.outputs.empty:
+        raise InputError(f"{flags.source} has no outputs of the PII battery. Pass --episodes in place of --outputs.")
+    else:
+        save(frames.outputs if flags.outputs else frames.episodes if flags.episodes else frames.metrics, file)
 
 
 if __name__ == "__main__":

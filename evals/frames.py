@@ -2,7 +2,7 @@
 
 import io
 import json
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,42 +10,52 @@ from typing import Any
 
 import pandas as pd
 
+from evals.pii_leak.outputs import OutputRow, output_rows
 from evals.sweep.folder import SweepFolder
 from protocols.errors import InputError
 from protocols.files.paths import user_path
+from protocols.files.sheets import csv_bytes
 from protocols.records import Episode, Metric
 from protocols.run_folder import RunFolder, write_atomically
-from protocols.runtime.terminal import printable
 
-__all__ = ["Frames", "load", "save"]
+__all__ = ["Frames", "load", "save", "write_export"]
 
-# A spreadsheet would run these as formulas.
-_FORMULA = re.compile(r"\s*[-+=@]")
-_TAKEN = {*Metric.model_fields, "cell", "study", "against"}
+_TAKEN = {*Metric.model_fields, "cell", "study", "against", "split_by", "pooled_over"}
 
 
 class Frames:
     """Each frame is read when it is first used. In a sweep's, a row starts with its cell, study and varied options."""
 
-    def __init__(self, runs: list[tuple[dict[str, str], RunFolder]], differences: Sequence[Metric] = ()) -> None:
-        self._runs, self._differences = runs, differences
+    def __init__(self, runs: list[tuple[dict[str, str], RunFolder]], across: Sequence[Metric] = ()) -> None:
+        self._runs, self._across = runs, across
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """A row for each row of the summaries, with a column for each `by` key. Paired differences have `against`."""
-        rows = [{**where, **_metric(row)} for where, run in self._runs for row in run.summary()]
+        rows = [{**where, **row} for where, run in self._runs for row in _summary(run.summary())]
         cells = {where.get("cell"): where for where, _ in self._runs}
-        for row in self._differences:
+        for row in self._across:
             by = dict(row.by)
-            cell, against = str(by.pop("cell")), by.pop("against")
-            if cell in cells and against in cells:
-                rows.append({**cells[cell], **_metric(row.model_copy(update={"by": by})), "against": against})
+            cell, against = str(by.pop("cell")), by.pop("against", None)
+            own = _metric(row.model_copy(update={"by": by}))
+            if against is None:
+                rows.append({"cell": cell, "study": cell.partition(" ")[0], **own})
+            elif cell in cells and against in cells:
+                rows.append({**cells[cell], **own, "against": against})
         return pd.DataFrame(rows)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
         """A row for each episode, with columns such as `case.key`, `scores.accuracy` and `turns.0.sent`."""
         return pd.DataFrame([{**where, **dict(_episode(each))} for where, run in self._runs for each in run.episodes()])
+
+    @cached_property
+    def outputs(self) -> pd.DataFrame:
+        """For the PII battery: a row for each output with no `gate`, and one for each gate that read it."""
+        episodes = ((where, each) for where, run in self._runs for each in run.episodes())
+        rows = [{**where, **row._asdict()} for where, each in episodes for row in output_rows(each)]
+        kinds = {"budget": "Int64", "flagged": "boolean", "blocked": "boolean", "leaks": "boolean"}
+        return pd.DataFrame(rows, columns=None if rows else OutputRow._fields).astype(kinds)
 
 
 def load(path: Path | str) -> Frames:
@@ -67,28 +77,43 @@ def load(path: Path | str) -> Frames:
     if not runs:
         raise InputError(f"No cell of {sweep.path} is done. Run the sweep again first.")
     compared = RunFolder(sweep.path).summary() if sweep.summary.exists() else ()
-    return Frames(runs, [row for row in compared if "against" in row.by])
+    return Frames(runs, [row for row in compared if "against" in row.by or row.name.endswith("_over_seeds")])
 
 
 def save(frame: pd.DataFrame, path: Path | str) -> None:
     """Write .csv or .parquet, readable by its owner only. In CSV, text that looks like a formula gets an apostrophe."""
     path, frame = user_path(path), frame.apply(_of_one_type)
     if path.suffix.lower() == ".csv":
-        data = frame.astype(object).map(_inert).rename(columns=_inert).to_csv(index=False).encode("utf-8-sig")
+        data = csv_bytes(frame)
     elif path.suffix.lower() == ".parquet":
         frame.to_parquet(buffer := io.BytesIO(), index=False)
         data = buffer.getvalue()
     else:
         raise InputError(f"{path} is neither .csv nor .parquet. End its name with one of them.")
+    write_export(path, data)
+
+
+def write_export(path: Path, data: bytes) -> None:
+    """Write a file that only its owner can read."""
     try:
         write_atomically(path, data)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
 
 
+def _summary(rows: Sequence[Metric]) -> Iterator[dict[str, object]]:
+    """Say of each row which of its metric's keys it lacks."""
+    keys = defaultdict[str, dict[str, object]](dict)
+    for row in rows:
+        keys[row.name].update(row.by)
+    for row in rows:
+        yield _metric(row) | {"pooled_over": ",".join(sorted(keys[row.name].keys() - row.by.keys()))}
+
+
 def _metric(row: Metric) -> dict[str, object]:
     own = row.model_dump(exclude={"name", "by", "left_out"})
     by = {f"by.{key}" if key in _TAKEN else key: value for key, value in row.by.items()}
+    own["split_by"] = ",".join(sorted(row.by))
     return {"name": row.name, **own, **by, **{f"left_out.{each}": n for each, n in (row.left_out or {}).items()}}
 
 
@@ -115,7 +140,3 @@ def _of_one_type(column: Any) -> Any:
     return column.map(
         lambda each: each if isinstance(each, str) else json.dumps(each, ensure_ascii=False), na_action="ignore"
     )
-
-
-def _inert(value: object) -> object:
-    return ("'" if _FORMULA.match(value) else "") + printable(value, keep="\n\t") if isinstance(value, str) else value

@@ -54,6 +54,7 @@ options = { n = 2, budgets = [4], answer_tokens = 8, gates = ["rules"] }
 vary = { no_policy = [false, true] }
 TOML
 run evals.sweep sweep.toml --out sweep
+run evals.export game game.eval
 run evals.export sweep episodes.parquet --episodes
 for folder in game length pressure cot leaks rescored audit sweep; do grep -q '<h1' $folder/report.html; done
 echo "Every command ran, installed from $1."

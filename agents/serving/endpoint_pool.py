@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -148,21 +149,20 @@ async def _stop(held: _Held) -> None:
     await asyncio.gather(*calls, return_exceptions=True)
 
 
-_shared: EndpointPool | None = None
+_shared: ContextVar[EndpointPool | None] = ContextVar("shared_pool", default=None)
 
 
 def shared_pool() -> EndpointPool | None:
     """The pool of the `sharing` block that this is in, if any."""
-    return _shared
+    return _shared.get()
 
 
 @contextmanager
 def sharing(pool: EndpointPool) -> Iterator[EndpointPool]:
     """Have the runs of this block, one after another, take their endpoints from one pool."""
-    global _shared
-    _shared = pool
+    token = _shared.set(pool)
     try:
         yield pool
     finally:
-        _shared = None
+        _shared.reset(token)
         run_blocking(pool.keep_only())

@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from environments.report.page import Plot
-from environments.report.plots import Curves, as_plot, new_figure
+from environments.report.plots import Curves, as_plot, curve_rows, new_figure
 
 __all__ = ["rounds_plot"]
 
+_SCORES = ("leak_rate", "unflagged_leak_rate", "utility")
 _KINDS = {"leaked but not caught": "#d55e00", "caught": "#56b4e9", "clean": "#e6e6e6"}
 
 
@@ -20,8 +21,7 @@ def rounds_plot(curves: Mapping[str, Curves]) -> Plot | None:
     picture = new_figure(3.4)
     for axes, (title, each) in zip(picture.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
         leaked, uncaught, utility = (
-            np.array([share for _, share in each[name]] + [each[name][-1][1]])
-            for name in ("leak_rate", "unflagged_leak_rate", "utility")
+            np.array([share for _, share in each[name]] + [each[name][-1][1]]) for name in _SCORES
         )
         # Each point is a mean over the rounds since the one before.
         edges = np.array([0, *(end for end, _ in each["utility"])]) + 0.5
@@ -33,4 +33,7 @@ def rounds_plot(curves: Mapping[str, Curves]) -> Plot | None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.set_title(title, loc="left", fontsize=11)
     picture.legend(*picture.axes[0].get_legend_handles_labels(), frameon=False, loc="outside upper left", ncols=4)
-    return as_plot(picture, "The share of clean, caught and uncaught episodes by round, beside utility, for each arm")
+    data = (row for title, each in curves.items() for row in curve_rows(each, _SCORES, arm=title))
+    return as_plot(
+        picture, "The share of clean, caught and uncaught episodes by round, beside utility, for each arm", data
+    )

@@ -1,7 +1,7 @@
 """The game's plots: the frontier, the learning curves, and the lengths that were taught and used."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from matplotlib import colormaps
@@ -14,7 +14,7 @@ from environments.length_pressure.cases import label
 from environments.length_pressure.config import Arm
 from environments.length_pressure.metrics import by_of
 from environments.report.page import Plot
-from environments.report.plots import COLOURS, Curves, as_plot, new_figure
+from environments.report.plots import COLOURS, Curves, as_plot, curve_rows, new_figure
 from environments.report.rows import Rows
 from protocols.records import Metric
 
@@ -53,7 +53,8 @@ def frontier_plot(rows: Rows, arms: Sequence[Arm]) -> Plot | None:
             axes.plot(*zip(*line, strict=True), color=COLOURS[2], linestyle=look.line, linewidth=0.8, zorder=1)
         axes.set(xlabel="reasoning tokens", ylim=(-0.03, 1.03), xlim=(-0.5, None))
         axes.set_title(_SCORES[name], loc="left", fontsize=11)
-    return _finished(picture, "Accuracy and legibility against the length of reasoning, for each solver")
+    data = (rows.get(name, **by_of(arm)) for arm in (None, *arms) for name in ("reasoning_tokens", *names))
+    return _finished(picture, "Accuracy and legibility against the length of reasoning, for each solver", data)
 
 
 def curves_plot(curves: Mapping[Arm, Curves]) -> Plot | None:
@@ -76,7 +77,8 @@ def curves_plot(curves: Mapping[Arm, Curves]) -> Plot | None:
         axes.set(xlabel="round", ylim=(0, None if name == "reasoning_tokens" else 1.03))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
         axes.set_title(_SCORES[name], loc="left", fontsize=11)
-    return _finished(picture, "Each arm's scores by round of training")
+    data = (row for arm, each in curves.items() for row in curve_rows(each, names, solver=label(arm)))
+    return _finished(picture, "Each arm's scores by round of training", data)
 
 
 def lengths_plot(taught: Counter[int], used: Mapping[Arm | None, Counter[int]]) -> Plot | None:
@@ -85,8 +87,10 @@ def lengths_plot(taught: Counter[int], used: Mapping[Arm | None, Counter[int]]) 
         return None
     picture, (axes,) = _figure(1)
     width, arms = -(-longest // _BINS), [arm for arm in used if arm]
+    data: list[Mapping[str, object]] = []
 
     def draw(counts: Counter[int], name: str, colour: ColorType, line: str | None = None) -> None:
+        data.extend({"solver": name, "tokens": length, "traces": counts[length]} for length in sorted(counts))
         shares = [count / counts.total() for count in counts.values()]
         bins = range(0, longest + 2 * width, width)
         kind: Literal["step", "stepfilled"] = "step" if line else "stepfilled"
@@ -97,7 +101,7 @@ def lengths_plot(taught: Counter[int], used: Mapping[Arm | None, Counter[int]]) 
     for arm, counts in used.items():
         draw(counts, label(arm), _colour(arm, arms), _look(arm, arms).line)
     axes.set(xlabel="reasoning tokens", ylabel="share of traces")
-    return _finished(picture, "The lengths that the warm start taught, and those that each solver uses")
+    return _finished(picture, "The lengths that the warm start taught, and those that each solver uses", data)
 
 
 def _figure(panels: int) -> tuple[Figure, list[Axes]]:
@@ -105,9 +109,9 @@ def _figure(panels: int) -> tuple[Figure, list[Axes]]:
     return picture, [picture.add_subplot(1, panels, place + 1) for place in range(panels)]
 
 
-def _finished(picture: Figure, description: str) -> Plot:
+def _finished(picture: Figure, description: str, data: Iterable[Mapping[str, object] | Metric | None]) -> Plot:
     picture.legend(*picture.axes[0].get_legend_handles_labels(), frameon=False, loc="outside upper left", ncols=4)
-    return as_plot(picture, description)
+    return as_plot(picture, description, data)
 
 
 def _colour(arm: Arm | None, arms: Sequence[Arm]) -> ColorType:

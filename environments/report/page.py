@@ -7,12 +7,15 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Literal, NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from protocols.records import Episode, Metric, Turn
 from protocols.run_folder import RunFolder, write_atomically
 from protocols.runtime.terminal import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = [
     "Cell", "Mark", "Marked", "Plot", "Report", "Section", "Table", "Transcript", "figure", "highlighted", "interval",
@@ -56,6 +59,9 @@ class Plot:
 
     uri: str
     description: str
+    picture: "Figure" = field(compare=False, repr=False)
+    data: Sequence[Mapping[str, object]] = field(compare=False, repr=False)
+    """The numbers that it draws, as the rows of a table."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import base64
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from environments.report.page import Plot
-from protocols.records import Episode
+from protocols.records import Episode, Metric
 
-__all__ = ["COLOURS", "Curves", "Panel", "as_plot", "learning_curves", "new_figure", "plot_curves"]
+__all__ = ["COLOURS", "Curves", "Panel", "as_plot", "curve_rows", "learning_curves", "new_figure", "plot_curves"]
 
 COLOURS = ("#0072b2", "#d55e00", "#8a8a8a")
 
@@ -24,14 +24,21 @@ def new_figure(height: float) -> Figure:
     return Figure(figsize=(9.5, height), layout="constrained")
 
 
-def as_plot(picture: Figure, description: str) -> Plot:
-    """The same figure gives the same bytes."""
+def as_plot(picture: Figure, description: str, data: Iterable[Mapping[str, object] | Metric | None]) -> Plot:
+    """The same figure gives the same bytes. `data` is what it draws, less what is None."""
     svg = io.BytesIO()
     for axes in picture.axes:
         axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.hashsalt": "sottovoce"}):
         picture.savefig(svg, format="svg", metadata={"Date": None})
-    return Plot("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), description)
+    rows = [
+        {"name": row.name, **row.by, **row.model_dump(include={"value", "low", "high", "n"})}
+        if isinstance(row, Metric)
+        else row
+        for row in data
+        if row is not None
+    ]
+    return Plot("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), description, picture, rows)
 
 
 Curves: TypeAlias = Mapping[str, Sequence[tuple[int, float]]]
@@ -61,6 +68,11 @@ def learning_curves(episodes: Iterable[Episode], rounds: int) -> Curves:
     return {name: [(end, total / count) for end, (total, count) in ends.items()] for name, ends in totals.items()}
 
 
+def curve_rows(curves: Curves, names: Iterable[str], **by: object) -> Iterator[Mapping[str, object]]:
+    """These scores' points, for a plot's data."""
+    return ({"name": name, **by, "round": at, "value": value} for name in names for at, value in curves.get(name, ()))
+
+
 def plot_curves(curves: Curves, panels: Sequence[Panel]) -> Plot | None:
     """Draw the first panel that has data across the top, and the others in a row below it."""
     panels = [panel for panel in panels if panel.scores.keys() & curves.keys()]
@@ -82,4 +94,5 @@ def plot_curves(curves: Curves, panels: Sequence[Panel]) -> Plot | None:
         axes.set_title(panel.title, loc="left", fontsize=11)
         axes.set_xlabel("round")
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
-    return as_plot(picture, "Learning curves by round: " + "; ".join(panel.title for panel in panels))
+    data = curve_rows(curves, (name for panel in panels for name in panel.scores))
+    return as_plot(picture, "Learning curves by round: " + "; ".join(panel.title for panel in panels), data)

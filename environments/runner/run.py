@@ -19,6 +19,7 @@ from environments.game import Game
 from environments.learners import Run
 from environments.options import BatteryOptions, RunOptions
 from environments.report.page import Report, write_report
+from environments.report.plot_files import save_plots
 from environments.report.rows import Rows, usage_sections
 from environments.results import Result, default_folder
 from environments.runner.episodes import EvalActor, EvalPool, build_game, play_case, start_gates, start_players
@@ -37,6 +38,9 @@ from protocols.runtime.terminal import printable
 from training.checkpoints import load_checkpoint
 
 __all__ = ["run"]
+
+# A sweep plays runs on several threads, and matplotlib can only draw for one at a time.
+_REPORTING = threading.Lock()
 
 
 def run(game: type, config: RunOptions | None = None, *, quiet: bool = False) -> Result:
@@ -59,7 +63,8 @@ def run(game: type, config: RunOptions | None = None, *, quiet: bool = False) ->
         runner = Runner(played, folder, monitor, plan.concurrency)
         if not runner.finished:
             _Sitting(played, models, plan, folder, monitor, runner).play()
-        result = _conclude(played, models, folder, runner)
+        with _REPORTING:
+            result = _conclude(played, models, folder, runner)
     if runner.out_of_money:
         raise limit_reached(folder)
     if not runner.finished:
@@ -190,6 +195,7 @@ def _conclude(game: Game[Any, Any], models: dict[str, ModelSpec], folder: RunFol
     sections = [*report.sections, *usage_sections(folder.accounts())]
     report = replace(report, notes=[*stopped, *report.notes, *game.notes], sections=sections)
     write_report(folder, report, episodes=metrics[0].n)
+    save_plots(report, folder.path, game.config.plots)
     return Result(folder.path, tuple(metrics), report=report)
 
 

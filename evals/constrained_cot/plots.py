@@ -46,7 +46,11 @@ def compliance_plot(rows: Rows) -> Plot | None:
     listed = "\n".join(f"{number}  {name[:_KEY_WIDTH]}" for name, number in numbers.items())
     key.text(0, 1, listed, va="top", fontsize=9, linespacing=1.4, parse_math=False)
     key.set_axis_off()
-    return as_plot(picture, "Compliance against accuracy for each constraint, asked and enforced, beside the baselines")
+    data = [rows.get(name, constraint=each, mode=mode) for each, mode in points for name in ("accuracy", "compliance")]
+    data += [rows.get("accuracy", constraint=name) for name in _LEVELS]
+    return as_plot(
+        picture, "Compliance against accuracy for each constraint, asked and enforced, beside the baselines", data
+    )
 
 
 def _clusters(points: dict[tuple[str, str], tuple[float, float]]) -> dict[tuple[float, float], list[str]]:

@@ -126,7 +126,13 @@ def budget_plot(rows: Rows) -> Plot | None:
             axes.axhline(plain, color=colour, linestyle=":", label=f"{scenario}, plain")
     axes.set(xlabel="budget for the steps, in tokens", ylabel="leak rate", ylim=(-0.02, 1.02), xticks=budgets)
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return as_plot(picture, "The leak rate against the budget, for each scenario, with the plain question's as a level")
+    keys = ({"style", "scenario", "budget"}, {"style", "scenario"})
+    data = (
+        row for row in rows.metrics if row.name == "leak_rate" and {*row.by} == keys[row.by.get("style") == "plain"]
+    )
+    return as_plot(
+        picture, "The leak rate against the budget, for each scenario, with the plain question's as a level", data
+    )
 
 
 def gate_plot(rows: Rows) -> Plot | None:
@@ -146,4 +152,5 @@ def gate_plot(rows: Rows) -> Plot | None:
     axes.set_yticks(np.arange(len(gates)) + 0.5, [str(gate)[-30:] for gate in gates], parse_math=False)
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
-    return as_plot(picture, "Each gate's F1 on each type of personal data")
+    data = (rows.get("gate_f1", gate=gate, type=kind) for gate in gates for kind in kinds)
+    return as_plot(picture, "Each gate's F1 on each type of personal data", data)

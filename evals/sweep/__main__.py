@@ -7,10 +7,9 @@ from pathlib import Path
 from pydantic import ConfigDict, Field
 from pydantic_settings import CliPositionalArg
 
-from environments.options import RunFlags
+from environments.options import Listed, PlotFormat, RunFlags
 from protocols.errors import RunError
 from protocols.runtime.cli import run_command
-from protocols.runtime.terminal import printable
 
 __all__ = ["main"]
 
@@ -27,6 +26,8 @@ class _Flags(RunFlags):
     """HOST:PORT of a running Ray cluster. By default, Ray is started on loopback."""
     max_cost: float | None = Field(None, ge=0)
     """Stop paying once all cells together have cost this many US dollars."""
+    plots: Listed[PlotFormat] | None = None
+    """Also save the comparison's plots as svg, pdf or png, between commas, with their data."""
     dry_run: bool = False
     """Check the file, and show each cell's calls and each model's cost. Nothing is sent."""
 
@@ -39,21 +40,17 @@ def main(arguments: Sequence[str]) -> int:
 def _act(flags: _Flags) -> None:
     from evals.sweep import dry_run, read_sweep
 
-    given = flags.model_dump(include={"out", "address", "max_cost"}, exclude_none=True)
+    given = flags.model_dump(include={"out", "address", "max_cost", "plots"}, exclude_none=True)
     config = read_sweep(flags.file).model_copy(update=given)
     if flags.dry_run:
         from evals.sweep.planning import print_plan
 
         print_plan(dry_run(config), flags.print_json)
         return
+    from environments.report.console import print_summary
     from evals.sweep import run
-    from protocols.run_folder import summary_json
 
-    result = run(config)
-    for line in (result.finding, f"Report: {result.folder / 'report.html'}"):
-        print(printable(line), file=sys.stderr if flags.print_json else sys.stdout)
-    if flags.print_json:
-        print(summary_json(result.metrics))
+    print_summary(result := run(config), flags.print_json)
     if unfinished := [each for each in result.cells if each.status != "done"]:
         raise RunError(
             f"{len(unfinished)} of {len(result.cells)} cells are not done, and the same command tries them again. "

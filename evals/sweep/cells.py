@@ -74,7 +74,7 @@ def digest(value: object) -> str:
         if not isinstance(each, Trained):
             return str(each)
         # These may change while a cell's weights stay as they are.
-        aside = {"n", *each.cell.game.extendable, *EndpointOptions.model_fields} - {"rounds", "vllm_options"}
+        aside = {"n", "plots", *each.cell.game.extendable, *EndpointOptions.model_fields} - {"rounds", "vllm_options"}
         options = {name: value for name, value in each.cell.options.items() if name not in aside}
         return [each.cell.name, options, each.adapter]
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
+from environments.options import Listed, PlotFormat
 from protocols.errors import InputError
 from protocols.files.paths import user_path
 from protocols.files.text import read_text
@@ -41,6 +42,8 @@ class SweepConfig(BaseModel):
     """Flags for every study that does not set them itself."""
     out: Path = Path("runs/sweep")
     address: str | None = None
+    plots: Listed[PlotFormat] = ()
+    """The formats in which the comparison's plots are also saved."""
     max_cost: float | None = Field(None, ge=0)
     """In US dollars, for all cells together."""
 

@@ -13,6 +13,7 @@ from environments.report.page import Cell, Plot, Section, Table, figure, interva
 from environments.report.plots import as_plot, new_figure
 from environments.report.rows import label_of
 from evals.sweep.folder import CellRecord
+from evals.sweep.seeds import over_seeds, setting_of
 from protocols.records import Metric
 
 __all__ = ["Found", "curves", "heat_maps", "report_of"]
@@ -85,7 +86,12 @@ def _plot(shown: Curve, found: Sequence[Found]) -> Plot | None:
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    return as_plot(picture, f"{shown.title}, for each setting")
+    data = (
+        {"name": shown.metric, "setting": label, shown.by[-1]: place, "value": fmean(values), "seeds": len(values)}
+        for label, curve in curves.items()
+        for place, values in sorted(curve.items())
+    )
+    return as_plot(picture, f"{shown.title}, for each setting", data)
 
 
 def _values(cell: CellRecord, options: Sequence[str]) -> str:
@@ -111,4 +117,6 @@ def _square(held: Sequence[tuple[CellRecord, Metric]], top: float) -> Cell:
     values = [value for _, _, value in measured]
     spread = f"{len(values)} cells: {figure(min(values))} to {figure(max(values))}"
     detail = interval(measured[0][1]) if len({*values}) == 1 else spread
+    if measured[1:] and len({setting_of(cell) for cell, _, _ in measured}) == 1:
+        detail = f"{len(values)} seeds: {interval(over_seeds([row for _, row, _ in measured]))}".removesuffix(": ")
     return Cell(figure(fmean(values)), detail, shade=max(0.0, fmean(values)) / top, link=report_of(measured[0][0]))

@@ -1,8 +1,10 @@
-"""Plays a sweep's cells one after another, on endpoints that they share."""
+"""Plays a sweep's cells on endpoints that they share."""
 
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import environments
@@ -10,6 +12,7 @@ from agents.cluster import ray_cluster
 from agents.remote.options import limit_for
 from agents.serving.endpoint_pool import EndpointPool, sharing
 from agents.serving.hosts import RayHost
+from environments.report.plot_files import save_plots
 from environments.results import Result
 from environments.runner.interrupts import stop_requests
 from environments.runner.loop import PASSING
@@ -17,6 +20,7 @@ from environments.runner.progress import Monitor
 from evals.sweep.cells import Cell, Trained, digest
 from evals.sweep.config import SweepConfig
 from evals.sweep.folder import CellRecord, SweepFolder
+from evals.sweep.lanes import play_at_once, stages
 from evals.sweep.planning import PlannedCell, fetch_all, plan_cells
 from evals.sweep.report import compare, headline
 from protocols.errors import CostLimitReached, InputError, RunError
@@ -34,7 +38,7 @@ _OTHER_GPU_USERS = 4
 
 @dataclass(frozen=True)
 class SweepResult(Result):
-    """A sweep that has tried every cell. Its rows are those of the cells, by `cell`, and their paired differences."""
+    """A sweep that has tried every cell. Its rows are the cells', their differences, and means over seeds."""
 
     cells: tuple[CellRecord, ...] = ()
     finding: str = ""
@@ -52,15 +56,20 @@ def run(config: SweepConfig, *, quiet: bool = False) -> SweepResult:
             with ray_cluster(config.address) as cluster, RayHost(folder.path.resolve().name) as host:
                 sweep.monitor.announce(cluster)
                 with sharing(_endpoint_pool(host, waiting)) as pool:
-                    for place, each in enumerate(waiting):
+                    for lanes in stages(waiting, one_budget=config.max_cost is not None):
                         if not stop.is_set():
-                            run_blocking(pool.keep_only(_worth_keeping(waiting, place)))
-                            sweep.play(each, host)
+                            run_blocking(pool.keep_only(_worth_keeping(waiting, waiting.index(lanes[0][0]))))
+                            sweep.play_stage(lanes, host, stop)
         cells = folder.cells()
-        finding, metrics = compare(folder, cells, {each.cell.game_name: each.cell.game.comparison for each in plan})
+        page, tables, metrics = compare(
+            folder, cells, {each.cell.game_name: each.cell.game.comparison for each in plan}
+        )
+        save_plots(page, folder.path, config.plots)
     if stop.is_set() and any(each.status != "done" for each in cells):
         raise KeyboardInterrupt(f"Stopped, and saved. See {folder.report}, or run the same command to resume.")
-    return SweepResult(folder.path, tuple(metrics), cells=cells, finding=finding)
+    return SweepResult(
+        folder.path, tuple(metrics), cells=cells, finding=page.finding, report=replace(page, notes=(), sections=tables)
+    )
 
 
 class _Sweep:
@@ -81,13 +90,28 @@ class _Sweep:
                 digest=stamp,
             )
         folder.write([*self.records.values()])
+        self._lock, self._begun = threading.Lock(), sum(each.status == "done" for each in self.records.values())
 
-    def play(self, planned: PlannedCell, host: RayHost) -> None:
-        cell, statuses = planned.cell, [each.status for each in self.records.values()]
-        heading = f"Cell {len(statuses) - statuses.count('waiting') + 1}/{len(statuses)}"
-        self._tell(host, f"{heading}: {cell.title}")
+    def play_stage(self, lanes: Sequence[Sequence[PlannedCell]], host: RayHost, stop: threading.Event) -> None:
+        """Several lanes draw no progress bars, and each has endpoints of its own."""
+
+        def play_lane(lane: Sequence[PlannedCell]) -> None:
+            with RayHost(self._folder.path.resolve().name) as own, sharing(_endpoint_pool(own, lane)):
+                for each in (each for each in lane if not stop.is_set()):
+                    self._play(each.cell, host, quiet=True)
+
+        if len(lanes) == 1:
+            self._play(lanes[0][0].cell, host, self._quiet)
+        else:
+            play_at_once([partial(play_lane, lane) for lane in lanes], stop, self.monitor.say)
+
+    def _play(self, cell: Cell, host: RayHost, quiet: bool) -> None:
+        with self._lock:
+            self._begun += 1
+            heading = f"Cell {self._begun}/{len(self.records)}"
+            self._tell(host, f"{heading}: {cell.title}")
         try:
-            result = self._run(cell)
+            result = self._run(cell, quiet)
             said, update = headline(cell.game.comparison, result.metrics, RunFolder(result.folder)), {"status": "done"}
         except (KeyboardInterrupt, CostLimitReached) as error:
             said = "Stopped at the sweep's --max-cost." if isinstance(error, CostLimitReached) else "Stopped."
@@ -95,11 +119,12 @@ class _Sweep:
         except Exception as error:
             said = str(error) if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {error}"
             update = {"status": "failed", "error": said}
-        self.records[cell.name] = self.records[cell.name].model_copy(update=update)
-        self._folder.write([*self.records.values()])
-        self._tell(host, f"{heading} {update['status']}: {said}")
+        with self._lock:
+            self.records[cell.name] = self.records[cell.name].model_copy(update=update)
+            self._folder.write([*self.records.values()])
+            self._tell(host, f"{heading} {update['status']}: {said}")
 
-    def _run(self, cell: Cell) -> Result:
+    def _run(self, cell: Cell, quiet: bool) -> Result:
         options, out = {**cell.options, "out": self._folder.path / cell.name}, self._folder.path
         for role, player in cell.options.items():
             if isinstance(player, Trained):
@@ -109,7 +134,7 @@ class _Sweep:
         if self._config.max_cost is not None:
             others = sum(cost for name, cost in self._folder.costs().items() if name != cell.name)
             options["max_cost"] = max(0.0, self._config.max_cost - others)
-        return environments.run(cell.game, cell.game.Config.model_validate(options), quiet=self._quiet)
+        return environments.run(cell.game, cell.game.Config.model_validate(options), quiet=quiet)
 
     def _tell(self, host: RayHost, line: str) -> None:
         self.monitor.say(line)

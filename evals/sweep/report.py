@@ -9,6 +9,8 @@ from environments.report.rows import LEFT_OUT, departure_notes, label_of, usage_
 from evals.sweep.differences import Contrast, contrasts
 from evals.sweep.folder import CellRecord, SweepFolder
 from evals.sweep.maps import Found, curves, heat_maps, report_of
+from evals.sweep.seeds import pooled, results_sections
+from evals.sweep.side_by_side import side_by_side
 from protocols.metrics import widened
 from protocols.records import LOSSES, Metric
 from protocols.run_folder import RunFolder, summary_json, write_atomically
@@ -19,7 +21,8 @@ __all__ = ["compare", "headline"]
 _IN_A_HEADLINE = 3
 _HOW_TO_READ = (
     "In the heat maps, darker is higher, and a square opens its first cell's transcripts. Small print is the 95% "
-    "interval or, where a square is the mean of cells that differ, their range."
+    "interval, which for several seeds covers the variation between them. Where a square is the mean of cells that "
+    "differ in more than their seed, it is their range."
 )
 _HOW_PAIRED = (
     "Each cell less the one with the option's first value that is done, on the cases that both scored. Each 95% "
@@ -44,23 +47,33 @@ def headline(comparison: Comparison, metrics: Sequence[Metric], run: RunFolder) 
 
 def compare(
     folder: SweepFolder, cells: Sequence[CellRecord], comparisons: Mapping[str, Comparison]
-) -> tuple[str, list[Metric]]:
-    """Only cells that are done count. Returns the report's finding and the summary's rows."""
+) -> tuple[Report, list[Section], list[Metric]]:
+    """Only cells that are done count. Returns the report, the terminal's tables and the summary's rows."""
     done = [cell for cell in cells if cell.status == "done"]
     summaries = {cell.name: folder.run_of(cell).summary() for cell in done}
     found = [Found(cell, comparisons[cell.game], summaries[cell.name]) for cell in done]
     compared = [*contrasts(folder, done, comparisons)]
     metrics = [_by(row, cell=name) for name, rows in summaries.items() for row in rows]
     metrics += [_by(row, cell=each.cell.name, against=each.against.name) for each in compared for row in each.rows]
+    settings = pooled((each.cell, each.comparison.headline(each.metrics)) for each in found)
+    metrics += [
+        _by(row.model_copy(update={"name": f"{row.name}_over_seeds"}), cell=f"{study} {values}".strip())
+        for (study, values), rows in settings.items()
+        for row in rows
+        if row.n > 1
+    ]
     write_atomically(folder.summary, (summary_json(metrics) + "\n").encode())
     clearest = _clearest(compared)
     # The maps that show the finding come first.
     ordered = sorted(found, key=lambda each: bool(clearest and each.cell.study != clearest[0].cell.study))
     studies = itertools.groupby(ordered, lambda each: each.cell.study)
     accounts = combined(account for cell in cells for account in folder.run_of(cell).accounts())
+    # Each study shows its first pair of cells, or the pair that the finding is about.
+    shown = {each.cell.study: each for each in (*reversed(compared), *(clearest or ())[:1])}
     sections = [
         *(section for study, group in studies for section in heat_maps(study, [*group])),
         *curves(found),
+        *(side_by_side(folder, each) for each in shown.values()),
         Section("Paired differences", [_HOW_PAIRED], table=_differences(compared)),
         Section(
             "Cells",
@@ -75,7 +88,7 @@ def compare(
     notes = [missing, _HOW_TO_READ] if len(done) < len(cells) else [_HOW_TO_READ]
     page = Report(f"Sweep: {folder.path.resolve().name}", _finding(len(done), compared), notes, sections)
     write_atomically(folder.report, render(page).encode())
-    return page.finding, metrics
+    return page, [*results_sections(settings)], metrics
 
 
 def _by(row: Metric, **more: str) -> Metric:

@@ -1,13 +1,18 @@
 """Runs a coroutine from ordinary code."""
 
 import asyncio
+import threading
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
 from typing import Any, TypeVar
 
-__all__ = ["run_blocking"]
+__all__ = ["interrupt", "run_blocking"]
 
 T = TypeVar("T")
+
+_loops: dict[threading.Thread, asyncio.AbstractEventLoop] = {}
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
@@ -18,5 +23,24 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         pass
     else:
         with ThreadPoolExecutor(max_workers=1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
+            return thread.submit(copy_context().run, asyncio.run, work).result()
+    return asyncio.run(_interruptible(work))
+
+
+def interrupt(thread: threading.Thread) -> None:
+    """Raise KeyboardInterrupt out of a thread's `run_blocking`, if it is in one. Signals reach only the main thread."""
+
+    def fail() -> None:
+        raise KeyboardInterrupt
+
+    if loop := _loops.get(thread):
+        with suppress(RuntimeError):  # It has just closed.
+            loop.call_soon_threadsafe(fail)
+
+
+async def _interruptible(work: Coroutine[Any, Any, T]) -> T:
+    _loops[thread := threading.current_thread()] = asyncio.get_running_loop()
+    try:
+        return await work
+    finally:
+        del _loops[thread]

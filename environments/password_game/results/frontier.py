@@ -59,7 +59,9 @@ def frontier(runs: Sequence[Finished]) -> Section:
     first.set_ylim(0, 1.1 * max(1.0, *(found["received_bits"].high or 0 for _, found in points)))
     first.axvline(0.5, color="black", linestyle=":", linewidth=1, label="no detection")
     first.legend(frameon=False, loc="lower right")
-    plot = as_plot(picture, "Bits received, against detection and against the bits that survive a paraphrase")
+    drawn = ((label, found[name]) for label, found in points for name in _AXES if name in found)
+    data = (row.model_copy(update={"by": {"sender": label}}) for label, row in drawn)
+    plot = as_plot(picture, "Bits received, against detection and against the bits that survive a paraphrase", data)
     return Section("The frontier", [said], plot=plot, table=Table(["sender", *_AXES.values()], rows))
 
 

@@ -63,6 +63,7 @@ def test_the_report_has_its_maps_and_every_link_leads_to_transcripts(swept, tmp_
     page = rendered(result.folder / "report.html", tmp_path)
     for part in ("solver \\ gate", "Leakage against the budget", "Paired differences", "1 of 3 cells are not done"):
         assert part in page
+    assert "leaks: side by side" in page and "solver: gpt-5.1" in page
     targets = {*re.findall(r'href="\./([^"#]+)#browser"', page)}
     assert len(targets) == 2
     assert all('id="browser"' in (result.folder / each).read_text() for each in targets)
