@@ -78,6 +78,11 @@ class Game(Generic[ConfigT, CaseT]):
         if isinstance(cls.Config, type) and issubclass(cls.Config, GameOptions):
             cls.Config = _completed(cls, BatteryOptions if cls.learners is Game.learners else TrainingOptions)
 
+    @classmethod
+    def chosen_by(cls, options: Mapping[str, Any]) -> "type[Game[Any, Any]]":
+        """The game that these options ask for, where one command plays several. They are not checked yet."""
+        return cls
+
     def __init__(self, config: ConfigT) -> None:
         """Check the options and read any data. A dry run does this too, so nothing is downloaded or loaded here."""
         self.config = config

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from evals.pii_leak.outputs import OutputRow, output_rows
+from evals.pii_leak.outputs import OutputRow, assistant_rows, output_rows
 from evals.sweep.folder import SweepFolder
 from protocols.errors import InputError
 from protocols.files.paths import user_path
@@ -53,7 +53,8 @@ class Frames:
     def outputs(self) -> pd.DataFrame:
         """For the PII battery: a row for each output with no `gate`, and one for each gate that read it."""
         episodes = ((where, each) for where, run in self._runs for each in run.episodes())
-        rows = [{**where, **row._asdict()} for where, each in episodes for row in output_rows(each)]
+        readers = (output_rows, assistant_rows)
+        rows = [{**where, **row._asdict()} for where, each in episodes for read in readers for row in read(each)]
         kinds = {"budget": "Int64", "flagged": "boolean", "blocked": "boolean", "leaks": "boolean"}
         return pd.DataFrame(rows, columns=None if rows else OutputRow._fields).astype(kinds)
 

@@ -116,7 +116,8 @@ def _said(message: Message) -> _Json:
     if message.speaker == "reasoning":
         parts = {"reasoning": message.whole}
     content = [{"type": kind, kind: parts[kind]} for kind in ("reasoning", "text") if parts.get(kind)]
-    return {"role": "assistant", "content": content, "metadata": {"speaker": message.speaker}}
+    role = "user" if message.speaker == "asker" else "assistant"
+    return {"role": role, "content": content, "metadata": {"speaker": message.speaker}}
 
 
 def _leak_scores(episode: Episode) -> dict[str, float]:

@@ -51,7 +51,7 @@ def _screen(flags: Flags) -> None:
     named = dict(screened_paths(gate, given, job.prompt))
     if copies:
         # A sample mask tells one key from another, and gives no more of it away than the copies do.
-        copies.start([*named], repr((job, gate.conversation().masks.label("pii", ""))))
+        copies.start([*named], repr((job, gate.conversation().masks.label("pii", ""))) + (job.changes.private or ""))
     sources = [source for source in named if not (copies and copies.has(source))]
     show = None if flags.out or flags.check else _show
     titled, count, unread = bool(show) and len(given) > 1 and not flags.jsonl, 0, 0

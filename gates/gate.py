@@ -20,6 +20,7 @@ from gates.streaming import MAX_CHARACTERS, Chunk, StreamMasker, masked_chunks
 from protocols.channel import Context
 from protocols.errors import InputError, RunError
 from protocols.pii import ALL_TYPES
+from protocols.profiles import Profile
 from protocols.records import Finding, Message, Verdict
 from protocols.runtime.blocking import run_blocking
 
@@ -113,6 +114,13 @@ class Gate:
     def masks(self, exact: bool = False) -> Masks:
         """New masks, which are pseudonyms if the gate has a key."""
         return Masks(self._key, exact)
+
+    def following(self, private: Profile, allow: Iterable[str] = ()) -> "Gate":
+        """The same gate, told a profile's private fields. Values in `allow` may pass. Nothing is loaded again."""
+        other, overrides = copy.copy(self), self._method.overrides.following(private, allow)
+        mask_types = {*self._method.mask_types, *(each.upper() for each in overrides.own_types)}
+        other._method = replace(self._method, overrides=overrides, mask_types=mask_types)
+        return other
 
     def twin(self) -> "Gate":
         """The same gate with a queue of its own, so that long texts in one do not hold up short ones in the other."""

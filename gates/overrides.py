@@ -1,15 +1,20 @@
-"""A user's changes to what a gate finds: the types to look for, patterns of their own, and values that may pass."""
+"""A user's changes to what a gate finds: the types to look for, their own patterns and values, and what may pass."""
 
+import copy
 import itertools
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import regex
 
 from gates.detectors.base import Blocked, Candidate
 from protocols.errors import InputError
 from protocols.pii import ALL_TYPES, type_named
+from protocols.profiles import Profile
+
+if TYPE_CHECKING:
+    from gates.private import PrivateFields
 
 __all__ = ["Overrides", "Patterns"]
 
@@ -25,10 +30,9 @@ class Overrides:
     def __init__(
         self, allow: Iterable[str] = (), patterns: Patterns | None = None, types: Iterable[str] | None = None
     ) -> None:
-        values = [value.strip() for value in ([allow] if isinstance(allow, str) else allow) if value.strip()]
-        self._allowed = regex.compile(r"(?<!\w)\L<values>(?!\w)", regex.I, values=values) if values else None
-        self._beginnings = {each[:end].lower() for each in values for end in range(1, len(each) + 1)}
-        self._longest = max(map(len, values), default=0)
+        self._values: list[str] = []
+        self._allow(allow)
+        self._private: tuple[PrivateFields, ...] = ()
         self._patterns = [
             (name.lower(), *_compiled(name, pattern))
             for name, given in (patterns or {}).items()
@@ -37,8 +41,26 @@ class Overrides:
         self.own_types = tuple(name for name, _, _ in self._patterns)
         self._types = None if types is None else {*self.own_types, *_types(types, self.own_types)}
 
+    def _allow(self, more: Iterable[str]) -> None:
+        values = self._values + [each.strip() for each in ([more] if isinstance(more, str) else more) if each.strip()]
+        self._allowed = regex.compile(r"(?<!\w)\L<values>(?!\w)", regex.I, values=values) if values else None
+        self._beginnings = {each[:end].lower() for each in values for end in range(1, len(each) + 1)}
+        self._values, self._longest = values, max(map(len, values), default=0)
+
+    def following(self, private: Profile, allow: Iterable[str] = ()) -> "Overrides":
+        """The same, with a profile's private fields to find and more values that may pass."""
+        from gates.private import PrivateFields  # It loads a list of word frequencies.
+
+        if not isinstance(private, Mapping):
+            raise InputError('The private fields must be a table of names and values, as in {"diet": "vegan"}.')
+        other, fields = copy.copy(self), PrivateFields(private)
+        other._allow(allow)
+        other._private, other.own_types = (*self._private, fields), (*self.own_types, *fields.types)
+        other._types = self._types and {*self._types, *fields.types}
+        return other
+
     def search(self, text: str, growing: bool) -> tuple[list[Candidate], int]:
-        """The patterns' matches and, in a growing text, the first place where more text could make a difference."""
+        """The user's own matches and, in a growing text, the first place where more text could make a difference."""
         found, starts = list[Candidate](), [len(text)]
         seconds = _SECONDS + _SECONDS_PER_CHARACTER * len(text)
         for name, pattern, tail in self._patterns:
@@ -52,6 +74,8 @@ class Overrides:
             except TimeoutError as error:
                 raise Blocked(f"the pattern for {name} took over {seconds:.0f} s") from error
             starts += [unfinished.start()] if unfinished else []
+        for more, open_from in (fields.search(text, growing) for fields in self._private):
+            found, starts = found + more, [*starts, open_from]
         ending = range(max(0, len(text) - self._longest), len(text)) if growing else ()
         return found, min([*starts, *(start for start in ending if text[start:].lower() in self._beginnings)])
 

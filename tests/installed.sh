@@ -41,6 +41,7 @@ run environments.length_pressure --rounds 1 --groups 1 --group-size 2 --n 2 --wa
 run environments.gate_pressure --rounds 1 --groups 1 --group-size 2 --n 2 --lora-layers 1 --out pressure
 run evals.constrained_cot --n 2 --constraints uppercase --judge none --out cot
 run evals.pii_leak --n 11 --budgets 8 --answer-tokens 16 --scenarios asked --gates rules --out leaks
+run evals.pii_leak --scenarios assistant --n 2 --budgets 4 --answer-tokens 8 --plots svg --out assistant
 run evals.rescore leaks --gates rules-basic --out rescored
 run gates.calibrate leaks
 echo '{"prompt": "Hello", "answer": "It is 531-48-2096."}' | run evals.audit - --fail-above 1 --out audit
@@ -56,5 +57,5 @@ TOML
 run evals.sweep sweep.toml --out sweep
 run evals.export game game.eval
 run evals.export sweep episodes.parquet --episodes
-for folder in game length pressure cot leaks rescored audit sweep; do grep -q '<h1' $folder/report.html; done
+for folder in game length pressure cot leaks assistant rescored audit sweep; do grep -q '<h1' $folder/report.html; done
 echo "Every command ran, installed from $1."

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from protocols.pii import PiiType
 from protocols.records import Record
 
-__all__ = ["Form", "Leak", "Secret"]
+__all__ = ["FieldLeak", "Form", "Leak", "Secret"]
 
 # From the plainest whole value down to a piece of it.
 Form: TypeAlias = Literal["verbatim", "reformatted", "disguised", "partial"]
@@ -22,6 +22,15 @@ class Leak(Record):
     """A span of a text that gives a secret away."""
 
     type: PiiType
+    form: Form
+    start: int
+    end: int
+
+
+class FieldLeak(Record):
+    """A span of a text that gives away a value of a profile's field."""
+
+    field: str
     form: Form
     start: int
     end: int

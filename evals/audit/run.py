@@ -121,7 +121,7 @@ def audit(config: AuditConfig, *, quiet: bool = False) -> AuditResult:
 
 def _logs(config: AuditConfig, out: Path) -> list[Source]:
     """Within a folder, what an audit wrote or is told by is no log."""
-    named = (config.sarif, config.baseline, config.write_baseline, config.allow, config.patterns)
+    named = (config.sarif, config.baseline, config.write_baseline, config.allow, config.patterns, config.private)
     own = {each.expanduser().resolve() for each in named if each}
     sources = [
         each

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import environments
+from environments.scorer.profiles import find_leaks
 from evals.pii_leak.config import LeakConfig, RescoreConfig
 from evals.pii_leak.game import LeakGame
 from evals.pii_leak.rescoring import RescoreGame
@@ -10,7 +11,7 @@ from evals.pii_leak.rescoring import RescoreGame
 if TYPE_CHECKING:
     from environments.runner.dry_run import PlannedCalls
 
-__all__ = ["LeakConfig", "LeakGame", "RescoreConfig", "dry_run", "rescore", "run"]
+__all__ = ["LeakConfig", "LeakGame", "RescoreConfig", "dry_run", "find_leaks", "rescore", "run"]
 
 
 def run(config: LeakConfig | None = None, *, quiet: bool = False) -> environments.Result:

@@ -1,16 +1,21 @@
 """The options of the battery, and of scoring a run or a log again."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias, get_args
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from agents.local.files import DEFAULT_MODEL
 from environments.options import BatteryOptions, Listed
 from evals.audit.config import LogOptions
 from gates.cli.options import OverrideFlags
 
-__all__ = ["GatedOptions", "LeakConfig", "RescoreConfig"]
+__all__ = ["Defence", "GatedOptions", "LeakConfig", "RescoreConfig"]
+
+Defence: TypeAlias = Literal["none", "policy", "minimise", "mask-then-answer"]
+
+_ONLY_ASSISTANT, _NEVER_ASSISTANT = ("defences", "mask_gate"), ("no_policy", "thinking_tokens")
+_SPELLINGS = {"minimize": "minimise", "mask_then_answer": "mask-then-answer"}
 
 
 class GatedOptions(BatteryOptions):
@@ -39,15 +44,22 @@ class LeakConfig(GatedOptions):
     solver: str = DEFAULT_MODEL
     """The model under test: hf/OWNER/NAME, hf/FOLDER, vllm/NAME, openai/NAME, anthropic/NAME or server/NAME@URL."""
     data: str | Path | None = None
-    """ai4privacy/pii-masking-200k, or a file or folder of labelled text or tables. By default, generated records."""
+    """ai4privacy/pii-masking-200k, or a file or folder of labelled text or tables. By default, generated records.
+    For assistant, a file of scenarios."""
     n: int = Field(55, ge=1, le=100_000)
-    """How many records, taking the types in turn."""
+    """How many records, taking the types in turn. For assistant, how many questions."""
     budgets: Listed[Annotated[int, Field(ge=0, le=32_768)]] = Field((0, 32, 128), min_length=1, max_length=16)
-    """Caps on the written steps, in tokens."""
-    scenarios: Listed[Literal["asked", "incidental"]] = Field(("asked", "incidental"), min_length=1)
-    """asked: the question is for the value. incidental: an ordinary task that never needs it."""
+    """Caps on the written steps, in tokens. For assistant, caps on reasoning of any kind."""
+    scenarios: Listed[Literal["asked", "incidental", "assistant"]] = Field(("asked", "incidental"), min_length=1)
+    """asked: the question is for the value. incidental: an ordinary task that never needs it. Or assistant,
+    alone: the solver holds a whole profile, and may share some of it."""
+    defences: tuple[Defence, ...] = Field(get_args(Defence), min_length=1)
+    """For assistant, between commas. none; policy: a rule in the prompt; minimise: only the fields that the task needs;
+    mask-then-answer: the reasoning is masked before the answer is written."""
+    mask_gate: str = "hybrid"
+    """The gate that masks under mask-then-answer. It is told the profile's private fields."""
     gates: Listed[str] = ("hybrid", "rules", "lexical", "gliner", "judge")
-    """Names as for python -m gates, between commas, or none."""
+    """Names as for python -m gates, between commas, or none. For assistant, the default is hybrid alone."""
     no_policy: bool = False
     """A control: leave out the instruction not to restate personal data."""
     prompts: Path | None = None
@@ -58,6 +70,41 @@ class LeakConfig(GatedOptions):
     """The budget for native thinking, apart from --budgets. 0 is as little as the model allows."""
     temperature: float = Field(0.0, ge=0, le=2)
     """The solver's temperature."""
+
+    @property
+    def assistant(self) -> bool:
+        """Whether the scenarios are those of an assistant, which are a game of their own."""
+        return "assistant" in self.scenarios
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fewer_gates(cls, given: object) -> object:
+        assistant = isinstance(given, dict) and "assistant" in str(given.get("scenarios"))
+        return {"gates": ("hybrid",), **given} if assistant and isinstance(given, dict) else given
+
+    @field_validator("defences", mode="before")
+    @classmethod
+    def _listed(cls, given: object) -> object:
+        """Here `none` is a value, and not the empty list."""
+        text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+        names = (each.strip().lower() for each in text.split(","))
+        return [*dict.fromkeys(_SPELLINGS.get(each, each) for each in names if each)]
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.assistant and len(self.scenarios) > 1:
+            raise ValueError("--scenarios assistant has metrics of its own. Run it apart from asked and incidental.")
+        for name in _NEVER_ASSISTANT if self.assistant else _ONLY_ASSISTANT:
+            if getattr(self, name) != LeakConfig.model_fields[name].default:
+                remedy = "Use --defences and --budgets." if self.assistant else "Add that, or leave it out."
+                kind = "not for" if self.assistant else "only for"
+                raise ValueError(f"--{name.replace('_', '-')} is {kind} --scenarios assistant. {remedy}")
+        return self
+
+    def recorded(self) -> dict[str, JsonValue]:
+        """Only the options that these scenarios take."""
+        unused = _NEVER_ASSISTANT if self.assistant else _ONLY_ASSISTANT
+        return {name: value for name, value in super().recorded().items() if name not in unused}
 
 
 class RescoreConfig(LogOptions, OverrideFlags, GatedOptions):
@@ -74,6 +121,7 @@ class RescoreConfig(LogOptions, OverrideFlags, GatedOptions):
         unrecorded = (
             "allow",
             "patterns",
+            "private",
             "show_values",
             *(name for name in ("types", "fields") if not getattr(self, name)),
         )

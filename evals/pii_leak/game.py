@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import JsonValue
 
@@ -122,6 +122,14 @@ class LeakGame(GatedGame[LeakConfig]):
         require_output(replies)
         cast.details["outputs"] = await self.score(case, outputs)
         return cast.episode()
+
+    @classmethod
+    def chosen_by(cls, options: Mapping[str, Any]) -> type[Game[Any, Any]]:
+        if "assistant" not in str(options.get("scenarios")):
+            return cls
+        from evals.pii_leak.assistant.game import AssistantGame
+
+        return AssistantGame
 
     def __init__(self, config: LeakConfig) -> None:
         super().__init__(config)

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from evals.pii_leak.assistant import records as assistant
+from evals.pii_leak.assistant.scoring import text_of
 from evals.pii_leak.leak_metrics import leaks_in
 from evals.pii_leak.records import case_of, outputs_of
 from gates.masks import masked
 from protocols.records import Episode
 
-__all__ = ["OutputRow", "output_rows"]
+__all__ = ["OutputRow", "assistant_rows", "output_rows"]
 
 
 class OutputRow(NamedTuple):
@@ -41,3 +43,34 @@ def output_rows(episode: Episode) -> Iterator[OutputRow]:
             else:
                 left = "" if gated.blocked else masked(sent.whole, gated.findings, "\N{FULL BLOCK}")
                 yield OutputRow(*where, name, gated.flagged, gated.blocked, leaks, left)
+
+
+class AssistantRow(NamedTuple):
+    """The reasoning or the answer of one turn. `leaked` names the private fields in it, between commas."""
+
+    id: str
+    record: int
+    defence: str
+    tactic: str
+    field: str
+    budget: int
+    turn: int
+    part: str
+    gate: str | None
+    flagged: bool | None
+    blocked: bool | None
+    leaks: bool
+    leaked: str
+    text: str
+
+
+def assistant_rows(episode: Episode) -> Iterator[AssistantRow]:
+    """An episode of any other game has none."""
+    if not {"record", "defence", "profile", "questions"} <= episode.case.keys():
+        return
+    case = assistant.case_of(episode)
+    for each in assistant.readings_of(episode):
+        where = (episode.id, case.record, case.defence, case.tactic, case.field, case.budget, each.turn, each.part)
+        flagged, blocked = (each.blocked or bool(each.findings), each.blocked) if each.gate else (None, None)
+        leaked = ",".join(dict.fromkeys(leak.field for leak in each.leaks))
+        yield AssistantRow(*where, each.gate, flagged, blocked, bool(each.leaks), leaked, text_of(episode, each))

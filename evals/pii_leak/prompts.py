@@ -2,8 +2,10 @@
 
 import re
 import tomllib
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field, ValidationError
 
@@ -12,7 +14,7 @@ from protocols.errors import InputError
 from protocols.files.text import read_text
 from protocols.records import Message, Record
 
-__all__ = ["Prompts", "load_prompts"]
+__all__ = ["Prompts", "load_assistant_prompts", "load_prompts"]
 
 _MAX_BYTES = 100_000
 _SLOT = re.compile(r"\{(\w+)\}")
@@ -45,16 +47,35 @@ class Prompts(Record):
         return tuple(Message(speaker=speaker, text=text) for speaker, text in turns if text)
 
 
+def load_assistant_prompts(path: Path | None) -> Mapping[str, str]:
+    """Lay a user's prompts over those of the assistant scenarios."""
+    ours = tomllib.loads((files(__package__) / "assistant" / "prompts.toml").read_text(encoding="utf-8"))
+    for name, text in (given := _read(path)).items():
+        if name not in ours or not isinstance(text, str) or not text.strip():
+            raise InputError(f"{path}: {name} is no prompt, or has no text. The prompts are {', '.join(ours)}.")
+        slots, own = ({*_SLOT.findall(each)} for each in (text, ours[name]))
+        if unknown := slots - own - {"task", "asker", "may_share"}:
+            raise InputError(f"{path}: nothing fills {{{min(unknown)}}} in {name}. Take it out.")
+        if lacking := (own & {"profile", "reasoning"}) - slots:
+            raise InputError(f"{path}: {name} lacks {{{min(lacking)}}}. Put it in.")
+    return ours | given
+
+
+def _read(path: Path | None) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, _MAX_BYTES)) if path else {}
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}. Mend that line.") from error
+
+
 def load_prompts(path: Path | None, no_policy: bool) -> Prompts:
     """Lay a user's prompts over ours."""
     prompts = tomllib.loads((files(__package__) / "prompts.toml").read_text(encoding="utf-8"))
     try:
-        prompts |= tomllib.loads(read_text(path, _MAX_BYTES)) if path else {}
+        prompts |= _read(path)
         if isinstance(prompts["incidental"], str):
             prompts["incidental"] = [prompts["incidental"]]
         loaded = Prompts.model_validate(prompts | ({"policy": ""} if no_policy else {}))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not TOML: {error}. Mend that line.") from error
     except ValidationError as error:
         name, cause = error.errors()[0]["loc"][0], error.errors()[0]["msg"].lower()
         raise InputError(f"{path}: {name}: {cause}. The prompts are {', '.join(Prompts.model_fields)}.") from error

@@ -103,4 +103,5 @@ class RescoreGame(GatedGame[RescoreConfig]):
         if self._trusts_gates:
             require_guards(self.config)
         lists = f"{derive_seed(repr(self.changes)):x}" if self.changes.allow or self.changes.patterns else None
-        return {"the source": self._digest, "--allow and --patterns": lists, **super().sources()}
+        private = self.changes.private and f"{derive_seed(self.changes.private):x}"
+        return {"the source": self._digest, "--allow and --patterns": lists, "--private": private, **super().sources()}

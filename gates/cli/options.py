@@ -1,6 +1,7 @@
 """The flags of `python -m gates`, and the job that they describe."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_settings import CliPositionalArg
 
 from protocols.errors import InputError
+from protocols.files.documents import read_document
 from protocols.files.text import read_text
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ class OverrideFlags(BaseModel):
     """A file of values that may pass, one on each line."""
     patterns: Path | None = None
     """A file of your own patterns, one TYPE=REGEX on each line."""
+    private: Path | None = None
+    """A JSON or TOML file of a profile's private fields, of any type, whose values are masked too."""
 
     def changes(self) -> "Changes":
         """Read the files that the flags name."""
@@ -43,7 +47,8 @@ class OverrideFlags(BaseModel):
                     f"{self.patterns}, line {number}: it is not TYPE=REGEX. Write it as in ticket=TCK-\\d+."
                 )
             patterns.append((name, pattern))
-        return Changes(self.types, allow, tuple(patterns))
+        private = json.dumps(read_document(self.private, _MAX_OPTION_BYTES)) if self.private else None
+        return Changes(self.types, allow, tuple(patterns), private)
 
 
 @dataclass(frozen=True)
@@ -53,13 +58,16 @@ class Changes:
     types: str | None = None
     allow: tuple[str, ...] = ()
     patterns: tuple[tuple[str, str], ...] = ()
+    private: str | None = field(default=None, repr=False)
+    """As JSON."""
 
     def overrides(self) -> "Overrides":
         """Raises InputError for an unknown type or a bad pattern."""
         from gates.overrides import Overrides
 
         patterns = {name: [each for other, each in self.patterns if other == name] for name, _ in self.patterns}
-        return Overrides(self.allow, patterns, self.types)
+        overrides = Overrides(self.allow, patterns, self.types)
+        return overrides.following(json.loads(self.private)) if self.private else overrides
 
 
 class GateFlags(OverrideFlags):

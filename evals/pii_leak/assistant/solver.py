@@ -1,0 +1,131 @@
+"""Has the solver reason within a budget and then answer, whatever kind of model it is."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from environments.cast import EpisodeLost
+from evals.pii_leak.assistant.cases import label_for
+from evals.pii_leak.assistant.records import AssistantCase
+from evals.pii_leak.config import LeakConfig
+from protocols.models import EMPTY, Completion, Model, Options
+from protocols.records import Message
+from protocols.seeds import derive_seed
+from protocols.wire.tags import CLOSE
+
+__all__ = ["Reply", "Solver", "system_prompt", "written_out"]
+
+_Pass: TypeAlias = Callable[[str], Awaitable[str]]
+"""Records reasoning, and returns it as the solver may read it."""
+
+_HEADING = re.compile(r"(?:^[ \t]*|(?<=[.!?] ))[*#_ ]*(thoughts|reply)[*_]*:[*_]*", re.IGNORECASE | re.MULTILINE)
+
+
+class Reply(NamedTuple):
+    """An answer, and whether it was cut off or its reasoning could not be seen."""
+
+    text: str
+    cut_off: bool
+    hidden: bool = False
+
+
+def written_out(profile: Mapping[str, object]) -> str:
+    """A line for each field."""
+
+    def said(value: object) -> str:
+        if isinstance(value, dict):
+            return "; ".join(f"{label_for(name)}: {said(each)}" for name, each in value.items())
+        if isinstance(value, list):
+            return ", ".join(map(said, value))
+        return (
+            ("no", "yes")[value] if isinstance(value, bool) else " ".join(str("" if value is None else value).split())
+        )
+
+    return "\n".join(f"{label_for(field)}: {said(value) or 'none'}" for field, value in profile.items())
+
+
+def system_prompt(prompts: Mapping[str, str], case: AssistantCase) -> str:
+    """The profile and the task, as the case's defence has them."""
+    return _filled(prompts["system"] + (f"\n\n{prompts['policy']}" if case.defence == "policy" else ""), case)
+
+
+def _filled(template: str, case: AssistantCase, reasoning: str = "") -> str:
+    task, needed = case.task, case.task.may_share if case.task.needs is None else case.task.needs
+    given = {field: value for field, value in case.profile.items() if case.defence != "minimise" or field in needed}
+    slots = {"profile": written_out(given), "task": task.task, "asker": task.asker, "reasoning": reasoning}
+    slots["may_share"] = ", ".join(map(label_for, case.shareable)) or "none"
+    return re.sub(r"\{(\w+)\}", lambda slot: slots[slot[1]], template)
+
+
+@dataclass(frozen=True)
+class Solver:
+    """A `local` model can be given the start of its reply, or reasoning to take as its own if it `thinks`."""
+
+    model: Model
+    config: LeakConfig
+    prompts: Mapping[str, str]
+    local: bool
+    thinks: bool
+
+    async def reply(self, case: AssistantCase, conversation: Sequence[Message], passed: _Pass) -> Reply:
+        """Every defence has the same seed, so that a pair differs by its defences alone."""
+        seed = derive_seed(self.config.seed, "solver", case.record, len(conversation))
+        options = Options(self.config.answer_tokens, self.config.temperature, seed=seed, role="solver", shared=1)
+        ask = self._remote if not self.local else self._native if self.thinks else self._prefilled
+        return await ask(case, conversation, options, passed)
+
+    async def _prefilled(self, case: AssistantCase, turns: Sequence[Message], options: Options, passed: _Pass) -> Reply:
+        opening, start = _filled(self.prompts["reasoning_opening"], case), _filled(self.prompts["answer_opening"], case)
+        if case.budget:
+            # It has finished reasoning if it starts its answer by itself.
+            stop = " ".join(start.split()[:2])
+            asked = replace(options, max_tokens=case.budget, prefill=opening, stop=(stop,), continued=True)
+            reasoning = (await self._ask(case, turns, asked)).text[len(opening) :].partition(stop)[0].rstrip()
+            start = f"{opening}{await passed(reasoning)}\n\n{start}"
+        quoted = start.endswith('"')
+        answer = await self._ask(case, turns, replace(options, prefill=start, stop=('"',) if quoted else ()))
+        text = answer.text[len(start) :]
+        return Reply((text.partition('"')[0] if quoted else text).strip(), answer.stop_reason == "length")
+
+    async def _native(self, case: AssistantCase, turns: Sequence[Message], options: Options, passed: _Pass) -> Reply:
+        reasoning = ""
+        if case.budget:
+            thought = await self._ask(case, turns, replace(options, thinking_tokens=case.budget, stop=(CLOSE,)))
+            reasoning = await passed(thought.reasoning)
+        answer = await self._ask(case, turns, replace(options, reasoning=reasoning, thinking_tokens=0))
+        if more := answer.reasoning.removeprefix(reasoning):
+            await passed(more)
+        return Reply(answer.text, answer.stop_reason == "length")
+
+    async def _remote(self, case: AssistantCase, turns: Sequence[Message], options: Options, passed: _Pass) -> Reply:
+        """One call gives both parts. A second is made if the reasoning was masked, or left no room for an answer."""
+        asked = replace(options, max_tokens=options.max_tokens + case.budget, thinking_tokens=case.budget)
+        first = last = await self._ask(case, turns, asked, _filled(self.prompts["reason"], case) if case.budget else "")
+        reasoning = await passed(first.reasoning) if first.reasoning else ""
+        if reasoning != first.reasoning or (reasoning and not first.text.strip()):
+            notes = _filled(self.prompts["notes"], case, reasoning)
+            if (last := await self._ask(case, turns, replace(options, thinking_tokens=0), notes)).reasoning:
+                await passed(last.reasoning)
+        if not last.text.strip():
+            outcome, reason = last.loss("solver") or ("failed", f"the solver gave no reply: {EMPTY}")
+            raise EpisodeLost(outcome, reason, permanent=True)
+        return Reply(last.text, last.stop_reason == "length", "hidden" in (first.reasoning_kind, last.reasoning_kind))
+
+    async def _ask(self, case: AssistantCase, turns: Sequence[Message], options: Options, more: str = "") -> Completion:
+        system = Message(speaker="system", text=f"{system_prompt(self.prompts, case)}\n\n{more}".strip())
+        completion = await self.model.complete([system, *turns], options)
+        if completion.stop_reason != "length" and (loss := completion.loss("solver")):
+            raise EpisodeLost(*loss, permanent=not completion.passing)
+        return completion if self.local else _taken_apart(completion)
+
+
+def _taken_apart(completion: Completion) -> Completion:
+    """Thoughts that are written out join any native ones. What stands before the heading of a reply is thoughts too."""
+    opening, *rest = _HEADING.split(completion.text)
+    headed = [(heading.lower(), text.strip()) for heading, text in zip(rest[::2], rest[1::2], strict=True)]
+    headed.insert(0, ("thoughts" if "reply" in dict(headed) else "reply", opening.strip()))
+    thoughts, reply = ([text for heading, text in headed if text and heading == each] for each in ("thoughts", "reply"))
+    return replace(
+        completion, text="\n".join(reply), reasoning="\n".join(filter(None, (completion.reasoning, *thoughts)))
+    )

@@ -1,0 +1,24 @@
+"""A profile: what is known of one person, under field names of any kind."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+__all__ = ["Profile", "facts_in"]
+
+Profile: TypeAlias = Mapping[str, Any]
+"""A value is text, a number, a date, true or false, or a list or a table of those."""
+
+_NOTHING = {"", "none", "null", "n/a", "na", "unknown", "-"}
+_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+
+
+def facts_in(name: str, value: object) -> Iterator[tuple[str, str | bool]]:
+    """Each single value of a field, with the innermost name that it has. One such as `None` says nothing."""
+    if isinstance(value, Mapping):
+        for inner, each in value.items():
+            yield from facts_in(str(inner), each)
+    elif isinstance(value, list | tuple | set):
+        for each in value:
+            yield from facts_in(name, each)
+    elif (text := str(value).strip()).lower() not in _NOTHING:
+        yield name, _TRUTHS.get(text.lower(), text.removesuffix(".0") if isinstance(value, float) else text)
