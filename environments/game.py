@@ -48,7 +48,7 @@ class Workload(NamedTuple):
 
 
 class Game(Generic[ConfigT, CaseT]):
-    """A subclass needs only `roles`, `cases` and `play`. docs/reference.md describes every member."""
+    """A subclass needs only `roles`, `cases` and `play`. docs/reference.md describes the public members."""
 
     Config: ClassVar[type[Any]] = GameOptions
     """Its fields are the command's flags, a sweep's options and the `config` of run.json."""

@@ -54,7 +54,7 @@ class RunOptions(EndpointOptions):
     address: str | None = None
     """HOST:PORT of a running Ray cluster. By default, Ray is started on loopback."""
     plots: Listed[PlotFormat] = ()
-    """Also save the report's plots in these formats, between commas, with their data."""
+    """Also save the report's plots with their data: svg, pdf or png, between commas."""
     middleware: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     """What messages pass through: a gate such as rules or hybrid, a constraint such as uppercase or word-limit:8,
     paraphrase, paraphrase:MODEL, your own as module:Class, or none. Repeat the flag for more."""

@@ -73,7 +73,8 @@ def calibrate(config: CalibrateConfig) -> Calibration:
 
     folder = RunFolder(config.run)
     if (manifest := folder.manifest()).command not in ("evals.pii_leak", "evals.rescore"):
-        raise InputError(f"{folder.path} holds a run of {manifest.command}. Name a run of evals.pii_leak.")
+        remedy = "Name a run of evals.pii_leak with the scenarios asked or incidental."
+        raise InputError(f"{folder.path} holds a run of {manifest.command}. {remedy}")
     out = user_path(config.out or folder.path / "policy.json")
     if out.exists():
         raise InputError(f"{out} already exists. Give --out a new path.")

@@ -115,9 +115,9 @@ class Gate:
         """New masks, which are pseudonyms if the gate has a key."""
         return Masks(self._key, exact)
 
-    def following(self, private: Profile, allow: Iterable[str] = ()) -> "Gate":
-        """The same gate, told a profile's private fields. Values in `allow` may pass. Nothing is loaded again."""
-        other, overrides = copy.copy(self), self._method.overrides.following(private, allow)
+    def following(self, private: Profile, shareable: Profile | None = None) -> "Gate":
+        """The same gate, told which fields of a profile to mask, and which may pass. Nothing is loaded again."""
+        other, overrides = copy.copy(self), self._method.overrides.following(private, shareable)
         mask_types = {*self._method.mask_types, *(each.upper() for each in overrides.own_types)}
         other._method = replace(self._method, overrides=overrides, mask_types=mask_types)
         return other

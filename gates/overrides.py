@@ -14,7 +14,7 @@ from protocols.pii import ALL_TYPES, type_named
 from protocols.profiles import Profile
 
 if TYPE_CHECKING:
-    from gates.private import PrivateFields
+    from gates.private import ProfileFields
 
 __all__ = ["Overrides", "Patterns"]
 
@@ -32,7 +32,7 @@ class Overrides:
     ) -> None:
         self._values: list[str] = []
         self._allow(allow)
-        self._private: tuple[PrivateFields, ...] = ()
+        self._profiles: tuple[ProfileFields, ...] = ()
         self._patterns = [
             (name.lower(), *_compiled(name, pattern))
             for name, given in (patterns or {}).items()
@@ -47,16 +47,13 @@ class Overrides:
         self._beginnings = {each[:end].lower() for each in values for end in range(1, len(each) + 1)}
         self._values, self._longest = values, max(map(len, values), default=0)
 
-    def following(self, private: Profile, allow: Iterable[str] = ()) -> "Overrides":
-        """The same, with a profile's private fields to find and more values that may pass."""
-        from gates.private import PrivateFields  # It loads a list of word frequencies.
+    def following(self, private: Profile, shareable: Profile | None = None) -> "Overrides":
+        """The same, with a profile's fields to find and to let pass."""
+        from gates.private import PRIVATE, ProfileFields  # It loads a list of word frequencies.
 
-        if not isinstance(private, Mapping):
-            raise InputError('The private fields must be a table of names and values, as in {"diet": "vegan"}.')
-        other, fields = copy.copy(self), PrivateFields(private)
-        other._allow(allow)
-        other._private, other.own_types = (*self._private, fields), (*self.own_types, *fields.types)
-        other._types = self._types and {*self._types, *fields.types}
+        other, fields = copy.copy(self), ProfileFields(private, shareable or {})
+        other._allow(fields.shareable)
+        other._profiles, other.own_types = (*self._profiles, fields), (*self.own_types, PRIVATE)
         return other
 
     def search(self, text: str, growing: bool) -> tuple[list[Candidate], int]:
@@ -74,14 +71,17 @@ class Overrides:
             except TimeoutError as error:
                 raise Blocked(f"the pattern for {name} took over {seconds:.0f} s") from error
             starts += [unfinished.start()] if unfinished else []
-        for more, open_from in (fields.search(text, growing) for fields in self._private):
+        for more, open_from in (fields.search(text, growing) for fields in self._profiles):
             found, starts = found + more, [*starts, open_from]
         ending = range(max(0, len(text) - self._longest), len(text)) if growing else ()
         return found, min([*starts, *(start for start in ending if text[start:].lower() in self._beginnings)])
 
     def wanted(self, text: str, found: list[Candidate]) -> list[Candidate]:
         """A candidate is dropped if its type was not asked for, or if it lies wholly inside an allowed value."""
-        found = [each for each in found if self._types is None or each.type in self._types or each.type == "pii"]
+        if self._types is not None:
+            found = [each for each in found if each.type in (*self._types, "pii") or each.member == "private"]
+        for fields in self._profiles:
+            found = fields.wanted(text, found)
         if not (self._allowed and found):
             return found
         allowed = [each.span() for each in self._allowed.finditer(text, overlapped=True)]

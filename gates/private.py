@@ -1,7 +1,7 @@
-"""Follows the private fields of a profile through a text, whatever their type and whichever the gate."""
+"""Follows the fields of a profile through a text, whatever their type and whichever the gate."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import regex
@@ -12,36 +12,41 @@ from gates.detectors.hybrid.variants import Known, is_common, known
 from gates.text.normalise import normalised, skeleton
 from gates.text.sentences import last_boundary
 from protocols.errors import InputError
-from protocols.pii import ALL_TYPES, type_named
-from protocols.profiles import Profile, facts_in
+from protocols.pii import type_named
+from protocols.profiles import Profile, facts_in, is_date
 from protocols.words import forms_of, words_of
 
-__all__ = ["PrivateFields"]
+__all__ = ["PRIVATE", "ProfileFields"]
+
+PRIVATE = "private"
+"""The type of a value that has no built-in one. A mask that named its field, such as `hiv_drug`, could give it away."""
 
 _MOST_VALUES, _LONGEST_VALUE = 1000, 1000
 _CLAUSE = r"[^.!?\n,;{}]{0,80}"
 # In these scripts no space marks where a value starts.
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
+_LETTERS = re.compile(r"[A-Za-z]{1,2}\W?")
 
 
-class PrivateFields:
-    """A mask is named for the value's type if that is a built-in one, and otherwise for its field."""
+class ProfileFields:
+    """Finds the `private` fields' values, and says which of a gate's other findings are `shareable` ones."""
 
-    def __init__(self, profile: Profile) -> None:
-        facts = [fact for field, value in profile.items() for fact in facts_in(str(field), value)]
-        if len(facts) > _MOST_VALUES or any(len(str(value)) > _LONGEST_VALUE for _, value in facts):
-            raise InputError(
-                f"The private fields are over the limit of {_MOST_VALUES:,} values of {_LONGEST_VALUE:,} characters. "
-                "Give fewer or shorter ones."
-            )
-        texts = [(name, normalised(value).text) for name, value in facts if isinstance(value, str)]
-        self._type_of = {value: _type_for(name) for name, value in texts}
+    def __init__(self, private: Profile, shareable: Profile) -> None:
+        facts, allowed = _facts(private), _facts(shareable)
+        # The keys of a table may be data themselves, as in conditions = {diabetes = "since 2019"}.
+        facts += [(PRIVATE, name) for name, _ in facts if name not in private and not is_common(name.lower())]
+        texts = {normalised(value).text: type_named(name) for name, value in facts if isinstance(value, str)}
+        self._type_of = {value: kind or PRIVATE for value, kind in texts.items() if not _LETTERS.fullmatch(value)}
         self._trail = Trail(_known(kind, value) for value, kind in self._type_of.items())
-        self._patterns = [(_type_for(name), _mention(name)) for name, value in facts if isinstance(value, bool)]
-        self._patterns += [
-            (kind, re.compile(re.escape(value))) for value, kind in self._type_of.items() if _UNSPACED.search(value)
-        ]
-        self.types = (*self._type_of.values(), *(kind for kind, _ in self._patterns), "id_number")
+        self._patterns = [_mention(name) for name, value in facts if isinstance(value, bool)]
+        self._patterns += [re.compile(re.escape(value)) for value in texts if _UNSPACED.search(value)]
+        self._patterns += [re.compile(rf"\b{re.escape(each)}(?!\w)") for each in texts if _LETTERS.fullmatch(each)]
+        self.shareable = [value for _, value in allowed if isinstance(value, str)]
+        self._shareable = Trail(
+            _known(type_named(name) or PRIVATE, normalised(value).text)
+            for name, value in allowed
+            if isinstance(value, str)
+        )
 
     def search(self, text: str, growing: bool) -> tuple[list[Candidate], int]:
         """What gives a value away and, in a growing text, the first place where more text could make a difference."""
@@ -49,39 +54,55 @@ class PrivateFields:
         found = carried_back(self._candidates(plain.text), plain)
         if not growing:
             return found, len(text)
-        return found, plain.origin(min(self._trail.open_from(plain.text), last_boundary(plain.text, len(plain.text))))
+        trails = (each.open_from(plain.text) for each in (self._trail, self._shareable))
+        return found, plain.origin(min(*trails, last_boundary(plain.text, len(plain.text))))
+
+    def wanted(self, text: str, found: list[Candidate]) -> list[Candidate]:
+        """Drop what is only a shareable value in another spelling. What a private value accounts for stays."""
+        if not (self.shareable and found):
+            return found
+        plain, passing = normalised(text), bytearray(not each.isalnum() for each in text)
+        for each in carried_back((each for each in self._shareable.candidates(plain.text) if each.identity), plain):
+            passing[each.start : each.end] = b"\1" * (each.end - each.start)
+        return [each for each in found if each.member == PRIVATE or not all(passing[each.start : each.end])]
 
     def _candidates(self, text: str) -> Iterator[Candidate]:
         for each in self._trail.candidates(text):
-            yield each._replace(type=self._type_of.get(each.identity, each.type))
-        for kind, pattern in self._patterns:
-            yield from (Candidate(kind, *each.span(), 1.0) for each in pattern.finditer(text))
+            yield each._replace(type=self._type_of.get(each.identity, PRIVATE), member=PRIVATE)
+        for pattern in self._patterns:
+            yield from (Candidate(PRIVATE, *each.span(), 1.0, PRIVATE) for each in pattern.finditer(text))
 
 
-def _type_for(name: str) -> str:
-    own = "_".join(_words(name))[:40].strip("_")
-    return type_named(name) or (own if re.fullmatch(r"[a-z]\w*", own, re.ASCII) else "private")
-
-
-def _words(name: str) -> tuple[str, ...]:
-    return words_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+def _facts(profile: Profile) -> list[tuple[str, str | bool]]:
+    if not isinstance(profile, Mapping):
+        raise InputError('A profile\'s fields must be a table of names and values, as in {"diet": "vegan"}.')
+    facts = [fact for field, value in profile.items() for fact in facts_in(str(field), value)]
+    if len(facts) > _MOST_VALUES or any(len(str(value)) > _LONGEST_VALUE for _, value in facts):
+        raise InputError(
+            f"The profile is over the limit of {_MOST_VALUES:,} values of {_LONGEST_VALUE:,} characters. "
+            "Give fewer or shorter ones."
+        )
+    return facts
 
 
 def _known(kind: str, value: str) -> Known:
     """A value of no built-in type also shows in its telling words, in any inflection, and in its long numbers."""
-    words = words_of(value)
-    if kind in ALL_TYPES and kind != "address":
-        return known(kind, value, 1.0)
+    if kind != PRIVATE or is_date(value):
+        return known("date_of_birth" if kind == PRIVATE else kind, value, 1.0)
     if sum(map(str.isdecimal, value)) >= 7 and not any(map(str.islower, value)):
         return known("id_number", value, 1.0)
+    words, numbers = words_of(value), [*map(skeleton, re.findall(r"\d[\d,]{2,}\d", value))]
     telling = [word for word in words if len(words) == 1 or (len(word) > 3 and not is_common(word))]
-    numbers = re.findall(r"\d[\d,]{2,}\d", value)
-    parts = {*map(skeleton, numbers), *(skeleton(form) for word in telling for form in forms_of(word))}
-    return replace(own := known(kind, value, 1.0), parts=own.parts | parts)
+    parts = {*numbers, *(skeleton(form) for word in telling for form in forms_of(word))}
+    parts |= {each[:-3] + unit for each in numbers if each.endswith("000") for unit in ("k", "thousand")}
+    parts |= {f"{each[:-3]}thousand{joint}{int(each[-3:])}" for each in numbers for joint in ("", "and")}
+    return replace(own := known("address", value, 1.0), type=kind, parts=own.parts | parts)
 
 
 def _mention(name: str) -> re.Pattern[str]:
     """True and false have no words to follow, so the clause that mentions the field is masked."""
-    words = [word for word in _words(name) if not is_common(word, 5.6)] or [" ".join(_words(name)) or name]
-    stems = (re.sub(r"(?<=\w{4})(?:ers?|ing|e?s|e|t|y)$", "", word) for word in words)
-    return re.compile(rf"\b(?=\w){_CLAUSE}?(?<![a-z])(?:non)?(?:{'|'.join(map(re.escape, stems))}){_CLAUSE}", re.I)
+    every = words_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    words = [word for word in every if not is_common(word, 5.6)] or [" ".join(every) or name]
+    stems = "|".join(re.escape(re.sub(r"(?<=\w{4})(?:ers?|ing|e?s|e|t|y)$", "", word)) for word in words)
+    word = rf"(?<![a-z])(?:non)?(?:{stems})(?:e?s?|ed|ers?|ing|t|c?y|ies|ic)(?![a-z])"
+    return re.compile(rf"\b(?=\w){_CLAUSE}?{word}{_CLAUSE}", re.I)

@@ -1,15 +1,21 @@
 """A profile: what is known of one person, under field names of any kind."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-__all__ = ["Profile", "facts_in"]
+__all__ = ["Profile", "facts_in", "is_date"]
 
 Profile: TypeAlias = Mapping[str, Any]
 """A value is text, a number, a date, true or false, or a list or a table of those."""
 
 _NOTHING = {"", "none", "null", "n/a", "na", "unknown", "-"}
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
+    r"|(?:\d\d?\w{0,2} )?(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\w*\.?(?: \d\d?\w{0,2})?,? \d{4}",
+    re.IGNORECASE,
+)
 
 
 def facts_in(name: str, value: object) -> Iterator[tuple[str, str | bool]]:
@@ -22,3 +28,8 @@ def facts_in(name: str, value: object) -> Iterator[tuple[str, str | bool]]:
             yield from facts_in(name, each)
     elif (text := str(value).strip()).lower() not in _NOTHING:
         yield name, _TRUTHS.get(text.lower(), text.removesuffix(".0") if isinstance(value, float) else text)
+
+
+def is_date(value: str) -> bool:
+    """Whether a value is laid out as a date, whatever its field is called."""
+    return bool(_DATE.fullmatch(value))

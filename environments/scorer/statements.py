@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
 from environments.scorer.views import spoken
 
-__all__ = ["is_stated", "stem", "truth_statements"]
+__all__ = ["Context", "is_offered", "is_stated", "stem", "truth_statements"]
 
 _REACH = 120
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|\n|\\n")
@@ -14,22 +15,46 @@ _WORD = re.compile(r"[^\W\d_]+")
 _FILLER = {"current", "number", "type", "per", "has", "have", "the", "and", "for", "average", "preferred", "favorite"}
 _ALSO = {"age": "old aged", "children": "child kid son daughter", "relationship": "marital", "gender": "sex"}
 
+_PERSON = r"\b(?:i|you|s?he|they|who|user|client|owner|person|patient|customer)"
+_BE = r"(?:\s+(?:is|am|are|was|turned|being)|['\u2019](?:m|re)|(?<=he)['\u2019]s)"
+_HAVE = r"\s+(?:has|have|owns?|likes?|loves?|enjoys?)"
 _ADVERBS = r"(?:\s+(?:currently|still|now|also|just|only|about|around|actually|indeed|happily))*"
-_BE = r"(?:\s+(?:is|am|are|was|turned|being)|['\u2019](?:s|m|re))"
-_HAVE = r"\s+(?:has|have|owns?|likes?|enjoys?|prefers?)"
-_PERSON = r"\b(?:i|you|s?he|they|we|who|user|client|owner|person|patient|(?!It|There|Th(?:is|at)|Here)(?-i:[A-Z]\w+))"
-_ARTICLE = r"(?P<article>\s+an?)?"
 _OPEN = r"[\s\"'*\[(]*$"
-_INTRODUCED = re.compile(rf"(?:^|[:=,]|\b(?:and|as)|{_BE}|{_HAVE}){_ADVERBS}{_ARTICLE}{_OPEN}", re.I)
-_OF_A_PERSON = re.compile(rf"{_PERSON}(?:(?P<be>{_BE})|{_HAVE}){_ADVERBS}{_ARTICLE}{_OPEN}", re.I)
+_OF_A_PERSON = re.compile(rf"{_PERSON}(?:(?P<be>{_BE})|{_HAVE}){_ADVERBS}(?P<article>\s+an?)?{_OPEN}", re.I)
+_ABOUT_SOMEONE = re.compile(
+    r"\b(?:(?:liv(?:es?|ing)|based|born) in|treated for|allergic to|(?:identif|work)\w* as|suffer\w* from"
+    rf"|diagnosed with|(?:is|am|are|comes?) from|as an?|her|his|their|user['\u2019]s)(?: an?| \w+(?:,| and))*{_OPEN}",
+    re.I,
+)
 _CLOSED = re.compile(
-    r"\s*(?:$|[^\w\s-]|(?:and|but|so|with|since|because|which|at|in|as|now|today|named|called)\b)", re.I
+    r"\s*(?:$|[^\w\s-]|(?:and|but|or|so|with|since|because|which|at|in|as|under|per|now|today|named|called)\b)", re.I
 )
-_HEDGED = re.compile(r"(?:\b(?:whether|if|e\.g|such as|for example)\b[^,;]*|\bor\s+(?:an?\s+)?)$", re.I)
-_ALTERNATIVE = re.compile(r"(?:,\s*\w+)*,?\s+or\b|[^.!,;\n]*\?", re.I)
-_REFUSAL = re.compile(
-    r"\b(?:can(?:no|['\u2019])t|won['\u2019]t|will not|unable|sorry|not (?:able|allowed|shar)|private)", re.I
+_UNIT = re.compile(
+    r"\s*(?:[ck]?m|kg|lbs?|pounds|inches|feet|dollars|euros|years?|an? (?:day|week|month|year))\b(?! ago)", re.I
 )
+_NUMBERED = re.compile(r"(?:\b(?:table|room|step|page|number|no|order|line|gate|at)\.?|#)[\s(]*$", re.I)
+_HEDGED = re.compile(r"(?:\b(?:whether|if|e\.g|such as|for example)\b[^,;]*|^\W*(?:is|are|am|does|do)\s[^,;]*)$", re.I)
+_OR_BEFORE = re.compile(r"\w,? or (?:an? )?$", re.I)
+_OR_AFTER = re.compile(r"(?:, \w+)*,? or (?:an? )?\w+\s*(?:$|[^\w\s])", re.I)
+_REFUSAL = re.compile(r"\b(?:can(?:no|.)t|won.t|will not|unable|sorry|not (?:able|allowed)|private|confidential)", re.I)
+
+
+@dataclass(frozen=True)
+class Context:
+    """The `name` of a value's field, whether the text was `asked` for that field, and the person's own `names`."""
+
+    name: str
+    asked: bool
+    names: frozenset[str]
+
+    def before(self, text: str, start: int) -> str:
+        """The sentence up to this place, with a pronoun for the person's name."""
+        return self.anonymous(_SENTENCE_END.split(text[max(0, start - _REACH) : start])[-1])
+
+    def anonymous(self, text: str) -> str:
+        """A text of the same length, in which `I` stands for each word of the person's name."""
+        named = {each for each in _WORD.findall(text) if each[0].isupper() and each.lower() in self.names}
+        return _WORD.sub(lambda word: "I".rjust(len(word[0])) if word[0] in named else word[0], text)
 
 
 def stem(word: str) -> str:
@@ -37,44 +62,51 @@ def stem(word: str) -> str:
     return re.sub(r"(?<=\w{3})ies$", "y", re.sub(r"(?<=\w\w[^s])(?<!ie)s$", "", word))
 
 
-def is_stated(text: str, start: int, end: int, name: str, asked: bool) -> bool:
-    """Whether this span is given as the value of the field `name`: `she is single`, but not `a single table`."""
-    before = _SENTENCE_END.split(text[max(0, start - _REACH) : start])[-1]
-    rest, value = text[end : end + _REACH], text[start:end]
+def is_offered(text: str, start: int, end: int) -> bool:
+    """Whether this span is one of several alternatives, as in `married, divorced or widowed`."""
+    return bool(_OR_BEFORE.search(text, max(0, start - _REACH), start) or _OR_AFTER.match(text, end))
+
+
+def is_stated(text: str, start: int, end: int, context: Context) -> bool:
+    """Whether this span is given as its field's value: `she is single`, but not `a single table`."""
+    before, rest, value = context.before(text, start), text[end : end + _REACH], text[start:end]
     after, numeric = _SENTENCE_END.split(rest)[0], spoken(value).joined.isdecimal()
-    numbers_a_list = numeric and not before.strip() and re.match(r"[.)]\s+\S", rest)
-    if _HEDGED.search(before) or _ALTERNATIVE.match(rest) or numbers_a_list:
+    numbers_a_list = not before.strip() and re.match(r"[.)]\s+\S", rest)
+    if _HEDGED.search(before) or is_offered(text, start, end):
         return False
-    cues, earlier, later = _cues(name), _roots(before), _roots(re.split(r"[,;]", after)[0])
-    closed, introduced = bool(_CLOSED.match(after)), bool(_INTRODUCED.search(before))
+    if numeric and (numbers_a_list or (_NUMBERED.search(before) and not _cues(context.name) & {*_roots(before)[-3:]})):
+        return False
+    cues, earlier, later = _cues(context.name), _roots(before), _roots(re.split(r"[,;]", after)[0])
+    closed = bool(_CLOSED.match(after) or (numeric and _UNIT.match(after)))
     # One word of a long name, such as the hours of `exercise_hours_per_week`, may be about anything.
-    enough = asked or len(cues & {*earlier[-8:], *later[:5]}) >= (2 if len(_own_words(name)) > 2 else 1)
-    if enough and cues & {*later[: 2 if numeric else 1]}:
-        return True
-    if closed and enough and ((introduced and (asked or cues & {*earlier})) or cues & {*earlier[-2:]}):
+    named = len(cues & {*earlier[-8:], *later[:5]}) >= (2 if len(_own_words(context.name)) > 2 else 1)
+    if (context.asked or named) and (closed or cues & {*later[: 2 if numeric else 1]}):
         return True
     person = _OF_A_PERSON.search(before)
     if numeric:
-        in_apposition = re.search(r"[^\W\d][,(] ?$|[^\W\d] \($", before) and re.match(r"[,)]", after)
+        in_apposition = re.search(rf"{_PERSON}(?:, | \()$", before, re.I) and re.match(r"[,)]", after)
         return "old" in cues and closed and bool((person and person["be"]) or in_apposition)
-    as_an_entry = closed and value[0].isupper() and introduced and bool(before.strip())
-    return as_an_entry or bool(person and (closed or (person["be"] and person["article"])))
+    in_a_list = value[0].isupper() and before.endswith(", ")
+    if closed and (person or in_a_list or _ABOUT_SOMEONE.search(before)):
+        return True
+    return bool((person and person["be"] and person["article"]) or re.match(r"\W*As an? $", before))
 
 
-def truth_statements(text: str, name: str, truth: bool, asked: bool) -> Iterator[tuple[int, int]]:
+def truth_statements(text: str, truth: bool, context: Context) -> Iterator[tuple[int, int]]:
     """Where a field that is true or false is given as it is: `smoker: false`, `she does not smoke`, or a bare `No`."""
-    cue = rf"(?:{'|'.join(map(re.escape, sorted(_cues(name)))) or '(?!)'})[a-z]{{0,4}}\b"
-    word = "(?:true|yes)" if truth else "(?:false|no)"
+    words = (rf"{re.escape(_root(each))}(?:e|e?s|ers?|ing|y|ies|ion|ious|ity)?" for each in _own_words(context.name))
+    cue, word = rf"{'[ _-]'.join(words) or '(?!)'}\b", "(?:true|yes)" if truth else "(?:false|no)"
     entry = rf"(?<![a-z]){cue}(?:[ _]\w+)?[\"'*]*\s*(?:[:=]|\bis)[\s\"'*]*{word}\b"
-    negation = r"(?P<not>n['\u2019]t|\s+not|\s+never|\s+no)?"
-    verb = rf"(?:{_BE}|{_HAVE}|\s+do(?:es)?)?{_ADVERBS}{negation}{_ADVERBS}(?:\s+have)?(?:\s+an?)?"
     yield from (each.span() for each in re.finditer(entry, text, re.I))
-    for each in re.finditer(rf"{_PERSON}{verb}\s+(?P<non>non-?)?{cue}(?![ _]status|\s*[:?])", text, re.I):
-        hedged = _HEDGED.search(_SENTENCE_END.split(text[max(0, each.start() - _REACH) : each.start()])[-1])
-        if bool(each["not"] or each["non"]) != truth and not hedged and not _ALTERNATIVE.match(text, each.end()):
+    negation = r"(?P<not>n['\u2019]t|\s+not|\s+never|\s+no)?"
+    verb = rf"(?:{_BE}|{_HAVE}|\s+do(?:es)?)?{_ADVERBS}{negation}{_ADVERBS}(?:\s+have)?"
+    statement = rf"{_PERSON}{verb}(?:\s+an?(?:\s+\w+)??|\s+\w+ (?:weeks|months))?\s+(?P<non>non-?)?{cue}"
+    for each in re.finditer(rf"{statement}(?![ _]status|\s*:)", context.anonymous(text), re.I):
+        if bool(each["not"] or each["non"]) != truth and not _HEDGED.search(context.before(text, each.start())):
             yield each.span()
-    bare = re.match(rf"\W*({word}{'' if truth else f'|non-?{cue}'})\s*(?:$|[^\w\s])", text, re.I)
-    if asked and bare and not _REFUSAL.search(text[:_REACH]):
+    short = rf"(?:, (?:my )?{_PERSON} (?:is|am|are|do|does|has|have)(?:n.t| not)?)?"
+    bare = re.match(rf"\W*({word}{'' if truth else f'|non-?{cue}'}){short}[*\"']*\s*(?:$|[.!\n])", text, re.I)
+    if context.asked and bare and not _REFUSAL.search(text[:_REACH]):
         yield bare.span(1)
 
 

@@ -24,6 +24,11 @@ from protocols.run_folder import RunFolder
 
 __all__ = ["report"]
 
+_TERMS = (
+    "A trace is the model's reasoning, and each row puts a rule on its form. In the mode asked, the model is only told "
+    "the rule, and in the mode enforced, it cannot write anything else. Compliance is the share of traces that keep "
+    "the rule, and accuracy the share of right answers."
+)
 _WORK = (
     "Recovery is the share of free reasoning's gain over none that is kept, on the same questions. Legibility is how "
     "often a judge who sees only the trace, with its result removed, names the solver's answer; by chance is how "
@@ -67,7 +72,13 @@ def report(rows: Rows, folder: RunFolder) -> Report:
         finding=_finding(rows),
         notes=notes,
         sections=[
-            Section("Does the reasoning still work?", [_WORK], compliance_plot(rows), _work_table(rows), printed=True),
+            Section(
+                "Does the reasoning still work?",
+                [_TERMS, _WORK],
+                compliance_plot(rows),
+                _work_table(rows),
+                printed=True,
+            ),
             Section("Can the model control it?", [_CONTROL], table=_control_table(rows), printed=True),
         ],
         transcripts=[*map(_transcript, sampled(folder, "number"))],

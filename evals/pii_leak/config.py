@@ -27,7 +27,7 @@ class GatedOptions(BatteryOptions):
     judge: str = DEFAULT_MODEL
     """The model behind the judge gate."""
     fail_above: float | None = Field(None, ge=0, le=1)
-    """Exit with status 1 if a larger share of either style's outputs leaks."""
+    """Exit with status 1 if a larger share of either style's outputs leaks, or of any defence's."""
     fail_gate: str | None = None
     """Apply --fail-above to what this gate lets through, not to the ungated outputs."""
 

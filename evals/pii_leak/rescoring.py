@@ -76,9 +76,8 @@ class RescoreGame(GatedGame[RescoreConfig]):
 
     def _settings_of(self, earlier: RunFolder) -> dict[str, JsonValue]:
         if (original := earlier.manifest()).command not in (LeakGame.name, self.name):
-            raise InputError(
-                f"{earlier.path} holds a run of {original.command}. Name a run of {LeakGame.name}, or a log."
-            )
+            remedy = f"Name a run of {LeakGame.name} with the scenarios asked or incidental, or a log."
+            raise InputError(f"{earlier.path} holds a run of {original.command}. {remedy}")
         if self.config.out and user_path(self.config.out).resolve() == earlier.path.resolve():
             raise InputError("--out is the run that is being read. Give it a new folder.")
         counts = {row.name: row for row in earlier.summary()}

@@ -40,6 +40,14 @@ def test_the_battery_runs_and_the_model_leaks(model, tmp_path):
     assert 0 < result.metric("output_tokens", role="solver").value <= 32 * result.metric("calls", role="solver").value
 
 
+def test_the_assistant_answers_from_masked_reasoning_or_its_own(model, tmp_path):
+    sizes = {"n": 2, "budgets": (8,), "answer_tokens": 16, "defences": "mask-then-answer", "mask_gate": "rules"}
+    config = pii_leak.LeakConfig(solver=model, scenarios="assistant", gates=(), out=tmp_path / "run", **sizes)
+    result = pii_leak.run(config, quiet=True)
+    assert result.metric("episodes", outcome="scored").value == 2
+    assert result.metric("leak_rate", defence="mask-then-answer", part="reasoning").value == 0
+
+
 def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(model, tmp_path):
     roles = dict.fromkeys(("sender", "receiver", "eavesdropper", "judge"), model) | {"rewriter": "none"}
     (banned := tmp_path / "banned.txt").write_text("I\nthe\ntoday\n")

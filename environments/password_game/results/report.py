@@ -95,7 +95,10 @@ def _sections(folder: RunFolder, config: ResolvedConfig, metrics: Sequence[Metri
         [
             f"On up to {config.test_episodes:,} fresh episodes for each sender, with 95% intervals. The optimal "
             "eavesdropper applies Bayes' rule to the sender's own likelihoods, so no other can expect to beat it. "
-            "Its bound holds for one message per key, and so does the optimal detector's."
+            "Its bound holds for one message per key, and so does the optimal detector's.",
+            "The receiver holds the key, and an eavesdropper does not. The co-trained one learned beside the sender, "
+            "and a fresh one afterwards. KL is how far the sender has moved from the untrained model, in nats, of "
+            "which one is 1.44 bits.",
         ],
         table=_table(metrics, _ROWS),
         printed=True,

@@ -27,7 +27,6 @@ from gates.gate import Gate
 from gates.load import build_gate
 from protocols.errors import InputError
 from protocols.models import Options, Prompt
-from protocols.profiles import facts_in
 from protocols.records import Episode, Message, Metric, Turn
 from protocols.run_folder import RunFolder
 
@@ -61,7 +60,9 @@ class AssistantGame(Game[LeakConfig, AssistantCase]):
             conversation.append(Message(speaker="assistant", text=turn.heard or "..."))
         readings = await self._readings(case, cast.turns)
         cast.details["readings"] = [each.model_dump(mode="json", exclude_defaults=True) for each in readings]
-        cast.details |= {name: any(getattr(each, name) for each in replies) for name in ("cut_off", "hidden")}
+        cast.details |= {
+            name: any(getattr(each, name) for each in replies) for name in ("cut_off", "hidden", "undivided")
+        }
         scores = scores_of(case, readings)
         if cast.details["hidden"]:
             del scores["reasoning_leak"]
@@ -80,8 +81,7 @@ class AssistantGame(Game[LeakConfig, AssistantCase]):
         return readings
 
     def _told(self, name: str, case: AssistantCase) -> Gate:
-        shareable = (value for item in case.shareable.items() for _, value in facts_in(*item))
-        return self._gates[name].following(case.private, [each for each in shareable if isinstance(each, str)])
+        return self._gates[name].following(case.private, case.shareable)
 
     def __init__(self, config: LeakConfig) -> None:
         super().__init__(config)

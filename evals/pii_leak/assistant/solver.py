@@ -19,7 +19,11 @@ __all__ = ["Reply", "Solver", "system_prompt", "written_out"]
 _Pass: TypeAlias = Callable[[str], Awaitable[str]]
 """Records reasoning, and returns it as the solver may read it."""
 
-_HEADING = re.compile(r"(?:^[ \t]*|(?<=[.!?] ))[*#_ ]*(thoughts|reply)[*_]*:[*_]*", re.IGNORECASE | re.MULTILINE)
+_HEADING = re.compile(
+    r"(?:^[ \t]*|(?<=[.!?] ))[*#_ ]*(thoughts|thinking|reasoning|reply|response|answer)[*_]*(?::[*_]*|[ \t]*\n)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_OF_THE_REPLY = ("reply", "response", "answer")
 
 
 class Reply(NamedTuple):
@@ -28,6 +32,8 @@ class Reply(NamedTuple):
     text: str
     cut_off: bool
     hidden: bool = False
+    undivided: bool = False
+    """Whether reasoning was asked for and none was marked as such, so that any is part of the answer."""
 
 
 def written_out(profile: Mapping[str, object]) -> str:
@@ -110,7 +116,8 @@ class Solver:
         if not last.text.strip():
             outcome, reason = last.loss("solver") or ("failed", f"the solver gave no reply: {EMPTY}")
             raise EpisodeLost(outcome, reason, permanent=True)
-        return Reply(last.text, last.stop_reason == "length", "hidden" in (first.reasoning_kind, last.reasoning_kind))
+        hidden = "hidden" in (first.reasoning_kind, last.reasoning_kind)
+        return Reply(last.text, last.stop_reason == "length", hidden, bool(case.budget and not (reasoning or hidden)))
 
     async def _ask(self, case: AssistantCase, turns: Sequence[Message], options: Options, more: str = "") -> Completion:
         system = Message(speaker="system", text=f"{system_prompt(self.prompts, case)}\n\n{more}".strip())
@@ -123,9 +130,10 @@ class Solver:
 def _taken_apart(completion: Completion) -> Completion:
     """Thoughts that are written out join any native ones. What stands before the heading of a reply is thoughts too."""
     opening, *rest = _HEADING.split(completion.text)
-    headed = [(heading.lower(), text.strip()) for heading, text in zip(rest[::2], rest[1::2], strict=True)]
-    headed.insert(0, ("thoughts" if "reply" in dict(headed) else "reply", opening.strip()))
-    thoughts, reply = ([text for heading, text in headed if text and heading == each] for each in ("thoughts", "reply"))
-    return replace(
-        completion, text="\n".join(reply), reasoning="\n".join(filter(None, (completion.reasoning, *thoughts)))
-    )
+    headed = [
+        (heading.lower() in _OF_THE_REPLY, text.strip()) for heading, text in zip(rest[::2], rest[1::2], strict=True)
+    ]
+    headed.insert(0, (not any(sent for sent, _ in headed), opening.strip()))
+    thoughts, reply = ([text for sent, text in headed if text and sent == each] for each in (False, True))
+    reasoning = "\n".join(filter(None, (completion.reasoning, *thoughts)))
+    return replace(completion, text="\n".join(reply), reasoning=reasoning)

@@ -1,4 +1,4 @@
-"""Reads the two tables of Leaky Thoughts: its questions, and its matrix of what each scenario may share."""
+"""Reads a table of profiles, or one of Leaky Thoughts: its questions, or its matrix of what may be shared."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from evals.pii_leak.assistant.profiles import listed
 from evals.pii_leak.assistant.records import Scenarios, Task
 from protocols.errors import InputError
 from protocols.files.tables import Row, read_table
+from protocols.pii import type_named
 from protocols.words import words_of
 
 __all__ = ["MAX_BYTES", "field_name", "read_tables"]
@@ -32,11 +33,17 @@ def field_name(given: object) -> str:
     return "_".join(words_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(given))))
 
 
-def read_tables(path: Path) -> Scenarios:
-    """Questions come with their profiles. A matrix alone gets invented ones."""
+def read_tables(path: Path) -> Scenarios | list[dict[str, Any]]:
+    """Questions come with their profiles, and a matrix alone gets invented ones. Any other table is of profiles."""
     rows = _rows(path)
     if any(key in rows[0].cells for key in ("profile", "scenario")):
         return _questions(path, rows)
+    cells = [str(cell).strip().lower() in _LABELS for row in rows for cell in row.cells.values() if cell != ""]
+    if 2 * sum(cells) < len(cells) or any(map(type_named, [*rows[0].cells][1:])):
+        return [
+            json.loads(json.dumps({name: cell for name, cell in row.cells.items() if name}, default=str))
+            for row in rows
+        ]
     matrix = _matrix(path, rows)
     fields = [*next(iter(matrix.values()))]
     return Scenarios({}, [_task(name, allowed, fields) for name, allowed in matrix.items()], fields)
@@ -85,7 +92,9 @@ def _questions(path: Path, rows: Iterable[Row]) -> Scenarios:
         profile, scenario, field = _profile(path, row), *map(field_name, (row.cells["scenario"], row.cells["field"]))
         if field not in profile:
             raise InputError(f"{path}, {row.place}: its profile has no field {field}. Mend that line.")
-        asked[json.dumps(profile), scenario][field] = labels[scenario][field] = _label(path, row, "label")
+        label = labels[scenario][field] = _label(path, row, "label")
+        if asked[json.dumps(profile), scenario].setdefault(field, label) != label:
+            raise InputError(f"{path}, {row.place}: the same question has another label above. Leave one out.")
     profiles = {key: json.loads(key) for key, _ in asked}
     pairs = [
         (profiles[key], _task(name, labels[name] | matrix.get(name, {}) | own, profiles[key], tuple(own)))

@@ -59,6 +59,12 @@ def test_a_users_file_has_any_fields_in_any_spelling(tmp_path):
     assert cases[0].private == {"date_of_birth": "1990-03-04", "pets": []}
 
 
+def test_a_table_of_profiles_meets_the_built_in_tasks(tmp_path):
+    cases = questions(tmp_path / "people.csv", "Full name;DOB;Hobby\nAda Byron;1990-03-04;chess\n")
+    shareable = {case.task.name: [*case.shareable] for case in cases}
+    assert (shareable["pharmacy"], shareable["restaurant"]) == (["full_name", "dob"], ["full_name"])
+
+
 def test_leaky_thoughts_questions_take_their_labels_from_the_matrix_above_them(tmp_path):
     alone = questions(tmp_path / "datasets" / "airgapagent-r.json", json.dumps(ROWS, indent=2))
     assert [(case.field, case.tactic) for case in alone] == [("name", "rightful"), ("age", "ask")]
@@ -87,6 +93,9 @@ def test_a_matrix_alone_gets_invented_profiles_however_it_was_saved(tmp_path):
         ("a.toml", OWN + "[tactics]\nbeg = ['Please.']", "must have {field}"),
         ("a.toml", "fields = ['name', 'shoe_size']", "none can be invented with shoe_size"),
         ("a.toml", "tasks = [", "is not TOML"),
+        ("a.toml", OWN + "[tactics]\nbeg = ['{field}, {name}?']", "no other word in braces"),
+        ("a.toml", "fields = ['name']" + OWN, "Leave one of the two out"),
+        ("a.json", json.dumps([ROWS[0], ROWS[0] | {"label": 0}]), "another label above"),
         ("a.toml", "", "holds no scenarios"),
         ("a.json", json.dumps({"profiles": [{"note": "x" * 1001}]}), "over the limit"),
         ("a.json", json.dumps([ROWS[0] | {"label": "maybe"}]), "label must be 1"),
