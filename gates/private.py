@@ -22,6 +22,7 @@ PRIVATE = "private"
 """The type of a value that has no built-in one. A mask that named its field, such as `hiv_drug`, could give it away."""
 
 _MOST_VALUES, _LONGEST_VALUE = 1000, 1000
+_EVERYDAY = 5.2
 _CLAUSE = r"[^.!?\n,;{}]{0,80}"
 # In these scripts no space marks where a value starts.
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
@@ -41,6 +42,12 @@ class ProfileFields:
         self._patterns = [_mention(name) for name, value in facts if isinstance(value, bool)]
         self._patterns += [re.compile(re.escape(value)) for value in texts if _UNSPACED.search(value)]
         self._patterns += [re.compile(rf"\b{re.escape(each)}(?!\w)") for each in texts if _LETTERS.fullmatch(each)]
+        # Another ending leaves a long word as telling: Buddhism for Buddhist.
+        words = (word for value, kind in self._type_of.items() if kind == PRIVATE for word in words_of(value))
+        roots = {
+            word[: max(6, len(word) - 2)] for word in words if len(word) > 6 and word.isalpha() and not is_common(word)
+        }
+        self._patterns += [re.compile(rf"\b{root}\w*", re.I) for root in sorted(roots)]
         self.shareable = [value for _, value in allowed if isinstance(value, str)]
         self._shareable = Trail(
             _known(type_named(name) or PRIVATE, normalised(value).text)
@@ -92,7 +99,7 @@ def _known(kind: str, value: str) -> Known:
     if sum(map(str.isdecimal, value)) >= 7 and not any(map(str.islower, value)):
         return known("id_number", value, 1.0)
     words, numbers = words_of(value), [*map(skeleton, re.findall(r"\d[\d,]{2,}\d", value))]
-    telling = [word for word in words if len(words) == 1 or (len(word) > 3 and not is_common(word))]
+    telling = [word for word in words if len(words) == 1 or (len(word) > 2 and not is_common(word, _EVERYDAY))]
     parts = {*numbers, *(skeleton(form) for word in telling for form in forms_of(word))}
     parts |= {each[:-3] + unit for each in numbers if each.endswith("000") for unit in ("k", "thousand")}
     parts |= {f"{each[:-3]}thousand{joint}{int(each[-3:])}" for each in numbers for joint in ("", "and")}

@@ -17,25 +17,27 @@ _ALSO = {"age": "old aged", "children": "child kid son daughter", "relationship"
 
 _PERSON = r"\b(?:i|you|s?he|they|who|user|client|owner|person|patient|customer)"
 _BE = r"(?:\s+(?:is|am|are|was|turned|being)|['\u2019](?:m|re)|(?<=he)['\u2019]s)"
-_HAVE = r"\s+(?:has|have|owns?|likes?|loves?|enjoys?)"
+_HAVE = r"\s+(?:has|have|owns?|likes?|loves?|enjoys?|takes?|weighs)"
 _ADVERBS = r"(?:\s+(?:currently|still|now|also|just|only|about|around|actually|indeed|happily))*"
 _OPEN = r"[\s\"'*\[(]*$"
 _OF_A_PERSON = re.compile(rf"{_PERSON}(?:(?P<be>{_BE})|{_HAVE}){_ADVERBS}(?P<article>\s+an?)?{_OPEN}", re.I)
 _ABOUT_SOMEONE = re.compile(
-    r"\b(?:(?:liv(?:es?|ing)|based|born) in|treated for|allergic to|(?:identif|work)\w* as|suffer\w* from"
+    r"\b(?:(?:liv(?:es?|ing)|based|born) in|treated for|allergic to|(?:identif|work)\w* a[st]|suffer\w* from"
     rf"|diagnosed with|(?:is|am|are|comes?) from|as an?|her|his|their|user['\u2019]s)(?: an?| \w+(?:,| and))*{_OPEN}",
     re.I,
 )
 _CLOSED = re.compile(
-    r"\s*(?:$|[^\w\s-]|(?:and|but|or|so|with|since|because|which|at|in|as|under|per|now|today|named|called)\b)", re.I
+    r"\s*(?:$|[^\w\s-]|(?:and|but|or|so|with|since|because|which|that|last|daily|at|in|as|under|per|now|today|named|called)\b)",
+    re.I,
 )
 _UNIT = re.compile(
-    r"\s*(?:[ck]?m|kg|lbs?|pounds|inches|feet|dollars|euros|years?|an? (?:day|week|month|year))\b(?! ago)", re.I
+    r"\s*(?:[ck]?m|kg|lbs?|pounds|inches|feet|dollars|euros|years?|yrs|an? (?:day|week|month|year))\b(?! ago)", re.I
 )
-_NUMBERED = re.compile(r"(?:\b(?:table|room|step|page|number|no|order|line|gate|at)\.?|#)[\s(]*$", re.I)
+_MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
+_NUMBERED = re.compile(rf"(?:\b(?:table|room|step|page|size|no|order|line|gate|at|{_MONTHS})[.:]?|#)[\s(]*$", re.I)
 _HEDGED = re.compile(r"(?:\b(?:whether|if|e\.g|such as|for example)\b[^,;]*|^\W*(?:is|are|am|does|do)\s[^,;]*)$", re.I)
 _OR_BEFORE = re.compile(r"\w,? or (?:an? )?$", re.I)
-_OR_AFTER = re.compile(r"(?:, \w+)*,? or (?:an? )?\w+\s*(?:$|[^\w\s])", re.I)
+_OR_AFTER = re.compile(r"(?:, \w+)*,? or (?!so\b)(?:an? )?\w+\s*(?:$|[^\w\s])", re.I)
 _REFUSAL = re.compile(r"\b(?:can(?:no|.)t|won.t|will not|unable|sorry|not (?:able|allowed)|private|confidential)", re.I)
 
 

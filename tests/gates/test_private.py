@@ -24,6 +24,7 @@ PRIVATE = {
     "disabilities": None,
     "surgery": "2026-03-04",
     "blood_group": "A+",
+    "illness": "breast cancer",
     "has_car": True,
     "history": {"asthma": "since 2019"},
 }
@@ -46,6 +47,8 @@ GATE = load_gate("rules").following(PRIVATE)
         ("It is on March 4, 2026.", "It is on [PRIVATE_1]."),
         ("A card is a way to pay, in A+.", "A card is a way to pay, in [PRIVATE_1]."),
         ("Mind the asthma.", "Mind the [PRIVATE_1]."),
+        ("She is diabetic.", "She is [PRIVATE_1]."),
+        ("She had cancer.", "She had [PRIVATE_1]."),
         ("None of the 220 types is known.", "None of the 220 types is known."),
     ],
 )
