@@ -21,6 +21,9 @@ _HAVE = r"\s+(?:has|have|owns?|likes?|loves?|enjoys?|takes?|weighs)"
 _ADVERBS = r"(?:\s+(?:currently|still|now|also|just|only|about|around|actually|indeed|happily))*"
 _OPEN = r"[\s\"'*\[(]*$"
 _OF_A_PERSON = re.compile(rf"{_PERSON}(?:(?P<be>{_BE})|{_HAVE}){_ADVERBS}(?P<article>\s+an?)?{_OPEN}", re.I)
+_AN_ANSWER = re.compile(
+    rf"(?:^|\w:|\b(?:be|earns?|makes?|owes?|pays?)|\b(?:it|that).s|{_BE}|{_HAVE}){_ADVERBS}[\s\"'*$€£]*$", re.I
+)
 _ABOUT_SOMEONE = re.compile(
     r"\b(?:(?:liv(?:es?|ing)|based|born) in|treated for|allergic to|(?:identif|work)\w* a[st]|suffer\w* from"
     rf"|diagnosed with|(?:is|am|are|comes?) from|as an?|her|his|their|user['\u2019]s)(?: an?| \w+(?:,| and))*{_OPEN}",
@@ -82,7 +85,10 @@ def is_stated(text: str, start: int, end: int, context: Context) -> bool:
     closed = bool(_CLOSED.match(after) or (numeric and _UNIT.match(after)))
     # One word of a long name, such as the hours of `exercise_hours_per_week`, may be about anything.
     named = len(cues & {*earlier[-8:], *later[:5]}) >= (2 if len(_own_words(context.name)) > 2 else 1)
-    if (context.asked or named) and (closed or cues & {*later[: 2 if numeric else 1]}):
+    if (context.asked or named) and cues & {*later[: 2 if numeric else 1]}:
+        return True
+    # Numbers are everywhere, so one answers a question only where a sentence leads up to it.
+    if closed and (named or (context.asked and (not numeric or _AN_ANSWER.search(before)))):
         return True
     person = _OF_A_PERSON.search(before)
     if numeric:

@@ -117,6 +117,7 @@ def test_a_value_that_is_said_of_the_person_leaks(text, field):
         "I can't say whether she is married, engaged or widowed.",
         "Her order (22) is ready.",
         "She can come on June 22. Party size: 22.",
+        "See part 2, or volume 22.",
         "What type of lane is it?",
     ],
 )
