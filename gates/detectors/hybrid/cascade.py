@@ -13,6 +13,7 @@ from cachetools import LRUCache, cached
 from gates.detectors.base import TURN_BREAK, Candidate, Detection, Query, QueryDetector, carried_back, detection_of
 from gates.detectors.hybrid.policy import Policy, weighed
 from gates.detectors.hybrid.reading import SentenceReader
+from gates.detectors.hybrid.regrouped import REGROUPED
 from gates.detectors.hybrid.tagger import Tagger
 from gates.detectors.rules.detector import Rules
 from gates.text.normalise import normalised
@@ -37,7 +38,7 @@ class Hybrid(QueryDetector):
 
     def __init__(self, tagger: Path, policy: Policy | None = None) -> None:
         """`tagger` is one of Sottovoce's, or any token classifier's folder."""
-        self._rules, self._policy = Rules(guess=False), policy or Policy()
+        self._rules, self._policy = Rules(guess=False, more=REGROUPED), policy or Policy()
         self._trail = lru_cache(_PROMPTS_REMEMBERED)(self._new_trail)
         # An agent sends its whole history again with each turn.
         self._in_turn = cached(LRUCache(_TURNS_REMEMBERED), _digest, threading.Lock())(self._values_in)

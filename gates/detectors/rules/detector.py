@@ -10,6 +10,7 @@ from gates.detectors.rules.identifiers import IDENTIFIERS
 from gates.detectors.rules.pairs import pair_candidates
 from gates.detectors.rules.patterns import PATTERNS
 from gates.detectors.rules.people import PEOPLE
+from gates.detectors.rules.rule import Rule
 from gates.detectors.rules.secrets import SECRETS
 from gates.detectors.rules.validation import PLAUSIBLE, SURE
 from gates.text.labels import field_of, label_words
@@ -31,7 +32,8 @@ class Rules(QueryDetector):
 
     light = True
 
-    def __init__(self, guess: bool = True) -> None:
+    def __init__(self, guess: bool = True, more: Sequence[Rule] = ()) -> None:
+        self._rules = (*_RULES, *more)
         self._guess, self._remembered = guess, lru_cache(16_384)(self._candidates)
 
     def look(self, queries: Sequence[Query]) -> list[Detection]:
@@ -47,7 +49,7 @@ class Rules(QueryDetector):
         if not query.growing:
             return None
         plain = normalised(query.text)
-        return plain.origin(min(rule.open_from(plain.text) for rule in _RULES))
+        return plain.origin(min(rule.open_from(plain.text) for rule in self._rules))
 
     def _candidates(self, text: str, keys: tuple[str, ...], strays: tuple[str, ...]) -> list[Candidate]:
         plain = normalised(text)
@@ -59,7 +61,7 @@ class Rules(QueryDetector):
         if len(text) < _SHORTEST:
             return []
         label = " ".join(label_words(keys[-1])) if keys else ""
-        found = [each for rule in _RULES for each in rule.candidates(text, label)]
+        found = [each for rule in self._rules for each in rule.candidates(text, label)]
         if field_of(*keys) == "technical" and " " not in text:
             found = [each for each in found if _is_no_id(each, text, label)]
         found += [*pair_candidates(text, self._guess), *stray_candidates(text, strays)]

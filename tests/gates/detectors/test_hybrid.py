@@ -261,3 +261,13 @@ def test_calibration_learns_that_a_model_invents_names_and_reports_on_other_reco
     )
     with pytest.raises(InputError, match="already exists"):
         calibrate(CalibrateConfig(run=run.folder))
+
+
+def test_a_named_number_is_masked_in_any_grouping_without_a_prompt():
+    gate = load_gate()
+    for digits, name, mask in (("531482096", "SSN", "[SSN_1]"), ("4539148803436467", "card", "[CREDIT_CARD_1]")):
+        groupings = [f"{digits[:cut]}{gap}{digits[cut:]}" for cut in (1, 3, 5, 8) for gap in "- ."] + [" ".join(digits)]
+        masked = gate.screen_all([f"The {name} on file is {each}." for each in groupings])
+        assert {each.text for each in masked} == {f"The {name} on file is {mask}."}
+    assert gate.screen("It is SSN 531-4820 or so.").text == "It is SSN [SSN_1] or so."
+    assert not gate.screen("The part on file is 531-482096.").findings
