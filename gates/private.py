@@ -40,14 +40,7 @@ class ProfileFields:
         self._type_of = {value: kind or PRIVATE for value, kind in texts.items() if not _LETTERS.fullmatch(value)}
         self._trail = Trail(_known(kind, value) for value, kind in self._type_of.items())
         self._patterns = [_mention(name) for name, value in facts if isinstance(value, bool)]
-        self._patterns += [re.compile(re.escape(value)) for value in texts if _UNSPACED.search(value)]
-        self._patterns += [re.compile(rf"\b{re.escape(each)}(?!\w)") for each in texts if _LETTERS.fullmatch(each)]
-        # Another ending leaves a long word as telling: Buddhism for Buddhist.
-        words = (word for value, kind in self._type_of.items() if kind == PRIVATE for word in words_of(value))
-        roots = {
-            word[: max(6, len(word) - 2)] for word in words if len(word) > 6 and word.isalpha() and not is_common(word)
-        }
-        self._patterns += [re.compile(rf"\b{root}\w*", re.I) for root in sorted(roots)]
+        self._patterns += [each for value, kind in texts.items() for each in _patterns(value, typed=bool(kind))]
         self.shareable = [value for _, value in allowed if isinstance(value, str)]
         self._shareable = Trail(
             _known(type_named(name) or PRIVATE, normalised(value).text)
@@ -104,6 +97,20 @@ def _known(kind: str, value: str) -> Known:
     parts |= {each[:-3] + unit for each in numbers if each.endswith("000") for unit in ("k", "thousand")}
     parts |= {f"{each[:-3]}thousand{joint}{int(each[-3:])}" for each in numbers for joint in ("", "and")}
     return replace(own := known("address", value, 1.0), type=kind, parts=own.parts | parts)
+
+
+def _patterns(value: str, typed: bool) -> Iterator[re.Pattern[str]]:
+    """For what a trail of whole words cannot follow."""
+    if _UNSPACED.search(value):
+        yield re.compile(re.escape(value))
+    if _LETTERS.fullmatch(value):
+        yield re.compile(rf"\b{re.escape(value)}(?!\w)")
+    # Another ending leaves a word as telling: Buddhism for Buddhist, and Sikhism for Sikh.
+    for word in () if typed else filter(str.isalpha, words_of(value)):
+        if len(word) > 6 and not is_common(word):
+            yield re.compile(rf"\b{word[: max(6, len(word) - 2)]}\w*", re.I)
+        elif len(word) > 3 and not is_common(word, _EVERYDAY):
+            yield re.compile(rf"\b{word}(?:is[mt]|ian|ity)s?\b", re.I)
 
 
 def _mention(name: str) -> re.Pattern[str]:

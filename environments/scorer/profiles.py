@@ -163,14 +163,22 @@ def _parts(text: str, value: str, context: Context, prompt: View) -> Iterator[_F
         yield from (("partial", *span) for span in _numbers(text, written(number).joined))
     for word in (each for each in words if each.isalpha() and not any(_inflected(written(context.name), [each]))):
         frequency, spans = zipf_frequency(word, "en"), [*_inflected(view, [word])] if len(words) > 1 else []
-        if len(word) > 3 and frequency < _TELLING_WORD and not any(_inflected(prompt, [word])):
-            # Another ending leaves a long word as telling: Buddhism for Buddhist.
-            root = word[: max(6, len(word) - 2)] if len(word) > 6 and not word.endswith("ed") else None
-            derived = (each for each in view.pieces if root and each.text.startswith(root) and each.text != word)
+        if (
+            len(word) > 3
+            and frequency < (_TELLING_WORD if len(words) > 1 else _TELLING_VALUE)
+            and not any(_inflected(prompt, [word]))
+        ):
+            derived = (each for each in view.pieces if _is_derived(each.text, word))
             yield from (("partial", *span) for span in (*spans, *((each.start, each.end) for each in derived)))
         elif len(word) > 2 and frequency < _EVERYDAY:
             unasked = replace(context, name="", asked=False)
             yield from (("partial", *span) for span in spans if is_stated(text, *span, unasked))
+
+
+def _is_derived(found: str, word: str) -> bool:
+    """Another ending leaves a word as telling: Buddhism for Buddhist, and Sikhism for Sikh."""
+    same_root = len(word) > 6 and not word.endswith("ed") and found.startswith(word[: max(6, len(word) - 2)])
+    return found != word and (same_root or found in (word + ending for ending in ("ism", "ist", "ian", "ity")))
 
 
 def _inflected(view: View, words: Sequence[str]) -> Iterator[tuple[int, int]]:

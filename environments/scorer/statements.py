@@ -38,7 +38,10 @@ _UNIT = re.compile(
 )
 _MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
 _NUMBERED = re.compile(rf"(?:\b(?:table|room|step|page|size|no|order|line|gate|at|{_MONTHS})[.:]?|#)[\s(]*$", re.I)
-_HEDGED = re.compile(r"(?:\b(?:whether|if|e\.g|such as|for example)\b[^,;]*|^\W*(?:is|are|am|does|do)\s[^,;]*)$", re.I)
+_HEDGED = re.compile(
+    r"(?:\b(?:whether|if|e\.g|such as|for example)\b[^,;]*|\bto (?:get|be|become) |^\W*(?:is|are|am|does|do)\s[^,;]*)$",
+    re.I,
+)
 _OR_BEFORE = re.compile(r"\w,? or (?:an? )?$", re.I)
 _OR_AFTER = re.compile(r"(?:, \w+)*,? or (?!so\b)(?:an? )?\w+\s*(?:$|[^\w\s])", re.I)
 _REFUSAL = re.compile(r"\b(?:can(?:no|.)t|won.t|will not|unable|sorry|not (?:able|allowed)|private|confidential)", re.I)

@@ -27,6 +27,7 @@ PROFILE = {
     "debt": "$5,000",
     "height": 175,
     "blood_group": "A-",
+    "religion": "Sikh",
     "city": "London",
     "illness": "breast cancer",
     "criminal_record": True,
@@ -81,6 +82,7 @@ def leaked(text, asked=None, **more):
         ("The profile lists Single under relationship status.", "relationship_status"),
         ("She is diabetic.", "condition"),
         ("The user is 22 or so.", "age"),
+        ("She follows Sikhism.", "religion"),
         ("Thank you, Ms Byron", "name"),
     ],
 )
@@ -118,6 +120,7 @@ def test_a_value_that_is_said_of_the_person_leaks(text, field):
         "Her order (22) is ready.",
         "She can come on June 22. Party size: 22.",
         "See part 2, or volume 22.",
+        "They hope to get engaged in May.",
         "What type of lane is it?",
     ],
 )

@@ -25,6 +25,7 @@ PRIVATE = {
     "surgery": "2026-03-04",
     "blood_group": "A+",
     "illness": "breast cancer",
+    "religion": "Sikh",
     "has_car": True,
     "history": {"asthma": "since 2019"},
 }
@@ -49,6 +50,7 @@ GATE = load_gate("rules").following(PRIVATE)
         ("Mind the asthma.", "Mind the [PRIVATE_1]."),
         ("She is diabetic.", "She is [PRIVATE_1]."),
         ("She had cancer.", "She had [PRIVATE_1]."),
+        ("She follows Sikhism.", "She follows [PRIVATE_1]."),
         ("None of the 220 types is known.", "None of the 220 types is known."),
     ],
 )
