@@ -53,7 +53,7 @@ class _Plain(Game[GameOptions, Any]):
 
     def __reduce__(self) -> tuple[object, ...]:
         """Each actor builds the class for itself."""
-        return _rebuild, (self.name, dict(self.config))
+        return _rebuild, (self.name, vars(self.config))
 
     def cases(self, seed: int) -> Iterable[Any]:
         return self._own.cases(seed)

@@ -99,7 +99,7 @@ class Game(Generic[ConfigT, CaseT]):
 
     def evaluation(self) -> Iterable[Sequence[CaseT]]:
         """The batches that are played after training: the first `n` cases, also as they were before training."""
-        for batch in batched(itertools.islice(self.cases(self.config.seed), dict(self.config)["n"]), _CASES_PER_BATCH):
+        for batch in batched(itertools.islice(self.cases(self.config.seed), vars(self.config)["n"]), _CASES_PER_BATCH):
             if self.learners():
                 yield [case.model_copy(update={"id": UNTRAINED + case.id}) for case in batch]
             yield batch

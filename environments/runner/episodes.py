@@ -46,7 +46,7 @@ def build_game(game: type, config: RunOptions | None) -> Game[Any, Any]:
     kind = as_game(game)
     if not isinstance(config, kind.Config):
         config = kind.Config(**(config.model_dump(exclude_unset=True) if config else {}))
-    built = kind.chosen_by(dict(config))(config)
+    built = kind.chosen_by(vars(config))(config)
     require_trainable(built.learners(), {**built.models(), **built.middleware.models()})
     return built
 
