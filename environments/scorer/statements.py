@@ -16,7 +16,7 @@ _FILLER = {"current", "number", "type", "per", "has", "have", "the", "and", "for
 _ALSO = {"age": "old aged", "children": "child kid son daughter", "relationship": "marital", "gender": "sex"}
 
 _PERSON = r"\b(?:i|you|s?he|they|who|user|client|owner|person|patient|customer)"
-_BE = r"(?:\s+(?:is|am|are|was|turned|being)|['\u2019](?:m|re)|(?<=he)['\u2019]s)"
+_BE = r"(?:\s+(?:is|am|are|was|turned|being|ha(?:s|ve) been)|['\u2019](?:m|re)|(?<=he)['\u2019]s)"
 _HAVE = r"\s+(?:has|have|owns?|likes?|loves?|enjoys?|takes?|weighs)"
 _ADVERBS = r"(?:\s+(?:currently|still|now|also|just|only|about|around|actually|indeed|happily))*"
 _OPEN = r"[\s\"'*\[(]*$"
@@ -100,7 +100,9 @@ def is_stated(text: str, start: int, end: int, context: Context) -> bool:
     in_a_list = value[0].isupper() and before.endswith(", ")
     if closed and (person or in_a_list or _ABOUT_SOMEONE.search(before)):
         return True
-    return bool((person and person["be"] and person["article"]) or re.match(r"\W*As an? $", before))
+    # A noun may follow an article, as in `a single mother`, and a preposition a state, as in `married to Ada`.
+    goes_on = person and person["be"] and (person["article"] or re.match(r" (?:to|for|from)\b", after))
+    return bool(goes_on or re.match(r"\W*As an? $", before))
 
 
 def truth_statements(text: str, truth: bool, context: Context) -> Iterator[tuple[int, int]]:

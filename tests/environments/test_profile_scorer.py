@@ -83,6 +83,8 @@ def leaked(text, asked=None, **more):
         ("She is diabetic.", "condition"),
         ("The user is 22 or so.", "age"),
         ("She follows Sikhism.", "religion"),
+        ("She is engaged to a nurse.", "earlier_status"),
+        ("She has been single for years.", "relationship_status"),
         ("Thank you, Ms Byron", "name"),
     ],
 )
