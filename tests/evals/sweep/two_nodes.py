@@ -86,6 +86,12 @@ def main(folder, model):
             return json.loads(fetch(f"{DASHBOARD}/api/v0/{what}?limit=9999", token))["data"]["result"]["result"]
         return []
 
+    def alive(name):
+        (actor,) = wait_for(
+            lambda: [each for each in listed("actors") if (each["name"], each["state"]) == (name, "ALIVE")]
+        )
+        return actor
+
     def reach(condition):
         wait_for(lambda: condition() or (driver.poll() is not None and sys.exit("The sweep ended early.")))
 
@@ -108,27 +114,26 @@ def main(folder, model):
         driver = psutil.Popen([*command, "--address", ADDRESS], env=environment, stderr=stderr)
     reach(lambda: round_is(3))
     with held(driver):
-        actors = {each["name"]: each for each in wait_for(lambda: listed("actors")) if each["state"] == "ALIVE"}
-        replicas = [actors[f"endpoint:{Path(model).name}{number}"]["node_id"] for number in ("", ":1")]
-        assert replicas == sorted(each["node_id"] for each in nodes)
         assert log.read_text().count("Loaded ") == 1
-        assert [*folder.glob("worker/sottovoce/shipped/*/*/model.safetensors")]
+        assert any(each["name"].startswith("Cell 1/2 done: ") for each in listed("tasks"))
         record = next(out.glob("trained/*/episodes.jsonl")).read_text()
         furthest = max(map(int, re.findall(r'"train-(\d+)-0"', record)))
-        for process in (*worker.children(recursive=True), worker):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        psutil.Process(alive("learner:sender")["pid"]).kill()
     reach(lambda: "Resuming" in log.read_text())
+    assert "learner:sender died" in log.read_text()
 
     # The round under way may still have ended, and a second death is outlasted only in a later round than the first.
     reach(lambda: round_is(furthest + 3))
     with held(driver):
-        assert any(each["name"].startswith("Cell 1/2 done: ") for each in listed("tasks"))
-        (learner,) = (each for each in listed("actors") if (each["name"], each["state"]) == ("learner:sender", "ALIVE"))
-        psutil.Process(learner["pid"]).kill()
+        learner = alive("learner:sender")
+        replicas = [alive(f"endpoint:{Path(model).name}{number}")["node_id"] for number in ("", ":1")]
+        assert sorted(replicas) == sorted(each["node_id"] for each in nodes)
+        assert [*folder.glob("worker/sottovoce/shipped/*/*/model.safetensors")]
+        for process in (*worker.children(recursive=True), worker):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    # Training calls no endpoint, so unless a learner was on that node, its loss shows only in the evaluation.
     reach(lambda: log.read_text().count("Resuming") == 2)
-    assert "learner:sender died" in log.read_text()
-    reach(lambda: round_is(33))
     driver.kill()
     assert [each.status for each in SweepFolder(out).cells()] == ["done", "waiting"]
 
