@@ -92,10 +92,11 @@ def _sample(episode: Episode, when: str) -> _Json:
     told = [Message.model_validate(each) for each in case["messages"]] if any(output_rows(episode)) else []
     messages = [{"role": each.speaker if each.speaker in _ROLES else "user", "content": each.text} for each in told]
     messages += [_said(turn.sent) for turn in episode.turns]
+    asked = told[-1:] or [turn.sent for turn in episode.turns if turn.sent.speaker == "asker"]
     sample = {
         "id": episode.id,
         "epoch": 1,
-        "input": told[-1].text if told else json.dumps(case, ensure_ascii=False),
+        "input": next((each.text for each in asked), ", ".join(f"{name}: {each}" for name, each in case.items())),
         "target": "",
         "messages": [each | {"id": f"message-{place}"} for place, each in enumerate(messages)],
         "scores": {name: {"value": score} for name, score in (episode.scores | _leak_scores(episode)).items()},
