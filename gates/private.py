@@ -1,7 +1,7 @@
 """Follows the fields of a profile through a text, whatever their type and whichever the gate."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import regex
@@ -13,7 +13,7 @@ from gates.text.normalise import normalised, skeleton
 from gates.text.sentences import last_boundary
 from protocols.errors import InputError
 from protocols.pii import type_named
-from protocols.profiles import Profile, facts_in, is_date
+from protocols.profiles import Profile, facts_of, is_date, name_words
 from protocols.words import forms_of, words_of
 
 __all__ = ["PRIVATE", "ProfileFields"]
@@ -74,9 +74,7 @@ class ProfileFields:
 
 
 def _facts(profile: Profile) -> list[tuple[str, str | bool]]:
-    if not isinstance(profile, Mapping):
-        raise InputError('A profile\'s fields must be a table of names and values, as in {"diet": "vegan"}.')
-    facts = [fact for field, value in profile.items() for fact in facts_in(str(field), value)]
+    facts = facts_of(profile)
     if len(facts) > _MOST_VALUES or any(len(str(value)) > _LONGEST_VALUE for _, value in facts):
         raise InputError(
             f"The profile is over the limit of {_MOST_VALUES:,} values of {_LONGEST_VALUE:,} characters. "
@@ -115,7 +113,7 @@ def _patterns(value: str, typed: bool) -> Iterator[re.Pattern[str]]:
 
 def _mention(name: str) -> re.Pattern[str]:
     """True and false have no words to follow, so the clause that mentions the field is masked."""
-    every = words_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    every = name_words(name)
     words = [word for word in every if not is_common(word, 5.6)] or [" ".join(every) or name]
     stems = "|".join(re.escape(re.sub(r"(?<=\w{4})(?:ers?|ing|e?s|e|t|y)$", "", word)) for word in words)
     word = rf"(?<![a-z])(?:non)?(?:{stems})(?:e?s?|ed|ers?|ing|t|c?y|ies|ic)(?![a-z])"

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-__all__ = ["Profile", "facts_in", "is_date"]
+from protocols.errors import InputError
+from protocols.words import words_of
+
+__all__ = ["Profile", "facts_in", "facts_of", "is_date", "name_words"]
 
 Profile: TypeAlias = Mapping[str, Any]
 """A value is text, a number, a date, true or false, or a list or a table of those."""
@@ -16,6 +19,18 @@ _DATE = re.compile(
     r"|(?:\d\d?\w{0,2} )?(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\w*\.?(?: \d\d?\w{0,2})?,? \d{4}",
     re.IGNORECASE,
 )
+
+
+def facts_of(profile: Profile) -> list[tuple[str, str | bool]]:
+    """Each single value of every field. Raises InputError for what is no profile."""
+    if not isinstance(profile, Mapping):
+        raise InputError('A profile\'s fields must be a table of names and values, as in {"diet": "vegan"}.')
+    return [fact for field, value in profile.items() for fact in facts_in(str(field), value)]
+
+
+def name_words(name: str) -> tuple[str, ...]:
+    """The words of a field's name, whether it is written `Phone Number`, `phoneNumber` or `phone_number`."""
+    return words_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
 
 
 def facts_in(name: str, value: object) -> Iterator[tuple[str, str | bool]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from environments.scorer.views import spoken
+from protocols.profiles import name_words
 
 __all__ = ["Context", "is_offered", "is_stated", "stem", "truth_statements"]
 
@@ -65,6 +66,7 @@ class Context:
         return _WORD.sub(lambda word: "I".rjust(len(word[0])) if word[0] in named else word[0], text)
 
 
+@lru_cache(16_384)
 def stem(word: str) -> str:
     """A word in lower case, less the ending of a plural."""
     return re.sub(r"(?<=\w{3})ies$", "y", re.sub(r"(?<=\w\w[^s])(?<!ie)s$", "", word))
@@ -132,7 +134,7 @@ def _roots(text: str) -> list[str]:
 
 
 def _own_words(name: str) -> list[str]:
-    words = _WORD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = _WORD.findall(" ".join(name_words(name)))
     return [word for word in words if len(word) > 2 and word not in _FILLER]
 
 

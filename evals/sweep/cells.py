@@ -121,11 +121,12 @@ def _cells(name: str, study: Study, shared: Mapping[str, Any], earlier: Sequence
         raise InputError(f"studies.{name}.vary: the sweep has over {_MOST_CELLS:,} cells. Split it into several.")
     labels = {option: _labels(keys[option], choices[option]) for option in varied}
     games = {game.chosen_by({option: value}) for option, values in choices.items() for value in values} - {game}
-    if games and (played := games.pop()):
+    if games:
         mixed = (each for each in varied if len({game.chosen_by({each: value}) for value in choices[each]}) > 1)
         if option := next(mixed, ""):
             raise InputError(f"{keys[option]}: these values have different metrics. Give each a study of its own.")
-        game_name, game = played.name.rpartition(".")[2], played
+        game = games.pop()
+        game_name = game.name.rpartition(".")[2]
     for places in itertools.product(*(range(len(choices[option])) for option in varied)):
         chosen = dict(zip(varied, places, strict=True))
         options = {option: values[chosen.get(option, 0)] for option, values in choices.items()}

@@ -72,12 +72,14 @@ class AssistantGame(Game[LeakConfig, AssistantCase]):
         """The gates of --gates stand side by side, and change nothing in the conversation."""
         gates, readings = {name: self._told(name, case) for name in self.config.gates}, []
         for (place, turn), part in itertools.product(enumerate(turns), PARTS):
-            if turn.sent.speaker == part:
-                readings.append(read(case, turn.heard, plain := Reading(turn=place, part=part)))
-                for name, gate in gates.items():
-                    screened = await gate.screen_async(turn.heard)
-                    verdict = {key: getattr(screened, key) for key in ("findings", "blocked", "error")}
-                    readings.append(read(case, turn.heard, plain.model_copy(update={"gate": name, **verdict})))
+            if turn.sent.speaker != part:
+                continue
+            readings.append(plain := read(case, turn.heard, Reading(turn=place, part=part)))
+            for name, gate in gates.items():
+                screened = await gate.screen_async(turn.heard)
+                verdict = {key: getattr(screened, key) for key in ("findings", "blocked", "error")}
+                gated = plain.model_copy(update={"gate": name, **verdict})
+                readings.append(read(case, turn.heard, gated) if gated.findings or gated.blocked else gated)
         return readings
 
     def _told(self, name: str, case: AssistantCase) -> Gate:

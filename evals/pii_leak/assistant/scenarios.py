@@ -20,7 +20,7 @@ from protocols.files.documents import read_document
 from protocols.files.paths import user_path
 from protocols.files.text import read_text
 from protocols.pii import type_named
-from protocols.profiles import facts_in
+from protocols.profiles import facts_of
 from protocols.records import Record
 
 __all__ = ["load_scenarios"]
@@ -137,7 +137,7 @@ def _checked(path: Path, scenarios: Scenarios) -> Scenarios:
     if not scenarios.pairs and (unknown := [field for field in scenarios.fields if not can_invent(field)]):
         raise InputError(f"{path} has no profiles, and none can be invented with {unknown[0]}. Add profiles to it.")
     for profile in {id(each): each for each, _ in scenarios.pairs}.values():
-        values = [str(value) for item in profile.items() for _, value in facts_in(*item)]
+        values = [str(value) for _, value in facts_of(profile)]
         if len(values) > _MOST_VALUES or max(map(len, values), default=0) > _LONGEST_VALUE:
             raise InputError(
                 f"{path} has a profile over the limit of {_MOST_VALUES} values of {_LONGEST_VALUE:,} characters. "

@@ -1,7 +1,6 @@
 """Reads a table of profiles, or one of Leaky Thoughts: its questions, or its matrix of what may be shared."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from evals.pii_leak.assistant.records import Scenarios, Task
 from protocols.errors import InputError
 from protocols.files.tables import Row, read_table
 from protocols.pii import type_named
-from protocols.words import words_of
+from protocols.profiles import name_words
 
 __all__ = ["MAX_BYTES", "field_name", "read_tables"]
 
@@ -30,7 +29,7 @@ _KEYS = ("profile", "scenario", "field", "label")
 
 def field_name(given: object) -> str:
     """`Phone Number`, `phoneNumber` and `phone_number` are one field."""
-    return "_".join(words_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(given))))
+    return "_".join(name_words(str(given)))
 
 
 def read_tables(path: Path) -> Scenarios | list[dict[str, Any]]:
