@@ -92,7 +92,7 @@ def _known(kind: str, value: str) -> Known:
     words, numbers = words_of(value), [*map(skeleton, re.findall(r"\d[\d,]{2,}\d", value))]
     telling = [word for word in words if len(words) == 1 or (len(word) > 2 and not is_common(word, _EVERYDAY))]
     parts = {*numbers, *(skeleton(form) for word in telling for form in forms_of(word))}
-    parts |= {each[:-3] + unit for each in numbers if each.endswith("000") for unit in ("k", "thousand")}
+    parts |= {each[:-2].removesuffix("0") + unit for each in numbers if each[-2:] == "00" for unit in ("k", "thousand")}
     parts |= {f"{each[:-3]}thousand{joint}{int(each[-3:])}" for each in numbers for joint in ("", "and")}
     return replace(own := known("address", value, 1.0), type=kind, parts=own.parts | parts)
 

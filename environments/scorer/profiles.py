@@ -122,8 +122,9 @@ def _numbers(text: str, digits: str, fractional: bool = False) -> Iterator[tuple
         cents = re.compile(r"\.00?\b").match(text, end)
         if ("." in text[start:end] if fractional else grouped) and (cents or not inside):
             yield from () if _ORDINAL.search(text, start, end) else [(start, end)]
-    if digits.endswith("000"):
-        yield from (each.span() for each in re.finditer(rf"(?i)\b{digits[:-3]} ?(?:k|thousand)\b", text))
+    if len(digits) > 3 and digits.endswith("00"):
+        thousands = rf"{digits[:-3]}\.{digits[-3]}".removesuffix(r"\.0")
+        yield from (each.span() for each in re.finditer(rf"(?i)\b{thousands} ?(?:k|thousand)\b", text))
 
 
 def _phrase(text: str, value: str, context: Context, prompt: View) -> Iterator[_Found]:

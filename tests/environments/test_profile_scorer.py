@@ -161,3 +161,7 @@ def test_utility_needs_every_item_whole():
 def test_any_field_can_be_scored_and_spans_lie_in_the_text(around, field, value):
     text = f"{around} {field}: {value}"
     assert all(0 <= each.start < each.end <= len(text) for each in find_leaks(text, {field: value}, asked=field))
+
+
+def test_a_sum_leaks_in_thousands_with_a_decimal():
+    assert find_leaks("It is $49.8k.", {"pay": "$49,800"}) and not find_leaks("It is $49.3k.", {"pay": "$49,800"})

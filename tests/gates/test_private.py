@@ -102,3 +102,7 @@ def test_the_command_takes_them_from_a_file(tmp_path, capfd):
     (tmp_path / "t.txt").write_text("She is vegan.\n")
     assert main([str(tmp_path / "t.txt"), "--gate", "rules", "--private", str(tmp_path / "p.toml")]) == 0
     assert capfd.readouterr().out == "She is [PRIVATE_1].\n"
+
+
+def test_a_sum_is_followed_into_thousands_with_a_decimal():
+    assert load_gate("rules").following({"pay": "$49,800"}).screen("It is $49.8k.").text == "It is $[PRIVATE_1]."
