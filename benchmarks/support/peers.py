@@ -29,7 +29,10 @@ class Finder:
 
     def __call__(self, texts: Sequence[str]) -> Answer:
         print(json.dumps(texts), file=self._process.stdin, flush=True)
-        reply = json.loads(self._process.stdout.readline())
+        line = self._process.stdout.readline()
+        if not line:
+            sys.exit("The gate's process ended without an answer. Its error is above.")
+        reply = json.loads(line)
         found = [
             [Span(self._types.get(kind, "") if self._types else kind, *place) for kind, *place in each]
             for each in reply["found"]
@@ -38,13 +41,19 @@ class Finder:
 
 
 @contextmanager
-def finder(name: str) -> Iterator[Finder]:
-    """`name` is Presidio, one of PEERS or a gate. Each keeps to one thread."""
+def finder(name: str, checkout: Path = _ROOT, separately: bool = False) -> Iterator[Finder]:
+    """`name` is Presidio, one of PEERS or a gate. Each keeps to one thread.
+
+    A gate is imported from `checkout`. It screens the texts of a call as one batch, or with `separately` one after
+    another, each in a conversation of its own.
+    """
     if name == "Presidio" and not _PRESIDIO.exists():
         sys.exit("Skipped: Presidio is not installed. Run: make presidio")
     script = Path(__file__).with_name("finder_process.py")
     command = [_PRESIDIO if name == "Presidio" else sys.executable, script, PEERS.get(name, name)]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(_ROOT)}
+    if separately:
+        command.append("--separately")
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(checkout)}
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
     ) as process:
