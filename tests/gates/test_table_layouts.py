@@ -106,7 +106,7 @@ def frame_cells(frame):
 
 
 def read_json(text, **options):
-    return frame_cells(pd.read_json(io.StringIO(text), dtype=None, convert_dates=False, **options))
+    return frame_cells(pd.read_json(io.StringIO(text), dtype=False, **options))
 
 
 def read_csv(text, **options):
