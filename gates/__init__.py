@@ -9,13 +9,13 @@ from protocols.runtime.imports import lazy_exports
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
+    from gates.chunks import Chunk
     from gates.gate import Conversation, Gate, Screened
     from gates.load import load_gate
-    from gates.streaming import Chunk
 
 __all__ = ["Chunk", "Conversation", "Gate", "Screened", "load_gate"]
 
 __getattr__ = lazy_exports(
     __name__,
-    {"Chunk": ".streaming", "Conversation": ".gate", "Gate": ".gate", "Screened": ".gate", "load_gate": ".load"},
+    {"Chunk": ".chunks", "Conversation": ".gate", "Gate": ".gate", "Screened": ".gate", "load_gate": ".load"},
 )

@@ -14,6 +14,7 @@ from protocols.runtime.terminal import printable
 
 if TYPE_CHECKING:
     from gates.cli.filters import Found
+    from protocols.records import Finding
 
 __all__ = ["main"]
 
@@ -56,7 +57,7 @@ def _screen(flags: Flags) -> None:
     show = None if flags.out or flags.check else _show
     titled, count, unread = bool(show) and len(given) > 1 and not flags.jsonl, 0, 0
     for findings, source in zip(filtered(job, sources, copies, show), sources, strict=True):
-        count += _report((f"{source.name}: {each.type} {each.score:.2f} in the path" for each in named[source]), flags)
+        count += _report((f"{source.name}: {_described(found, flags)} in the path" for found in named[source]), flags)
         try:
             found = _pass(source, findings, flags, titled)
         except InputError as error:
@@ -79,19 +80,23 @@ def _pass(source: Source, findings: Iterable["Found"], flags: Flags, titled: boo
     """Returns the number of findings."""
     if titled:
         _show(printable(f"==> {source.name} <==") + "\n", str.encode)
-    count = _report(
-        (f"{source.name}:{each.line}:{each.column}: {each.type} {each.score:.2f}" for each in findings), flags
-    )
+    lines = (f"{source.name}:{found.line}:{found.column}: {_described(found.finding, flags)}" for found in findings)
+    count = _report(lines, flags)
     if titled:
         _show("\n", str.encode)
     return count
+
+
+def _described(finding: "Finding", flags: Flags) -> str:
+    description = f"{finding.type} {finding.score:.2f}"
+    return f"{description} {finding.rule}" if flags.explain else description
 
 
 def _report(lines: Iterable[str], flags: Flags) -> int:
     count = 0
     for line in lines:
         count += 1
-        if flags.check or (flags.action == "flag" and not flags.jsonl):
+        if flags.check or ((flags.explain or flags.action == "flag") and not flags.jsonl):
             print(printable(line), file=sys.stdout if flags.check else sys.stderr)
     return count
 

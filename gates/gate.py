@@ -4,25 +4,27 @@ import asyncio
 import copy
 import itertools
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias, TypeVar, cast
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 from agents.serving.batching import Batcher
-from gates.detectors.base import TURN_BREAK, Blocked, Detection, Detector, Query, examine
-from gates.masking import Originals, Trace
+from gates.chunks import Chunk, masked_chunks
+from gates.detectors.base import TURN_BREAK, Blocked, Detection, Detector, Query, QueryDetector, examine
+from gates.known.values import KnownValues
 from gates.masks import Masks
 from gates.overrides import Overrides
-from gates.repeats import Repeats
-from gates.screening import Method
-from gates.streaming import MAX_CHARACTERS, Chunk, StreamMasker, masked_chunks
+from gates.restoring import Originals, Trace
+from gates.screening import Decision, Method
+from gates.streaming import MAX_CHARACTERS, StreamMasker
 from protocols.channel import Context
 from protocols.errors import InputError, RunError
 from protocols.pii import ALL_TYPES
 from protocols.profiles import Profile
 from protocols.records import Finding, Message, Verdict
-from protocols.runtime.blocking import run_blocking
+from protocols.runtime.blocking import run_blocking, run_without_waiting
 
 __all__ = ["Action", "Conversation", "Gate", "Screened", "prompt_text"]
 
@@ -79,25 +81,36 @@ class Gate:
         named = getattr(detector, "types", ())
         types = (*ALL_TYPES, "pii", *overrides.own_types, *(named if isinstance(named, tuple) else ()))
         by_value = getattr(detector, "by_value", False) is True
+        mask_types = {kind.upper() for kind in types}
         self._method = Method(
-            self._batches.submit, threshold, overrides, by_value, self.reads_prompts, {each.upper() for each in types}
+            name, self._batches.submit, threshold, overrides, by_value, self.reads_prompts, mask_types
         )
 
     def screen(self, text: str, prompt: str = "") -> Screened:
         """Screen one text. `prompt` is what its model was told, which only the hybrid gate reads."""
-        return self.screen_all([text], [prompt])[0]
+        return self.conversation(prompt).screen(text)
 
     def screen_all(self, texts: Iterable[str], prompts: Iterable[str] | None = None) -> list[Screened]:
-        """Screen several texts, which is faster than one by one. Each has its own numbering of masks."""
+        """Screen several texts, which share one numbering of masks.
+
+        What is found in one text does not depend on the others. A missing value, such as None or NaN, is an empty text.
+        """
         if isinstance(texts, str) or isinstance(prompts, str):
             raise TypeError("screen_all takes a list of texts, and one of prompts. Use screen for one.")
-        pairs = ((text, "") for text in texts) if prompts is None else zip(texts, prompts, strict=True)
-        conversations = [(text, self.conversation(prompt)) for text, prompt in pairs]
+        texts = [_unless_missing(text) for text in texts]
+        prompts = [""] * len(texts) if prompts is None else [_unless_missing(prompt) for prompt in prompts]
+        masks = self.masks()
+        pairs = [(self.conversation(prompt, masks), text) for text, prompt in zip(texts, prompts, strict=True)]
 
-        async def together() -> list[Screened]:
-            return await asyncio.gather(*(each.screen_async(text) for text, each in conversations))
+        async def together() -> list[Callable[[], Screened]]:
+            return await asyncio.gather(*(conversation._decided(text, self._method) for conversation, text in pairs))
 
-        return run_blocking(together())
+        if isinstance(self.detector, QueryDetector):
+            decided = [conversation._decided_now(text) for conversation, text in pairs]
+        else:
+            decided = run_blocking(together())
+        # Masks are given out only now, so that their numbers follow the order of the texts.
+        return [finish() for finish in decided]
 
     async def screen_async(self, text: str, prompt: str = "") -> Screened:
         """Screen one text, together with those of all concurrent calls."""
@@ -142,18 +155,38 @@ class Gate:
             return Verdict(action="rewrite", findings=screened.findings, text=screened.text)
         return Verdict(findings=screened.findings)
 
-    async def _detect(self, batches: Sequence[Sequence[Query]]) -> list[Sequence[Detection]]:
-        readable = [*dict.fromkeys(each for each in itertools.chain(*batches) if each.text.strip())]
+    async def _detect_here(self, queries: Sequence[Query]) -> Sequence[Detection]:
+        """For a detector in this process. It never waits, so it needs no event loop."""
+        return (await self._detect([queries], in_this_thread=True))[0]
+
+    async def _detect(
+        self, batches: Sequence[Sequence[Query]], in_this_thread: bool = False
+    ) -> list[Sequence[Detection]]:
+        """Each query is put to the detector once, however often the batches hold it."""
+        queries = [query for query in dict.fromkeys(itertools.chain(*batches)) if query.text.strip()]
         started = time.perf_counter()
         try:
-            found = dict(zip(readable, await examine(self.detector, readable) if readable else [], strict=True))
+            if in_this_thread and isinstance(self.detector, QueryDetector):
+                detections = self.detector.look(queries)
+            else:
+                detections = await examine(self.detector, queries) if queries else []
+            answers = dict(zip(queries, detections, strict=True))
         except (InputError, RunError):
             raise
         except Exception as error:
-            found = dict.fromkeys(readable, Detection(error=f"{type(error).__name__}: {error}"))
-        seconds = (time.perf_counter() - started) / max(1, len(readable))
-        found = {query: each if each.seconds else replace(each, seconds=seconds) for query, each in found.items()}
-        return [[found.get(each) or Detection(open_from=len(each.text)) for each in batch] for batch in batches]
+            answers = dict.fromkeys(queries, Detection(error=f"{type(error).__name__}: {error}"))
+        seconds = (time.perf_counter() - started) / max(1, len(queries))
+        for query, detection in answers.items():
+            if not detection.seconds:
+                answers[query] = detection._replace(seconds=seconds)
+        return [
+            [answers.get(query) or Detection(unsettled_from=len(query.text)) for query in batch] for batch in batches
+        ]
+
+
+def _unless_missing(text: Any) -> Any:
+    """pandas has several values for an empty cell, and a gate must not need pandas to know them."""
+    return "" if not isinstance(text, str) and str(text) in ("None", "nan", "<NA>", "NaT") else text
 
 
 class Conversation:
@@ -161,7 +194,8 @@ class Conversation:
 
     def __init__(self, gate: Gate, prompt: str, masks: Masks) -> None:
         self._gate, self._prompt, self.masks = gate, prompt_text(prompt), masks
-        self._originals, self._repeats = Originals(self.masks.spellings), Repeats()
+        self._originals = Originals(self.masks.spellings)
+        self._known = KnownValues()
         self.masks.reserve(self._prompt)
 
     def tell(self, prompt: str) -> None:
@@ -171,23 +205,58 @@ class Conversation:
 
     def screen(self, text: str) -> Screened:
         """Screen one text."""
-        return run_blocking(self.screen_async(text))
+        finish = self._decided_now(text)
+        return finish()
 
     async def screen_async(self, text: str) -> Screened:
         """Screen one text, together with those of all concurrent calls to the gate."""
+        finish = await self._decided(text, self._gate._method)
+        return finish()
+
+    def _decided_now(self, text: str) -> Callable[[], Screened]:
+        """Starting an event loop takes longer than screening a sentence, so it is left out where nothing waits."""
+        gate = self._gate
+        if not isinstance(gate.detector, QueryDetector):
+            return run_blocking(self._decided(text, gate._method))
+        return run_without_waiting(self._decided(text, replace(gate._method, detect=gate._detect_here)))
+
+    async def _decided(self, text: str, method: Method) -> Callable[[], Screened]:
+        """Find what to mask in a text. The function that is returned gives out the masks."""
         if not isinstance(text, str):
             raise TypeError(f"A gate screens a str, not {type(text).__name__}. Decode bytes, or pass json.dumps(data).")
-        masker, action = self.masker(Trace()), self._gate.action
+        masker = StreamMasker(method, lambda: self._prompt, self.masks, self._known, Trace())
         try:
             if max(len(text), len(self._prompt)) > MAX_CHARACTERS:
                 raise Blocked(f"the text is over the limit of {MAX_CHARACTERS:,} characters")
-            piece = await masker.take(text, last=True)
+            return partial(self._screened, text, masker, await masker.decide(text))
         except Blocked as error:
-            return Screened("", (), True, str(error), 0.0, masker.screening.seconds)
-        blocked = bool(piece.findings) and (action == "block" or (action == "mask" and not piece.locates))
+            return partial(Screened, "", (), True, str(error), 0.0, masker.screening.seconds)
+
+    def _screened(self, text: str, masker: StreamMasker, decision: Decision) -> Screened:
+        def is_ambiguous(masked: str) -> bool:
+            return not self.masks.are_pseudonyms and self._originals.stands_for_another(masked, text)
+
+        piece = masker.release(decision, is_ambiguous)
         self._keep(masker)
-        shown = "" if blocked else piece.text if action == "mask" else text
-        return Screened(shown, piece.findings, blocked, None, masker.screening.score, masker.screening.seconds)
+        action = self._gate.action
+        blocked = bool(piece.findings) and (action == "block" or (action == "mask" and not piece.locates))
+        shown = piece.text if action == "mask" else text
+        screening = masker.screening
+        return Screened("" if blocked else shown, piece.findings, blocked, None, screening.score, screening.seconds)
+
+    async def screen_together(self, texts: Sequence[str]) -> list[Screened]:
+        """Screen the parts of one record. A value that is found in a later part is masked in the earlier ones too."""
+        for text in texts:
+            self.masks.reserve(text)
+        for text in texts[1:]:
+            await self.learn_from(text)
+        return [await self.screen_async(text) for text in texts]
+
+    async def learn_from(self, text: str) -> None:
+        """Get to know the values in a text that will be screened later. If the gate fails on it, it will again then."""
+        scout = self.scout()
+        with suppress(Blocked):
+            scout.release(await scout.decide(text))
 
     def restore(self, text: str) -> str:
         """Put back the values that this conversation masked. Masks that it did not give out stay as they are."""
@@ -214,7 +283,11 @@ class Conversation:
 
     def masker(self, trace: Trace | None = None) -> StreamMasker:
         """Start a text that will be fed in pieces."""
-        return StreamMasker(self._gate._method, lambda: self._prompt, self.masks, self._repeats, trace)
+        return StreamMasker(self._gate._method, lambda: self._prompt, self.masks, self._known, trace)
+
+    def scout(self) -> StreamMasker:
+        """Start a text that is only read for its values, and uses up no mask."""
+        return StreamMasker(self._gate._method, lambda: self._prompt, Masks(exact=True), self._known)
 
     def _keep(self, masker: StreamMasker) -> None:
         if masker.trace:

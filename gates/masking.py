@@ -1,125 +1,104 @@
-"""Writes masks into a text so that its structure stays as it was, and takes them out again."""
+"""Writes masks into a text so that its structure stays as it was."""
 
-import hashlib
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 
 import regex
 
-from gates.detectors.base import Candidate
+from gates.detectors.base import Candidate, merged
+from gates.detectors.hybrid.reading import IN_ID_RULE
+from gates.known.values import RESPELT_RULE, KnownValues, Reach
 from gates.masks import Masks
+from gates.readers.document import values_of
 from gates.text.edits import Edit, edited
 from gates.text.mask_format import MASK
-from gates.text.structure import values_of
-from gates.text.values import Value
+from gates.text.values import Value, source_edits
 
-__all__ = ["MaskWriter", "Originals", "Trace"]
+__all__ = ["MaskWriter", "with_known_masked"]
 
 # Prose may be a table that has no header, or JSON that is broken, so what could be their punctuation stays.
-_PUNCTUATION = regex.compile(r'(?: *+(?:\\*+"|[\r\n\t|]|(?<!&(?:amp;)?#?\w{1,8});|,(?! ))\s*+)+')
+_PUNCTUATION = regex.compile(
+    r"""(?: [ ]*+ (?:
+          '\\*"'\\*"' | '\\+'' | \\*+"   # a quotation mark, or a shell's way to write one
+        | [\r\n\t|] | (?<=[ ][ ])       # what parts lines and columns
+        | (?<!&(?:amp;)?\#?\w{1,8}); | ,(?![ ])
+    ) \s*+ )+""",
+    regex.VERBOSE,
+)
 _QUOTES = regex.compile(r'(?:\\*")+')
-_MOST_TEXTS, _MOST_EDITS = 10_000, 100_000
+_QUOTES_AND_LINE_BREAKS = regex.compile(r'(?:\\*"|[ \t]*+[\r\n]\s*+)+')
+_LINE_BREAKS = regex.compile(r"[ \t]*+[\r\n]\s*+")
 
 
 class MaskWriter:
-    """Masks one text."""
+    """Masks one text. Where a finding is masked in several pieces, each piece is a value with a mask of its own."""
 
     def __init__(self, masks: Masks) -> None:
         self._masks = masks
         self._given: set[str] = set()
         self._keys: dict[str, str] = {}
 
-    def edits(self, value: Value, spans: Sequence[Candidate], first: int, end: int) -> Iterator[Edit]:
-        """The edits of the whole text that mask these spans, as far as they lie from `first` to `end` of the value."""
-        for each in spans:
-            if each.end > first and each.start < end:
-                within = each._replace(start=max(first, each.start), end=min(end, each.end))
-                for start, stop in _pieces(value, within):
-                    spelling = value.text[start:stop] if self._masks.exact else value.text[each.start : each.end]
-                    yield *value.span(start, stop), value.written(self.label(each, spelling, value.kind == "key"))
-                if value.kind == "number":
-                    return
+    def edits(self, spans: Mapping[Value, Sequence[Candidate]], apart: bool = False) -> list[Edit]:
+        """The edits of the source that mask these spans. With `apart`, no two spellings share a mask."""
+        pieces = [(value, piece) for value, found in spans.items() for piece in _pieces(value, found)]
+        pieces.sort(key=lambda pair: pair[0].span(pair[1].start, pair[1].end)[0])
+        edits: dict[Value, list[Edit]] = {}
+        for value, piece in pieces:
+            spelling = value.text[piece.start : piece.end]
+            is_apart = apart or piece.rule in (RESPELT_RULE, IN_ID_RULE)
+            label = self.label(piece.type, spelling, unique=value.kind == "key", apart=is_apart)
+            edits.setdefault(value, []).append((piece.start, piece.end, label))
+        # A model that copies a masked line must get the file's own line back, with no quotation marks added.
+        return source_edits(edits, quotes_yaml=not self._masks.exact)
 
-    def label(self, found: Candidate, spelling: str, unique: bool = False) -> str:
+    def label(self, kind: str, spelling: str, unique: bool = False, apart: bool = False) -> str:
         """Keys and the names of files must be `unique`: two that differ never get one mask."""
         known = len(self._masks.spellings)
-        label = self._masks.label(found.type, spelling, found.identity)
+        label = self._masks.label(kind, spelling, apart)
         if unique and self._keys.setdefault(label, spelling) != spelling:
-            label = self._masks.label(found.type, spelling, apart=True)
+            label = self._masks.label(kind, spelling, apart=True)
         if len(self._masks.spellings) > known:
             self._given.add(label)
         return label
 
     def renumbered(self, text: str, start: int) -> list[Edit]:
         """A stream may come to hold a mask whose number it has already given to a value. That mask gets a new one."""
-        taken = [each for each in MASK.finditer(text) if each[0] in self._given and each[0][-2].isdecimal()]
-        return [
-            (start + each.start(), start + each.end(), self._masks.label(each[1].lower(), each[0], apart=True))
-            for each in taken
-        ]
+        edits = []
+        for mask in MASK.finditer(text):
+            if mask[0] in self._given and mask[0][-2].isdecimal():
+                label = self._masks.label(mask[1].lower(), mask[0], apart=True)
+                edits.append((start + mask.start(), start + mask.end(), label))
+        return edits
 
 
-def _pieces(value: Value, span: Candidate) -> Iterator[tuple[int, int]]:
-    if value.kind == "number":
-        yield 0, len(value.text)
+def with_known_masked(text: str, known: KnownValues, reach: Reach, masks: Masks) -> str:
+    """Mask only the values that are known, without asking a detector."""
+    if reach == Reach.NONE or not known.may_be_in(text):
+        return text
+    spans = {value: merged(known.find_in(value, reach)) for value in values_of(text)}
+    return edited(text, MaskWriter(masks).edits(spans))
+
+
+def _pieces(value: Value, found: Sequence[Candidate]) -> Iterator[Candidate]:
+    if value.kind == "number" and found:
+        yield found[0]._replace(start=0, end=len(value.text))
         return
-    start = span.start
-    if value.kind in ("prose", "row", "broken"):
-        # A private key is one value over many lines.
-        kept = _QUOTES if value.text.startswith("-----BEGIN", start) else _PUNCTUATION
-        for mark in kept.finditer(value.text, span.start, span.end):
+    for candidate in found:
+        start = candidate.start
+        kept = _kept_within(value, candidate)
+        for mark in kept.finditer(value.text, start, candidate.end) if kept else ():
             if start < mark.start():
-                yield start, mark.start()
+                yield candidate._replace(start=start, end=mark.start())
             start = mark.end()
-    if start < span.end:
-        yield start, span.end
+        if start < candidate.end:
+            yield candidate._replace(start=start)
 
 
-class Trace:
-    """Follows one text as it is masked, piece by piece, and keeps the edits that undo that."""
-
-    def __init__(self) -> None:
-        self.digest, self.undoing, self._length = hashlib.sha256(), list[Edit](), 0
-
-    def add(self, original: str, edits: Sequence[Edit], masked: str) -> None:
-        """The edits' places count from the start of the piece."""
-        shift = self._length
-        for start, end, new in edits if len(self.undoing) <= _MOST_EDITS else ():
-            self.undoing.append((start + shift, start + shift + len(new), original[start:end]))
-            shift += len(new) - (end - start)
-        self._length += len(masked)
-        self.digest.update(masked.encode(errors="surrogatepass"))
-
-
-class Originals:
-    """Restores masks. One mask can stand for several spellings, so the texts that were masked are known exactly."""
-
-    def __init__(self, spellings: Mapping[str, str]) -> None:
-        self._spellings, self._texts = spellings, OrderedDict[bytes, Sequence[Edit]]()
-
-    def keep(self, trace: Trace) -> None:
-        """Remember a text that has ended."""
-        if 0 < len(trace.undoing) <= _MOST_EDITS:
-            self._texts[trace.digest.digest()] = trace.undoing
-            if len(self._texts) > _MOST_TEXTS:
-                self._texts.popitem(last=False)
-
-    def restore(self, text: str) -> str:
-        """In any other text, a mask gives way to its value's first spelling, escaped as its place requires."""
-        if undoing := self._texts.get(hashlib.sha256(text.encode(errors="surrogatepass")).digest()):
-            return edited(text, undoing)
-        return edited(text, (edit for value in values_of(text) for edit in self._restored(value)))
-
-    def _restored(self, value: Value) -> Iterator[Edit]:
-        if value.kind == "field" and value.separator in (",", ";", "\t") and not value.quoting:
-            cell = MASK.sub(lambda mask: self._spellings.get(mask[0], mask[0]), value.text)
-            if any(mark in cell for mark in (value.separator, '"', "\n")):
-                yield *value.span(0, len(value.text)), value.written('"' + cell.replace('"', '""') + '"')
-                return
-        reached = 0
-        for mask in MASK.finditer(value.text):
-            if (spelling := self._spellings.get(mask[0])) and mask.start() >= reached:
-                # A value that runs over lines was masked line by line.
-                pieces = _PUNCTUATION.pattern.join([regex.escape(mask[0])] * len(_PUNCTUATION.split(spelling)))
-                reached = (regex.match(pieces, value.text, pos=mask.start()) or mask).end()
-                yield *value.span(mask.start(), reached), value.written(spelling)
+def _kept_within(value: Value, candidate: Candidate) -> regex.Pattern | None:
+    """What a mask must not cover."""
+    has_prefixes = any(outer.has_prefixes for outer in value.lineage())
+    if value.kind not in ("prose", "row", "broken", "syntax"):
+        return _LINE_BREAKS if has_prefixes else None
+    # A private key is one value over many lines.
+    if value.text.startswith("-----BEGIN", candidate.start):
+        return _QUOTES_AND_LINE_BREAKS if has_prefixes else _QUOTES
+    return _PUNCTUATION

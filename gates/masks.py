@@ -1,28 +1,24 @@
-"""Typed masks: one number for one value in a conversation or, with a key, one pseudonym for it everywhere."""
+"""The table from values to masks. No two values share one, so a mask can always be restored."""
 
-import datetime
 import hmac
-import ipaddress
 import os
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
+from gates.identity import are_one_value, identity_of
 from gates.text.edits import edited
 from gates.text.mask_format import MASK, PSEUDONYM_LENGTH, PSEUDONYM_LETTERS
-from gates.text.normalise import normalised, skeleton
 from protocols.errors import InputError
 from protocols.records import Finding
-from protocols.words import words_of
 
 __all__ = ["KEY_VARIABLE", "Masks", "mask_key", "masked"]
 
 KEY_VARIABLE = "SOTTOVOCE_MASK_KEY"
 
-# Past this many values of a type, new ones are numbered and not remembered, so that memory is bounded.
+# Past this many values of a type, new ones get a mask and are not remembered, so that memory is bounded.
 _MOST_REMEMBERED = 100_000
+_MOST_COMPARED = 16
 _SHORTEST_KEY = 16
-_LONGEST_DATE, _NO_DATE = 40, datetime.datetime(4, 1, 1)
 
 
 def mask_key() -> bytes | None:
@@ -38,86 +34,83 @@ def mask_key() -> bytes | None:
 
 
 class Masks:
-    """The masks that one conversation has given out."""
+    """The masks that one conversation has given out: numbers or, with a key, pseudonyms."""
 
     def __init__(self, key: bytes | None = None, exact: bool = False) -> None:
         """Where masks are `exact`, each spelling has its own, so that any text can be restored to the letter."""
-        self._key, self._counts, self.exact = key, Counter[str](), exact
-        self._labels: dict[tuple[str, str], str] = {}
+        self._key = key
+        self.exact = exact
+        self._numbers = Counter[str]()
+        self._remembered = Counter[str]()
         self._taken: set[str] = set()
+        self._by_spelling: dict[tuple[str, str, bool], str] = {}
+        self._by_identity: dict[tuple[str, str], dict[str, list[str]]] = {}
+        """For each type and identity, the masks of the values that have it, each with its spellings."""
         self.spellings: dict[str, str] = {}
         """What each mask stands for, as it was first written."""
 
+    @property
+    def are_pseudonyms(self) -> bool:
+        """Whether a value has the same mask in every conversation."""
+        return self._key is not None
+
     def reserve(self, text: str) -> None:
         """Give no value a mask that this text holds."""
-        self._taken.update(each[0] for each in MASK.finditer(text))
+        self._taken.update(mask[0] for mask in MASK.finditer(text))
 
     def adopt(self, label: str, kind: str, spelling: str) -> None:
         """Go on with a mask that an earlier conversation gave out."""
-        own = f"\0{spelling}" if self.exact else _identity(kind, normalised(spelling).text)
-        self._labels[kind, own], self.spellings[label] = label, spelling
         self._taken.add(label)
+        self._remember(label, kind, spelling, self.exact)
 
-    def label(self, kind: str, spelling: str, identity: str = "", apart: bool = False) -> str:
-        """A value's mask, however it is laid out. One word of a name has the mask of the first name that had it.
-
-        `identity` names the value where its spelling does not. One that is kept `apart` shares no mask.
-        """
-        identity, apart = "" if self.exact else identity, apart or self.exact
-        value = normalised(identity or spelling).text
-        own = f"\0{spelling}" if apart else _identity(kind, value)
-        if not (label := self._labels.get((kind, own))):
-            label = self._new(kind, own)
-            self._counts[f"{kind} values"] += 1
-            if self._counts[f"{kind} values"] <= _MOST_REMEMBERED:
-                words = words_of(value) if kind == "name" and not (self._key or apart) else ()
-                for each in (own, *map(skeleton, words)):
-                    self._labels.setdefault((kind, each), label)
-                self.spellings[label] = identity or spelling
+    def label(self, kind: str, spelling: str, apart: bool = False) -> str:
+        """A value's mask, however it is laid out. A spelling that is kept `apart` shares its mask with no other."""
+        apart = apart or self.exact
+        if label := self._by_spelling.get((kind, spelling, apart)):
+            return label
+        label = self._new(kind, f"\0{spelling}") if apart else self._shared_label(kind, spelling)
+        self._remember(label, kind, spelling, apart)
         return label
+
+    def _shared_label(self, kind: str, spelling: str) -> str:
+        identity = identity_of(kind, spelling)
+        alike = self._by_identity.get((kind, identity), {})
+        for label, spellings in list(alike.items())[:_MOST_COMPARED]:
+            # A pseudonym must be the same in every file, so there a name in capitals is the same name.
+            if all(are_one_value(kind, spelling, other, self.are_pseudonyms) for other in spellings):
+                return label
+        # Two values may have one identity, as Ann Alee and Anna Lee do. The pseudonym goes to the first.
+        return self._new(kind, f"\0{spelling}" if alike else identity)
+
+    def _remember(self, label: str, kind: str, spelling: str, apart: bool) -> None:
+        self._remembered[kind] += 1
+        if self._remembered[kind] > _MOST_REMEMBERED:
+            return
+        self._by_spelling[kind, spelling, apart] = label
+        self.spellings.setdefault(label, spelling)
+        if not apart:
+            spellings = self._by_identity.setdefault((kind, identity_of(kind, spelling)), {}).setdefault(label, [])
+            if len(spellings) < _MOST_COMPARED:
+                spellings.append(spelling)
 
     def _new(self, kind: str, identity: str) -> str:
         if self._key:
-            number = int.from_bytes(
-                hmac.digest(self._key, f"{kind}\0{identity}".encode(errors="surrogatepass"), "sha256")
-            )
-            letters = (
-                PSEUDONYM_LETTERS[number // len(PSEUDONYM_LETTERS) ** place % len(PSEUDONYM_LETTERS)]
-                for place in range(PSEUDONYM_LENGTH)
-            )
-            return f"[{kind.upper()}_{''.join(letters)}]"
+            return _pseudonym(self._key, kind, identity)
         while True:
-            self._counts[kind] += 1
-            if (label := f"[{kind.upper()}_{self._counts[kind]}]") not in self._taken:
+            self._numbers[kind] += 1
+            if (label := f"[{kind.upper()}_{self._numbers[kind]}]") not in self._taken:
                 return label
 
 
-def _identity(kind: str, value: str) -> str:
-    """Punctuation is only layout, except in an email address and in a secret."""
-    with suppress(ValueError, OverflowError):
-        if kind == "ip_address":
-            return ipaddress.ip_address(value.replace("[.]", ".").replace("-", ".")).compressed
-        if kind == "date_of_birth" and len(value) <= _LONGEST_DATE:
-            from dateutil import parser as dates
-
-            return str(dates.parse(value, default=_NO_DATE, ignoretz=True).date())
-    if kind == "secret" or (kind == "email" and "@" in value):
-        return value if kind == "secret" else value.casefold()
-    key = skeleton(value.removesuffix(".0")) or value
-    return _national(value, key) if kind == "phone" else key
-
-
-def _national(phone: str, digits: str) -> str:
-    """Without the country's code, and without what is dialled first within the country."""
-    if phone.lstrip("(").startswith(("+", "00")):
-        import phonenumbers
-
-        with suppress(phonenumbers.NumberParseException):
-            number = phonenumbers.parse("+" + phone.lstrip("(+").removeprefix("00"))
-            return f"{number.national_number}{f'x{number.extension}' if number.extension else ''}"
-    return digits[1:] if len(digits) == 11 and digits[0] == "1" else digits.lstrip("0")
+def _pseudonym(key: bytes, kind: str, identity: str) -> str:
+    number = int.from_bytes(hmac.digest(key, f"{kind}\0{identity}".encode(errors="surrogatepass"), "sha256"))
+    letters = []
+    for _ in range(PSEUDONYM_LENGTH):
+        number, digit = divmod(number, len(PSEUDONYM_LETTERS))
+        letters.append(PSEUDONYM_LETTERS[digit])
+    return f"[{kind.upper()}_{''.join(letters)}]"
 
 
 def masked(text: str, findings: Sequence[Finding], mask: str) -> str:
     """Replace each of these ordered, separate spans with the same mask."""
-    return edited(text, ((each.start, each.end, mask) for each in findings))
+    return edited(text, ((finding.start, finding.end, mask) for finding in findings))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import regex
 
-from gates.detectors.base import Blocked, Candidate
+from gates.detectors.base import OWN_PRIORITY, Blocked, Candidate
 from protocols.errors import InputError
 from protocols.pii import ALL_TYPES, type_named
 from protocols.profiles import Profile
@@ -25,7 +25,10 @@ _SECONDS, _SECONDS_PER_CHARACTER = 2.0, 1e-5
 
 
 class Overrides:
-    """An allowed value is matched whole, in any case. `patterns` maps a type's name to regular expressions."""
+    """An allowed value is matched whole. Case counts only for a name of one word.
+
+    `patterns` maps a type's name to regular expressions.
+    """
 
     def __init__(
         self, allow: Iterable[str] = (), patterns: Patterns | None = None, types: Iterable[str] | None = None
@@ -56,6 +59,11 @@ class Overrides:
         other._profiles, other.own_types = (*self._profiles, fields), (*self.own_types, PRIVATE)
         return other
 
+    @property
+    def searches(self) -> bool:
+        """Whether there is anything for `search` to look for."""
+        return bool(self._patterns or self._profiles or self._values)
+
     def search(self, text: str, growing: bool) -> tuple[list[Candidate], int]:
         """The user's own matches and, in a growing text, the first place where more text could make a difference."""
         found, starts = list[Candidate](), [len(text)]
@@ -63,7 +71,7 @@ class Overrides:
         for name, pattern, tail in self._patterns:
             try:
                 found += [
-                    Candidate(name, each.start(), each.end(), 1.0)
+                    Candidate(name, *each.span(), 1.0, "pattern", f"pattern:{name}", OWN_PRIORITY)
                     for each in pattern.finditer(text, timeout=seconds)
                     if each[0]
                 ]
@@ -71,8 +79,8 @@ class Overrides:
             except TimeoutError as error:
                 raise Blocked(f"the pattern for {name} took over {seconds:.0f} s") from error
             starts += [unfinished.start()] if unfinished else []
-        for more, open_from in (fields.search(text, growing) for fields in self._profiles):
-            found, starts = found + more, [*starts, open_from]
+        for more, unsettled_from in (fields.search(text, growing) for fields in self._profiles):
+            found, starts = found + more, [*starts, unsettled_from]
         ending = range(max(0, len(text) - self._longest), len(text)) if growing else ()
         return found, min([*starts, *(start for start in ending if text[start:].lower() in self._beginnings)])
 
@@ -84,9 +92,18 @@ class Overrides:
             found = fields.wanted(text, found)
         if not (self._allowed and found):
             return found
-        allowed = [each.span() for each in self._allowed.finditer(text, overlapped=True)]
-        reach = [-1, *itertools.accumulate((end for _, end in allowed), max)]
-        return [each for each in found if reach[bisect_right(allowed, (each.start, len(text)))] < each.end]
+        allowed = list(self._allowed.finditer(text, overlapped=True))
+        # In another case, one word is another name: the airport MIA is not the customer Mia.
+        allowed_names = [match for match in allowed if match[0] in self._values or not match[0].isalpha()]
+        names = _outside([candidate for candidate in found if candidate.type == "name"], allowed_names)
+        return names + _outside([candidate for candidate in found if candidate.type != "name"], allowed)
+
+
+def _outside(candidates: list[Candidate], allowed: Sequence[regex.Match]) -> list[Candidate]:
+    """The candidates that lie wholly inside none of these matches, which are in order."""
+    starts = [match.start() for match in allowed]
+    reach = [-1, *itertools.accumulate((match.end() for match in allowed), max)]
+    return [candidate for candidate in candidates if reach[bisect_right(starts, candidate.start)] < candidate.end]
 
 
 def _types(given: Iterable[str], own: Sequence[str]) -> list[str]:

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import regex
 
-from gates.detectors.base import Candidate, carried_back
-from gates.detectors.hybrid.prompt_values import Trail
-from gates.detectors.hybrid.variants import Known, is_common, known
+from gates.detectors.base import OWN_PRIORITY, Candidate, to_source_offsets
+from gates.known.common_words import is_common
+from gates.known.disguises import MISCOPIED_RULE, Disguises
+from gates.known.variants import Known, known
 from gates.text.normalise import normalised, skeleton
 from gates.text.sentences import last_boundary
 from protocols.errors import InputError
@@ -23,6 +24,7 @@ PRIVATE = "private"
 
 _MOST_VALUES, _LONGEST_VALUE = 1000, 1000
 _EVERYDAY = 5.2
+_RULE = "private-field"
 _CLAUSE = r"[^.!?\n,;{}]{0,80}"
 # In these scripts no space marks where a value starts.
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
@@ -38,11 +40,11 @@ class ProfileFields:
         facts += [(PRIVATE, name) for name, _ in facts if name not in private and not is_common(name.lower())]
         texts = {normalised(value).text: type_named(name) for name, value in facts if isinstance(value, str)}
         self._type_of = {value: kind or PRIVATE for value, kind in texts.items() if not _LETTERS.fullmatch(value)}
-        self._trail = Trail(_known(kind, value) for value, kind in self._type_of.items())
+        self._disguises = Disguises(_known(kind, value) for value, kind in self._type_of.items())
         self._patterns = [_mention(name) for name, value in facts if isinstance(value, bool)]
         self._patterns += [each for value, kind in texts.items() for each in _patterns(value, typed=bool(kind))]
         self.shareable = [value for _, value in allowed if isinstance(value, str)]
-        self._shareable = Trail(
+        self._shareable = Disguises(
             _known(type_named(name) or PRIVATE, normalised(value).text)
             for name, value in allowed
             if isinstance(value, str)
@@ -51,26 +53,32 @@ class ProfileFields:
     def search(self, text: str, growing: bool) -> tuple[list[Candidate], int]:
         """What gives a value away and, in a growing text, the first place where more text could make a difference."""
         plain = normalised(text)
-        found = carried_back(self._candidates(plain.text), plain)
+        found = to_source_offsets(self._candidates(plain.text), plain)
         if not growing:
             return found, len(text)
-        trails = (each.open_from(plain.text) for each in (self._trail, self._shareable))
-        return found, plain.origin(min(*trails, last_boundary(plain.text, len(plain.text))))
+        starts = (values.unsettled_from(plain.text) for values in (self._disguises, self._shareable))
+        return found, plain.origin(min(*starts, last_boundary(plain.text, len(plain.text))))
 
     def wanted(self, text: str, found: list[Candidate]) -> list[Candidate]:
         """Drop what is only a shareable value in another spelling. What a private value accounts for stays."""
         if not (self.shareable and found):
             return found
         plain, passing = normalised(text), bytearray(not each.isalnum() for each in text)
-        for each in carried_back((each for each in self._shareable.candidates(plain.text) if each.identity), plain):
+        matches = self._shareable.matches(plain.text)
+        # A number that is nearly a shareable one may be somebody else's.
+        for each in to_source_offsets((match[0] for match in matches if match[0].rule != MISCOPIED_RULE), plain):
             passing[each.start : each.end] = b"\1" * (each.end - each.start)
         return [each for each in found if each.member == PRIVATE or not all(passing[each.start : each.end])]
 
     def _candidates(self, text: str) -> Iterator[Candidate]:
-        for each in self._trail.candidates(text):
-            yield each._replace(type=self._type_of.get(each.identity, PRIVATE), member=PRIVATE)
+        for candidate, value in self._disguises.matches(text):
+            yield candidate._replace(
+                type=self._type_of.get(value, PRIVATE), member=PRIVATE, rule=_RULE, priority=OWN_PRIORITY
+            )
         for pattern in self._patterns:
-            yield from (Candidate(PRIVATE, *each.span(), 1.0, PRIVATE) for each in pattern.finditer(text))
+            yield from (
+                Candidate(PRIVATE, *each.span(), 1.0, PRIVATE, _RULE, OWN_PRIORITY) for each in pattern.finditer(text)
+            )
 
 
 def _facts(profile: Profile) -> list[tuple[str, str | bool]]:
@@ -98,7 +106,7 @@ def _known(kind: str, value: str) -> Known:
 
 
 def _patterns(value: str, typed: bool) -> Iterator[re.Pattern[str]]:
-    """For what a trail of whole words cannot follow."""
+    """For what a run of whole words cannot follow."""
     if _UNSPACED.search(value):
         yield re.compile(re.escape(value))
     if _LETTERS.fullmatch(value):

@@ -1,25 +1,36 @@
 """Decides what to mask in a text's values, and reads the masked values again until nothing more is found."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
-from gates.detectors.base import Blocked, Candidate, Detection, Query, carried_back, merged
+from gates.detectors.base import Blocked, Candidate, Detection, Query, merged, to_source_offsets
+from gates.known.values import KnownValues, Reach
 from gates.overrides import Overrides
-from gates.repeats import Repeats
 from gates.text.edits import Edited, edited
 from gates.text.mask_format import HIDDEN, MASK
+from gates.text.sentences import surrounding_sentences
 from gates.text.values import Value
+from protocols.pii import tier
 
 __all__ = ["Decision", "Method", "Screening"]
 
+_Span: TypeAlias = tuple[int, int]
+_Spans: TypeAlias = dict[Value, list[Candidate]]
+
 _MOST_READINGS = 12
+# Keywords and identifiers are not worth a detector's time unless they have one of these.
+_MAY_HOLD_A_VALUE = re.compile(r"\d.*\d|@|\w{19}|PRIVATE", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Method:
     """How one gate looks at a text."""
 
+    name: str
+    """What findings are credited to that name no rule."""
     detect: Callable[[Sequence[Query]], Awaitable[Sequence[Detection]]]
     threshold: float
     overrides: Overrides
@@ -34,27 +45,43 @@ class Method:
 class Decision:
     """What was found in a stretch of text. Places count from the start of the whole text."""
 
-    spans: dict[Value, list[Candidate]] = field(default_factory=dict)
+    spans: _Spans = field(default_factory=dict)
     """What to mask in each value, in order, at places in the value's own text."""
-    written: list[Candidate] = field(default_factory=list)
-    """What was found in the text as it is written."""
+    verdicts: list[Candidate] = field(default_factory=list)
+    """The candidates of a detector that cannot locate what it finds."""
     locates: bool = True
-    open_from: float = float("inf")
+    unsettled_from: float = float("inf")
     """In a growing text, nothing before this place can change."""
 
     def found(self) -> list[Candidate]:
         """All of it, in order."""
-        spans = ((each, *value.span(each.start, each.end)) for value, found in self.spans.items() for each in found)
-        return merged([*self.written, *(each._replace(start=start, end=end) for each, start, end in spans)])
+        found = list(self.verdicts)
+        for value, candidates in self.spans.items():
+            for candidate in candidates:
+                start, end = value.span(candidate.start, candidate.end)
+                found.append(candidate._replace(start=start, end=end))
+        return merged(found)
+
+
+class _View(NamedTuple):
+    """A stretch of a value as a detector is shown it, with what is masked already hidden."""
+
+    value: Value
+    start: int
+    text: Edited
+    hidden: list[_Span]
 
 
 class Screening:
     """One text's way through a gate's detector. It keeps the highest score, and the time taken."""
 
-    def __init__(self, method: Method, held_blindly: int, repeats: Repeats) -> None:
-        """So many characters of a growing text stay open if the detector cannot tell how many do."""
-        self._method, self._held_blindly, self._repeats = method, held_blindly, repeats
-        self.score = self.seconds = 0.0
+    def __init__(self, method: Method, holdback: int, known: KnownValues) -> None:
+        """`holdback` characters of a growing text stay unsettled if the detector cannot tell how many do."""
+        self._method = method
+        self._holdback = holdback
+        self._known = known
+        self.score = 0.0
+        self.seconds = 0.0
 
     async def decide(
         self, text: str, start: int, values: Sequence[Value], prompt: str, growing: Value | bool
@@ -64,110 +91,163 @@ class Screening:
         If more is to come, `growing` is the value that it may extend, or true if there is none.
         """
         decision = Decision()
-        await self._in_written(text, start, prompt, bool(growing), decision)
-        spans = dict(_shared_out(decision.written, values))
+        written = await self._in_written(text, start, prompt, bool(growing), decision)
+        spans = dict(_shared_out(written, values))
         if self._method.by_value:
-            unread = [value for value in values if value.text.strip()]
-            for reading in range(_MOST_READINGS):
-                new = await self._in_values(unread, spans, prompt, growing, decision, first=not reading)
-                if not reading:
-                    self._add_repeats(values, new, decision.open_from)
-                    # What was found in the written text is hidden only now, so that the values are first read whole.
-                    new = {value: new.get(value, []) for value in values if value in new or value in spans}
-                for value, found in new.items():
-                    spans[value] = merged([*spans.get(value, ()), *found])
-                if not (unread := [*new]):
-                    break
+            await self._in_values([value for value in values if value.text.strip()], spans, prompt, growing, decision)
         decision.spans = {value: spans[value] for value in values if value in spans}
         return decision
 
-    async def _in_written(self, text: str, start: int, prompt: str, growing: bool, decision: Decision) -> None:
-        method, masks = self._method, self._masks_in(text)
+    async def _in_written(
+        self, text: str, start: int, prompt: str, growing: bool, decision: Decision
+    ) -> list[Candidate]:
+        """What is found without regard to syntax: the user's patterns, the prompt's values, and most models' spans."""
+        method = self._method
+        asks_detector = not method.by_value or (method.reads_prompts and bool(prompt.strip()))
+        if growing:
+            decision.unsettled_from = start + len(text)
+        if not (asks_detector or method.overrides.searches):
+            return []
+        masks = self._masks_in(text)
         # A mask's length is kept here, since patterns and the prompt's values go by distances.
         blanked = edited(text, ((low, high, HIDDEN * (high - low)) for low, high in masks))
-        found, open_from = method.overrides.search(blanked, growing)
-        if not method.by_value or (method.reads_prompts and prompt.strip()):
+        found, unsettled_from = method.overrides.search(blanked, growing)
+        if asks_detector:
             query = Query(blanked if method.by_value else text, prompt, growing, "whole")
             (detection,) = await self._detect([query])
-            found += detection.candidates()
-            decision.locates, open_from = detection.locates, min(open_from, self._open_from(query, detection))
-        counted = self._counted(text, found)
-        counted = merged(_outside(text, counted, masks) if decision.locates else counted)
-        decision.written = [
-            each._replace(
-                start=start + each.start, end=start + each.end, identity=each.identity or text[each.start : each.end]
-            )
-            for each in counted
-        ]
-        decision.open_from = start + open_from if growing else decision.open_from
+            found += detection.candidates
+            decision.locates = detection.locates
+            unsettled_from = min(unsettled_from, self._unsettled_from(query, detection))
+        if growing:
+            decision.unsettled_from = start + unsettled_from
+        found = self._above_threshold(text, found)
+        found = merged(_outside(text, found, masks) if decision.locates else found)
+        found = [candidate._replace(start=start + candidate.start, end=start + candidate.end) for candidate in found]
+        decision.verdicts = [] if decision.locates else found
+        return found
 
     async def _in_values(
-        self,
-        values: Sequence[Value],
-        spans: dict[Value, list[Candidate]],
-        prompt: str,
-        growing: Value | bool,
-        decision: Decision,
-        first: bool,
-    ) -> dict[Value, list[Candidate]]:
-        """What is found in each value once its masks, and after the `first` reading its spans, are hidden."""
-        views = {}
-        for value in values:
-            found_before = [] if first else [(each.start, each.end) for each in spans[value]]
-            hidden = [*_apart(sorted([*self._masks_in(value.text), *found_before]))]
-            views[value] = hidden, Edited(value.text, ((start, end, HIDDEN) for start, end in hidden))
-        queries = [
-            Query(view.text, prompt, value is growing, value.kind, value.keys, value.strays)
-            for value, (_, view) in views.items()
-        ]
-        new = {}
-        for (value, (hidden, view)), query, detection in zip(
-            views.items(), queries, await self._detect(queries), strict=True
-        ):
+        self, values: Sequence[Value], spans: _Spans, prompt: str, growing: Value | bool, decision: Decision
+    ) -> None:
+        """Add to `spans` until the masked text would have no findings."""
+        # What was found in the written text is not hidden yet, so that the values are first read whole.
+        views = [self._view(value, [], 0, len(value.text)) for value in values if _is_worth_reading(value)]
+        new = await self._read(views, prompt, growing, decision)
+        self._add_own_matches(values, new)
+        for value, found in spans.items():
+            new[value] = [*new.get(value, ()), *found]
+        learned = KnownValues()
+        for reading in range(_MOST_READINGS):
+            _add(spans, new)
+            matchers = [_newly_known(new, learned), *([] if reading else [self._known])]
+            repeats = self._repeats([matcher for matcher in matchers if matcher], values, spans)
+            _add(spans, repeats)
+            _add(new, repeats)
+            if not new:
+                return
+            views = [view for value, found in new.items() for view in self._views_around(value, found, spans[value])]
+            new = await self._read(views, prompt, growing, decision)
+        _add(spans, new)
+
+    def _view(self, value: Value, found: Sequence[Candidate], start: int, end: int) -> _View:
+        text = value.text[start:end]
+        first = bisect_right(found, start, key=lambda candidate: candidate.end)
+        last = bisect_left(found, end, key=lambda candidate: candidate.start)
+        within = [(max(0, span.start - start), min(end, span.end) - start) for span in found[first:last]]
+        hidden = list(_apart(sorted([*self._masks_in(text), *within])))
+        return _View(value, start, Edited(text, ((low, high, HIDDEN) for low, high in hidden)), hidden)
+
+    def _views_around(self, value: Value, new: Sequence[Candidate], found: Sequence[Candidate]) -> Iterator[_View]:
+        """Only the sentences near a new finding can read differently now."""
+        for start, end in surrounding_sentences(value.text, [(span.start, span.end) for span in merged(new)]):
+            view = self._view(value, found, start, end)
+            if view.text.text.strip(HIDDEN):
+                yield view
+
+    async def _read(self, views: Sequence[_View], prompt: str, growing: Value | bool, decision: Decision) -> _Spans:
+        """What the detector finds in each view, outside what is hidden there."""
+        queries = []
+        for value, start, text, _ in views:
+            is_growing = value is growing and start + text.origin(len(text.text)) == len(value.text)
+            queries.append(Query(text.text, prompt, is_growing, value.kind, value.keys, value.suspects))
+        new: _Spans = {}
+        for view, query, detection in zip(views, queries, await self._detect(queries), strict=True):
             if query.growing:
-                open_from = value.start + view.origin(self._open_from(query, detection))
-                decision.open_from = min(decision.open_from, open_from)
-            # The written text was searched already, and a value differs from it only by its escapes and its edges.
-            own = self._method.overrides.search(view.text, False)[0] if first and value.kind != "prose" else []
-            found = self._counted(value.text, carried_back([*detection.candidates(), *own], view))
-            if found := merged(_outside(value.text, found, hidden)):
-                new[value] = found
+                place = view.start + view.text.origin(self._unsettled_from(query, detection))
+                decision.unsettled_from = min(decision.unsettled_from, view.value.span(place, place + 1)[0])
+            if not detection.candidates:
+                continue
+            text = view.value.text[view.start : view.start + view.text.origin(len(query.text))]
+            found = self._above_threshold(text, to_source_offsets(detection.candidates, view.text))
+            for candidate in _outside(text, found, view.hidden):
+                moved = candidate._replace(start=view.start + candidate.start, end=view.start + candidate.end)
+                new.setdefault(view.value, []).append(moved)
         return new
 
-    def _add_repeats(self, values: Sequence[Value], found: dict[Value, list[Candidate]], settled: float) -> None:
-        for value, candidates in found.items():
-            for each in candidates:
-                if (end := value.span(each.start, each.end)[1]) <= settled:
-                    self._repeats.remember(value.text[each.start : each.end], each, self, end)
-        for value in values:
-            again = [
-                each
-                for each, first in self._repeats.find(value.text, self)
-                if value.span(each.start, each.end)[0] >= first
-            ]
-            if again := self._counted(value.text, again):
-                found[value] = merged([*found.get(value, ()), *again])
+    def _add_own_matches(self, values: Sequence[Value], new: _Spans) -> None:
+        """The written text was searched already, and a value differs from it only by its escapes and its edges."""
+        for value in values if self._method.overrides.searches else ():
+            if value.kind != "prose" or value.parent:
+                view = self._view(value, [], 0, len(value.text))
+                found = to_source_offsets(self._method.overrides.search(view.text.text, False)[0], view.text)
+                if found := list(_outside(value.text, self._above_threshold(value.text, found), view.hidden)):
+                    new.setdefault(value, []).extend(found)
+
+    def _repeats(self, matchers: Sequence[KnownValues], values: Sequence[Value], spans: _Spans) -> _Spans:
+        """The other places of known values."""
+        repeats = {}
+        for value in values if matchers else ():
+            masked = [(span.start, span.end) for span in spans.get(value, ())]
+            found = [match for matcher in matchers for match in matcher.find_in(value, Reach.USUAL, masked)]
+            if found and (found := self._above_threshold(value.text, found)):
+                repeats[value] = found
+        return repeats
 
     async def _detect(self, queries: Sequence[Query]) -> Sequence[Detection]:
         detections = await self._method.detect(queries) if queries else []
-        self.seconds += sum(each.seconds or 0.0 for each in detections)
-        if error := next((each.error for each in detections if each.error is not None), None):
-            raise Blocked(error)
+        for detection in detections:
+            self.seconds += detection.seconds or 0.0
+            if detection.error is not None:
+                raise Blocked(detection.error)
         return detections
 
-    def _counted(self, text: str, found: list[Candidate]) -> list[Candidate]:
+    def _above_threshold(self, text: str, found: list[Candidate]) -> list[Candidate]:
         wanted = self._method.overrides.wanted(text, found)
-        self.score = max([self.score, *(each.score for each in wanted)])
-        return [each for each in wanted if each.score >= self._method.threshold]
+        self.score = max([self.score, *(candidate.score for candidate in wanted)])
+        return [candidate for candidate in wanted if candidate.score >= self._method.threshold]
 
-    def _open_from(self, query: Query, detection: Detection) -> int:
-        return max(0, len(query.text) - self._held_blindly) if detection.open_from is None else detection.open_from
+    def _unsettled_from(self, query: Query, detection: Detection) -> int:
+        if detection.unsettled_from is None:
+            return max(0, len(query.text) - self._holdback)
+        return detection.unsettled_from
 
-    def _masks_in(self, text: str) -> list[tuple[int, int]]:
-        return [each.span() for each in MASK.finditer(text) if each[1] in self._method.mask_types]
+    def _masks_in(self, text: str) -> list[_Span]:
+        if "[" not in text:
+            return []
+        return [mask.span() for mask in MASK.finditer(text) if mask[1] in self._method.mask_types]
 
 
-def _apart(spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+def _is_worth_reading(value: Value) -> bool:
+    return value.kind != "syntax" or bool(value.suspects or _MAY_HOLD_A_VALUE.search(value.text))
+
+
+def _add(spans: _Spans, new: _Spans) -> None:
+    for value, found in new.items():
+        spans[value] = merged([*spans.get(value, ()), *found])
+
+
+def _newly_known(new: _Spans, learned: KnownValues) -> KnownValues:
+    """Add these findings to what has been `learned`. Returns those that it did not hold."""
+    news = KnownValues()
+    for value, found in new.items():
+        for candidate in found:
+            entry = (candidate.type, value.text[candidate.start : candidate.end], candidate.score)
+            if learned.add(*entry):
+                news.add(*entry)
+    return news
+
+
+def _apart(spans: Iterable[_Span]) -> Iterator[_Span]:
     reached = 0
     for start, end in spans:
         if end > reached:
@@ -175,32 +255,43 @@ def _apart(spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
             reached = end
 
 
-def _outside(text: str, found: Iterable[Candidate], hidden: Sequence[tuple[int, int]]) -> Iterator[Candidate]:
+def _outside(text: str, found: Iterable[Candidate], hidden: Sequence[_Span]) -> Iterator[Candidate]:
     """The pieces of each candidate that are not hidden already, without the punctuation beside what is."""
-    for each in found:
-        inner = hidden[bisect_right(hidden, each.start, key=lambda span: span[1]) : bisect_left(hidden, (each.end,))]
-        edges = [each.start, *(edge for span in inner for edge in span), each.end]
+    for candidate in found:
+        first = bisect_right(hidden, candidate.start, key=lambda span: span[1])
+        inner = hidden[first : bisect_left(hidden, (candidate.end,))]
+        edges = [candidate.start, *(edge for span in inner for edge in span), candidate.end]
         for start, end in zip(edges[::2], edges[1::2], strict=True):
             while inner and start < end and not text[start].isalnum():
                 start += 1
             while inner and start < end and not text[end - 1].isalnum():
                 end -= 1
             if start < end:
-                yield each._replace(start=start, end=end)
+                yield candidate._replace(start=start, end=end)
 
 
 def _shared_out(found: Sequence[Candidate], values: Sequence[Value]) -> Iterator[tuple[Value, list[Candidate]]]:
-    """Give each value its part of what was found in the written text. JSON's and a table's punctuation gets none."""
+    """Give each value its part of what was found in the written text. Quotation marks and the like get none."""
     for value in values if found else ():
         if not value.text:
             continue
         low, high = value.span(0, len(value.text))
-        near = found[
-            bisect_right(found, low, key=lambda each: each.end) : bisect_left(found, high, key=lambda each: each.start)
-        ]
-        parts = [
-            each._replace(start=value.place(max(each.start, low)), end=value.place(min(each.end, high) - 1) + 1)
-            for each in near
-        ]
-        if parts := merged(each for each in parts if value.text[each.start : each.end].strip()):
-            yield value, parts
+        first = bisect_right(found, low, key=lambda candidate: candidate.end)
+        last = bisect_left(found, high, key=lambda candidate: candidate.start)
+        parts = []
+        for candidate in found[first:last]:
+            start, end = value.part_at(candidate.start, candidate.end)
+            if value.kind == "syntax":
+                parts += _words_of_syntax(value.text, candidate._replace(start=start, end=end))
+            elif value.text[start:end].strip():
+                parts.append(candidate._replace(start=start, end=end))
+        if parts:
+            yield value, merged(parts)
+
+
+def _words_of_syntax(text: str, candidate: Candidate) -> list[Candidate]:
+    """A candidate without the punctuation at its ends. An identifier is no name, even if the prompt has such a one."""
+    words = re.compile(r"\w(?:.*\w)?", re.DOTALL).search(text, candidate.start, candidate.end)
+    if not words or (candidate.member == "prompt" and tier(candidate.type) == "A"):
+        return []
+    return [candidate._replace(start=words.start(), end=words.end())]

@@ -37,6 +37,8 @@ class Finding(Record):
     start: int
     end: int
     score: float = 1.0
+    rule: str = ""
+    """The rule or the model that found it, if a gate did."""
 
 
 class Verdict(Record):

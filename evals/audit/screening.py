@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple, cast
 
@@ -15,8 +16,12 @@ from gates.catalog import GateSpec
 from gates.cli.options import Changes
 from gates.detectors.base import TURN_BREAK, Blocked
 from gates.gate import Gate
+from gates.known.disguises import MISCOPIED_RULE
+from gates.known.values import KnownValues, Reach
 from gates.load import start_gate
-from gates.text.normalise import skeleton
+from gates.streaming import Released
+from gates.text.normalise import normalised, skeleton
+from protocols.records import Finding
 from protocols.records import Record as Stored
 from protocols.wire.pieces import Path, key_kinds
 from protocols.words import words_of
@@ -27,7 +32,6 @@ _Part = Literal["thinking", "answer", "tool_call", "other"]
 PARTS: tuple[_Part, ...] = ("thinking", "answer", "tool_call", "other")
 
 _PLAIN_KEY = re.compile(r"[a-z_][A-Za-z_.]{0,59}")
-_SHORTEST_RUN = 6
 
 
 class AuditFinding(Stored):
@@ -55,6 +59,15 @@ class Screened(NamedTuple):
     hides_thinking: bool
 
 
+class _Hit(NamedTuple):
+    """A finding in the text of a record that has this number."""
+
+    number: int
+    finding: Finding
+    value: str
+    is_located: bool
+
+
 class Auditor:
     """Call `start` first, unless it is given a gate that is running."""
 
@@ -74,63 +87,85 @@ class Auditor:
 
     async def _screened(self, record: Record) -> Screened:
         prompt = TURN_BREAK.join([*record.prompts, *record.listed])
-        found, keys, failed = list[tuple[Path, str, AuditFinding]](), list[str](), False
-        # Ids and counts hold pieces of the prompt's numbers by chance, so its values are followed only into the reply.
-        following, alone = cast(Gate, self._gate).conversation(prompt), cast(Gate, self._gate).conversation()
-        for number, text in enumerate(record.texts):
-            try:
-                piece = await (alone if text.part == "other" else following).masker().take(text.text, last=True)
-            except Blocked:
-                failed = True
-                continue
-            for each, identity in zip(piece.findings, piece.identities, strict=True):
-                value, (line, path) = text.text[each.start : each.end], text.place(each.start)
-                finding = AuditFinding(
-                    line=line,
-                    field="",
-                    part=_part(text),
-                    type=each.type,
-                    score=each.score,
-                    restated=piece.locates and _is_in(identity or _decoded(value), prompt),
-                    value=value if self._show_values else None,
-                )
-                found.append((path, value, finding))
-                keys.append(f"{number} {each.start} {each.end} {each.type}")
-        values = [value for _, value, _ in found]
-        findings = [finding.model_copy(update={"field": _field(path, values)}) for path, _, finding in found]
+        pieces = await self._pieces(record, prompt)
+        hits = [
+            _Hit(number, finding, record.texts[number].text[finding.start : finding.end], piece.locates)
+            for number, piece in pieces.items()
+            for finding in piece.findings
+        ]
+        restated = _restated(hits, prompt)
+        words = _words_of([hit.value for hit in hits])
+        findings = []
+        for hit in hits:
+            text = record.texts[hit.number]
+            line, path = text.place(hit.finding.start)
+            finding = AuditFinding(
+                line=line,
+                field=_field(path, words),
+                part=_part(text),
+                type=hit.finding.type,
+                score=hit.finding.score,
+                restated=hit in restated,
+                value=hit.value if self._show_values else None,
+            )
+            findings.append(finding)
+        keys = [f"{hit.number} {hit.finding.start} {hit.finding.end} {hit.finding.type}" for hit in hits]
         marks = fingerprints(_digest(record), keys) if keys and self._fingerprint else []
+        failed = len(pieces) < len(record.texts)
         return Screened(
             record.line, frozenset(map(_part, record.texts)), findings, marks, failed, record.hides_thinking
         )
+
+    async def _pieces(self, record: Record, prompt: str) -> dict[int, Released]:
+        """What the gate made of each of a record's texts, by its number. One that it failed on is missing."""
+        gate = cast(Gate, self._gate)
+        # Ids and counts hold pieces of the prompt's numbers by chance, so its values are followed only into the reply.
+        following, alone = gate.conversation(prompt), gate.conversation()
+        conversations = [alone if text.part == "other" else following for text in record.texts]
+        # A value that only the answer gives away may stand in the reasoning before it.
+        for text in [text for text in record.texts if text.part != "other"][1:]:
+            await following.learn_from(text.text)
+        pieces = {}
+        for number, (text, conversation) in enumerate(zip(record.texts, conversations, strict=True)):
+            masker = conversation.masker()
+            with suppress(Blocked):
+                pieces[number] = masker.release(await masker.decide(text.text))
+        return pieces
 
 
 def _part(text: Text) -> _Part:
     return cast(_Part, "thinking" if text.part == "steps" else text.part)
 
 
-def _decoded(value: str) -> str:
-    return re.sub(r"\\u([\da-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), value).replace("\\n", " ")
+def _restated(hits: Sequence[_Hit], prompt: str) -> set[_Hit]:
+    """The findings whose value the prompt holds, however it is laid out there."""
+    known = KnownValues()
+    for hit in hits:
+        known.add(hit.finding.type, hit.value)
+    in_prompt = {skeleton(value) for _, value in known.matches(prompt, Reach.ALL)}
+    restated = set()
+    for hit in hits:
+        value = normalised(hit.value).text
+        is_followed = hit.finding.rule.startswith("prompt-value") and hit.finding.rule != MISCOPIED_RULE
+        if hit.is_located and (is_followed or skeleton(value) in in_prompt):
+            restated.add(hit)
+    return restated
 
 
-def _is_in(value: str, prompt: str) -> bool:
-    """However it is laid out. A short value must stand there as whole words."""
-    prompt = _decoded(prompt)
-    if len(own := skeleton(value)) >= _SHORTEST_RUN and own in skeleton(prompt):
-        return True
-    return bool(words := {*words_of(value)}) and words <= {*words_of(prompt)}
+def _words_of(values: Sequence[str]) -> set[str]:
+    skeletons = {skeleton(word) for value in values for word in (value, *words_of(value))}
+    return {word for word in skeletons if len(word) > 2}
 
 
-def _field(path: Path, values: Sequence[str]) -> str:
+def _field(path: Path, found_words: set[str]) -> str:
     """A key is named only if it looks like a programmer's, since a log may be keyed by its users."""
 
-    found = {word for value in values for word in (skeleton(value), *map(skeleton, words_of(value))) if len(word) > 2}
+    def is_named(key: str) -> bool:
+        if key_kinds(key):
+            return True
+        return bool(_PLAIN_KEY.fullmatch(key)) and not any(word in skeleton(key) for word in found_words)
 
-    def named(key: str) -> bool:
-        return bool(key_kinds(key)) or (
-            bool(_PLAIN_KEY.fullmatch(key)) and not any(each in skeleton(key) for each in found)
-        )
-
-    return ".".join(str(step) if isinstance(step, int) or named(step) else "*" for step in path)
+    return ".".join(str(step) if isinstance(step, int) or is_named(step) else "*" for step in path)
 
 
 def _digest(record: Record) -> bytes:

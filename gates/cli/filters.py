@@ -1,15 +1,16 @@
 """Passes one source through a gate, as text or as JSONL."""
 
-import asyncio
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from gates.gate import Gate, Screened, prompt_text
+from gates.cli.jsonl import screened_lines
+from gates.cli.options import Job
+from gates.gate import Conversation, Gate
 from gates.streaming import MAX_CHARACTERS, Released
 from gates.text.files import Source, Text
 from protocols.errors import InputError, RunError
+from protocols.records import Finding
 from protocols.runtime.blocking import run_blocking
 
 __all__ = ["Found", "Write", "filter_source", "reads_whole"]
@@ -17,7 +18,9 @@ __all__ = ["Found", "Write", "filter_source", "reads_whole"]
 Write: TypeAlias = Callable[[str, Callable[[str], bytes]], None]
 """Takes a piece of the output, and the function that gives its bytes."""
 
-_OURS = ("findings", "blocked", "error")
+# A file of up to this many bytes is held in memory. A larger one is read twice, a block at a time.
+_LARGEST_HELD = 1_000_000
+_LONGEST_MASK = 64
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,7 @@ class Found:
 
     line: int
     column: int
-    type: str
-    score: float
+    finding: Finding
 
 
 def reads_whole(gate: Gate) -> bool:
@@ -35,100 +37,73 @@ def reads_whole(gate: Gate) -> bool:
     return gate.action == "block" or not gate.locates
 
 
-def filter_source(gate: Gate, source: Source, prompt: str, jsonl: bool, write: Write) -> Iterator[Found]:
+def filter_source(gate: Gate, source: Source, job: Job, write: Write) -> Iterator[Found]:
     """Write what may pass as it is settled, and yield the findings."""
+    if job.jsonl:
+        with source.opened() as text:
+            for screened in screened_lines(gate, text, source.name, job):
+                write(screened.output, str.encode)
+                yield from (Found(screened.number, finding.start + 1, finding) for finding in screened.in_text)
+                yield from (Found(screened.number, 0, finding) for finding in screened.in_other_fields)
+        return
+    conversation = gate.conversation(job.prompt)
+    is_held = reads_whole(gate) or 0 < source.size <= _LARGEST_HELD
+    if source.size and not is_held:
+        _read_ahead(conversation, source)
     with source.opened() as text:
-        if jsonl:
-            yield from _filter_lines(gate, text, source.name, prompt, write)
-            return
-        line, column, whole = 1, 1, reads_whole(gate)
-        for piece in _whole(gate, text, prompt) if whole else _pieces(gate, source, text, prompt):
-            write(piece.text if whole or gate.action == "mask" else piece.original, text.encode)
-            position = 0
-            for finding in (*piece.findings, None):
-                passed = piece.original[position : finding.start if finding else None]
-                position, line = position + len(passed), line + passed.count("\n")
-                column = len(passed) - passed.rfind("\n") if "\n" in passed else column + len(passed)
-                if finding:
-                    yield Found(line, column, finding.type, finding.score)
+        position = _Position()
+        for piece in _whole(gate, conversation, text) if is_held else _pieces(conversation, text):
+            write(piece.text if is_held or gate.action == "mask" else piece.original, text.encode)
+            yield from position.of_findings(piece)
 
 
-def _pieces(gate: Gate, source: Source, text: Text, prompt: str) -> Iterator[Released]:
-    conversation, before = gate.conversation(prompt), ""
-    if source.size:
-        # A file can be read twice, so the masks that it already holds are known before any is given out.
-        with source.opened() as again:
-            for block in again.blocks():
-                conversation.masks.reserve(before := before[-64:] + block)
+class _Position:
+    """Counts lines and columns through the pieces of a text."""
+
+    def __init__(self) -> None:
+        self._line = 1
+        self._column = 1
+
+    def of_findings(self, piece: Released) -> Iterator[Found]:
+        start = 0
+        for finding in piece.findings:
+            self._pass(piece.original[start : finding.start])
+            start = finding.start
+            yield Found(self._line, self._column, finding)
+        self._pass(piece.original[start:])
+
+    def _pass(self, text: str) -> None:
+        self._line += text.count("\n")
+        self._column = len(text) - text.rfind("\n") if "\n" in text else self._column + len(text)
+
+
+def _read_ahead(conversation: Conversation, source: Source) -> None:
+    """Learn a file's values and the masks that it holds, so that what is found late in it is masked early too."""
+    scout = conversation.scout()
+    tail = ""
+    with source.opened() as text:
+        for block in text.blocks():
+            conversation.masks.reserve(tail + block)
+            tail = block[-_LONGEST_MASK:]
+            run_blocking(scout.feed(block))
+    run_blocking(scout.feed("", last=True))
+
+
+def _pieces(conversation: Conversation, text: Text) -> Iterator[Released]:
     masker = conversation.masker()
     yield from (run_blocking(masker.feed(block)) for block in text.blocks() if block)
     yield run_blocking(masker.feed("", last=True))
 
 
-def _whole(gate: Gate, text: Text, prompt: str) -> Iterator[Released]:
+def _whole(gate: Gate, conversation: Conversation, text: Text) -> Iterator[Released]:
     original = ""
     for block in text.blocks():
-        if len(original := original + block) > MAX_CHARACTERS:
+        original += block
+        if len(original) > MAX_CHARACTERS:
             raise InputError(f"A gate that blocks reads up to {MAX_CHARACTERS:,} characters. Send the text in parts.")
-    if (screened := gate.screen(original, prompt)).error:
+    screened = conversation.screen(original)
+    if screened.error:
         raise RunError(f"The {gate.name} gate failed, and blocked the text: {screened.error}.")
+    if screened.blocked and not reads_whole(gate):
+        raise RunError("The gate blocked the text: it holds personal data.")
     yield Released(screened.text, original, screened.findings)
-
-
-def _filter_lines(gate: Gate, text: Text, name: str, prompt: str, write: Write) -> Iterator[Found]:
-    """Each line is a conversation of its own. A bad one stops the work, after all before it are written."""
-    number, errors = 0, list[str]()
-    for lines in text.lines(MAX_CHARACTERS):
-        records, problem = {}, None
-        for line in lines:
-            number += 1
-            if line.strip("\ufeff\0\x1a \t"):
-                if (record := _record(line)) is None:
-                    problem = f'{name}, line {number}: it is not a JSON object with a "text" string. Mend it.'
-                    break
-                records[number] = record
-        for place, (main, rest) in zip(
-            records, run_blocking(_screened(gate, [*records.values()], prompt)), strict=True
-        ):
-            write(json.dumps(_line(main, rest)) + "\n", str.encode)
-            errors += [error] if (error := main.error or rest.error) else []
-            yield from (Found(place, each.start + 1, each.type, each.score) for each in main.findings)
-            yield from (Found(place, 0, each.type, each.score) for each in rest.findings)
-        if problem:
-            raise InputError(problem)
-    if errors:
-        raise RunError(f"The {gate.name} gate failed on {len(errors):,} of the texts, and blocked them: {errors[0]}.")
-
-
-def _record(line: str) -> dict[str, Any] | None:
-    try:
-        record = json.loads(line.removeprefix("\ufeff"), strict=False)
-        return record if isinstance(record["text"], str) else None
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return None
-
-
-async def _screened(gate: Gate, records: Sequence[dict[str, Any]], prompt: str) -> list[tuple[Screened, Screened]]:
-    """Each record's text, and its other fields as one JSON object."""
-
-    async def both(record: dict[str, Any]) -> tuple[Screened, Screened]:
-        conversation = gate.conversation(f"{prompt}\n{prompt_text(record.get('prompt'))}".strip())
-        others = {key: value for key, value in record.items() if key not in ("text", "prompt")}
-        conversation.masks.reserve(rest := json.dumps(others, ensure_ascii=False) if others else "")
-        return await conversation.screen_async(record["text"]), await conversation.screen_async(rest)
-
-    return await asyncio.gather(*map(both, records))
-
-
-def _line(main: Screened, rest: Screened) -> dict[str, object]:
-    findings = [finding.model_dump() for finding in main.findings]
-    if main.blocked or rest.blocked:
-        error = main.error or rest.error
-        return {"text": "", "findings": findings, "blocked": True, **({"error": error} if error else {})}
-    others = json.loads(rest.text or "{}")
-    for key in others.keys() & _OURS:
-        new = key
-        while new in others:
-            new = f"input_{new}"
-        others[new] = others.pop(key)
-    return {"text": main.text, "findings": findings, **others}

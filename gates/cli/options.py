@@ -89,6 +89,8 @@ class Flags(GateFlags):
     """Read one {"text": ..., "prompt": optional} a line, and write one {"text": ..., "findings": [...]} a line."""
     check: bool = False
     """Write no text. List each finding's place and type, and exit with status 1 if there is any."""
+    explain: bool = False
+    """List each finding with the rule or the model that made it: on standard error, or with --check in its list."""
     out: Path | None = None
     """A new or empty folder for the masked copies, or one that was left unfinished. By default, standard output."""
     prompt: Path | None = None
@@ -104,12 +106,13 @@ class Job:
     action: Literal["mask", "block", "flag"] = "mask"
     jsonl: bool = False
     prompt: str = ""
+    explain: bool = False
 
 
 def job_of(flags: Flags) -> Job:
     """Read the files that the flags name."""
     prompt = read_text(flags.prompt, _MAX_OPTION_BYTES) if flags.prompt else ""
-    return Job(flags.gate, flags.changes(), flags.action, flags.jsonl, prompt)
+    return Job(flags.gate, flags.changes(), flags.action, flags.jsonl, prompt, flags.explain)
 
 
 @lru_cache(1)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gates.detectors.base import Candidate
 from gates.gate import Gate
 from gates.masking import MaskWriter
 from gates.text.edits import edited
@@ -45,10 +44,7 @@ def screened_paths(gate: Gate, sources: Sequence[Source], prompt: str) -> list[t
             raise RunError(f"The {gate.name} gate failed, and blocked every file: {screened.error}.")
         found[name] = _believed(name, screened.findings)
         spans = ((each, name[each.start : each.end]) for each in found[name])
-        labels = (
-            (each.start, each.end, writer.label(Candidate(each.type, 0, 0, 1), value, unique=True))
-            for each, value in spans
-        )
+        labels = ((each.start, each.end, writer.label(each.type, value, unique=True)) for each, value in spans)
         renamed[name] = edited(name, labels)
 
     def masked(source: Source) -> Source:

@@ -38,10 +38,10 @@ def filtered(
 
 def _filter(job: Job, source: Source, copies: Copies | None, show: Write | None) -> Iterator[Found]:
     if not copies:
-        yield from filter_source(gate_for(job), source, job.prompt, job.jsonl, show or (lambda *_: None))
+        yield from filter_source(gate_for(job), source, job, show or (lambda *_: None))
         return
     with written_whole(copies.folder / source.relative, copies.drafts) as write:
-        yield from filter_source(gate_for(job), source, job.prompt, job.jsonl, write)
+        yield from filter_source(gate_for(job), source, job, write)
 
 
 def _in_worker(

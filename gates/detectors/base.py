@@ -3,21 +3,21 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from gates.text.edits import Edited
 from gates.text.values import Kind
-from protocols.records import Finding
 
 __all__ = [
-    "TURN_BREAK", "Blocked", "Candidate", "Detection", "Detector", "Query", "QueryDetector", "TextDetector",
-    "carried_back", "detection_of", "examine", "merged", "whole_text",
+    "OWN_PRIORITY", "TURN_BREAK", "Blocked", "Candidate", "Detection", "Detector", "Query", "QueryDetector",
+    "TextDetector", "examine", "merged", "to_source_offsets", "whole_text",
 ]  # fmt: skip
 
 TURN_BREAK = "\n\x1e\n"
 """Stands between the turns of a prompt, so that a detector need read each only once."""
+OWN_PRIORITY = 101
+"""That of the user's own patterns and private fields, which is above every rule's."""
 
 
 class Blocked(Exception):
@@ -36,40 +36,33 @@ class Query(NamedTuple):
     growing: bool = False
     kind: Kind | Literal["whole"] = "prose"
     keys: tuple[str, ...] = ()
-    strays: tuple[str, ...] = ()
+    suspects: tuple[str, ...] = ()
 
 
 class Candidate(NamedTuple):
-    """A span that one `member` of a detector suspects. `identity` names the value, where its spelling does not."""
+    """A span that one `member` of a detector suspects."""
 
     type: str
     start: int
     end: int
     score: float
     member: str = ""
-    identity: str = ""
+    rule: str = ""
+    """The id of the rule that found it. Empty if the member as a whole did."""
+    priority: int = 50
+    """Where candidates overlap, the highest names the type. A rule's is in its entry, and a model's is this default."""
 
 
-@dataclass(frozen=True)
-class Detection:
+class Detection(NamedTuple):
     """All that a detector suspects in one text, however weakly, or why it could not tell."""
 
-    findings: tuple[Finding, ...] = ()
+    candidates: Sequence[Candidate] = ()
     error: str | None = None
     seconds: float | None = None
     locates: bool = True
-    """False where the findings say only that there is personal data somewhere in the text."""
-    identities: Mapping[int, str] = field(default_factory=dict)
-    """By a finding's start."""
-    open_from: int | None = None
+    """False where the candidates say only that there is personal data somewhere in the text."""
+    unsettled_from: int | None = None
     """In a growing text, nothing before this place can change. None if the detector cannot tell."""
-
-    def candidates(self) -> list[Candidate]:
-        """The findings, each with its identity."""
-        return [
-            Candidate(each.type, each.start, each.end, each.score, "", self.identities.get(each.start, ""))
-            for each in self.findings
-        ]
 
 
 class Detector(Protocol):
@@ -94,19 +87,20 @@ class TextDetector(ABC):
     locates = True
 
     @abstractmethod
-    def find(self, texts: Sequence[str]) -> list[list[Finding]]: ...
+    def find(self, texts: Sequence[str]) -> list[list[Candidate]]: ...
 
     async def detect(self, texts: Sequence[str]) -> list[Detection]:
         started = time.perf_counter()
         found = self.find(texts)
         seconds = (time.perf_counter() - started) / max(1, len(texts))
-        return [Detection(tuple(findings), None, seconds, self.locates) for findings in found]
+        return [Detection(candidates, None, seconds, self.locates) for candidates in found]
 
 
 class QueryDetector(ABC):
     """A detector that computes in its own process, from whole queries. A `slow` one leaves the event loop free."""
 
-    slow, by_value = False, True
+    slow = False
+    by_value = True
 
     @abstractmethod
     def look(self, queries: Sequence[Query]) -> list[Detection]: ...
@@ -115,46 +109,38 @@ class QueryDetector(ABC):
         return await self.examine([*map(Query, texts)])
 
     async def examine(self, queries: Sequence[Query]) -> list[Detection]:
-        return await asyncio.to_thread(self._timed, queries) if self.slow else self._timed(queries)
+        if self.slow:
+            return await asyncio.to_thread(self._timed, queries)
+        return self._timed(queries)
 
     def _timed(self, queries: Sequence[Query]) -> list[Detection]:
         started = time.perf_counter()
-        found = self.look(queries)
+        detections = self.look(queries)
         seconds = (time.perf_counter() - started) / max(1, len(queries))
-        return [replace(each, seconds=seconds) for each in found]
+        return [detection._replace(seconds=seconds) for detection in detections]
 
 
-def detection_of(candidates: Iterable[Candidate], open_from: int | None) -> Detection:
-    """The answer of a detector that has these candidates."""
-    findings, identities = [], {}
-    for each in candidates:
-        findings.append(Finding(type=each.type, start=each.start, end=each.end, score=each.score))
-        if each.identity:
-            identities[each.start] = each.identity
-    return Detection(tuple(findings), identities=identities, open_from=open_from)
-
-
-def carried_back(candidates: Iterable[Candidate], text: Edited, offset: int = 0) -> list[Candidate]:
+def to_source_offsets(candidates: Iterable[Candidate], text: Edited, offset: int = 0) -> list[Candidate]:
     """Candidates in an edited text, at their places in the original, which itself starts at `offset`."""
-    spans = ((each, *text.span(each.start, each.end)) for each in candidates)
-    return [each._replace(start=offset + start, end=offset + end) for each, start, end in spans]
+    moved = []
+    for candidate in candidates:
+        start, end = text.span(candidate.start, candidate.end)
+        moved.append(candidate._replace(start=offset + start, end=offset + end))
+    return moved
 
 
-def whole_text(text: str, score: float) -> Finding:
-    """The finding of a detector that only classifies."""
-    return Finding(type="pii", start=0, end=len(text), score=score)
+def whole_text(text: str, score: float) -> Candidate:
+    """The candidate of a detector that only classifies."""
+    return Candidate("pii", 0, len(text), score)
 
 
 def merged(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Join candidates that overlap, under the type and score of the surest."""
+    """Join candidates that overlap, under the type, score and rule of the one with the highest priority."""
     joined: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda each: (each.start, -each.end)):
+    for candidate in sorted(candidates, key=lambda candidate: (candidate.start, -candidate.end)):
         if joined and candidate.start < joined[-1].end:
-            last = joined.pop()
-            surest = max(last, candidate, key=lambda each: each.score)
-            identity = surest.identity or next(
-                (each.identity for each in (last, candidate) if each.type == surest.type and each.identity), ""
-            )
-            candidate = surest._replace(start=last.start, end=max(last.end, candidate.end), identity=identity)
+            earlier = joined.pop()
+            leading = max(earlier, candidate, key=lambda rival: (rival.priority, rival.score))
+            candidate = leading._replace(start=earlier.start, end=max(earlier.end, candidate.end))
         joined.append(candidate)
     return joined

@@ -13,7 +13,7 @@ from transformers import AutoModelForTokenClassification, AutoTokenizer
 from transformers.utils import logging
 
 from agents.local.loading import pick_device
-from gates.detectors.base import Candidate, Detection, Query, QueryDetector, detection_of
+from gates.detectors.base import Candidate, Detection, Query, QueryDetector
 from gates.detectors.viterbi import Viterbi
 from gates.text.labels import field_of, type_of
 from protocols.models import Array
@@ -29,6 +29,8 @@ _HARMLESS = {
     "o", "loc", "location", "gpe", "misc", "norp", "fac", "product", "event", "work_of_art", "law", "language", "time",
     "percent", "money", "quantity", "ordinal", "cardinal",
 }  # fmt: skip
+# Between the values of a text there are keywords and identifiers, unless its syntax was misjudged.
+_MAY_HOLD_A_VALUE = re.compile(r"\d{4}|\w@\w")
 _BIASES = "viterbi_calibration.json"
 
 
@@ -71,7 +73,7 @@ class TokenClassifier(QueryDetector):
         self._length = min(_MOST_TOKENS, self._tokenizer.model_max_length, positions)
 
     def look(self, queries: Sequence[Query]) -> list[Detection]:
-        return [detection_of(self._in_value(query), None) for query in queries]
+        return [Detection(list(self._in_value(query))) for query in queries]
 
     def candidates(self, sentence: str) -> list[Candidate]:
         """A text of any length is read in windows that overlap."""
@@ -84,6 +86,8 @@ class TokenClassifier(QueryDetector):
         ]
 
     def _in_value(self, query: Query) -> Iterator[Candidate]:
+        if query.kind == "syntax" and not _MAY_HOLD_A_VALUE.search(query.text):
+            return
         opening = f"{query.keys[-1]}: " if query.keys else ""
         for each in self.candidates(opening + query.text):
             if each.end > len(opening):

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from gates.detectors.base import Detection, whole_text
+from gates.detectors.base import Candidate, Detection, whole_text
 from protocols.channel import Channel, Middleware
 from protocols.records import Message
 
@@ -29,4 +29,4 @@ class OwnDetector:
             return Detection(error="a finding lies outside the text")
         if verdict.action == "block" or (verdict.text not in (None, text) and not verdict.findings):
             return Detection((whole_text(text, 1.0),), locates=False)
-        return Detection(verdict.findings)
+        return Detection([Candidate(found.type, found.start, found.end, found.score) for found in verdict.findings])

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from gates.detectors.base import TextDetector
+from gates.detectors.base import Candidate, TextDetector
 from gates.prompts import TYPE_OF_LABEL
 from gates.text.sentences import windows
-from protocols.records import Finding
 
 __all__ = ["OVERLAP", "WINDOW", "Gliner", "Gliner2", "no_remote_code"]
 
@@ -52,7 +51,7 @@ class _SpanModel(TextDetector):
     def _predict(self, texts: list[str]) -> Iterable[Iterable[tuple[str, int, int, float]]]:
         """Each text's spans, as label, start, end and score."""
 
-    def find(self, texts: Sequence[str]) -> list[list[Finding]]:
+    def find(self, texts: Sequence[str]) -> list[list[Candidate]]:
         pieces = [
             (place, start, re.sub("[\ud800-\udfff]", "\ufffd", window))
             for place, text in enumerate(texts)
@@ -60,7 +59,7 @@ class _SpanModel(TextDetector):
             if window.strip()
         ]
         pieces.sort(key=lambda piece: len(piece[2]))
-        found: list[list[Finding]] = [[] for _ in texts]
+        found: list[list[Candidate]] = [[] for _ in texts]
         for (place, offset, window), spans in zip(pieces, self._predict([piece[2] for piece in pieces]), strict=True):
             for label, start, end, score in spans:
                 kind, end = TYPE_OF_LABEL[label], min(end, len(window))
@@ -68,7 +67,7 @@ class _SpanModel(TextDetector):
                     if word.start() < end and start < word.end():
                         start, end = min(start, word.start()), max(end, word.end())
                 if start < end:
-                    found[place].append(Finding(type=kind, start=offset + start, end=offset + end, score=score))
+                    found[place].append(Candidate(kind, offset + start, offset + end, score))
         return found
 
 

@@ -10,11 +10,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from gates.data.text import Labelled
-from gates.detectors.base import TextDetector, whole_text
+from gates.detectors.base import Candidate, TextDetector, whole_text
 from gates.masks import masked
 from gates.text.sentences import windows
 from protocols.errors import InputError
-from protocols.records import Finding
 from protocols.run_folder import write_atomically
 
 __all__ = ["PAIRS", "Lexical", "train_lexical"]
@@ -63,7 +62,7 @@ class Lexical(TextDetector):
                 f"{path} is not a lexical gate that this version reads. Train one: python -m gates.train lexical"
             ) from error
 
-    def find(self, texts: Sequence[str]) -> list[list[Finding]]:
+    def find(self, texts: Sequence[str]) -> list[list[Candidate]]:
         return [[whole_text(text, self._score(text))] for text in texts]
 
     def _score(self, text: str) -> float:

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 
 from gates.proxy.refusals import Refusal
+from gates.readers.document import values_of
 from gates.streaming import StreamMasker
 from gates.text.mask_format import MASK
-from gates.text.structure import values_of
 from protocols.errors import RunError
 from protocols.wire.tags import TagReader
 
@@ -58,7 +58,9 @@ class Restoring:
             return spelling
         # The answer may be JSON, and the mask inside one of its strings.
         values = values_of("".join(self._seen) + mask.string[: mask.end()])
-        return values[-1].written(spelling) if values and values[-1].kind != "number" else spelling
+        for value in values[-1].lineage() if values and values[-1].kind != "number" else ():
+            spelling = value.escaped(spelling)
+        return spelling
 
 
 class Tagged:

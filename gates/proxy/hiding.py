@@ -11,8 +11,9 @@ from cachetools import TTLCache
 
 from gates.detectors.hybrid.cascade import Hybrid
 from gates.gate import Gate
+from gates.known.values import KnownValues, Reach
+from gates.masking import with_known_masked
 from gates.masks import Masks
-from gates.proxy.known import KnownValues, Reach
 from gates.proxy.refusals import Refusal
 from gates.text.mask_format import MASK, type_in
 from protocols.pii import tier
@@ -112,9 +113,9 @@ class Hider:
         texts = [item.text() for item in items]
         drafts = await self._screener.drafts(texts, self._caller)
         found = (pair for draft in drafts for pair in draft.spellings.items())
-        known = self._known([*self.masks.spellings.items(), *found])
+        known = _known([*self.masks.spellings.items(), *found])
         masked = [
-            known.hidden(self._numbered(draft) if draft.text else text, item.reach)
+            with_known_masked(self._numbered(draft) if draft.text else text, known, item.reach, self.masks)
             for item, text, draft in zip(items, texts, drafts, strict=True)
         ]
         return [
@@ -124,15 +125,12 @@ class Hider:
 
     def without_known(self, text: str) -> str:
         """Mask only the values that are known by now."""
-        return self._known(self.masks.spellings.items()).hidden(text, Reach.USUAL)
+        return with_known_masked(text, _known(self.masks.spellings.items()), Reach.USUAL, self.masks)
 
     def holds_sensitive(self, text: str) -> bool:
         """Whether a text holds a known value above tier A. A model could have guessed a name."""
         sensitive = (pair for pair in self.masks.spellings.items() if tier(type_in(pair[0])) != "A")
-        return self._known(sensitive).hidden(text, Reach.USUAL) != text
-
-    def _known(self, spellings: Iterable[tuple[str, str]]) -> KnownValues:
-        return KnownValues(((type_in(label), spelling) for label, spelling in spellings), self.masks)
+        return with_known_masked(text, _known(sensitive), Reach.USUAL, self.masks) != text
 
     def _numbered(self, draft: _Draft) -> str:
         def label(mask: Any) -> str:
@@ -140,3 +138,11 @@ class Hider:
             return str(mask[0]) if spelling is None else self.masks.label(mask[1].lower(), spelling)
 
         return MASK.sub(label, draft.text or "")
+
+
+def _known(spellings: Iterable[tuple[str, str]]) -> KnownValues:
+    """The values that these masks stand for."""
+    known = KnownValues()
+    for label, spelling in spellings:
+        known.add(type_in(label), spelling)
+    return known

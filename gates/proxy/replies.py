@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 from gates.gate import Conversation, Gate
-from gates.masking import Originals
 from gates.proxy.filters import Filter, Held, Masking, Restoring, Tagged
 from gates.proxy.hiding import Item
 from gates.proxy.refusals import unreadable
 from gates.proxy.requests import Call, loose_items
+from gates.restoring import Originals
 from protocols.wire.events import Delta, read_event
 from protocols.wire.pieces import MODEL_PARTS, Json, Path, Piece, at, pieces, put
 from protocols.wire.tags import stretches

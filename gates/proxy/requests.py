@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gates.detectors.base import TURN_BREAK
+from gates.known.values import Reach
 from gates.proxy.config import ProxyConfig
 from gates.proxy.hiding import Hider, Item, Screener
-from gates.proxy.known import Reach
 from gates.proxy.refusals import Protocol, Refusal, unreadable
 from gates.proxy.seals import Seals
 from gates.text.mask_format import type_in

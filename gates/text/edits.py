@@ -18,28 +18,45 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 class Edited:
     """`text` is the original after the edits, which are in order and do not overlap."""
 
+    __slots__ = ("_new_ends", "_new_starts", "_old_ends", "_old_starts", "text")
+
     def __init__(self, original: str, edits: Iterable[Edit]) -> None:
-        self._starts, self._edits = [0], [(0, 0, 0)]
-        pieces, position, length = [], 0, 0
+        # Each list opens with an empty edit, so that every place has an edit at or before it.
+        self._old_starts = [0]
+        self._old_ends = [0]
+        self._new_starts = [0]
+        self._new_ends = [0]
+        pieces = []
         for start, end, new in edits:
-            pieces += [original[position:start], new]
-            self._starts.append(length + start - position)
-            length, position = self._starts[-1] + len(new), end
-            self._edits.append((start, end, length))
-        self.text = "".join([*pieces, original[position:]]) if pieces else original
+            kept = original[self._old_ends[-1] : start]
+            pieces += [kept, new]
+            self._old_starts.append(start)
+            self._old_ends.append(end)
+            self._new_starts.append(self._new_ends[-1] + len(kept))
+            self._new_ends.append(self._new_starts[-1] + len(new))
+        pieces.append(original[self._old_ends[-1] :])
+        self.text = "".join(pieces)
 
     def origin(self, place: int) -> int:
         """Where a character was. One that an edit put in comes from the start of what it replaced."""
-        start, end, after = self._edits[bisect_right(self._starts, place) - 1]
-        return start if place < after else end + place - after
+        index = bisect_right(self._new_starts, place) - 1
+        if place < self._new_ends[index]:
+            return self._old_starts[index]
+        return self._old_ends[index] + place - self._new_ends[index]
 
     def span(self, start: int, end: int) -> tuple[int, int]:
         """Where a stretch was, with the whole of each edit that it touches."""
-        _, last, after = self._edits[bisect_right(self._starts, end - 1) - 1]
-        return self.origin(start), last + max(0, end - after)
+        index = bisect_right(self._new_starts, end - 1) - 1
+        return self.origin(start), self._old_ends[index] + max(0, end - self._new_ends[index])
 
     def place(self, origin: int) -> int:
         """Where a character of the original now is."""
-        index = bisect_right(self._edits, origin, key=lambda edit: edit[0]) - 1
-        _, end, after = self._edits[index]
-        return self._starts[index] if origin < end else after + origin - end
+        index = bisect_right(self._old_starts, origin) - 1
+        if origin < self._old_ends[index]:
+            return self._new_starts[index]
+        return self._new_ends[index] + origin - self._old_ends[index]
+
+    def part_at(self, start: int, end: int) -> tuple[int, int]:
+        """Where a stretch of the original now is, with the whole of each edit that it touches."""
+        index = bisect_right(self._old_starts, end - 1) - 1
+        return self.place(start), self._new_ends[index] + max(0, end - self._old_ends[index])

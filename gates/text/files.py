@@ -4,6 +4,7 @@ import codecs
 import gzip
 import os
 import re
+import stat
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
@@ -34,7 +35,9 @@ class Source:
     @property
     def size(self) -> int:
         """In bytes, or 0 if it cannot be known beforehand."""
-        return self.path.stat().st_size if self.path and self.path.is_file() else 0
+        if self.path is None:
+            return _size_of_standard_input()
+        return self.path.stat().st_size if self.path.is_file() else 0
 
     @contextmanager
     def opened(self, unzip: bool = False) -> Iterator["Text"]:
@@ -44,7 +47,11 @@ class Source:
         if self.path and self.path.is_dir():
             raise InputError(f"{self.name} is a link to another folder. Name that folder too.")
         if self.path is None:
+            start = sys.stdin.buffer.tell() if self.size else None
             yield Text(cast(BufferedIOBase, sys.stdin.buffer), self.name)
+            # A file that the shell has opened can be read again, like one that is named.
+            if start is not None:
+                sys.stdin.buffer.seek(start)
             return
         try:
             file = self.path.open("rb")
@@ -55,6 +62,14 @@ class Source:
                 yield Text(stream, self.name)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{self.name} is a damaged gzip file. Compress it again.") from error
+
+
+def _size_of_standard_input() -> int:
+    try:
+        status = os.fstat(sys.stdin.fileno())
+    except (AttributeError, OSError, ValueError):
+        return 0
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
 
 
 class Text:

@@ -2,9 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 
-__all__ = ["last_boundary", "sentences", "windows"]
+__all__ = ["first_boundary", "last_boundary", "sentences", "surrounding_sentences", "windows"]
 
 _END = re.compile(r"""[\r\n。！？]|[.!?]["'”’)\]*]{0,3}[ \t]""")  # noqa: RUF001
 # To take a word for an abbreviation only joins two sentences, while to miss one can cut a name or an address in two.
@@ -12,10 +13,14 @@ _ABBREVIATION = re.compile(
     r"(?:\b(?:[^\W\d_]|\d\d?|[A-Z][^\W\d_]{1,2}|Prof|Blvd|Corp|Dept|Avda|Sept|Pkwy|Capt|Mlle|Acct|Bldg"
     r"|no|nr|ul|al|os|pl|av|bd|st|rd|dr|mr|ms|mrs|ave|apt|ext|tel|vs|etc|acct)|str)\Z"
 )
+# No rule looks further than this from what it finds.
+_MARGIN = 200
+# A sentence that is longer is cut between words.
+_LONGEST_SENTENCE = 2000
 
 
-def _boundaries(text: str, first: int = 0) -> Iterator[int]:
-    for end in _END.finditer(text, first):
+def _boundaries(text: str, first: int = 0, last: int = sys.maxsize) -> Iterator[int]:
+    for end in _END.finditer(text, first, last):
         if end[0][0] != "." or not _ABBREVIATION.search(text, max(0, end.start() - 4), end.start()):
             yield end.end()
 
@@ -27,10 +32,15 @@ def sentences(text: str) -> Iterator[tuple[int, str]]:
             yield text.index(sentence[0], start), sentence
 
 
+def first_boundary(text: str) -> int:
+    """Where the second sentence starts, or 0 if there is only one."""
+    return next(_boundaries(text), 0)
+
+
 def last_boundary(text: str, end: int, first: int = 0) -> int:
     """The last place from `first` up to `end` where a sentence starts, or `first` if there is none."""
     line = max(first, text.rfind("\n", first, end) + 1)
-    return max(itertools.takewhile(end.__ge__, _boundaries(text, line)), default=line)
+    return max(_boundaries(text, line, end), default=line)
 
 
 _SPACE = re.compile(r"\s")
@@ -51,3 +61,34 @@ def windows(text: str, size: int, overlap: int) -> Iterator[tuple[int, str]]:
 
 def _last_space(text: str, low: int, high: int) -> int:
     return max((space.start() for space in _SPACE.finditer(text, low, high + 1)), default=high)
+
+
+def surrounding_sentences(text: str, spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The stretches of whole sentences that hold these ordered spans, and some text on each side of them."""
+    stretches: list[tuple[int, int]] = []
+    for start, end in spans:
+        if stretches and end + _MARGIN <= stretches[-1][1]:
+            continue
+        last = _next_start(text, end + _MARGIN)
+        if stretches and start - _MARGIN <= stretches[-1][1]:
+            stretches[-1] = (stretches[-1][0], last)
+        else:
+            stretches.append((_previous_start(text, start - _MARGIN), last))
+    return stretches
+
+
+def _previous_start(text: str, place: int) -> int:
+    if place <= 0:
+        return 0
+    first = max(0, place - _LONGEST_SENTENCE)
+    start = last_boundary(text, place, first)
+    return start if start > first or not first else text.rfind(" ", 0, first) + 1
+
+
+def _next_start(text: str, place: int) -> int:
+    if place >= len(text):
+        return len(text)
+    limit = place + _LONGEST_SENTENCE
+    if start := next(_boundaries(text, place, limit), 0):
+        return start
+    return text.find(" ", limit) + 1 or len(text)

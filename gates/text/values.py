@@ -1,21 +1,36 @@
-"""One value of a text: a JSON string, key or number, a table's cell, or a stretch of prose."""
+"""One value of a text, such as a JSON string, a table's cell or a stretch of prose, and how it is written there."""
 
+import base64
+import itertools
 import json
+import quopri
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from gates.text.edits import Edited
+from gates.text.edits import Edit, Edited, edited
 
-__all__ = ["Kind", "Value"]
+__all__ = ["Kind", "Quoting", "Value", "source_edits"]
 
-Kind: TypeAlias = Literal["prose", "row", "broken", "field", "number", "key"]
-"""A `field` is a string or a cell. A `row` is a line that does not fit its table, or a cell with bare quotation
-marks. A cell is `broken` if the quotation marks of its line are out of place."""
+Kind: TypeAlias = Literal["prose", "row", "broken", "field", "literal", "number", "key", "prefix", "syntax"]
+"""
+- `field`: a string or a cell of a data file.
+- `literal`: a string or a comment of source code.
+- `row`: a line that does not fit its table, or a cell with bare quotation marks.
+- `broken`: a cell of a line whose quotation marks are out of place.
+- `prefix`: what a tool put before a line, such as its number.
+- `syntax`: what stands between values, such as keywords, identifiers and tags.
+"""
+
+Quoting: TypeAlias = Literal["", '"', "'", "csv", "sql", "markup", "yaml", "yaml flow", "base64", "quoted-printable"]
+"""How a value is escaped. `sql` doubles single quotes, and `csv` double ones. The `yaml` kinds have no quotes yet."""
+
+_BASE64_GROUP = 4
 
 
 @dataclass(eq=False, slots=True)
 class Value:
-    """`text` is decoded. `start` and `end` are where it is written: in its `parent`'s text, or else in the whole."""
+    """`text` is decoded. `start` and `end` are where it is written: in its `parent`'s text, or else in the source."""
 
     text: str
     start: int
@@ -23,33 +38,134 @@ class Value:
     kind: Kind = "prose"
     keys: tuple[str, ...] = ()
     """The keys or the header that it stands under, outermost first."""
-    strays: tuple[str, ...] = ()
-    """The headers of other columns, whose values may have slipped into it."""
-    quoting: Literal["", '"', "'", "csv"] = ""
+    suspects: tuple[str, ...] = ()
+    """Labels whose values it may hold, such as the other headers of a malformed row."""
+    quoting: Quoting = ""
     decoded: Edited | None = None
     parent: "Value | None" = None
     separator: str = ""
     """That of its table, if it is a cell."""
+    lines: Sequence[tuple[int, int]] = ()
+    """Where its lines are, counted from its start, if it is in base64."""
+    has_prefixes: bool = False
+    """Whether line numbers or the like were taken out of it. A mask must not cover those."""
+    awaits_label: bool = False
+    """Whether text that has not come yet may change its keys, so that a stream must hold it back."""
+
+    def lineage(self) -> Iterator["Value"]:
+        """This value, and then each one that it is written in."""
+        value: Value | None = self
+        while value:
+            yield value
+            value = value.parent
+
+    def extent(self) -> tuple[int, int]:
+        """Where the outermost value around this one is written."""
+        value = self
+        while value.parent:
+            value = value.parent
+        return value.start, value.end
 
     def span(self, start: int, end: int) -> tuple[int, int]:
-        """Where a stretch of its text is written in the whole."""
-        start, end = self.decoded.span(start, end) if self.decoded else (start, end)
-        start, end = self.start + start, self.start + end
-        return self.parent.span(start, end) if self.parent else (start, end)
+        """Where a stretch of its text is written in the source."""
+        start, end = self._span_in_parent(start, end)
+        if self.parent:
+            return self.parent.span(start, end)
+        return start, end
 
-    def place(self, origin: int) -> int:
-        """Which character of its text is written at this place of the whole. Outside it, its nearer end."""
-        within = (self.parent.place(origin) if self.parent else origin) - self.start
-        within = min(max(within, 0), self.end - self.start)
-        return self.decoded.place(within) if self.decoded else within
+    def part_at(self, start: int, end: int) -> tuple[int, int]:
+        """The stretch of its text that is written between two places of the source. It may be empty."""
+        if self.parent:
+            start, end = self.parent.part_at(start, end)
+        start = max(start, self.start) - self.start
+        end = min(end, self.end) - self.start
+        if start >= end:
+            return 0, 0
+        if self.quoting == "base64":
+            return 0, len(self.text)
+        if self.decoded:
+            return self.decoded.part_at(start, end)
+        return start, end
 
-    def written(self, text: str) -> str:
+    def escaped(self, text: str) -> str:
         """How a text must be written to take the place of a stretch. Only a string can take a number's."""
         if self.kind == "number":
-            text = json.dumps(text, ensure_ascii=False)
-        elif self.quoting == "csv":
-            text = text.replace('"', '""')
-        elif self.quoting:
-            text = json.dumps(text, ensure_ascii=False)[1:-1]
-            text = text.replace("'", "\\'") if self.quoting == "'" else text
-        return self.parent.written(text) if self.parent else text
+            return _quoted(text, self.quoting)
+        return _escaped(text, self.quoting)
+
+    def parent_edits(self, edits: Sequence[Edit], quotes_yaml: bool) -> list[Edit]:
+        """Turn edits of its own text into edits of the text that it is written in."""
+        if self.quoting == "base64":
+            return self._in_base64(edited(self.text, edits))
+        breaks_yaml = self.quoting == "yaml flow" or (self.quoting == "yaml" and edits[0][0] == 0)
+        if breaks_yaml and quotes_yaml:
+            return self._in_quotes(edits)
+        return [(*self._span_in_parent(start, end), self.escaped(new)) for start, end, new in edits]
+
+    def _span_in_parent(self, start: int, end: int) -> tuple[int, int]:
+        if self.quoting == "base64":
+            return self.start, self.end
+        if self.decoded:
+            start, end = self.decoded.span(start, end)
+        return self.start + start, self.start + end
+
+    def _in_quotes(self, edits: Sequence[Edit]) -> list[Edit]:
+        """YAML would read a bare mask as a list, so the scalar gets quotation marks."""
+        text = edited(self.text, edits).replace("\\", "\\\\").replace('"', '\\"')
+        return [(self.start, self.end, f'"{text}"')]
+
+    def _in_base64(self, text: str) -> list[Edit]:
+        """Base64 is written anew as a whole. It keeps its lines, so that what stands between them stays."""
+        encoded = base64.b64encode(text.encode(errors="surrogateescape")).decode()
+        groups = len(encoded) // _BASE64_GROUP
+        cuts = [groups * number // len(self.lines) * _BASE64_GROUP for number in range(len(self.lines) + 1)]
+        return [
+            (self.start + start, self.start + end, encoded[first:last])
+            for (start, end), (first, last) in zip(self.lines, itertools.pairwise(cuts), strict=True)
+        ]
+
+
+def source_edits(edits: dict[Value, list[Edit]], quotes_yaml: bool = False) -> list[Edit]:
+    """Carry the edits of values outwards, through each one's escapes, until they are edits of the source."""
+    by_depth: dict[int, dict[Value | None, list[Edit]]] = {0: {None: []}}
+    for value, own in edits.items():
+        depth = sum(1 for _ in value.lineage())
+        by_depth.setdefault(depth, {})[value] = list(own)
+    for depth in range(max(by_depth), 0, -1):
+        outer = by_depth.setdefault(depth - 1, {})
+        for inner, own in by_depth.get(depth, {}).items():
+            if inner and own:
+                outer.setdefault(inner.parent, []).extend(inner.parent_edits(_in_order(own), quotes_yaml))
+    return _in_order(by_depth[0][None])
+
+
+def _in_order(edits: Sequence[Edit]) -> list[Edit]:
+    """Two edits may touch the same escape. It goes with the first."""
+    ordered: list[Edit] = []
+    reached = 0
+    for start, end, new in sorted(edits):
+        ordered.append((max(start, reached), max(end, reached), new))
+        reached = max(end, reached)
+    return ordered
+
+
+def _quoted(text: str, quoting: Quoting) -> str:
+    if quoting == "sql":
+        return f"'{_escaped(text, quoting)}'"
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _escaped(text: str, quoting: Quoting) -> str:
+    if quoting == "csv":
+        return text.replace('"', '""')
+    if quoting == "sql":
+        return text.replace("'", "''")
+    if quoting == "quoted-printable":
+        return quopri.encodestring(text.encode(errors="surrogateescape")).decode()
+    if quoting == "markup":
+        return text.replace("&", "&amp;").replace("<", "&lt;").replace('"', "&quot;")
+    if quoting == '"':
+        return json.dumps(text, ensure_ascii=False)[1:-1]
+    if quoting == "'":
+        return json.dumps(text, ensure_ascii=False)[1:-1].replace("'", "\\'")
+    return text

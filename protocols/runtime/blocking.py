@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-__all__ = ["interrupt", "run_blocking"]
+__all__ = ["interrupt", "run_blocking", "run_without_waiting"]
 
 T = TypeVar("T")
 
@@ -25,6 +25,17 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         with ThreadPoolExecutor(max_workers=1) as thread:
             return thread.submit(copy_context().run, asyncio.run, work).result()
     return asyncio.run(_interruptible(work))
+
+
+def run_without_waiting(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that awaits only other such coroutines, and so needs no event loop."""
+    try:
+        work.send(None)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+    work.close()
+    raise RuntimeError("The coroutine waited, so it needs an event loop.")
 
 
 def interrupt(thread: threading.Thread) -> None:

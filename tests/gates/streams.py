@@ -98,13 +98,26 @@ def fed(gate, chunks, prompt=""):
 
 
 def exposed(gate, chunks, prompt=""):
-    """The letters and digits that the stream releases, and that the gate masks in the whole text."""
-    text, hidden, position = "".join(chunks), set(), 0
-    for piece in fed(gate, chunks, prompt):
-        hidden |= {position + at for each in piece.findings for at in range(each.start, each.end)}
-        position += len(piece.original)
-    assert position == len(text)
+    """The letters and digits that the stream releases, though the gate masks them in the text that it has been fed.
+
+    Nor may it release what the gate masks in the whole text, unless only a later place gives that value away.
+    """
+    text = "".join(chunks)
     whole = gate.screen(text, prompt)
     assert whole.error is None
-    places = (at for each in whole.findings for at in range(each.start, each.end))
-    return [text[at] for at in places if at not in hidden and text[at].isalnum()]
+    found_in_place = [finding for finding in whole.findings if not finding.rule.startswith("known")]
+    shown = []
+    start = 0
+    for count, piece in enumerate(fed(gate, chunks, prompt), start=1):
+        if not piece.original:
+            continue
+        so_far = gate.screen("".join(chunks[:count]), prompt).findings
+        released = set(range(start, start + len(piece.original))) - _places(piece.findings, start)
+        shown += sorted(released & _places([*so_far, *found_in_place]))
+        start += len(piece.original)
+    assert start == len(text)
+    return [text[place] for place in shown if text[place].isalnum()]
+
+
+def _places(findings, offset=0):
+    return {offset + place for finding in findings for place in range(finding.start, finding.end)}

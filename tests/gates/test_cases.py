@@ -56,7 +56,7 @@ def test_each_case_whole_and_as_a_stream(gate, case):
         ("Tel 03.93.92.16.85", "Tel [PHONE_1]"),
         # Addresses
         ("At 1600 Amphitheatre Parkway, Suite 4, Mountain View, CA 94043 today", "At [ADDRESS_1] today"),
-        ("22 Acacia Avenue\nLeeds\nLS6 2AB\nThanks", "[ADDRESS_1]\n[ADDRESS_1]\n[ADDRESS_1]\nThanks"),
+        ("22 Acacia Avenue\nLeeds\nLS6 2AB\nThanks", "[ADDRESS_1]\n[ADDRESS_2]\n[ADDRESS_3]\nThanks"),
         ("Sie wohnt Hauptstraße 12, 10115 Berlin.", "Sie wohnt [ADDRESS_1]."),
         ("Adres ul. Długa 5/7, 00-238 Warszawa.", "Adres [ADDRESS_1]."),
         ("住所は東京都新宿区西新宿2-8-1です", "住所は[ADDRESS_1]です"),
@@ -76,8 +76,8 @@ def test_each_case_whole_and_as_a_stream(gate, case):
         ('{"password": "$Summer2024", "pwd": "${DB_PASSWORD}"}', '{"password": "[SECRET_1]", "pwd": "${DB_PASSWORD}"}'),
         ("DB_PASSWORD=Monkey\nPGPASSWORD=Xk9(mQ2vL # old", "DB_PASSWORD=[SECRET_1]\nPGPASSWORD=[SECRET_2] # old"),
         ("JWT_SECRET=my long phrase\nSTRIPE_KEY=abcd1234efgh", "JWT_SECRET=[SECRET_1]\nSTRIPE_KEY=[SECRET_2]"),
-        ("db:\n  password: correct horse\n  port: 1", "db:\n  password: [SECRET_1]\n  port: 1"),
-        ("- name: DB_PASSWORD\n  value: swordfish", "- name: DB_PASSWORD\n  value: [SECRET_1]"),
+        ("db:\n  password: correct horse\n  port: 1", 'db:\n  password: "[SECRET_1]"\n  port: 1'),
+        ("- name: DB_PASSWORD\n  value: swordfish", '- name: DB_PASSWORD\n  value: "[SECRET_1]"'),
         ("password: >-\n  swordfish\n", "password: >-\n  [SECRET_1]\n"),
         ("login password=it's9secret ok", "login password=[SECRET_1] ok"),
         (
@@ -86,7 +86,7 @@ def test_each_case_whole_and_as_a_stream(gate, case):
         ),
         ("Hash the password with argon2id or sha256 within 30days.", None),
         ("mysql -u root -pS3cretPw, and my PIN is 4821", "mysql -u root -p[SECRET_1], and my PIN is [SECRET_2]"),
-        ("Cookie: sid=abc123def456; csrf=zzz999yyy", "Cookie: [SECRET_1]; [SECRET_1]"),
+        ("Cookie: sid=abc123def456; csrf=zzz999yyy", "Cookie: [SECRET_1]; [SECRET_2]"),
         # Accounts and documents
         (
             "Passport no. 12 AB 34567. Her account at the bank is 12345678",

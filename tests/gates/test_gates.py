@@ -45,7 +45,7 @@ RULES = load_gate("rules")
         ("\0".join("531-48-2096"), "[SSN_1]"),
         ("531482097 is a lot. 531482096 is her SSN.", "531482097 is a lot. [SSN_1] is her SSN."),
         ("u=ada%40example.org, ada [at] example [dot] org", "u=[EMAIL_1], [EMAIL_2]"),
-        ("4111 1111\n1111 1111", "[CREDIT_CARD_1]\n[CREDIT_CARD_1]"),
+        ("4111 1111\n1111 1111", "[CREDIT_CARD_1]\n[CREDIT_CARD_2]"),
         ("Call 415-555-2671 12 times", "Call [PHONE_1] 12 times"),
         ("So 120 000 000 - 1000-200-300 = 5, from 1990-2020", None),
         ("It is due 2031-01-05", None),

@@ -44,7 +44,7 @@ GATE = load_gate("rules").following(PRIVATE)
         ("It ends in 1902.", "It ends in [PRIVATE_1]."),
         ("Well, she does not smoke. Fine.", "Well, [PRIVATE_1]. Fine."),
         ("彼女は糖尿病です", "彼女は[PRIVATE_1]です"),
-        ("About 52k, or fifty-two thousand.", "About [PRIVATE_1], or [PRIVATE_1]."),
+        ("About 52k, or fifty-two thousand.", "About [PRIVATE_1], or [PRIVATE_2]."),
         ("It is on March 4, 2026.", "It is on [PRIVATE_1]."),
         ("A card is a way to pay, in A+.", "A card is a way to pay, in [PRIVATE_1]."),
         ("Mind the asthma.", "Mind the [PRIVATE_1]."),

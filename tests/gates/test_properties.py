@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gates import Chunk, load_gate
+from gates.readers.document import values_of
 from gates.text.mask_format import MASK
-from gates.text.structure import values_of
 from tests.gates.streams import anything, chunked, documents, exposed, fed, tables, texts
 
 PROMPT = "Her SSN is 531-48-2096, her mail is ada.l@example.org, and she was born on 4 March 1980."
@@ -57,8 +57,9 @@ def test_the_parser_reads_what_the_json_module_reads(text):
         while value.parent:
             value = value.parent
         outermost[value] = value.text
-    written = [each for each in leaves(json.loads(text)) if not each.startswith(("[", "{"))]
-    assert [each for each in outermost.values() if not each.startswith(("[", "{"))] == written
+    # A string that has a structure of its own, and no word in it, has no values.
+    written = [leaf for leaf in leaves(json.loads(text)) if any(map(str.isalnum, leaf)) and leaf[0] not in "[{"]
+    assert [leaf for leaf in outermost.values() if any(map(str.isalnum, leaf)) and leaf[0] not in "[{"] == written
 
 
 @often

@@ -227,7 +227,7 @@ def pandas_dict_layouts():
         yield Layout(f"to_dict {orient}", partial(repr, PEOPLE.to_dict(orient)), read_python)
     for orient in ("list", "split", "records"):
         yield Layout(f"to_dict {orient} pprint", partial(pprint.pformat, NUMERIC.to_dict(orient)), read_python)
-    yield Layout("to_dict series", partial(repr, PEOPLE.to_dict("series")), str.split)
+    yield Layout("to_dict series", lambda: "\n".join(map(repr, PEOPLE.to_dict("series").values())), str.split)
 
 
 def sql_dump(frame):

@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from gates.readers.delimited import heads_personal_data
 from gates.text.files import Source
-from gates.text.tables import header_in
 from protocols.errors import InputError
 from protocols.files.tables import ROWS_ABOVE_HEADER, Header, find_header, read_table, records_of
 
@@ -100,14 +100,10 @@ def _header(lines: list[str], known: Callable[[str], bool], name: str) -> Header
     header = find_header(labels, lambda cell: known(cell) and ":" not in cell)
     if header.known and (is_table or len(header.cells) > 1):
         return header
-    personal = next((number for number, line in enumerate(labels) if _heads_personal_data(line)), None)
+    personal = next((number for number, line in enumerate(labels) if heads_personal_data(line.rstrip("\n"))), None)
     if personal is None or not is_table:
         return None
     return find_header([labels[personal]], known)._replace(line=personal + 1)
-
-
-def _heads_personal_data(line: str) -> bool:
-    return bool((found := header_in(line.rstrip("\n"), 0)) and found[0].personal)
 
 
 def _lines(blocks: Iterator[str], name: str) -> Iterator[str]:

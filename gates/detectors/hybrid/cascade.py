@@ -2,33 +2,38 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from cachetools import LRUCache, cached
 
-from gates.detectors.base import TURN_BREAK, Candidate, Detection, Query, QueryDetector, carried_back, detection_of
+from gates.detectors.base import TURN_BREAK, Candidate, Detection, Query, QueryDetector, to_source_offsets
 from gates.detectors.hybrid.policy import Policy, weighed
 from gates.detectors.hybrid.reading import SentenceReader
-from gates.detectors.hybrid.regrouped import REGROUPED
 from gates.detectors.hybrid.tagger import Tagger
 from gates.detectors.rules.detector import Rules
+from gates.readers.document import values_of
 from gates.text.normalise import normalised
 from gates.text.sentences import last_boundary
-from gates.text.structure import values_of
 from gates.weights import TAGGER_GRAPH, is_classifier
 from protocols.pii import ALL_TYPES, tier
 
 if TYPE_CHECKING:
-    from gates.detectors.hybrid.prompt_values import Trail
+    from gates.known.disguises import Disguises
 
 __all__ = ["Hybrid"]
 
-_PROMPTS_REMEMBERED, _TURNS_REMEMBERED = 128, 16_384
+_PromptValues: TypeAlias = tuple[tuple[tuple[str, str], float], ...]
+"""Each type and spelling, with its score."""
+
+_PROMPTS_REMEMBERED = 128
+_TURNS_REMEMBERED = 16_384
 _LONGEST_VALUE = 200
+# A policy stretches each member's scores so that its threshold falls here.
+_THRESHOLD = 0.5
 
 
 class Hybrid(QueryDetector):
@@ -38,8 +43,9 @@ class Hybrid(QueryDetector):
 
     def __init__(self, tagger: Path, policy: Policy | None = None) -> None:
         """`tagger` is one of Sottovoce's, or any token classifier's folder."""
-        self._rules, self._policy = Rules(guess=False, more=REGROUPED), policy or Policy()
-        self._trail = lru_cache(_PROMPTS_REMEMBERED)(self._new_trail)
+        self._rules = Rules(with_tagger=True)
+        self._policy = policy or Policy()
+        self._disguises = lru_cache(_PROMPTS_REMEMBERED)(self._new_disguises)
         # An agent sends its whole history again with each turn.
         self._in_turn = cached(LRUCache(_TURNS_REMEMBERED), _digest, threading.Lock())(self._values_in)
         self.types: Sequence[str] = ALL_TYPES
@@ -47,7 +53,8 @@ class Hybrid(QueryDetector):
         if is_classifier(tagger):
             from gates.detectors.classifier import TokenClassifier
 
-            self._reader = SentenceReader(classifier := TokenClassifier(tagger), simplifies=False)
+            classifier = TokenClassifier(tagger)
+            self._reader = SentenceReader(classifier, simplifies=False)
             self.types = classifier.types
         else:
             self._reader = SentenceReader(Tagger(tagger), simplifies=True)
@@ -60,9 +67,10 @@ class Hybrid(QueryDetector):
         detections = []
         for query in queries:
             thresholds = self._policy.with_prompt if query.prompt.strip() else self._policy.without_prompt
-            counted = [each for candidate in self._candidates(query) if (each := weighed(candidate, thresholds))]
-            open_from = self._open_from(query) if query.growing else None
-            detections.append(detection_of(_without_overruled(counted, len(query.text)), open_from))
+            scored = (weighed(candidate, thresholds) for candidate in self._candidates(query))
+            candidates = _without_overruled([candidate for candidate in scored if candidate], len(query.text))
+            unsettled_from = self._unsettled_from(query) if query.growing else None
+            detections.append(Detection(candidates, unsettled_from=unsettled_from))
         return detections
 
     def suspected(self, text: str, prompt: str) -> Iterator[Candidate]:
@@ -73,41 +81,44 @@ class Hybrid(QueryDetector):
     def _candidates(self, query: Query) -> list[Candidate]:
         if query.kind == "whole":
             plain = normalised(query.text)
-            return carried_back(self._trail(query.prompt).candidates(plain.text), plain)
+            matches = self._disguises(query.prompt).matches(plain.text)
+            return to_source_offsets((match.candidate for match in matches), plain)
         ruled = self._rules.candidates(query)
-        if query.keys and any(each.score >= 0.5 and each.end - each.start >= len(query.text.strip()) for each in ruled):
+        length = len(query.text.strip())
+        if query.keys and any(found.score >= _THRESHOLD and found.end - found.start >= length for found in ruled):
             return ruled
         return [*ruled, *self._reader.candidates(query, ruled)]
 
-    def _open_from(self, query: Query) -> int:
+    def _unsettled_from(self, query: Query) -> int:
         plain = normalised(query.text)
         if query.kind == "whole":
-            return plain.origin(self._trail(query.prompt).open_from(plain.text))
-        return min(self._rules.open_from(query) or 0, plain.origin(last_boundary(plain.text, len(plain.text))))
+            return plain.origin(self._disguises(query.prompt).unsettled_from(plain.text))
+        last_sentence = plain.origin(last_boundary(plain.text, len(plain.text)))
+        return min(self._rules.unsettled_from(query) or 0, last_sentence)
 
-    def _new_trail(self, prompt: str) -> "Trail":
+    def _new_disguises(self, prompt: str) -> "Disguises":
         scores: dict[tuple[str, str], float] = {}
         for turn in prompt.split(TURN_BREAK):
-            for key, score in self._in_turn(turn):
-                scores[key] = max(score, scores.get(key, 0.0))
-        return _trail_of(tuple(scores.items()))
+            for value, score in self._in_turn(turn):
+                scores[value] = max(score, scores.get(value, 0.0))
+        return _disguises_of(tuple(scores.items()))
 
-    def _values_in(self, turn: str) -> tuple[tuple[tuple[str, str], float], ...]:
-        return tuple(
-            ((each.type, normalised(query.text[each.start : each.end]).text), each.score)
-            for query in _queries(turn)
-            for each in _without_overruled(self._candidates(query), len(query.text))
-            if each.end - each.start <= _LONGEST_VALUE
-        )
+    def _values_in(self, turn: str) -> _PromptValues:
+        values = []
+        for query in _queries(turn):
+            for found in _without_overruled(self._candidates(query), len(query.text)):
+                if found.end - found.start <= _LONGEST_VALUE:
+                    values.append(((found.type, normalised(query.text[found.start : found.end]).text), found.score))
+        return tuple(values)
 
 
 @lru_cache(_PROMPTS_REMEMBERED)
-def _trail_of(values: tuple[tuple[tuple[str, str], float], ...]) -> "Trail":
-    # These load a list of word frequencies, which a gate that is given no prompt never needs.
-    from gates.detectors.hybrid.prompt_values import Trail
-    from gates.detectors.hybrid.variants import known
+def _disguises_of(values: _PromptValues) -> "Disguises":
+    # These load a parser of dates, which a gate that is given no prompt never needs.
+    from gates.known.disguises import Disguises
+    from gates.known.variants import known
 
-    return Trail(known(*key, score) for key, score in values)
+    return Disguises(known(*value, score) for value, score in values)
 
 
 def _digest(text: str) -> bytes:
@@ -115,19 +126,26 @@ def _digest(text: str) -> bytes:
 
 
 def _queries(text: str) -> Iterator[Query]:
-    return (Query(each.text, "", False, each.kind, each.keys, each.strays) for each in values_of(text))
+    return (Query(value.text, "", False, value.kind, value.keys, value.suspects) for value in values_of(text))
 
 
-def _without_overruled(candidates: Sequence[Candidate], length: int) -> Iterable[Candidate]:
+def _without_overruled(candidates: Sequence[Candidate], length: int) -> Sequence[Candidate]:
     """The name inside a street's is part of the address, and a weak guess at a sure span adds nothing."""
-    taken, sure = bytearray(length), bytearray(length)
-    for each in candidates:
-        if each.score >= 0.5:
-            for marks in (sure, taken) if tier(each.type) != "A" else (sure,):
-                marks[each.start : each.end] = b"\1" * (each.end - each.start)
-    for each in candidates:
-        marks = sure if each.score < 0.5 else taken if tier(each.type) == "A" else bytearray()
-        if not marks:
-            yield each
-        elif (start := marks.find(0, each.start, each.end)) >= 0:
-            yield each if each.score < 0.5 else each._replace(start=start, end=marks.rfind(0, start, each.end) + 1)
+    if len(candidates) < 2:
+        return candidates
+    sure = bytearray(length)
+    sensitive = bytearray(length)
+    for candidate in candidates:
+        if candidate.score >= _THRESHOLD:
+            for marks in (sure,) if tier(candidate.type) == "A" else (sure, sensitive):
+                marks[candidate.start : candidate.end] = b"\1" * (candidate.end - candidate.start)
+    kept = []
+    for candidate in candidates:
+        if candidate.score < _THRESHOLD:
+            if sure.find(0, candidate.start, candidate.end) >= 0:
+                kept.append(candidate)
+        elif tier(candidate.type) != "A":
+            kept.append(candidate)
+        elif (start := sensitive.find(0, candidate.start, candidate.end)) >= 0:
+            kept.append(candidate._replace(start=start, end=sensitive.rfind(0, start, candidate.end) + 1))
+    return kept

@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gates.detectors.base import Candidate, Detection, Detector, Query, examine, merged
 from gates.detectors.judge import Judge
-from protocols.records import Finding
 
 __all__ = ["SecondLook"]
 
@@ -30,25 +28,23 @@ class SecondLook:
         return await asyncio.gather(*map(self._look, queries, await examine(self._detector, queries)))
 
     async def _look(self, query: Query, detection: Detection) -> Detection:
-        sure = merged(each for each in detection.candidates() if each.score >= self._threshold)
+        sure = merged(each for each in detection.candidates if each.score >= self._threshold)
         doubtful = [
             each
-            for each in merged(each for each in detection.candidates() if _LEAST_DOUBT <= each.score < self._threshold)
+            for each in merged(each for each in detection.candidates if _LEAST_DOUBT <= each.score < self._threshold)
             if not any(other.start <= each.start and each.end <= other.end for other in sure)
-            and (detection.open_from is None or each.start < detection.open_from)
+            and (detection.unsettled_from is None or each.start < detection.unsettled_from)
         ]
         verdicts = await self._judge.detect([_excerpt(query.text, each, sure) for each in doubtful])
         if errors := [verdict.error for verdict in verdicts if verdict.error]:
             return Detection(error=errors[0])
         upheld = [
-            Finding(
-                type=each.type, start=each.start, end=each.end, score=max(self._threshold, verdict.findings[0].score)
-            )
+            each._replace(score=max(self._threshold, verdict.candidates[0].score), rule="judge")
             for each, verdict in zip(doubtful, verdicts, strict=True)
-            if verdict.findings[0].score >= 0.5
+            if verdict.candidates[0].score >= 0.5
         ]
         seconds = (detection.seconds or 0.0) + sum(verdict.seconds or 0.0 for verdict in verdicts)
-        return replace(detection, findings=(*detection.findings, *upheld), seconds=seconds)
+        return detection._replace(candidates=(*detection.candidates, *upheld), seconds=seconds)
 
 
 def _excerpt(text: str, span: Candidate, sure: Sequence[Candidate]) -> str:

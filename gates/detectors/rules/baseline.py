@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gates.detectors.base import TextDetector
-from protocols.records import Finding
+from gates.detectors.base import Candidate, TextDetector
 
 __all__ = ["BasicRules"]
 
@@ -29,16 +28,16 @@ _SHAPES = {
 class BasicRules(TextDetector):
     """No validation and no context."""
 
-    def find(self, texts: Sequence[str]) -> list[list[Finding]]:
+    def find(self, texts: Sequence[str]) -> list[list[Candidate]]:
         return [self._in(text) for text in texts]
 
-    def _in(self, text: str) -> list[Finding]:
+    def _in(self, text: str) -> list[Candidate]:
         findings = [
-            Finding(type=kind, start=match.start(), end=match.end())
+            Candidate(kind, match.start(), match.end(), 1.0)
             for kind, shape in _SHAPES.items()
             for match in re.finditer(shape, text)
         ]
         for word in _WORD.finditer(text):
             if kind := next((kind for kind, mark in _MARKS.items() if re.search(mark, word[0])), None):
-                findings.append(Finding(type=kind, start=word.start(), end=word.start() + len(word[0].rstrip("."))))
+                findings.append(Candidate(kind, word.start(), word.start() + len(word[0].rstrip(".")), 1.0))
         return findings

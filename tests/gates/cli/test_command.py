@@ -53,15 +53,19 @@ def test_a_terminal_is_sent_no_escapes(command, monkeypatch, capsys):
 
 
 @pytest.mark.slow
-def test_memory_does_not_grow_with_the_text(command, tmp_path):
-    (tmp_path / "in").write_text(("Nothing happened today. " * 400 + "Mail a@example.org\n") * 200)
-    command("--check")
+def test_a_large_file_is_masked_in_both_directions_in_bounded_memory(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("gates.text.files._BLOCK", 4096)
+    filler = ("Nothing happened today. " * 100 + "Mail a@example.org\n") * 420
+    (tmp_path / "in").write_text(f"She typed 531482096.\n{filler}Her SSN is 531482096.\n")
+    (tmp_path / "small").write_text("SSN 531482096 or 531482096, a@example.org\n")
+    command("small", "--check")
     tracemalloc.start()
     assert command("in", "--out=out") == 0
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < (tmp_path / "in").stat().st_size / 2
-    assert (tmp_path / "out" / "in").read_text().count("[EMAIL_1]") == 200
+    masked = (tmp_path / "out" / "in").read_text()
+    assert (masked.count("[EMAIL_1]"), masked.count("[SSN_1]"), "5314" in masked) == (420, 2, False)
 
 
 def test_a_folder_is_checked_and_copied(command, capsys, tmp_path):
@@ -91,7 +95,7 @@ def test_jsonl(command, capsys, end):
     lines = ['{"text": "😀 a@example.org", "prompt": [{"role": "user", "content": "x"}]}', "", '{"text": ""}']
     assert command("--jsonl", data=end.join(lines).encode()) == 0
     assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == [
-        {"text": "😀 [EMAIL_1]", "findings": [{"type": "email", "start": 2, "end": 15, "score": 0.99}]},
+        {"text": "😀 [EMAIL_1]", "findings": [{"type": "email", "start": 2, "end": 15, "score": 0.95}]},
         {"text": "", "findings": []},
     ]
     assert command("--jsonl", data=end.join(['{"text": "a"}', '{"txt": 1}']).encode()) == 2
@@ -166,7 +170,7 @@ def test_paths_are_screened_and_never_shown(command, capsys, tmp_path):
     assert command("logs", "--check") == 1
     assert capsys.readouterr().out.splitlines()[:2] == [
         "logs/[SSN_1]/[EMAIL_1].txt: ssn 0.95 in the path",
-        "logs/[SSN_1]/[EMAIL_1].txt: email 0.99 in the path",
+        "logs/[SSN_1]/[EMAIL_1].txt: email 0.95 in the path",
     ]
     assert command("logs", "--out=masked") == command("masked", "--check") == 0
     copies = sorted(str(path.relative_to(tmp_path)) for path in (tmp_path / "masked").rglob("*.txt"))
@@ -186,7 +190,7 @@ def test_jsonl_screens_its_other_fields_and_carries_them_over(command, capsys):
         "meta": {"ssn": "[SSN_1]"},
         "input_error": "none",
     }
-    assert found == "standard input:1:0: ssn 0.97"
+    assert found == "standard input:1:0: ssn 0.95"
 
 
 def test_with_a_key_a_value_has_one_pseudonym_in_every_file(command, capsys, monkeypatch, tmp_path):

@@ -55,7 +55,7 @@ def test_a_model_that_sees_the_data_has_it_masked_in_reasoning_and_answer(upstre
     turns = [Turn(thought, "To ada at example dot org.", arguments), Turn("Ring 3125550148.", "Done.")]
     upstream.script, client = lambda _: turns.pop(0), CLIENTS[protocol](as_is)
     first, second = client.ask(QUESTION, stream), client.give(RESULT, stream)
-    assert first == Turn("It ends in [SSN_1]. [NAME_1] asked.", "To [EMAIL_1].", arguments)
+    assert first == Turn("It ends in [SSN_2]. [NAME_2] asked.", "To [EMAIL_2].", arguments)
     assert second == Turn("Ring [PHONE_1].", "Done.")
     assert leaked(upstream.requests[1]) == [*PLANTED]
     assert (thought in json.dumps(upstream.requests[1])) == (protocol == "messages")
@@ -85,7 +85,7 @@ def test_however_a_stream_is_cut_the_caller_gets_the_same(
             "So 531-48-2096.\nOr 531 48 2096", "Zdeněk has ada@example.org", '{"to": "ada@example.org", "n": 1}'
         )
         arguments = said.arguments if mode == "as-is" else '{"to": "[EMAIL_1]", "n": 1}'
-        wanted = Turn("So [SSN_1].\nOr [SSN_1]", "[NAME_1] has [EMAIL_1]", arguments)
+        wanted = Turn("So [SSN_1].\nOr [SSN_1]", "[NAME_2] has [EMAIL_1]", arguments)
     upstream.script, upstream.cut, upstream.cut_bytes = lambda _: said, cut, by(packet)
     client = CLIENTS[protocol]({"masked": masked, "as-is": as_is}.get(mode, tools_too))
     got = client.ask(QUESTION, stream=True)
@@ -188,7 +188,7 @@ def test_a_signed_thought_with_a_value_that_did_not_come_through_the_proxy_is_re
 def test_a_stored_response_is_continued_by_its_own_caller_alone(upstream, masked, as_is, stream):
     for url, said, wanted in (
         (masked, "[EMAIL_1] and [EMAIL_2]", "ada@example.org and eve@example.org"),
-        (as_is, "It ends in two zero nine six.", "It ends in [SSN_1]."),
+        (as_is, "It ends in two zero nine six.", "It ends in [SSN_2]."),
     ):
         upstream.script, first = lambda _, said=said: Turn(answer=said), Responses(url)
         first.ask(QUESTION, stream)

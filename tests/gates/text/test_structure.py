@@ -231,7 +231,7 @@ def test_a_conversation_restores_its_own_texts_exactly_and_a_reply_as_its_place_
         'Dr Ada Byron, or Ms Byron: {"password": "a\\"b", "card": 4111111111111111}',
     )
     masked = conversation.screen(text).text
-    assert (masked.count("[NAME_1]"), conversation.restore(masked)) == (2, text)
+    assert (masked.count("[NAME_"), conversation.restore(masked)) == (2, text)
     reply = json.dumps({"arguments": json.dumps({"to": "[NAME_1]", "key": "[SECRET_1]", "other": "[NAME_9]"})})
     arguments = json.loads(json.loads(conversation.restore(reply))["arguments"])
     assert arguments == {"to": "Ada Byron", "key": 'a"b', "other": "[NAME_9]"}
@@ -265,4 +265,4 @@ def test_a_stream_is_restored_too():
         return "".join([piece async for piece in conversation.stream(source())])
 
     assert conversation.restore(asyncio.run(masked())) == "".join(chunks)
-    assert conversation.restore("To [ADDRESS_1]\n[ADDRESS_1].") == "To 22 Acacia Avenue\nLeeds LS6 2AB."
+    assert conversation.restore("To [ADDRESS_1]\n[ADDRESS_2].") == "To 22 Acacia Avenue\nLeeds LS6 2AB."

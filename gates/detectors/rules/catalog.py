@@ -1,0 +1,129 @@
+"""Loads the rules, which are entries in the TOML files of the folder `data`. docs/rules.md describes their form."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Any
+
+import regex
+
+__all__ = ["SCORES", "Cue", "Field", "Rule", "Veto", "all_fields", "all_rules", "compiled", "cue_named", "veto_named"]
+
+SCORES = {"sure": 0.95, "likely": 0.75, "plausible": 0.55, "doubtful": 0.25, "none": 0.0}
+"""The score of each level that a rule may give. By default, all but the last two are masked."""
+
+_FOLDER = files(__package__) / "data"
+_RULE_FILES = ("secrets", "contacts", "cards", "identifiers", "dates", "addresses", "people", "cells")
+_PART = re.compile(r"<<(\w+)>>")
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _shared() -> dict[str, Any]:
+    return _read("shared")
+
+
+@cache
+def compiled(pattern: str, flags: int = 0) -> regex.Pattern:
+    """A verbose pattern, with each <<name>> replaced by that part from shared.toml.
+
+    Patterns are compiled when they are first needed, since all of them together take much of a second.
+    """
+    return regex.compile(_expanded(pattern), regex.VERBOSE | flags)
+
+
+def _expanded(pattern: str) -> str:
+    return _PART.sub(lambda part: f"(?:{_expanded(_shared()['parts'][part[1]])}\n)", pattern)
+
+
+@dataclass(frozen=True)
+class Cue:
+    """Words that announce a value. Case does not count."""
+
+    words: str
+    just_before: str = ""
+    """What must also stand right before the value, unless that opens a labelled field."""
+    reach: int = 60
+    """How many characters before the value are searched."""
+
+
+@dataclass(frozen=True)
+class Veto:
+    """A reason to drop a match. It holds if all of its patterns match, and its cue `unless` is not near."""
+
+    value: str = ""
+    before: str = ""
+    after: str = ""
+    label: str = ""
+    unless: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One entry of a rules file."""
+
+    id: str
+    type: str
+    shape: str
+    priority: int
+    sign: str = ""
+    validator: str = ""
+    level: str = "none"
+    cue: str = ""
+    cued_level: str = "none"
+    vetoes: list[str] = field(default_factory=list)
+    suspect: str = ""
+    overlaps: bool = False
+    shrinks: bool = False
+    runs_on: int = 0
+    in_syntax: bool = False
+    as_written: bool = False
+    hybrid_only: bool = False
+    matches: list[str] = field(default_factory=list)
+    misses: list[str] = field(default_factory=list)
+
+    @cached_property
+    def sign_pattern(self) -> re.Pattern[str]:
+        """Every text is searched for it, and the standard module is the quicker at that."""
+        return re.compile(_shared()["signs"].get(self.sign, self.sign), re.VERBOSE)
+
+
+@dataclass(frozen=True)
+class Field:
+    """One entry of fields.toml: what a value under a kind of label must be like."""
+
+    id: str
+    extent: str
+    validator: str
+    matches: list[list[str]]
+    misses: list[list[str]]
+
+
+@cache
+def cue_named(name: str) -> Cue:
+    """A cue from shared.toml."""
+    return Cue(**_shared()["cues"][name])
+
+
+@cache
+def veto_named(name: str) -> Veto:
+    """A veto from shared.toml."""
+    return Veto(**_shared()["vetoes"][name])
+
+
+@cache
+def all_rules() -> tuple[Rule, ...]:
+    """The highest priority comes first."""
+    rules = [Rule(**entry) for name in _RULE_FILES for entry in _read(name)["rules"]]
+    return tuple(sorted(rules, key=lambda rule: -rule.priority))
+
+
+@cache
+def all_fields() -> dict[str, Field]:
+    """By the kinds of field that labels.toml names."""
+    return {name: Field(**entry) for name, entry in _read("fields").items()}

@@ -1,0 +1,207 @@
+"""Reads tables whose columns are lined up with spaces, as pandas and most commands print them."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gates.readers.base import Cursor, Line, Reading
+from gates.readers.rows import Columns, columns_of, is_header, is_label, label_row
+from gates.text.labels import field_of, is_known_label, is_personal, is_sentence
+from gates.text.mask_format import MASK
+from gates.text.values import Kind, Value
+
+__all__ = ["AlignedReader"]
+
+_WORD = re.compile(r'"[^"]*"(?!\S)|\S+')
+_CELL = re.compile(r"\S+(?: \S+)*")
+_HEADER = re.compile(r" *(?:[^\W\d]|\.\.|#)[\w#%/()?.-]*(?: +(?:[\w#%/()?.-]+|\\))+ *")
+_LABEL_FIRST = re.compile(r" *([^\W\d][\w.-]*(?: [\w.-]+){0,3})  +\S")
+_RULE = re.compile(r" *(?:[-=\u2500]{2,} *)+")
+_SERIES_ROW = re.compile(r"\d{1,6} {2,}(\S+(?: \S+)*)")
+_SERIES_NAME = re.compile(r"Name: ([^,]{1,80}), (?:Length: \d+, )?dtype: \S+$")
+_LONGEST_SERIES = 10_000
+_LONGEST_LINE = 4096
+# A header with single spaces could be a phrase, so it needs this many labels that are known.
+_FEWEST_KNOWN_LABELS = 3
+_MOST_LABEL_WORDS = 3
+
+
+class _Span(NamedTuple):
+    start: int
+    end: int
+
+
+class AlignedReader:
+    """A word belongs to the column whose label stands above it. The table ends at a line that is not lined up."""
+
+    name = "aligned"
+
+    def __init__(self) -> None:
+        self._labels: list[_Span] = []
+        self._columns: Columns = []
+        self._has_rows = False
+        self._series: list[Value] = []
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the next line may be a row."""
+        return bool(self._labels or self._series)
+
+    def read(self, cursor: Cursor) -> Reading | None:
+        line = cursor.line()
+        if self._labels and _RULE.fullmatch(line.text):
+            return Reading([], line.end)
+        labels = _labels_in(line.text)
+        is_repeated_header = labels and all(is_label(line.text[start:end]) for start, end in labels)
+        if self._labels and not is_repeated_header and (cells := self._cells(line)):
+            self._has_rows = True
+            return Reading(cells, line.end)
+        if self._labels and not labels and not self._has_rows and len(line.text.split()) == 1:
+            return None  # pandas prints the name of its index on a line of its own.
+        self._labels = labels
+        self._has_rows = False
+        if not labels:
+            return self._series_line(line) or _row_with_its_label(line)
+        self._columns = columns_of([line.text[start:end] for start, end in labels])
+        return Reading([_cell(line, span, "key") for span in labels], line.end)
+
+    def end(self) -> None:
+        """Wait no longer for the name of a series."""
+        for value in self._series:
+            value.awaits_label = False
+        self._series.clear()
+
+    def _series_line(self, line: Line) -> Reading | None:
+        """pandas prints one column as numbered lines, and its name only below them."""
+        if (row := _SERIES_ROW.fullmatch(line.text)) and len(self._series) < _LONGEST_SERIES:
+            self._series.append(_cell(line, _Span(*row.span(1))))
+            self._series[-1].awaits_label = True
+            return Reading(self._series[-1:], line.end)
+        if not self._series or not line.text.strip(". "):
+            return None
+        footer = _SERIES_NAME.match(line.text)
+        for value in self._series if footer else ():
+            value.keys = (footer[1],)
+        self.end()
+        return Reading([], line.end) if footer else None
+
+    def _cells(self, line: Line) -> list[Value]:
+        """Empty if the line is no row."""
+        if len(line.text) > _LONGEST_LINE:
+            return []
+        words = [_Span(*word.span()) for word in _WORD.finditer(line.text)]
+        spaced = [_Span(*cell.span()) for cell in _CELL.finditer(line.text)]
+        # A mask is not as wide as its value was, so in a masked row only counting can tell the columns.
+        is_masked = bool(MASK.search(line.text))
+        if not is_masked and self._is_lined_up(words):
+            return self._by_place(line, words)
+        for spans in (spaced, words):
+            has_index = len(spans) == len(self._labels) + 1 and self._labels[0].start > spans[0].start
+            if (len(spans) == len(self._labels) or has_index) and (spans is spaced or not is_sentence(line.text)):
+                cells = [_cell(line, span) for span in spans]
+                label_row(cells[has_index:], self._columns)
+                return cells
+        return [_cell(line, span) for span in spaced] if is_masked and len(spaced) > 1 else []
+
+    def _is_lined_up(self, words: Sequence[_Span]) -> bool:
+        starts = {word.start for word in words}
+        ends = {word.end for word in words}
+        lined_up = sum(label.start in starts or label.end in ends for label in self._labels)
+        return lined_up >= 2 and 3 * lined_up >= 2 * min(len(self._labels), len(words))
+
+    def _by_place(self, line: Line, words: Sequence[_Span]) -> list[Value]:
+        ends = {word.end for word in words}
+        starts = {word.start for word in words}
+        flush_right = sum((label.end in ends) - (label.start in starts) for label in self._labels) > 0
+        groups: list[tuple[int | None, _Span]] = []
+        for word, column in zip(words, self._columns_above(words, flush_right), strict=True):
+            if groups and groups[-1][0] == column:
+                groups[-1] = column, _Span(groups[-1][1].start, word.end)
+            else:
+                groups.append((column, word))
+        cells = []
+        for column, span in groups:
+            cells.append(_cell(line, span))
+            if column is not None:
+                cells[-1].keys = self._columns[column]
+        return cells
+
+    def _columns_above(self, words: Sequence[_Span], flush_right: bool) -> list[int | None]:
+        """A word with no label above it goes with the word that one space joins it to, if there is one."""
+        columns = [self._column_above(word) for word in words]
+        forwards = [(place, place - 1) for place in range(1, len(words))]
+        backwards = [(place, place + 1) for place in reversed(range(len(words) - 1))]
+        for place, neighbour in (backwards + forwards) if flush_right else (forwards + backwards):
+            first, second = sorted((place, neighbour))
+            if columns[place] is None and words[second].start - words[first].end == 1:
+                columns[place] = columns[neighbour]
+        return columns
+
+    def _column_above(self, word: _Span) -> int | None:
+        overlaps = [min(word.end, label.end) - max(word.start, label.start) for label in self._labels]
+        return overlaps.index(max(overlaps)) if max(overlaps) > 0 else None
+
+
+def _cell(line: Line, span: _Span, kind: Kind = "field") -> Value:
+    start, end = span
+    if end - start > 1 and line.text[start] == line.text[end - 1] == '"':
+        start, end = start + 1, end - 1
+    return Value(line.text[start:end], line.start + start, line.start + end, kind)
+
+
+def _labels_in(line: str) -> list[_Span]:
+    """Empty unless the line is the header of a table with a personal column."""
+    if len(line) > _LONGEST_LINE or not _HEADER.fullmatch(line):
+        return []
+    has_wide_gap = "  " in line.strip()
+    if not has_wide_gap and is_sentence(re.sub(r"(?i)date of birth", "dob", line)):
+        return []
+    labels = _joined_labels(line, [_Span(*word.span()) for word in re.finditer(r"[^\s\\]+", line)])
+    texts = [line[start:end] for start, end in labels]
+    if len(texts) < 2 or not is_header([text for text in texts if text.strip(".#")]):
+        return []
+    if has_wide_gap:
+        return [] if len(texts) == 2 and _is_pair(*texts) else labels
+    known = sum(bool(field_of(text)) for text in texts)
+    return labels if known >= min(_FEWEST_KNOWN_LABELS, len(texts)) else []
+
+
+def _is_pair(label: str, value: str) -> bool:
+    return is_personal(label) and not is_label(value)
+
+
+def _joined_labels(line: str, words: Sequence[_Span]) -> list[_Span]:
+    """Words that one space parts are one label, such as `Date of birth`, if only together they make sense."""
+    labels = []
+    first = 0
+    while first < len(words):
+        length = 1
+        for longer in range(2, _MOST_LABEL_WORDS + 1):
+            if first + longer <= len(words) and _is_one_label(line[words[first].start : words[first + longer - 1].end]):
+                length = longer
+        labels.append(_Span(words[first].start, words[first + length - 1].end))
+        first += length
+    return labels
+
+
+def _is_one_label(text: str) -> bool:
+    if "  " in text or "_" in text:
+        return False
+    first, _, rest = text.partition(" ")
+    last = text.rpartition(" ")[2]
+    if last.lower() in ("number", "no", "no.") and rest == last:
+        return True
+    return is_known_label(text) or (field_of(first) == "person" and field_of(rest) == "any_name")
+
+
+def _row_with_its_label(line: Line) -> Reading | None:
+    """A line of a table that lies on its side, as pandas prints one row or a transposed frame."""
+    found = _LABEL_FIRST.match(line.text)
+    if not found or len(line.text) > _LONGEST_LINE or not is_personal(found[1]) or re.search(r" [=:]|;$", line.text):
+        return None
+    cells = [_cell(line, _Span(*cell.span())) for cell in _CELL.finditer(line.text)]
+    label_row(cells, [])
+    if not cells[-1].keys:
+        return None
+    cells[0].kind = "key"
+    return Reading(cells, line.end)

@@ -1,0 +1,219 @@
+"""Cuts a whole text into its values, however its syntaxes are mixed and nested."""
+
+import itertools
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from gates.readers.base import Cursor, Reading, Unfinished
+from gates.readers.code import starts_code
+from gates.readers.json import starts_json
+from gates.readers.lines import LineReader
+from gates.readers.prefixes import Prefix, PrefixStripper
+from gates.readers.private_keys import PrivateKeyLines
+from gates.readers.rows import UNLABELLED
+from gates.text.edits import Edited
+from gates.text.labels import field_of, is_personal
+from gates.text.values import Value
+
+__all__ = ["Document", "joined_prose", "values_of"]
+
+_DEEPEST = 6
+_LONGEST_FIELD = 250
+_RECORD_SEPARATOR = "\x1e"
+_MAY_HAVE_STRUCTURE = re.compile(r"[{\[\r\n]|<[A-Za-z/]|(?i:insert into )")
+# Strings of one list that look like this are the lines of one text, as a notebook keeps them.
+_IS_A_LINE = re.compile(r"\n\Z|[,;\t|]|\S  +\S")
+_WORD = re.compile(r"(?!(?:true|false|null|None|True|False|NaN|nan|Infinity)\b)\b\w")
+
+
+def values_of(text: str) -> list[Value]:
+    """The values of a whole text."""
+    return joined_prose(Document().feed(text, last=True))
+
+
+class Document:
+    """Takes a text in pieces. Every letter and digit ends up in some value, if only in one of the kind `syntax`.
+
+    Prose comes a line or less at a time, for `joined_prose` to put together.
+    """
+
+    def __init__(self, depth: int = 0) -> None:
+        self._depth = depth
+        self._stripper = PrefixStripper()
+        self._lines = LineReader()
+        self._cursor = Cursor()
+        self._private_keys = PrivateKeyLines()
+        self._pending = ""
+        """What has not been read yet, without its prefixes."""
+        self._prefixes: list[Prefix] = []
+        self._inner: tuple[tuple[str, ...], Document] | None = None
+        """The keys of the last string that was a line of a text, and the document that has read it."""
+        self.position = 0
+        """How much of the text has been read. What follows waits for more."""
+
+    @property
+    def in_prose(self) -> bool:
+        """Whether the next characters may continue a stretch of prose."""
+        return self._lines.in_prose
+
+    def feed(self, chunk: str, last: bool = False) -> list[Value]:
+        """The values that are whole by now."""
+        return self._private_keys.marked(self._feed(chunk, last, None))
+
+    def _feed(self, chunk: str, last: bool, parent: Value | None, lines_follow: bool = False) -> list[Value]:
+        """Where `lines_follow`, the chunk is read to its end, and what is open stays so for the next one."""
+        stripped, prefixes = self._stripper.feed(chunk.replace(_RECORD_SEPARATOR, "\n"), last)
+        self._prefixes += [prefix._replace(place=prefix.place + len(self._pending)) for prefix in prefixes]
+        values, end = self._read(self._pending + stripped, last)
+        if last and not lines_follow:
+            self._lines.end()
+        values = self._in_source(values, end, last)
+        for value in values:
+            list(value.lineage())[-1].parent = parent
+        return [inner for value in values for inner in self._opened(value)]
+
+    def _read(self, text: str, last: bool) -> tuple[list[Value], int]:
+        cursor = self._cursor
+        cursor.text, cursor.start, cursor.last = text, 0, last
+        values: list[Value] = []
+        with suppress(Unfinished):
+            while cursor.start < len(text):
+                reading = self._lines.read(cursor)
+                values += _with_syntax(text, cursor.start, reading)
+                cursor.start = reading.end
+        if last:
+            self._lines.end_line()
+        self._pending = text[cursor.start :]
+        cursor.text = ""
+        return values, cursor.start
+
+    def _in_source(self, values: list[Value], end: int, last: bool) -> list[Value]:
+        """Move values from the stripped text to the source, and add the prefixes, which may be personal too."""
+        prefixes = [prefix for prefix in self._prefixes if prefix.place < end or last]
+        self._prefixes = [prefix._replace(place=prefix.place - end) for prefix in self._prefixes[len(prefixes) :]]
+        places = [prefix.place for prefix in prefixes]
+        shifts = list(itertools.accumulate((len(prefix.text) for prefix in prefixes), initial=self.position))
+        self.position = shifts[-1] + end
+        for value in values:
+            first = bisect_right(places, value.start)
+            inside = prefixes[first : bisect_left(places, value.end)]
+            _move(value, shifts[first], inside)
+        if not prefixes:
+            return values
+        for prefix, shift in zip(prefixes, shifts, strict=False):
+            start = prefix.place + shift
+            values.append(Value(prefix.text, start, start + len(prefix.text), "prefix"))
+        return sorted(values, key=lambda value: value.extent()[0])
+
+    def _opened(self, value: Value) -> list[Value]:
+        """The values inside a string, a cell or a comment, if it has a structure of its own."""
+        if value.kind not in ("field", "literal", "row") or self._depth >= _DEEPEST:
+            return [value]
+        is_line = value.quoting == '"' and bool(_IS_A_LINE.search(value.text))
+        inner = self._inner[1] if is_line and self._inner and self._inner[0] == value.keys else None
+        if not (inner or is_line or _MAY_HAVE_STRUCTURE.search(value.text) or _is_statement(value)):
+            return [value]
+        if _is_one_value(value):
+            return [value]
+        inner = inner or Document(self._depth + 1)
+        self._inner = (value.keys, inner) if is_line and "\n" not in value.text.rstrip("\n") else None
+        inner.position = 0
+        inner._cursor.keys = value.keys
+        values = joined_prose(inner._feed(value.text, True, value, lines_follow=bool(self._inner)))
+        if len(values) == 1 and values[0].kind == "prose" and values[0].text == value.text:
+            return [value]
+        for part in values:
+            part.suspects += value.suspects
+            part.awaits_label = False
+        return values
+
+
+def _is_one_value(value: Value) -> bool:
+    """Whether a value is masked whole under its keys, whatever punctuation it has."""
+    if starts_json(value.text.lstrip()):
+        return False
+    if UNLABELLED in value.suspects and " " not in value.text:
+        return True
+    return field_of(*value.keys) == "password" or (is_personal(*value.keys) and len(value.text) <= _LONGEST_FIELD)
+
+
+def _is_statement(value: Value) -> bool:
+    return " " in value.text and ("=" in value.text or "(" in value.text) and starts_code(value.text)
+
+
+def _with_syntax(text: str, start: int, reading: Reading) -> Iterator[Value]:
+    """A reading's values, and what stands between them if that has any letter or digit."""
+    for value in reading.values:
+        if value.start > start and _WORD.search(text, start, value.start):
+            yield Value(text[start : value.start], start, value.start, "syntax")
+        start = value.end
+        yield value
+    if reading.end > start and _WORD.search(text, start, reading.end):
+        yield Value(text[start : reading.end], start, reading.end, "syntax")
+
+
+def _move(value: Value, shift: int, inside: Sequence[Prefix]) -> None:
+    """A value that has prefixes inside it gets a parent, which knows where they were."""
+    if not inside:
+        value.start += shift
+        value.end += shift
+        return
+    length = value.end - value.start
+    gaps = [(prefix.place - value.start, len(prefix.text)) for prefix in inside]
+    value.parent = _with_gaps(" " * length, value.start + shift, gaps)
+    value.start, value.end = 0, length
+
+
+def _with_gaps(text: str, start: int, gaps: Iterable[tuple[int, int]]) -> Value:
+    """The value of a text that is written from `start` on, with so many other characters at each of these places."""
+    cuts = []
+    added = 0
+    pieces = []
+    position = 0
+    for place, length in gaps:
+        cuts.append((place + added, place + added + length, ""))
+        pieces += [text[position:place], " " * length]
+        position = place
+        added += length
+    decoded = Edited("".join(pieces) + text[position:], cuts)
+    return Value(text, start, start + len(text) + added, decoded=decoded, has_prefixes=True)
+
+
+def joined_prose(values: Sequence[Value]) -> list[Value]:
+    """Stretches of prose that follow each other, with at most a prefix between, become one value."""
+    joined: list[Value] = []
+    run: list[Value] = []
+    reached = -1
+    for value in values:
+        if run and value.start == reached and value.parent is run[0].parent and value.kind == "prefix":
+            joined.append(value)
+            reached = value.end
+            continue
+        if run and not (value.kind == "prose" and value.start == reached and _is_alike(value, run[0])):
+            joined.append(_joined(run))
+            run = []
+        if value.kind == "prose" and not value.decoded:
+            run.append(value)
+            reached = value.end
+        else:
+            joined.append(value)
+    return [*joined, _joined(run)] if run else joined
+
+
+def _is_alike(value: Value, other: Value) -> bool:
+    return value.parent is other.parent and value.suspects == other.suspects and not value.decoded
+
+
+def _joined(run: Sequence[Value]) -> Value:
+    if len(run) == 1:
+        return run[0]
+    text = "".join(value.text for value in run)
+    places = itertools.accumulate(len(value.text) for value in run)
+    lengths = (after.start - before.end for before, after in itertools.pairwise(run))
+    gaps = [(place, length) for place, length in zip(places, lengths, strict=False) if length]
+    value = _with_gaps(text, run[0].start, gaps) if gaps else Value(text, run[0].start, run[-1].end)
+    value.parent = run[0].parent
+    value.suspects = run[0].suspects
+    return value

@@ -1,0 +1,207 @@
+"""Reads HTML and XML: attributes, the text of elements whose names tell something, and tables."""
+
+import html
+import re
+
+from gates.readers.base import Cursor, Reading, trimmed_value
+from gates.readers.rows import Columns, columns_of, is_header, label_row
+from gates.readers.tree import Tree
+from gates.text.edits import Edited
+from gates.text.labels import field_of, is_personal
+from gates.text.values import Value
+
+__all__ = ["MarkupReader"]
+
+_NAME = r"[A-Za-z_][\w.:-]{0,80}"
+_ATTRIBUTE = re.compile(rf"""(?P<name>[@:]?{_NAME})(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+)))?""")
+_TAG = re.compile(
+    rf"""< (?P<closing>/)? (?P<name>{_NAME})
+    (?P<attributes> (?: \s++ [@:]?{_NAME} (?: \s*=\s* (?:"[^"]*+"|'[^']*+'|[^\s"'<>{{}}=]+?(?=\s|/?>)) )? )*+ )
+    \s*+ (?P<empty>/)? >""",
+    re.VERBOSE,
+)
+_UNFINISHED_TAG = re.compile(rf"</?(?:{_NAME}(?:\s(?:[^<>\"']|\"[^\"]*+\"?|'[^']*+'?)*+|/)?)?\Z")
+_TEXT = re.compile(r"\s*+<!\[CDATA\[(?P<raw>.*?)\]\]>|(?P<escaped>[^<]*+)", re.DOTALL)
+_ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[A-Za-z]\w{1,30});")
+_LONGEST_TAG = 8192
+_LONGEST_TEXT = 4096
+_DEEPEST = 100
+_MOST_CELLS = 1000
+
+# These only stress a part of a sentence, which is read whole.
+_INLINE = frozenset(("b", "i", "u", "em", "strong", "span", "wbr", "mark", "code"))
+_VOID = frozenset(("br", "hr", "img", "input", "meta", "link", "col", "area", "base", "source"))
+_CELLS = frozenset(("td", "th"))
+# The text of one of these labels the next element's.
+_CAPTIONS = frozenset(("dt", "key", "label"))
+_NAMING_ATTRIBUTES = frozenset(("id", "class", "itemprop", "type", "property", "autocomplete"))
+_DRAWING_ATTRIBUTES = frozenset(("d", "points", "viewbox", "transform"))
+
+
+class MarkupReader:
+    """Reads a tag at a time. Text that no name or column tells anything about is left to the other readers."""
+
+    name = "markup"
+
+    def __init__(self) -> None:
+        self._tree = Tree()
+        self._open: list[str] = []
+        self._caption = ""
+        self._columns: Columns = []
+        self._row: list[list[Value]] = []
+        """The values in each cell of the row that is being read."""
+        self._in_cell = False
+
+    def read(self, cursor: Cursor) -> Reading | None:
+        tag = _TAG.match(cursor.text, cursor.start, cursor.start + _LONGEST_TAG)
+        if not tag:
+            if _UNFINISHED_TAG.match(cursor.text, cursor.start, cursor.start + _LONGEST_TAG):
+                cursor.wait(_LONGEST_TAG)
+            return None
+        name = tag["name"].rpartition(":")[2]
+        if self._is_prose(tag, name):
+            return None
+        text = _TEXT.match(cursor.text, tag.end(), tag.end() + _LONGEST_TEXT)
+        assert text
+        wants_text = self._wants_text(tag, name)
+        if wants_text and text["raw"] is None and _may_grow(cursor.text, text.end()):
+            cursor.wait(_LONGEST_TAG + _LONGEST_TEXT)
+        if tag["closing"]:
+            self._close(name)
+            values = []
+        else:
+            values = self._open_element(tag, name)
+        is_whole = text["raw"] is not None or cursor.text.startswith("<", text.end())
+        is_leaf = text["raw"] is not None or cursor.text.startswith("</", text.end())
+        if not (wants_text and is_whole and (is_leaf or self._in_cell)):
+            return Reading(values, tag.end())
+        if (value := _text_value(text)).text:
+            self._place_text(value, name)
+            values.append(value)
+        return Reading(values, text.end())
+
+    def end(self) -> None:
+        """Close what is open, since the text has ended."""
+        self._end_row()
+        self._tree.close_all()
+
+    def _is_prose(self, tag: re.Match[str], name: str) -> bool:
+        """People write names in angle brackets too, as chats do with their speakers."""
+        has_attributes = "=" in tag["attributes"]
+        if name.lower() in _INLINE:
+            return not (has_attributes or self._in_cell or self._caption or self._open[-1:] == [name])
+        if has_attributes or tag["closing"] or tag["empty"]:
+            return False
+        is_speaker = not self._open and name.istitle() and tag.string.startswith(" ", tag.end())
+        return is_speaker or (bool(tag["attributes"]) and not tag[0].islower())
+
+    def _wants_text(self, tag: re.Match[str], name: str) -> bool:
+        if tag["closing"] or tag["empty"]:
+            return self._in_cell and name.lower() not in (*_CELLS, "tr", "table")
+        if self._in_cell or self._caption or tag["attributes"] or name.lower() in (*_CELLS, *_CAPTIONS, "value"):
+            return True
+        return bool(field_of(*self._tree.keys, name))
+
+    def _open_element(self, tag: re.Match[str], name: str) -> list[Value]:
+        if len(self._open) >= _DEEPEST:
+            self._close(self._open[0])
+        self._open_table_part(name.lower())
+        self._tree.key(name)
+        self._tree.open(is_list=False)
+        self._open.append(name)
+        attributes = _ATTRIBUTE.finditer(tag.string, *tag.span("attributes"))
+        values = [value for attribute in attributes if (value := self._attribute_value(attribute))]
+        self._tree.next_member()
+        if tag["empty"] or name in _VOID:
+            self._close(name)
+        return values
+
+    def _attribute_value(self, attribute: re.Match[str]) -> Value | None:
+        group = attribute.lastindex or 1
+        if group == 1:
+            return None
+        name = attribute["name"].rpartition(":")[2]
+        value = _unescaped(Value(attribute[group], *attribute.span(group), "field"))
+        if name.lower() in _NAMING_ATTRIBUTES and is_personal(value.text) and " " not in value.text:
+            self._tree.name_pair(value.text)
+        self._tree.key("value" if name == "content" else name)
+        self._tree.place(value)
+        if name.lower() in _DRAWING_ATTRIBUTES and not re.search(r"@|[A-Za-z]{3}", value.text):
+            value.keys = ("drawing",)
+        return value
+
+    def _place_text(self, value: Value, name: str) -> None:
+        if self._in_cell and self._row:
+            value.awaits_label = True
+            self._row[-1].append(value)
+            return
+        if field_of(self._tree.pair_name):
+            value.keys = (self._tree.pair_name,)
+        elif self._open[-1:] == [name]:
+            # An element that holds only text is a member of its parent, so it may name a pair there.
+            self._open.pop()
+            self._tree.close()
+            self._tree.place(value)
+            self._tree.open(is_list=False)
+            self._open.append(name)
+        if self._caption and not field_of(*value.keys[-1:]):
+            value.keys = (self._caption,)
+        is_caption = name.lower() in _CAPTIONS and field_of(value.text) not in ("", "technical")
+        self._caption = value.text if is_caption else ""
+
+    def _close(self, name: str) -> None:
+        if name.lower() in _CELLS:
+            self._in_cell = False
+        elif name.lower() in ("tr", "table"):
+            self._end_row()
+        if name in self._open:
+            while self._open.pop() != name:
+                self._tree.close()
+            self._tree.close()
+            self._tree.next_member()
+        if not self._open:
+            self._tree.close_all()
+
+    def _open_table_part(self, name: str) -> None:
+        if name in ("tr", "table") or len(self._row) > _MOST_CELLS:
+            self._end_row()
+        if name == "table":
+            self._columns = []
+        elif name in _CELLS:
+            self._row.append([])
+            self._in_cell = True
+
+    def _end_row(self) -> None:
+        row = self._row
+        self._row = []
+        self._in_cell = False
+        labels = [" ".join(value.text for value in cell) for cell in row]
+        if not self._columns and len(row) > 1 and (is_header(labels) or (self._open.count("thead") and any(labels))):
+            self._columns = columns_of(labels)
+        else:
+            label_row([cell[0] if cell else None for cell in row], self._columns)
+        for cell in row:
+            for value in cell:
+                value.keys = cell[0].keys
+                value.awaits_label = False
+
+
+def _may_grow(text: str, end: int) -> bool:
+    """Whether the text of an element, or the start of the tag after it, may not have come whole."""
+    rest = text[end : end + len("<![CDATA[")]
+    return "<![CDATA[".startswith(rest)
+
+
+def _text_value(text: re.Match[str]) -> Value:
+    if text["raw"] is not None:
+        return trimmed_value(text.string, *text.span("raw"), "field")
+    return _unescaped(trimmed_value(text.string, *text.span("escaped"), "field"))
+
+
+def _unescaped(value: Value) -> Value:
+    value.quoting = "markup"
+    if "&" in value.text:
+        entities = _ENTITY.finditer(value.text)
+        value.decoded = Edited(value.text, ((*entity.span(), html.unescape(entity[0])) for entity in entities))
+        value.text = value.decoded.text
+    return value

@@ -1,0 +1,41 @@
+"""Tells a value that follows a label without quotation marks from code that only refers to one."""
+
+import re
+
+from gates.text.labels import field_of, label_words
+
+__all__ = ["is_reference"]
+
+_TYPE = r"""
+    (?: str(?:ing)? | bytes? | int(?:eger)? | float | bool(?:ean)? | number | any | object | unknown | null | None
+      | undefined | String | Any | AnyStr | Secret(?:Str|Bytes|String)? | Buffer | Text | [iu](?:8|16|32|64) )
+"""
+_REFERENCE = re.compile(
+    rf"""
+      &?{_TYPE} [?!]? (?: \s*[=,;)].* )?                   # a type, perhaps with a default
+    | [\w.&]+ (?: \s*\|\s*[\w.\[\]]+ )+ (?: \s*[=,;)].* )?  # a union of types
+      # a call or an index, and then the start of one
+    | (?:await\ |new\ |[!&*])? [A-Za-z_][\w.:?]* !? (?: \(.*\) | \[.*\] | <[\w<>, ]+> ) (?: [.,;\ ].* )?
+    | [A-Za-z_][\w.]* [(\[] (?: ["']\w* )?
+    | (?:self|this|os|env|config|cfg|conf|settings|args|opts|options|params|process|req|request|data|form|var|local|
+         secrets|user|props|ctx) \??\. [\w.?]+ (?: [,;\ ].* )?  # an attribute
+    | [a-z]\w* (?:\.[a-z_]+){{2,}} | [a-z]+_\w+\.[a-z_]+    # a chain of attributes
+    | ![A-Za-z]+ \ \S+                                    # a YAML tag, which says where the value is kept
+    | [(\[{{] | \\ | \.\.\.                                # a line that goes on
+    """,
+    re.VERBOSE,
+)
+_IDENTIFIER = re.compile(r"\$?[A-Za-z_]+(?:\.[A-Za-z_]+)*")
+
+
+def is_reference(text: str, label: str) -> bool:
+    """Whether a text is a type, an expression, or a variable that is named for what it holds."""
+    if _REFERENCE.fullmatch(text):
+        return True
+    name = text.rstrip(",;)")
+    if not _IDENTIFIER.fullmatch(name):
+        return False
+    # `password=password` passes a variable on, while the environment's PASSWORD=password is a weak password.
+    if name.lower() == label.lower():
+        return not label.isupper()
+    return len(label_words(name)) > 1 and field_of(name) not in ("", "technical")
