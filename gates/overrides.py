@@ -71,7 +71,7 @@ class Overrides:
         for name, pattern, tail in self._patterns:
             try:
                 found += [
-                    Candidate(name, *each.span(), 1.0, "pattern", f"pattern:{name}", OWN_PRIORITY)
+                    Candidate(name, each.start(), each.end(), 1.0, "pattern", f"pattern:{name}", OWN_PRIORITY)
                     for each in pattern.finditer(text, timeout=seconds)
                     if each[0]
                 ]

@@ -22,7 +22,7 @@ _Spans: TypeAlias = dict[Value, list[Candidate]]
 
 _MOST_READINGS = 12
 # Keywords and identifiers are not worth a detector's time unless they have one of these.
-_MAY_HOLD_A_VALUE = re.compile(r"\d.*\d|@|\w{19}|PRIVATE", re.DOTALL)
+_MAY_HOLD_A_VALUE = re.compile(r"\d.*\d|@|\w{19}|PRIVATE|--\w", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class Screening:
         queries = []
         for value, start, text, _ in views:
             is_growing = value is growing and start + text.origin(len(text.text)) == len(value.text)
-            queries.append(Query(text.text, prompt, is_growing, value.kind, value.keys, value.suspects))
+            queries.append(Query(text.text, prompt, is_growing, value.kind, value.keys, value.suspects, value.in_code))
         new: _Spans = {}
         for view, query, detection in zip(views, queries, await self._detect(queries), strict=True):
             if query.growing:
@@ -177,9 +177,9 @@ class Screening:
                 decision.unsettled_from = min(decision.unsettled_from, view.value.span(place, place + 1)[0])
             if not detection.candidates:
                 continue
-            text = view.value.text[view.start : view.start + view.text.origin(len(query.text))]
-            found = self._above_threshold(text, to_source_offsets(detection.candidates, view.text))
-            for candidate in _outside(text, found, view.hidden):
+            stretch = view.value.text[view.start : view.start + view.text.origin(len(query.text))]
+            found = self._above_threshold(stretch, to_source_offsets(detection.candidates, view.text))
+            for candidate in _outside(stretch, found, view.hidden):
                 moved = candidate._replace(start=view.start + candidate.start, end=view.start + candidate.end)
                 new.setdefault(view.value, []).append(moved)
         return new

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gates.detectors.base import Blocked, Candidate
@@ -114,11 +115,10 @@ class StreamMasker:
         if self._cut(end, [], values, growing) == self._released and end - self._released <= LOOK_AHEAD:
             return _NOTHING
         # What the readers still wait on may hold a value that stands in the text before it too.
-        read = [*values, *self._glimpse()]
-        decision = await self._decide(read, growing or True)
+        decision = await self._decide([*values, *self._glimpse()], growing or True)
         cut = self._cut(min(end, decision.unsettled_from), decision.found(), values, growing)
         if end - cut > LOOK_AHEAD:
-            decision = await self._decide(read, growing=False)
+            decision = await self._decide(values, growing=False)
             cut = self._forced_cut(end - _HOLDBACK, decision.found(), values)
         return self._release(cut, decision, self._edits(cut, decision, apart=False))
 
@@ -131,10 +131,12 @@ class StreamMasker:
             raise Blocked(f"one of its values or rows is over the limit of {MAX_CHARACTERS:,} characters")
 
     def _glimpse(self) -> list[Value]:
-        """The values that the unread rest would have if the text ended here."""
-        if self._document.position == self._end or not self._method.by_value:
+        """The values that are unread or await their labels, as they would be if the text ended here."""
+        awaiting = [value for value in self._values if value.awaits_label]
+        if not self._method.by_value or (self._document.position == self._end and not awaiting):
             return []
-        return joined_prose(copy.deepcopy(self._document).feed("", last=True))
+        document, awaiting = copy.deepcopy((self._document, awaiting))
+        return [*awaiting, *joined_prose(document.feed("", last=True))]
 
     def _growing(self, values: Sequence[Value], end: int) -> Value | None:
         """The prose that the next characters may continue."""
@@ -218,7 +220,7 @@ class StreamMasker:
                 kept += [value] if end > cut or (value.kind == "prefix" and value.start >= self._start) else []
             elif end > self._start:
                 start = max(value.start, self._start)
-                kept.append(Value(value.text[start - value.start :], start, end, suspects=value.suspects))
+                kept.append(replace(value, text=value.text[start - value.start :], start=start))
         self._values = kept
 
 

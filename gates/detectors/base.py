@@ -37,6 +37,7 @@ class Query(NamedTuple):
     kind: Kind | Literal["whole"] = "prose"
     keys: tuple[str, ...] = ()
     suspects: tuple[str, ...] = ()
+    in_code: bool = False
 
 
 class Candidate(NamedTuple):

@@ -5,12 +5,11 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from functools import lru_cache
-from typing import NamedTuple
 
 import regex
 
 from gates.detectors.base import Candidate, to_source_offsets
-from gates.known.common_words import is_common, is_ordinary_word, is_reserved
+from gates.known.entries import Entry, Place
 from gates.text.mask_format import HIDDEN, MASK
 from gates.text.normalise import normalised, skeleton
 from gates.text.values import Value
@@ -28,15 +27,12 @@ _ATOM = regex.compile(
     rf"\d+|[{_UNSPACED}]|\p{{Lu}}+(?![\p{{Ll}}\p{{M}}])|(?![{_UNSPACED}])\p{{L}}(?:[\p{{Ll}}\p{{M}}]|(?![{_UNSPACED}])\p{{Lo}})*"
 )
 _ASCII_ATOM = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
-_NUMBER_TYPES = ("ssn", "credit_card", "phone", "account_number", "id_number")
-_NUMBER_GAP = re.compile(r"[ ./()_-]{0,2}|-?\r?\n")
-_SENTENCE_START = re.compile(r"(?:\A|[.!?:\n])[\s*\"'#>-]*\Z")
+_NAME_WORD = regex.compile(r"[\p{L}\p{M}]{2,}")
+_WORD_BEFORE = regex.compile(r"(?r)(?P<word>\p{L}+)(?P<gap>[ _.-]?)\Z")
+_WORD_AFTER = regex.compile(r"(?P<gap>[ _.-]?)(?P<word>\p{L}+)")
 _ENCODING = re.compile(r"\\[xu]|(?i:transfer-encoding)")
-_ID_NUMBER = re.compile(r"[_.-]?\d\d")
-# Shorter values turn up by chance.
-_FEWEST_DIGITS = 6
-_FEWEST_CHARACTERS = 4
-_RARE = 3.0
+_LONGEST_NAME_WORD = 40
+_FEWEST_SIGNS = 5
 # These bound memory and time.
 _MOST_VALUES = 300_000
 _LONGEST_VALUE = 8192
@@ -58,25 +54,6 @@ class Reach(IntEnum):
     """Even those, as they were spelt."""
 
 
-class _Entry(NamedTuple):
-    type: str
-    spelling: str
-    score: float
-    is_name_word: bool = False
-
-
-class _Place(NamedTuple):
-    """Where a text holds an entry's letters and digits."""
-
-    text: str
-    start: int
-    end: int
-
-    @property
-    def shown(self) -> str:
-        return self.text[self.start : self.end]
-
-
 class KnownValues:
     """A value is looked up by its letters and digits, so it is found through escapes, in any layout, and inside ids.
 
@@ -84,10 +61,10 @@ class KnownValues:
     """
 
     def __init__(self) -> None:
-        self._entries: dict[str, list[_Entry]] = {}
+        self._entries: dict[str, list[Entry]] = {}
         self._lengths: dict[str, set[int]] = {}
         """The lengths of the keys of `_entries`, by how they start."""
-        self._signs: dict[str, _Entry] = {}
+        self._signs: dict[str, Entry] = {}
         """Secrets that have hardly a letter or a digit."""
 
     def __bool__(self) -> bool:
@@ -98,22 +75,24 @@ class KnownValues:
         if len(spelling) > _LONGEST_VALUE or len(self._entries) >= _MOST_VALUES:
             return False
         plain = normalised(spelling).text.strip()
-        entries = [_Entry(kind, plain, score, is_name_word=kind == "name" and plain.isalpha())]
+        entries = [Entry(kind, plain, score, is_name_word=kind == "name" and plain.isalpha())]
         if kind == "name" and not plain.isalpha():
-            words = regex.findall(r"[\p{L}\p{M}]{2,}", plain)
+            words = _NAME_WORD.findall(plain)
             is_cased = not plain.islower()
-            entries += [_Entry(kind, word, score, True) for word in words if not (is_cased and word.islower())]
+            entries += [Entry(kind, word, score, True) for word in words if not (is_cased and word.islower())]
         return sum(self._add(entry) for entry in entries) > 0
 
-    def _add(self, entry: _Entry) -> bool:
+    def _add(self, entry: Entry) -> bool:
         key = skeleton(entry.spelling.removesuffix(".0"))
         if len(key) < _PREFIX:
-            is_new = len(entry.spelling) > _FEWEST_CHARACTERS and entry.spelling not in self._signs
+            is_new = len(entry.spelling) >= _FEWEST_SIGNS and entry.spelling not in self._signs
             if is_new and len(self._signs) < _FEW_VALUES:
                 self._signs[entry.spelling] = entry
             return is_new
         alike = self._entries.setdefault(key, [])
-        if len(alike) >= _MOST_ALIKE or any(other[:2] == entry[:2] for other in alike):
+        if len(alike) >= _MOST_ALIKE or any(
+            (other.type, other.spelling) == (entry.type, entry.spelling) for other in alike
+        ):
             return False
         alike.append(entry)
         self._lengths.setdefault(key[:_PREFIX], set()).add(len(key))
@@ -131,7 +110,10 @@ class KnownValues:
         # An identifier may share a name or a word with a person, and must stay as it is.
         if value.kind == "syntax" and reach < Reach.ALL:
             reach = min(reach, Reach.UNMISTAKABLE)
-        return [candidate for candidate, _ in self.matches(value.text, reach, found)]
+        candidates = [candidate for candidate, _ in self.matches(value.text, reach, found)]
+        if value.in_code and value.kind == "prose":
+            return [match for match in candidates if Place(value.text, match.start, match.end).stands_alone]
+        return candidates
 
     def matches(self, text: str, reach: Reach, found: Sequence[tuple[int, int]] = ()) -> list[tuple[Candidate, str]]:
         """The places of known values in a text, each with the value that it holds. Masks hold none."""
@@ -142,15 +124,17 @@ class KnownValues:
         for place, entry in self._places(plain.text):
             start, end = plain.span(place.start, place.end)
             before = bisect_right(found, (start, len(text))) - 1
-            if (before >= 0 and found[before][1] >= end) or self._reach_needed(place, entry) > reach:
+            if before >= 0 and found[before][1] >= end:
                 continue
-            matches.append((to_source_offsets([_candidate(place, entry)], plain)[0], entry.spelling))
+            needed = self._reach_needed(place, entry)
+            if needed is not None and needed <= reach:
+                matches.append((to_source_offsets([_candidate(place, entry)], plain)[0], entry.spelling))
         return matches
 
-    def _places(self, text: str) -> Iterator[tuple[_Place, _Entry]]:
+    def _places(self, text: str) -> Iterator[tuple[Place, Entry]]:
         for spelling, entry in self._signs.items():
             for sign in re.finditer(re.escape(spelling), text):
-                yield _Place(text, *sign.span()), entry
+                yield Place(text, *sign.span()), entry
         if len(self._entries) <= _FEW_VALUES:
             letters = skeleton(text)
             if not any(key in letters for key in self._entries):
@@ -163,45 +147,31 @@ class KnownValues:
             for length in self._lengths.get(letters[offset : offset + _PREFIX], ()):
                 if offset + length in ends:
                     for entry in self._entries.get(letters[offset : offset + length], ()):
-                        yield _Place(text, start, ends[offset + length]), entry
+                        yield Place(text, start, ends[offset + length]), entry
 
-    def _reach_needed(self, place: _Place, entry: _Entry) -> int:
-        """More than any reach if the place is not the value at all."""
-        if _is_distinctive_number(entry):
-            return Reach.UNMISTAKABLE if _is_whole_number(place) else Reach.ALL + 1
-        if not _has_same_words(place.shown, entry):
-            return Reach.ALL + 1
+    def _reach_needed(self, place: Place, entry: Entry) -> Reach | None:
+        """None if the place is not the value at all."""
+        if entry.is_long_number:
+            return Reach.UNMISTAKABLE if place.is_whole_number else None
+        if not entry.has_the_words_of(place.shown):
+            return None
         if entry.is_name_word:
-            is_distinctive = self._is_a_name_here(place)
+            is_distinctive = self._has_name_beside(place) or place.can_only_be_a_name
         else:
-            is_distinctive = _is_distinctive(entry) and (entry.type == "name" or _stands_alone(place))
-        if not is_distinctive:
-            is_as_spelt = place.shown == _core(entry.spelling) and _stands_alone(place)
-            return Reach.ALL if is_as_spelt else Reach.ALL + 1
-        is_wordy = entry.type in ("name", "company") or entry.spelling.replace("_", "").isalpha()
-        return Reach.USUAL if is_wordy else Reach.UNMISTAKABLE
+            is_distinctive = entry.is_distinctive and (entry.type == "name" or place.stands_alone)
+        if is_distinctive:
+            return Reach.USUAL if entry.is_wordy else Reach.UNMISTAKABLE
+        return Reach.ALL if place.shown == entry.core and place.stands_alone else None
 
-    def _is_a_name_here(self, place: _Place) -> bool:
-        """A name that is also a word, such as Brown, counts only where it cannot be that word."""
-        shown = place.shown
-        if self._has_name_beside(place):
-            return True
-        if is_reserved(shown) or (len(shown) < 3 and shown.isascii() and not shown.istitle()):
-            return False
-        if not is_ordinary_word(shown.lower()):
-            return True
-        if _ID_NUMBER.match(place.text, place.end) or (shown == place.text.strip() and shown.istitle()):
-            return True
-        is_first = _SENTENCE_START.search(place.text, max(0, place.start - 8), place.start)
-        return shown.istitle() and _stands_alone(place) and not is_first
-
-    def _has_name_beside(self, place: _Place) -> bool:
+    def _has_name_beside(self, place: Place) -> bool:
         """Whether another word of a name is joined to this one, as in an id, or stands next to it with a capital."""
-        gap = r"[ _.-]?" if place.shown.istitle() else r"[_.-]"
-        after = re.compile(rf"{gap}([^\W\d_]+)").match(place.text, place.end)
-        before = re.search(rf"([^\W\d_]+){gap}\Z", place.text[max(0, place.start - 40) : place.start])
-        neighbours = [skeleton(neighbour[1]) for neighbour in (before, after) if neighbour]
-        return any(entry.is_name_word for neighbour in neighbours for entry in self._entries.get(neighbour, ()))
+        before = _WORD_BEFORE.search(place.text, max(0, place.start - _LONGEST_NAME_WORD), place.start)
+        after = _WORD_AFTER.match(place.text, place.end)
+        for neighbour in filter(None, (before, after)):
+            is_joined = neighbour["gap"] in ("_", ".", "-") or (place.shown.istitle() and neighbour["word"].istitle())
+            if is_joined and any(entry.is_name_word for entry in self._entries.get(skeleton(neighbour["word"]), ())):
+                return True
+        return False
 
 
 _skeleton = lru_cache(65_536)(skeleton)
@@ -219,9 +189,9 @@ def _offsets(pieces: Sequence[str], atoms: Sequence[re.Match[str]]) -> tuple[dic
     return starts, ends
 
 
-def _candidate(place: _Place, entry: _Entry) -> Candidate:
+def _candidate(place: Place, entry: Entry) -> Candidate:
     """With the signs that the value starts and ends with, as a password or a phone number may, where they are there."""
-    core = _core(entry.spelling)
+    core = entry.core
     opening, _, closing = entry.spelling.partition(core) if core else ("", "", "")
     start = place.start - len(opening) * place.text.endswith(opening, 0, place.start)
     end = place.end + len(closing) * place.text.startswith(closing, place.end)
@@ -229,59 +199,3 @@ def _candidate(place: _Place, entry: _Entry) -> Candidate:
     return Candidate(
         entry.type, start, end, entry.score, "known", RESPELT_RULE if is_respelt else KNOWN_RULE, _PRIORITY
     )
-
-
-def _core(spelling: str) -> str:
-    """From the first letter or digit to the last."""
-    core = regex.search(r"(?s)[\p{L}\d](?:.*[\p{L}\d]\p{M}*)?", spelling)
-    return core[0] if core else ""
-
-
-def _is_distinctive_number(entry: _Entry) -> bool:
-    digits = sum(character.isdecimal() for character in entry.spelling)
-    return entry.type in _NUMBER_TYPES and digits >= _FEWEST_DIGITS - any(map(str.isalpha, entry.spelling))
-
-
-def _is_whole_number(place: _Place) -> bool:
-    """Whether digits are grouped as one number may be, and are no part of a decimal."""
-    gaps = re.split(r"[^\W_]+", place.shown)
-    is_fraction = re.fullmatch(r"\d\.", place.text[max(0, place.start - 2) : place.start])
-    has_fraction = re.match(r"\.(?!0\b)\d", place.text[place.end : place.end + 3])
-    return all(_NUMBER_GAP.fullmatch(gap) for gap in gaps) and not (is_fraction or has_fraction)
-
-
-def _has_same_words(shown: str, entry: _Entry) -> bool:
-    """Case counts only in a secret. What parts two words does not count, since URLs and ids have their own ways."""
-    shown_words, words = (regex.findall(r"[\p{L}\p{M}\d]+", text) for text in (shown, entry.spelling))
-    if regex.search(rf"[^\p{{L}}\p{{M}}\d\s]{{6}}|\n\s*\n|{HIDDEN}", shown) and shown not in entry.spelling:
-        return False
-    if entry.type == "secret":
-        return shown_words == words
-    if entry.type == "name" and len(shown_words) == 1:
-        return True
-    return [*map(skeleton, shown_words)] == [*map(skeleton, words)]
-
-
-def _is_distinctive(entry: _Entry) -> bool:
-    """Whether a value that is neither a long number nor one word of a name is unlikely to be anything else."""
-    spelling = entry.spelling
-    if entry.type in ("job_title", "sex") or (len(spelling) < _FEWEST_CHARACTERS and spelling.isascii()):
-        return False
-    words = regex.findall(r"\p{L}+", spelling)
-    digits = sum(character.isdecimal() for character in spelling)
-    if not words:
-        return digits >= _FEWEST_DIGITS or not digits or entry.type == "ip_address"
-    if digits or "@" in spelling:
-        return True
-    if entry.type in ("name", "secret") and len(words) > 1:
-        return True
-    if entry.type == "secret" and not spelling.isalpha():
-        return not is_reserved(words[0])
-    return not all(is_reserved(word) or is_common(word, _RARE) for word in words)
-
-
-def _stands_alone(place: _Place) -> bool:
-    """Whether the place is no piece of a longer word, as `Token` is of `getToken`."""
-    is_word = place.shown.isalpha() and place.shown.isascii()
-    neighbours = place.text[place.start - 1 : place.start] + place.text[place.end : place.end + 1]
-    return not (is_word and any(character.isalnum() or character == "_" for character in neighbours))

@@ -80,8 +80,9 @@ class AlignedReader:
         if not self._series or not line.text.strip(". "):
             return None
         footer = _SERIES_NAME.match(line.text)
-        for value in self._series if footer else ():
-            value.keys = (footer[1],)
+        if footer:
+            for value in self._series:
+                value.keys = (footer[1],)
         self.end()
         return Reading([], line.end) if footer else None
 

@@ -9,7 +9,10 @@ from typing import NamedTuple, Protocol
 from gates.text.edits import Edited
 from gates.text.values import Kind, Value
 
-__all__ = ["LONGEST_VALUE", "Cursor", "Line", "Reader", "Reading", "Unfinished", "quoted_value", "trimmed_value"]
+__all__ = [
+    "LONGEST_VALUE", "Cursor", "Line", "Reader", "Reading", "Unfinished", "doubled_value", "quoted_value",
+    "trimmed_value",
+]  # fmt: skip
 
 LONGEST_VALUE = 10_000_000
 """No reader waits for more text than this."""
@@ -99,6 +102,13 @@ def quoted_value(text: str, start: int, end: int, kind: Kind, quote: str) -> Val
         value.decoded = Edited(value.text, ((*escape.span(), _character(escape[0])) for escape in escapes))
         value.text = value.decoded.text
     return value
+
+
+def doubled_value(text: str, start: int, end: int, quote: str) -> Value:
+    """The value of a string in which a quotation mark is written twice, as in CSV, SQL and YAML's single quotes."""
+    written = text[start:end]
+    decoded = Edited(written, ((*pair.span(), quote) for pair in re.finditer(quote * 2, written)))
+    return Value(decoded.text, start, end, "field", quoting="csv" if quote == '"' else "sql", decoded=decoded)
 
 
 def trimmed_value(text: str, start: int, end: int, kind: Kind) -> Value:

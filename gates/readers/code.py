@@ -1,6 +1,5 @@
 """Reads source code, in which only string literals and comments are values."""
 
-import itertools
 import re
 import tomllib
 from importlib.resources import files
@@ -10,7 +9,7 @@ from gates.readers.lexing import Literal, literals_from
 from gates.readers.references import is_reference
 from gates.readers.tree import Tree
 from gates.text.edits import Edited
-from gates.text.labels import is_personal, is_sentence, label_words
+from gates.text.labels import is_personal, label_words
 from gates.text.mask_format import MASK
 from gates.text.values import Value
 
@@ -35,22 +34,26 @@ _OTHER_SYNTAX = re.compile(
 _SETTING = re.compile(r"[ \t]*(?P<key>[\w.-]+)(?P<sign>:| ?=) *(?P<value>[^\s\"'`].*?)?[ \t]*")
 _VARIABLE = re.compile(r"[A-Za-z_$][A-Za-z_.$]*\d?(?:$| [-+*/%?|&a-z])")
 _PUNCTUATION = re.compile(r"[(){}\[\];=\"'`_]|^[ \t]|^(?:end|#.*)$")
-_WORDS = re.compile(r"(?<![\w.$@])[^\W\d_]+(?:,? [^\W\d_]+\b(?![(.]\w|\(|_))+")
+_WORDS = re.compile(r"(?<![\w.$@])[^\W\d_]+(?: [^\W\d_]+\b(?![(.]\w|\(|_))+")
+_DECLARATION_ENDS = re.compile(r"\s*(?:[;=){\[]|,\s*$)")
+_WORD_BEFORE_A_NUMBER = re.compile(r"(?<![\w#])([A-Z]?[a-z]{2,}|SSN|DOB) [+(]?\d[\d ./-]{5}")
 _TOKEN = re.compile(
     r"""
       (?P<key> [A-Za-z_$][\w$]*+ ) [?!]?
       (?: :[ ]*[\w.\[\]|<>&][\w.\[\]|<>& ]{0,60}?(?==) | [ ]string[ ]?(?==) | \[\d*\] )?  # a type
       [ \t]*+ (?: ={1,3}>? | !==? | :=? (?!:) | <- | (?<=[ ])(?:IN|LIKE)\b )
-    | \#define[ ]+(?P<macro>\w+)
+    | (?: \#[ ]*define[ \t]+ | (?<=[ ])-- ) (?P<macro>[\w-]+)
     | (?P<callee> [A-Za-z_$][\w$]*+ )?!? (?P<opener> [(\[{] )
     | (?P<closer> [)\]}] ) | (?P<comma> [,;] )
-    | (?P<number> (?<![\w.]) \d{3,19} (?![\w.]) )
+    | (?P<number> (?<![\w.@+-]) (?<![\d)][ ]) \d{3,19} (?=[ ]*(?:[,;\]}\#]|\)(?![ -]?\d)|$)) )
     | [\w$]++
     """,
     re.VERBOSE,
 )
 _KEY_FOLLOWS = re.compile(r"[ \t]*(?::(?!:)|=>)")
 _ASSIGNED_INDEX = re.compile(r"\][ \t]*={1,3}(?!>)")
+# C++ gives a variable its value as if it were called.
+_STRING_TYPE = re.compile(r"(?i)string(?:_view)? $")
 _SETTERS = frozenset(("set", "with", "check", "verify", "hash", "change", "update"))
 _WRAPPERS = frozenset(("from", "of", "some", "string", "secretstr", "secret", "bytes", "str", "vec", "to_owned"))
 # A number of fewer digits is a value only under a personal name.
@@ -87,7 +90,8 @@ class CodeReader:
         end = last.start + len(last.text)
         gaps = _gaps(line.start, literals, end)
         sentences = [gap for gap in gaps if _has_sentence(cursor.text[slice(*gap)])]
-        if sentences and not is_sure:
+        ends_as_code = cursor.previous == self.name and cursor.text[slice(*gaps[0])].rstrip().endswith((";", "{"))
+        if sentences and not (is_sure or ends_as_code):
             return None
         if is_sure:
             self._language = language
@@ -160,40 +164,31 @@ class CodeReader:
             if token["key"] or token["macro"]:
                 self._tree.key(token["key"] or token["macro"])
             elif token["opener"]:
-                self._open(token["opener"], token["callee"] or "", text[token.start() - 1 : token.start()])
+                self._open(token["opener"], token["callee"] or "", text[max(start, token.start() - 20) : token.start()])
             elif token["closer"]:
                 self._tree.close()
             elif token["comma"]:
                 self._tree.next_member()
-            elif token["number"] and self._is_value(token):
+            elif token["number"] and self._is_value(token["number"]):
                 numbers.append(Value(token[0], *token.span(), "number"))
                 self._tree.place(numbers[-1])
         return numbers
 
-    def _is_value(self, number: re.Match[str]) -> bool:
-        is_alone = number.string[number.end() : number.end() + 1] not in ("-", " ") or self._tree.in_list
-        is_first = number.string[max(0, number.start() - 2) : number.start()].strip()[-1:] in (
-            "",
-            "=",
-            ":",
-            ",",
-            "(",
-            "[",
-        )
-        if not (is_alone and is_first) or re.search(r"\d $", number.string[number.start() - 2 : number.start()]):
-            return False
-        return len(number[0]) >= _DIGITS_OF_A_CARD or self._tree.in_list or is_personal(*self._tree.keys)
+    def _is_value(self, number: str) -> bool:
+        return len(number) >= _DIGITS_OF_A_CARD or self._tree.in_list or is_personal(*self._tree.keys)
 
     def _open(self, bracket: str, callee: str, before: str) -> None:
         """The arguments of a call are not what it returns, unless it only wraps them or is named as a setter."""
-        if callee in _KEYWORDS - _WRAPPERS or not (callee or before in (")", "]")):
+        if callee in _KEYWORDS - _WRAPPERS or not (callee or before.endswith((")", "]"))):
             self._tree.open(is_list=bracket != "{")
+        elif _STRING_TYPE.search(before) and is_personal(callee):
+            self._tree.open_call((callee,))
         elif bracket == "{":
             self._tree.open(is_list=False)
         elif callee.lower() in _WRAPPERS:
-            self._tree.open(is_list=True)
-        elif is_personal(callee) and (before == "." or _SETTERS.intersection(label_words(callee)[:1])):
-            self._tree.open(is_list=True, keys=(callee,))
+            self._tree.open_call()
+        elif is_personal(callee) and (before.endswith(".") or _SETTERS.intersection(label_words(callee)[:1])):
+            self._tree.open_call((callee,))
         else:
             self._tree.open(is_list=True, keys=(), is_row=bracket == "(")
 
@@ -219,20 +214,18 @@ def _gaps(start: int, literals: list[Literal], end: int) -> list[tuple[int, int]
 
 def _has_sentence(code: str) -> bool:
     """Whether words stand side by side as they do in a sentence or a name, and not as a type and a variable do."""
-    for run in _WORDS.findall(MASK.sub("Mask", code)):
-        words = [word for word in run.replace(",", " ,").split() if word.lower() not in _KEYWORDS]
-        plain = [word for word in words if word.islower() or word.istitle()]
-        if "," in words:
-            if is_sentence(run) and len(plain) > 3 and re.search(r"\w \w+ \w", run) and " for " not in run:
-                return True
-        elif _side_by_side(run, plain):
+    if any(word not in _KEYWORDS for word in _WORD_BEFORE_A_NUMBER.findall(code)):
+        return True
+    for run in _WORDS.finditer(MASK.sub("Mask", code)):
+        words = run[0].split()
+        plain = [word.lower() not in _KEYWORDS and (word.islower() or word.istitle()) for word in words]
+        pairs = [words[place] for place in range(1, len(words)) if plain[place - 1] and plain[place]]
+        if len(pairs) > 1 or (pairs and sum(plain) > 2):
+            return True
+        is_declaration = _DECLARATION_ENDS.match(run.string, run.end()) or "(" in run.string[: run.start()]
+        if pairs and pairs[0].istitle() and not is_declaration:
             return True
     return False
-
-
-def _side_by_side(run: str, plain: list[str]) -> bool:
-    pairs = [(first, second) for first, second in itertools.pairwise(plain) if f"{first} {second}" in run]
-    return any(second.istitle() for _, second in pairs) or bool(pairs and len(plain) > 2)
 
 
 def _comment_value(text: str, literal: Literal) -> Value:

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from gates.readers.base import LONGEST_VALUE, Cursor, Line, Reading
+from gates.readers.base import LONGEST_VALUE, Cursor, Line, Reading, doubled_value
 from gates.readers.rows import UNLABELLED, Columns, columns_of, heads_values, is_label, label_row
-from gates.text.edits import Edited
 from gates.text.labels import field_of, is_personal, type_of
 from gates.text.mask_format import MASK
-from gates.text.values import Kind, Quoting, Value
+from gates.text.values import Kind, Value
 
 __all__ = ["DelimitedReader", "heads_personal_data", "may_be_header"]
 
@@ -41,7 +40,7 @@ _PHRASE = re.compile(r"(?i)[:=]\s*\S|[.!]$|-----|\b(?:the|your|my|an?|and|or|is)
 _SENTENCE = re.compile(r"^[ \t]*$|(?:\S+ +){12}|[a-z]{4}[.!?:]$|:\s")
 _CODE = re.compile(
     r"""
-      \w\(\w*(?:,|\)[:;]|$) | [{}=]                                     # a call, a block or an assignment
+      \w\(\w*(?:,|\)[:;]|$) | [{}=] | /\*                                  # a call, a block or an assignment
     | :[ ][|>][-+]?(?:[ ]\#.*)?$                                        # the start of a block of YAML
     | ^\s*(?:import|from|return|def|if|for|const|let|var|[\#/*]+)[ ]    # a statement or a comment
     """,
@@ -412,8 +411,6 @@ def _parsed_cells(text: str, position: int, cells: Sequence[str], separator: str
             yield Value(cell, position, position + len(cell), "row" if '"' in cell else "field")
             position += len(cell) + 1
             continue
-        written = cell.replace(quote, quote * 2)
-        decoded = Edited(written, ((*pair.span(), quote) for pair in re.finditer(quote * 2, written)))
-        quoting: Quoting = "csv" if quote == '"' else "sql"
-        yield Value(cell, position + 1, position + 1 + len(written), "field", quoting=quoting, decoded=decoded)
-        position += len(written) + len('"",')
+        end = position + 1 + len(cell) + cell.count(quote)
+        yield doubled_value(text, position + 1, end, quote)
+        position = end + len(quote + separator)

@@ -122,10 +122,11 @@ class Document:
         inner.position = 0
         inner._cursor.keys = value.keys
         values = joined_prose(inner._feed(value.text, True, value, lines_follow=bool(self._inner)))
-        if len(values) == 1 and values[0].kind == "prose" and values[0].text == value.text:
+        if len(values) == 1 and values[0].kind == "prose" and values[0].text == value.text and not values[0].in_code:
             return [value]
         for part in values:
             part.suspects += value.suspects
+            part.in_code |= value.in_code
             part.awaits_label = False
         return values
 
@@ -140,7 +141,8 @@ def _is_one_value(value: Value) -> bool:
 
 
 def _is_statement(value: Value) -> bool:
-    return " " in value.text and ("=" in value.text or "(" in value.text) and starts_code(value.text)
+    may_be_one = " " in value.text and ("=" in value.text or "(" in value.text)
+    return may_be_one and not value.in_code and starts_code(value.text)
 
 
 def _with_syntax(text: str, start: int, reading: Reading) -> Iterator[Value]:
@@ -203,7 +205,11 @@ def joined_prose(values: Sequence[Value]) -> list[Value]:
 
 
 def _is_alike(value: Value, other: Value) -> bool:
-    return value.parent is other.parent and value.suspects == other.suspects and not value.decoded
+    return (
+        value.parent is other.parent
+        and (value.suspects, value.in_code) == (other.suspects, other.in_code)
+        and not value.decoded
+    )
 
 
 def _joined(run: Sequence[Value]) -> Value:
@@ -216,4 +222,5 @@ def _joined(run: Sequence[Value]) -> Value:
     value = _with_gaps(text, run[0].start, gaps) if gaps else Value(text, run[0].start, run[-1].end)
     value.parent = run[0].parent
     value.suspects = run[0].suspects
+    value.in_code = run[0].in_code
     return value

@@ -17,7 +17,7 @@ _DIRECTIVE = re.compile(
 _WHOLE_LINE_COMMENT = re.compile(r"[ \t]*(?:#(?=[ #:]|$)|//)[#/!:]*(.*)")
 _OPENING_QUOTE = re.compile(r'''[A-Za-z@$]{0,3}#*("""|\'\'\'|["'`])''')
 _COMMENT_MARKS = re.compile(r"(?:/\*+!?|//+!?|#+|--+)?(.*?)(?:\*+/)?\s*\Z", re.DOTALL)
-_LONG_QUOTES = re.compile(r'''"""|\'\'\'|`''')
+_LONG_QUOTES = ('"""', "'''", "`")
 # A string or a comment that has not ended within these limits is taken to end with its first line.
 _LONGEST_LITERAL = 100_000
 _MOST_EXTENSIONS = 30
@@ -79,8 +79,12 @@ def _within(runs: list[_Run], length: int) -> list[_Run]:
 def _awaited_closer(code: str, runs: list[_Run]) -> str:
     """What would end the string or the comment that is open at the end of this code, if one is."""
     if runs and runs[-1].is_string and runs[-1].end > len(code):
-        quotes = _LONG_QUOTES.findall(code)
-        return quotes[-1] if quotes else ""
+        # The part of a string after an expression in it has no opening quotation mark of its own.
+        for run in reversed(runs):
+            opening = _OPENING_QUOTE.match(code, run.start)
+            if run.is_string and opening and code[run.start - 1 : run.start] != "}":
+                return opening[1] if opening[1] in _LONG_QUOTES else ""
+        return ""
     opener = code.rfind("/*")
     if opener < 0 or "*/" in code[opener + 2 :]:
         return ""

@@ -9,6 +9,7 @@ from gates.readers.delimited import DelimitedReader, may_be_header
 from gates.readers.json import JsonReader
 from gates.readers.mail import MailReader
 from gates.readers.markup import MarkupReader
+from gates.readers.scripts import ScriptLines
 from gates.readers.settings import SettingsReader
 from gates.readers.sql import STATEMENT, SqlReader
 from gates.text.sentences import first_boundary
@@ -17,13 +18,14 @@ from gates.text.values import Value
 __all__ = ["LineReader"]
 
 _FENCE = re.compile(r"[ \t]*(?:```+|~~~+)[ \t]*([\w+#-]*)(?:[ :][^`,;|]{0,80})?")
+_COMMENT = re.compile(r"[ \t]*#")
 _LINE_END = re.compile(r"[\r\n]")
 _STOP = re.compile(rf"[{{\[\"<\n]|\r\n?|(?=[IiRrCc]){STATEMENT}")
 _STARTS_SQL = re.compile(rf"([ \t]*){STATEMENT}")
 _UNFINISHED_WORDS = re.compile(r"(?i)\b(?:i|r|c)[a-z]{0,6}(?: [a-z]{0,7}){0,3}\Z")
 _STARTS_STRUCTURE = re.compile(r"""[ \t]*(?:[{\[]\s*["'{\[]|<[A-Za-z/])|.*?\{\s*(?:\\*"[^"]+"|'[^']+')\s*:""")
 _STARTS_YAML_FLOW = re.compile(
-    r"(?:\[| *(?:- )+| *[a-z_]\w*: )[\[{]{1,2}(?!true|false|null|None|True|False|[A-Z_]+_\w+\])[A-Za-z_][\w@. -]*[:,] "
+    r"(?:\[| *(?:- )+| *[a-z_]\w*: )[\[{]{1,2}(?!true|false|null|None|True|False|[A-Z_]+_\w+\])(?:[A-Za-z_][^][,:]*[:,] |(?<=: \[)['\d])"
 )
 _MAY_START_YAML_FLOW = re.compile(r"\[[\[{]{1,2}(?:[A-Za-z_][\w@. -]*[:,]?)?")
 _NO_SENTENCE = re.compile(r"""[={};\t|]|\w\(|^[ \t]*(?:["'`#/<@+]|-? ?[a-z_][\w.-]*:|(?i:from|to|cc|subject):)|^  """)
@@ -49,6 +51,9 @@ class LineReader:
         self._aligned = AlignedReader()
         self._code = CodeReader()
         self._settings = SettingsReader()
+        self._script = ScriptLines()
+        self._in_code = False
+        """Whether the current line is part of a program, even if it is read as prose."""
         self._active: Reader | None = None
         self._line = ""
         """The prose that has been read of the current line. Empty at a line's start."""
@@ -63,6 +68,12 @@ class LineReader:
 
     def read(self, cursor: Cursor) -> Reading:
         """Read on from the cursor. Raises Unfinished if nothing can be read yet."""
+        reading = self._read(cursor)
+        for value in reading.values if self._in_code else ():
+            value.in_code = True
+        return reading
+
+    def _read(self, cursor: Cursor) -> Reading:
         if self._active:
             reading = self._active.read(cursor)
             assert reading
@@ -95,10 +106,19 @@ class LineReader:
             if reading := self._sql.read(cursor):
                 return self._taken(self._sql, reading, cursor)
         readers = self._readers_for(cursor)
-        if readers and (fence := _FENCE.fullmatch(cursor.line().text)):
+        fence = _FENCE.fullmatch(cursor.line().text) if readers else None
+        in_script = self._script.holds(cursor)
+        self._script.end_line(was_fence=bool(fence))
+        if fence:
             return self._read_fence(cursor, fence[1].lower())
+        if in_script and readers:
+            readers = (self._settings,)
+        self._in_code = in_script or (
+            cursor.previous != "prose" and _COMMENT.match(cursor.text, cursor.start) is not None
+        )
         for reader in readers:
             if reading := reader.read(cursor):
+                self._in_code |= reader is self._code
                 self._note_line(cursor, reader.name)
                 return self._taken(reader, reading, cursor)
         self._note_line(cursor, "prose")
@@ -128,6 +148,8 @@ class LineReader:
         everyone = (self._mail, self._code, self._aligned, self._table, self._settings)
         if self._mail.is_open:
             return everyone
+        if cursor.text[cursor.start] in "\r\n" and not (self._table.is_open or self._aligned.is_open):
+            return (self._mail,)
         if self._table.is_open:
             return (self._table, self._mail, self._code, self._aligned, self._settings)
         if self._aligned.is_open:

@@ -12,7 +12,7 @@ from gates.text.labels import field_of, is_sentence
 from gates.text.mask_format import HIDDEN
 from gates.text.values import Value
 
-__all__ = ["labelled_values"]
+__all__ = ["labelled_values", "option_values"]
 
 _COMMANDS = tomllib.loads((files(__package__) / "commands.toml").read_text(encoding="utf-8"))
 
@@ -30,6 +30,8 @@ _LABEL_REACH = 100
 _QUERY = re.compile(
     r"(?:(?<=[\w/]\?)|(?<=\S&)|(?<=&amp;)|(?<=[\w/]#))(?P<key>[\w.-]{1,60})=(?P<value>[^&#\s\"'<>)\]]++)"
 )
+# A shell, Compose and Spring give a variable its default so.
+_DEFAULT = re.compile(r"\$\{(?P<key>[\w.-]{1,80}):[-=]?+(?![?+])(?P<value>[^}\n]{1,256})\}")
 _OPTION = re.compile(r"(?<!\S)--?(?P<name>[A-Za-z][\w-]{2,40})[ \t]+(?!-)")
 _PROGRAM = re.compile(rf"(?<![\w-])(?:{'|'.join(_COMMANDS['programs'])})(?= )")
 _ARGUMENT = re.compile(r"""(?:[ \t]|\\\r?\n)++((?:"[^"\n]*+"|'[^'\n]*+'|[^\s"'|;&`\\])++)""")
@@ -42,10 +44,12 @@ def labelled_values(text: str, extent_of: Callable[[str], regex.Pattern]) -> Ite
     for sign in _SIGN.finditer(text):
         if value := _after_sign(text, sign, extent_of):
             yield value
+    for default in _DEFAULT.finditer(text) if "${" in text else ():
+        yield Value(default["value"], *default.span("value"), "field", (default["key"],))
     if "=" in text:
         yield from _query_values(text)
     if " " in text:
-        yield from _option_values(text)
+        yield from option_values(text)
         for program in _PROGRAM.finditer(text):
             yield from _argument_values(text, program)
 
@@ -53,6 +57,8 @@ def labelled_values(text: str, extent_of: Callable[[str], regex.Pattern]) -> Ite
 def _after_sign(text: str, sign: re.Match[str], extent_of: Callable[[str], regex.Pattern]) -> Value | None:
     before = _LABEL.search(text, max(0, sign.start() - _LABEL_REACH), sign.start())
     if not before or (sign[0] == ">" and not text.endswith("<", 0, before.start())):
+        return None
+    if text.endswith("${", 0, before.start()):
         return None
     label = before["label"]
     if sign[0] == "=" and not before["space"]:
@@ -62,7 +68,8 @@ def _after_sign(text: str, sign: re.Match[str], extent_of: Callable[[str], regex
     after = _AFTER_SIGN.match(text, sign.end())
     assert after
     start = after.end()
-    if field in ("", "technical") or text.startswith(("=", "//", ":", HIDDEN), start):
+    is_empty = sign[0] == "=" and not before["space"] and text.startswith(" ", sign.end()) and label.islower()
+    if field in ("", "technical") or is_empty or text.startswith(("=", "//", ":", HIDDEN), start):
         return None
     closer = "<" if sign[0] == ">" else after["quote"]
     if closer and (quoted := _QUOTED[closer].match(text, start)):
@@ -89,7 +96,7 @@ def _query_values(text: str) -> Iterator[Value]:
         yield Value(pair["value"], *pair.span("value"), "field", (key,))
 
 
-def _option_values(text: str) -> Iterator[Value]:
+def option_values(text: str) -> Iterator[Value]:
     """The value after an option that is named for it, such as --api-key."""
     for option in _OPTION.finditer(text):
         if field_of(option["name"]) not in ("password", "token") or not (word := _WORD.match(text, option.end())):

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from gates.readers.base import Cursor, Line, Reading, quoted_value, trimmed_value
+from gates.readers.base import Cursor, Line, Reading, doubled_value, quoted_value, trimmed_value
 from gates.readers.references import is_reference
 from gates.readers.tree import Tree
 from gates.readers.yaml_flow import FLOW_START, flow_values
@@ -36,6 +36,7 @@ _QUOTED = {
 _AFTER_A_SCALAR = re.compile(r"[ \t]*+(?:#.*)?")
 # A comment, the next variable, or the command that a variable is set for.
 _END_OF_ASSIGNMENT = re.compile(r"[ \t]+(?:#|[\w.-]+=|\\|&&|\|\||[\w./-]+ -)|[ \t]*$")
+_PASSPHRASE = re.compile(r"[a-z]{3,}(?: [a-z]{3,}){1,7}")
 _NUMBER_OR_DATE = re.compile(r"-?\d+(?:\.\d+)?|\d{4}-\d\d-\d\d")
 _LONGEST_LINE = 8192
 _LONGEST_SCALAR = 1_000_000
@@ -193,8 +194,12 @@ def _describes(value: Value, key: str) -> bool:
         return False
     if is_reference(value.text, key) or is_sentence(value.text) or re.search(r"[,;] [\w ]{1,30}: ", value.text):
         return True
+    if " " not in value.text:
+        return False
+    field = field_of(*value.keys)
     # In prose, a label is followed by its value and then by whatever else the writer has to say.
-    return " " in value.text and (not value.quoting or field_of(value.text.rstrip(".")) == field_of(*value.keys))
+    is_whole = bool(value.quoting or (field == "password" and _PASSPHRASE.fullmatch(value.text)))
+    return not is_whole or field_of(value.text.rstrip(".")) == field
 
 
 def _scalar(cursor: Cursor, line: Line, start: int, indent: int, is_yaml: bool) -> tuple[Value | None, int]:
@@ -238,9 +243,7 @@ def _quoted_scalar(cursor: Cursor, line: Line, start: int, is_yaml: bool) -> tup
             return None
         if quote == '"':
             return quoted_value(cursor.text, start + 1, quoted.end() - 1, "field", quote), last.end
-        written = quoted[0][1:-1]
-        decoded = Edited(written, ((*pair.span(), "'") for pair in re.finditer("''", written)))
-        return Value(decoded.text, start + 1, quoted.end() - 1, "field", quoting="sql", decoded=decoded), last.end
+        return doubled_value(cursor.text, start + 1, quoted.end() - 1, quote), last.end
     return None
 
 

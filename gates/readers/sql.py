@@ -27,7 +27,7 @@ _TOKEN = re.compile(
       [NEne]? (?P<mysql> '(?:[^'\\]++|''|\\.)*+' ) (?=\s*+[,):|])  # MySQL escapes with backslashes,
     | [NEne]? (?P<standard> '(?:[^']++|'')*+' )                    # and the others do not
     | (?P<double> "(?:[^"\\]++|""|\\.)*+" )
-    | (?P<number> -?\d++(?:\.\d++)? ) (?![\w.])
+    | (?P<number> -?\d++(?:\.\d++)? ) (?=\s*+[,):])
     | (?P<mark> [(),] )
     | (?P<other> [^\s(),;'"]++ )
     )""",
@@ -63,7 +63,7 @@ class SqlReader:
                 self._columns = columns_of(listed) or self._tables.get(_unquoted(head["table"]), [])
                 self._reading = name
                 return Reading([], head.end(), goes_on=True)
-        if _UNFINISHED.match(cursor.text, cursor.start, limit):
+        if not cursor.last and _UNFINISHED.match(cursor.text, cursor.start, limit):
             cursor.wait(_LONGEST_HEAD)
         if (create := _CREATE.match(cursor.text, cursor.start, limit)) and len(self._tables) < _MOST_TABLES:
             self._tables[_unquoted(create["table"])] = columns_of(_defined_columns(create["body"]))

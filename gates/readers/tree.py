@@ -25,6 +25,7 @@ class _Container:
     keys: tuple[str, ...]
     is_list: bool
     is_row: bool = False
+    is_call: bool = False
     key: str = ""
     """The key of the member that is being read."""
     index: int = 0
@@ -80,6 +81,11 @@ class Tree:
         is_row = is_row or (is_list and self._stack[-1].is_list)
         self._stack.append(_Container(self.keys if keys is None else keys, is_list, is_row))
 
+    def open_call(self, keys: tuple[str, ...] | None = None) -> None:
+        """Start the arguments of a call, of which only the first stands under the keys."""
+        self.open(is_list=True, keys=keys)
+        self._stack[-1].is_call = True
+
     def close(self) -> None:
         """End the innermost container, if any is open."""
         if self._too_deep:
@@ -104,6 +110,8 @@ class Tree:
         inner = self._stack[-1]
         inner.index += 1
         inner.key = ""
+        if inner.is_call:
+            inner.keys = ()
 
     def key(self, text: str) -> None:
         """Start a member."""
@@ -123,7 +131,8 @@ class Tree:
         """Give a value its keys."""
         inner = self._stack[-1]
         value.keys = self.keys
-        if inner.is_list and not inner.key and len(inner.cells) < _MOST_HELD:
+        may_be_labelled = inner.is_row or (inner.is_list and self._stack[-2].key.lower() in _HEADER_KEYS)
+        if may_be_labelled and not inner.key and len(inner.cells) < _MOST_HELD:
             inner.cells[inner.index] = value
             value.awaits_label = inner.is_row
         if inner.key.lower() in _NAMING_KEYS and value.kind != "number":

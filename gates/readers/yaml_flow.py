@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from gates.readers.base import Cursor, quoted_value
+from gates.readers.base import Cursor, doubled_value, quoted_value
 from gates.readers.tree import Tree
 from gates.text.mask_format import MASK
 from gates.text.values import Value
@@ -15,7 +15,7 @@ FLOW_START = re.compile(
     r"""(?:!!(?:seq|map)[ ])? (?:
       [\[{][ ]*\r?\n                             # a bracket that ends its line
     | [\[{ ]*\{ [ ]? ["']?[\w .-]{1,60}["']?:[ ]  # a mapping
-    | \[+ ["']?[^][,\n]{1,80} (?:,[ \r\n]|\][ ]*$)  # a list
+    | \[+ (?:'[^'\n]*'|[^][,\n]{1,80}) (?:,[ \r\n]|\][ ]*$)  # a list
     )""",
     re.VERBOSE | re.MULTILINE,
 )
@@ -66,8 +66,10 @@ class Flow:
     def _scalar(self, event: Any) -> Value:
         start = self.start + event.start_mark.index
         end = self.start + event.end_mark.index
+        if event.style == "'":
+            return doubled_value(self.text, self.text.index("'", start) + 1, end - 1, "'")
         if event.style:
-            return quoted_value(self.text, self.text.index(event.style, start) + 1, end - 1, "field", event.style)
+            return quoted_value(self.text, self.text.index('"', start) + 1, end - 1, "field", '"')
         if properties := re.match(r"(?:[!&]\S+\s*)+", self.text[start:end]):
             start += properties.end()
         return Value(self.text[start:end], start, end, "field", quoting="yaml flow")

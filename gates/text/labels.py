@@ -130,7 +130,7 @@ def _field_of_label(label: str) -> str:
     while words and not _known_ending(words) and words[-1] in _FILLERS:
         words.pop()
     field = _field_at_end(words, label)
-    if type_of(field) == "secret" and not _REFERENCES.isdisjoint(words[:-1]):
+    if type_of(field) == "secret" and " " not in label and not _REFERENCES.isdisjoint(words[:-1]):
         return "technical"
     if type_of(field) or (words and words[-1] in _ABOUT):
         return field

@@ -19,7 +19,7 @@ _ENCODED_WORD = r"=\?[\w*-]{1,40}\?[QqBb]\?[^?\s]{0,1000}\?="
 _ODD = regex.compile(
     rf"""
       (?P<nothing>
-          (?:\x1b|\\+u001[bB]) \[ [\d;]{{0,40}} [A-Za-z] | \0          # a terminal's colours
+          (?:\x1b|\\{{1,8}}u001[bB]) \[ [\d;]{{0,40}} [A-Za-z] | \0          # a terminal's colours
         | (?=[*`<]) (?:                                              # stress on a part of a value
               (?<=\w) {_EMPHASIS} (?=[-.@]\S) | (?<=\S[-.@]) {_EMPHASIS} (?=\w)
             | (?<=\d) (?:\*\*|`) (?=[ ][*`]*\d) | (?<=\d[*`]{{0,2}}[ ]) (?:\*\*|`) (?=\d+[*`]) ) )

@@ -47,6 +47,8 @@ class Value:
     """That of its table, if it is a cell."""
     lines: Sequence[tuple[int, int]] = ()
     """Where its lines are, counted from its start, if it is in base64."""
+    in_code: bool = False
+    """Whether it is part of a program, in which a word is far less often a name than it is in prose."""
     has_prefixes: bool = False
     """Whether line numbers or the like were taken out of it. A mask must not cover those."""
     awaits_label: bool = False

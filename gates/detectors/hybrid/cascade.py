@@ -126,7 +126,8 @@ def _digest(text: str) -> bytes:
 
 
 def _queries(text: str) -> Iterator[Query]:
-    return (Query(value.text, "", False, value.kind, value.keys, value.suspects) for value in values_of(text))
+    for value in values_of(text):
+        yield Query(value.text, "", False, value.kind, value.keys, value.suspects, value.in_code)
 
 
 def _without_overruled(candidates: Sequence[Candidate], length: int) -> Sequence[Candidate]:

@@ -9,7 +9,7 @@ from gates.detectors.base import Candidate
 from gates.text.mask_format import HIDDEN
 from protocols.pii import tier
 
-__all__ = ["is_about_a_person"]
+__all__ = ["is_about_a_person", "may_name_a_person", "stands_in_code"]
 
 _REACH = 60
 _CALL_FOLLOWS = re.compile(r"\((?!s\))|\.[a-z_]\w*[(.]|::\w|://|_\w")
@@ -24,6 +24,19 @@ _MODELS_ROLE = re.compile(
     r"(?i)\b(?:you(?: are|['\u2019]re| will be)|act(?:ing)? as|role of|pretend to be|as an AI)"
     r"\b[^.;]{0,60}\Z"
 )
+_CAPITALISED = regex.compile(r"\b(?:\p{Lu}['\u2019])?\p{Lu}\p{Ll}+\b|\p{Lo}")
+_WHOLE_NAME = regex.compile(
+    r"\p{Lu}[\p{Ll}.'\u2019][\p{L}.'\u2019-]*,?(?: [\p{L}.'\u2019-]+){0,3} \p{Lu}[\p{L}'\u2019-]+|\p{Lo}[\p{Lo} ]+"
+)
+_STREET = regex.compile(r"\d{1,6}\w? \p{Lu}\p{Ll}+ .*\p{Lu}\p{Ll}|\p{Lu}[\p{L} .-]+ \d{1,4}\w?, .*\d{4}")
+_INTRODUCTION = re.compile(
+    r"(?i)(?:\b(?:ask|asked|tell|ping|call|email|cc|thanks?(?: to)?|dear|hi|hello|author|contact|mrs?|ms|dr"
+    r"|(?:written|reported|suggested|added|approved|reviewed|requested) by|(?:check|talk|agreed) (?:to|with))"
+    r"\W{1,3}|todo ?\()\Z"
+)
+_PERSON_PRECEDES = re.compile(rf"(?i)\b(?:I|s?he|my|his|her)\b|{HIDDEN}")
+_EMPLOYMENT = re.compile(r"(?i)\b(?:work(?:s|ed)? (?:as|at|for)|employed)\b")
+_SURE_OF_A_WHOLE_NAME = 0.8
 _AFFILIATION = re.compile(
     r"""(?i) \b (?:
       (?:work|job)\w*\ (?:\w+\ ){0,4}(?:at|for)\b
@@ -68,3 +81,22 @@ def _is_somebodys_firm(span: str, sentence: str, others: Sequence[Candidate]) ->
     has_person = HIDDEN in sentence or any(other.type != "company" and other.score >= 0.5 for other in others)
     stands_alone = len(sentence.strip(" .*>-")) == len(span.strip(" .")) and " " in span
     return has_person or stands_alone or bool(_AFFILIATION.search(sentence))
+
+
+def may_name_a_person(sentence: str) -> bool:
+    """Whether a sentence of a program is worth the tagger's time."""
+    return bool(_CAPITALISED.search(sentence))
+
+
+def stands_in_code(candidate: Candidate, text: str) -> bool:
+    """A program's comments and strings are full of rare words, and seldom of people, so a span there needs more."""
+    span = text[candidate.start : candidate.end]
+    before = text[max(0, candidate.start - _REACH) : candidate.start]
+    if candidate.type == "address":
+        return bool(_STREET.match(span))
+    if candidate.type != "name":
+        return tier(candidate.type) != "A" or bool(_PERSON_PRECEDES.search(before) and _EMPLOYMENT.search(before))
+    if _WHOLE_NAME.fullmatch(span):
+        return candidate.score >= _SURE_OF_A_WHOLE_NAME
+    is_introduced = bool(_INTRODUCTION.search(before))
+    return bool(_CAPITALISED.match(span)) and is_introduced and candidate.score >= _SURE_OF_A_WHOLE_NAME

@@ -10,7 +10,7 @@ import regex
 
 from gates.detectors.base import Candidate, Query, merged, to_source_offsets
 from gates.detectors.hybrid.encoding import simplified
-from gates.detectors.hybrid.persons import is_about_a_person
+from gates.detectors.hybrid.persons import is_about_a_person, may_name_a_person, stands_in_code
 from gates.known.common_words import is_reserved
 from gates.text.edits import Edited
 from gates.text.labels import field_of, label_words
@@ -33,6 +33,7 @@ _SHORT = 60
 _SURE_OF_A_KEY = 0.9
 _SURE_OF_AN_ID = 0.75
 _WORD = regex.compile(r"\p{L}{2}|\p{Han}")
+_LONG_WORD = regex.compile(r"\p{L}{3,}|\p{Lu}\p{Ll}|\p{Lo}+")
 _NAME_AS_KEY = regex.compile(r"\p{L}[\p{L}.,'’-]*(?: [\p{L}\d.,'’&-]+)+|\p{Lu}\p{Ll}+|[^\x00-\x7f]+")  # noqa: RUF001
 _ONE_WORD_NAME = regex.compile(r"\p{Lu}\p{Ll}+(?:['’-]\p{L}+)?|.*[^\x00-\x7f].*")  # noqa: RUF001
 _CODE = re.compile(r"[A-Z\d_-]+")
@@ -73,16 +74,21 @@ class SentenceReader:
         hidden = Edited(query.text, ((found.start, found.end, HIDDEN) for found in sure))
         plain = normalised(hidden.text)
         label = " ".join(label_words(query.keys[-1])[-3:]) if query.keys and len(plain.text) <= _SHORT else ""
-        cut = list(sentences(plain.text))
+        cut = [stretch for sentence in sentences(plain.text) for stretch in _near_words(*sentence)]
+        is_strict = query.in_code and field_of(*query.keys) != "person"
+        if is_strict:
+            cut = [(start, sentence) for start, sentence in cut if may_name_a_person(sentence)]
         # A long text would make short ones wait for the threads.
         mapped = self.threads.map if self.threads and len(cut) in _SENTENCES_TO_SHARE else map
-        tagged = mapped(lambda sentence: self._in_sentence(*sentence, label), cut)
+        tagged = mapped(lambda sentence: self._in_sentence(sentence[0], sentence[1], label), cut)
         candidates = [candidate for in_sentence in tagged for candidate in in_sentence if _fits(candidate, query)]
+        if is_strict:
+            candidates = [candidate for candidate in candidates if stands_in_code(candidate, plain.text)]
         return [*in_ids, *to_source_offsets(to_source_offsets(candidates, plain), hidden)]
 
     def _names_in_ids(self, query: Query) -> Iterator[Candidate]:
         """The words of an id such as `sophia_silva_7557`, if the tagger takes them for a name when they stand apart."""
-        for found in _NAMED_ID.finditer(query.text) if query.kind != "literal" or query.keys else ():
+        for found in _NAMED_ID.finditer(query.text) if query.keys or not query.in_code else ():
             before = f"{' '.join(query.keys[-1:])} {query.text[max(0, found.start() - _SHORT) : found.start()]}"
             is_cued = bool(_ID_CUE.search(before))
             if not (is_cued or found[3]) or is_reserved(found[1]) or is_reserved(found[2]):
@@ -107,6 +113,21 @@ class SentenceReader:
     def _tagged(self, sentence: str) -> tuple[Candidate, ...]:
         candidates = self._tagger.candidates(sentence)
         return tuple(candidate for candidate in candidates if is_about_a_person(candidate, sentence, candidates))
+
+
+def _near_words(start: int, sentence: str) -> Iterator[tuple[int, str]]:
+    """A very long sentence is mostly figures. Only its stretches that have words are worth the tagger's time."""
+    if len(sentence) <= _LONGEST_REMEMBERED:
+        yield start, sentence
+        return
+    stretches: list[list[int]] = []
+    for word in _LONG_WORD.finditer(sentence):
+        if stretches and word.start() - _SHORT <= stretches[-1][1]:
+            stretches[-1][1] = word.end() + _SHORT
+        else:
+            stretches.append([max(0, word.start() - _SHORT), word.end() + _SHORT])
+    for first, last in stretches:
+        yield start + first, sentence[first:last]
 
 
 def _is_text(query: Query) -> bool:

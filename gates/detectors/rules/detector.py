@@ -9,7 +9,6 @@ from gates.detectors.rules.engine import apply_rules, unsettled_from
 from gates.detectors.rules.fields import field_candidate, pair_candidates
 from gates.text.labels import field_of, label_words
 from gates.text.normalise import normalised
-from gates.text.values import Kind
 
 __all__ = ["Rules"]
 
@@ -50,7 +49,7 @@ class Rules(QueryDetector):
         plain = normalised(query.text)
         return plain.origin(unsettled_from(self._general, plain.text))
 
-    def _candidates(self, text: str, kind: Kind, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
+    def _candidates(self, text: str, kind: str, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
         plain = normalised(text)
         # A value can be two things at once, as a user name that is an email address is, and either may be asked for.
         whole = field_candidate(plain.text, keys, self._guesses, in_code=kind == "literal")
@@ -60,7 +59,7 @@ class Rules(QueryDetector):
         candidates += self._within(plain.text, kind, keys, suspects)
         return [*to_source_offsets(candidates, plain), *apply_rules(self._as_written, text, "")]
 
-    def _within(self, text: str, kind: Kind, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
+    def _within(self, text: str, kind: str, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
         label = " ".join(label_words(keys[-1])) if keys else ""
         candidates = apply_rules(self._in_syntax if kind == "syntax" else self._general, text, label)
         if field_of(*keys) == "technical" and " " not in text:
@@ -69,8 +68,7 @@ class Rules(QueryDetector):
         if suspects:
             suspected = {*suspects, *map(field_of, suspects)}
             candidates += apply_rules([rule for rule in self._for_suspects if rule.suspect in suspected], text, label)
-        if kind != "syntax":
-            candidates += pair_candidates(text, self._guesses)
+        candidates += pair_candidates(text, self._guesses, in_syntax=kind == "syntax")
         return _without_pieces(candidates, len(text)) if len(candidates) > 1 else candidates
 
 

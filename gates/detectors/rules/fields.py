@@ -8,7 +8,7 @@ import regex
 from gates.detectors.base import Candidate
 from gates.detectors.rules.catalog import SCORES, all_fields, compiled
 from gates.detectors.rules.validators import is_placeholder, looks_random
-from gates.readers.pairs import labelled_values
+from gates.readers.pairs import labelled_values, option_values
 from gates.text.labels import field_of, is_sentence, label_words, type_of
 from gates.text.mask_format import HIDDEN
 
@@ -33,7 +33,8 @@ def field_candidate(text: str, keys: Sequence[str], guess: bool, in_code: bool =
     """The whole of a value, if its keys say what it is. To `guess` is to take any two capitalised words for a name."""
     field = field_of(*keys)
     value = text.strip().strip('"')
-    if field in ("", "technical") or is_placeholder(value.replace(HIDDEN, "")):
+    is_masked = HIDDEN in value and not any(character.isalnum() for character in value)
+    if field in ("", "technical") or is_masked or is_placeholder(value.replace(HIDDEN, "")):
         return None
     start = text.find(value)
     if field in ("any_name", "person"):
@@ -51,9 +52,9 @@ def field_candidate(text: str, keys: Sequence[str], guess: bool, in_code: bool =
     )
 
 
-def pair_candidates(text: str, guess: bool) -> Iterator[Candidate]:
-    """The values that follow their labels within a text."""
-    for value in labelled_values(text, _extent_of):
+def pair_candidates(text: str, guess: bool, in_syntax: bool) -> Iterator[Candidate]:
+    """The values that follow their labels within a text. In what was taken for code, only a command's options count."""
+    for value in option_values(text) if in_syntax else labelled_values(text, _extent_of):
         if found := field_candidate(value.text, value.keys, guess):
             start, end = value.start + found.start, value.start + found.end
             score = min(found.score, SCORES["likely"])
@@ -102,7 +103,7 @@ def _holds_its_shape(value: str, extent: str) -> bool:
     # A spreadsheet may have grouped the digits in thousands.
     value = re.sub(r"(?<=\d)[,'](?=\d{3})", "", value)
     found = compiled(extent).search(value) if len(value) <= _LONGEST else None
-    return bool(found) and len(regex.findall(r"\p{L}{3,}", value.replace(found[0], ""))) < 2
+    return found is not None and len(regex.findall(r"\p{L}{3,}", value.replace(found[0], ""))) < 2
 
 
 _VALIDATORS: dict[str, Callable[[str, str], bool]] = {

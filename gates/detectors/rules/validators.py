@@ -37,7 +37,8 @@ _PLACEHOLDER = regex.compile(
     r"""(?i)
       [\W_]* (?: n/?a | nan | null | nil | none | unknown | undefined | true | false | yes | no | string | str
                | redacted | inherit | hidden | empty | missing | not\ (?:set|given|provided|available|specified)
-               | tbd | x{3,} )? [\W_]*
+               | tbd | x{3,} ) [\W_]*
+    | [\W_]{0,4} | \W?([\W_])\1*\W?                           # too few signs to be a password
     | \$\{.*\} | \$\(.*\) | (?-i:\$[A-Z]+(?:_[A-Z]+)*) | \$\d | %\w+%  # a shell's variable
     | \{\{.*\}\} | \{[\w.]*\} | %\(?\w*\)?[sv]                         # a template's
     | <[^<>@]*> | \[[\p{L}' ]+\] | your[_-][\w-]+                      # a blank to fill in
@@ -70,6 +71,14 @@ def looks_random(value: str) -> bool:
 def _is_identifier_of_words(value: str) -> bool:
     in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{3,}|[A-Z][a-z](?=[A-Z][a-z]{2})", value)))
     return in_words >= _SHARE_IN_WORDS * len(value)
+
+
+def _is_not_words(value: str) -> bool:
+    """After a provider's prefix, it is enough that the rest is no identifier."""
+    if looks_random(value) or len(_digits(value)) >= 4:
+        return True
+    capitals = sum(character.isupper() for character in value)
+    return 3 <= capitals < len(value) - 6 and not _is_identifier_of_words(value) and value.count("_") < 4
 
 
 def _class_of(character: str) -> str:
@@ -174,8 +183,7 @@ def _key_patterns() -> list[re.Pattern[str]]:
 
 
 def _is_providers_key(value: str) -> bool:
-    may_be_one = looks_random(value) or len(_digits(value)) >= 8
-    return may_be_one and any(pattern.match(value) for pattern in _key_patterns())
+    return _is_not_words(value) and any(pattern.match(value) for pattern in _key_patterns())
 
 
 VALIDATORS: dict[str, Callable[[str], bool]] = {
@@ -195,7 +203,7 @@ VALIDATORS: dict[str, Callable[[str], bool]] = {
     "identifier": _is_identifier,
     "random": looks_random,
     "random, and no identifier": lambda value: looks_random(value) and not _is_identifier_of_words(value),
-    "random or numbered": lambda value: looks_random(value) or len(_digits(value)) >= 4,
+    "no words": _is_not_words,
     "unknown word": lambda value: not is_common(value, _HARDLY_A_WORD),
     "provider's key": _is_providers_key,
     "no placeholder": lambda value: not is_placeholder(value) and not is_placeholder(value.rpartition(":")[2]),

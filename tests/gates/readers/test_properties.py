@@ -31,8 +31,8 @@ def text_of(syntax, wrapper, rows):
 
 
 def readable(text):
-    """The letters and digits of a text and of its values, with every escape undone."""
-    return skeleton(normalised(text).text) + "".join(skeleton(value.text) for value in values_of(text))
+    """The letters and digits of a text's values, with every escape undone."""
+    return "".join(skeleton(normalised(value.text).text) for value in values_of(text))
 
 
 @every_syntax
@@ -40,7 +40,7 @@ def readable(text):
 @given(wrapper=wrappers, rows=people)
 def test_a_value_that_is_masked_anywhere_is_masked_everywhere(syntax, wrapper, rows):
     masked = RULES.screen(text_of(syntax, wrapper, rows)).text
-    shown = readable(masked)
+    shown = skeleton(masked) + readable(masked)
     assert [value for person in rows for value in person if skeleton(value) in shown] == []
     assert RULES.screen(masked).findings == ()
 
@@ -54,7 +54,7 @@ def test_all_but_the_findings_stays_byte_for_byte(syntax, wrapper, rows):
     edges = [0, *(edge for finding in screened.findings for edge in (finding.start, finding.end)), len(text)]
     kept = [re.escape(text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
     # A body in base64 is written anew, and a bare scalar of YAML gains quotation marks.
-    mask = r"[\s\S]+?" if syntax == "base64" else rf'(?:\\?")?(?:{MASK.pattern}(?:\\?"|[,; ])*?)+(?:\\?")?'
+    mask = r"[\s\S]+?" if syntax == "base64" else rf"""(?:\\?")?(?:{MASK.pattern}[\\"',; ]*?)+"""
     assert re.fullmatch(mask.join(kept), screened.text)
     assert "basic" in readable(screened.text) or "basic" not in readable(text)
 

@@ -1,0 +1,128 @@
+"""One known value, and whether a place that has its letters and digits is that value or a coincidence."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import regex
+
+from gates.known.common_words import is_common, is_ordinary_word, is_reserved
+from gates.text.mask_format import HIDDEN
+from gates.text.normalise import skeleton
+
+__all__ = ["Entry", "Place"]
+
+_NUMBER_TYPES = ("ssn", "credit_card", "phone", "account_number", "id_number")
+_NUMBER_GAP = re.compile(r"[ ./()_-]{0,2}|-?\r?\n")
+_ALPHANUMERIC = regex.compile(r"[\p{L}\p{M}\d]+")
+_LETTERS = regex.compile(r"\p{L}+")
+_CORE = regex.compile(r"(?s)[\p{L}\d](?:.*[\p{L}\d]\p{M}*)?")
+_WIDE_GAP = regex.compile(rf"[^\p{{L}}\p{{M}}\d\s]{{6}}|\n\s*\n|{HIDDEN}")
+_SENTENCE_START = re.compile(r"(?:\A|[.!?:\n])[\s*\"'#>-]*\Z")
+_ID_NUMBER = re.compile(r"[_.-]?\d\d")
+_FRACTION_PRECEDES = re.compile(r"(?<=\d\.)")
+_FRACTION_FOLLOWS = re.compile(r"\.(?!0\b)\d")
+# Shorter values turn up by chance.
+_FEWEST_DIGITS = 6
+_FEWEST_CHARACTERS = 4
+_RARE = 3.0  # A Zipf frequency: once in a million words.
+_SENTENCE_REACH = 8
+
+
+class Place(NamedTuple):
+    """Where a text has the letters and digits of a known value."""
+
+    text: str
+    start: int
+    end: int
+
+    @property
+    def shown(self) -> str:
+        """As it is written there."""
+        return self.text[self.start : self.end]
+
+    @property
+    def stands_alone(self) -> bool:
+        """False for a word that is a piece of a longer one, as `Token` is of `getToken`."""
+        if not (self.shown.isalpha() and self.shown.isascii()):
+            return True
+        neighbours = self.text[self.start - 1 : self.start] + self.text[self.end : self.end + 1]
+        return not any(character.isalnum() or character == "_" for character in neighbours)
+
+    @property
+    def is_whole_number(self) -> bool:
+        """Whether its digits are grouped as one number's may be, and are no part of a decimal."""
+        if _FRACTION_PRECEDES.match(self.text, self.start) or _FRACTION_FOLLOWS.match(self.text, self.end):
+            return False
+        return all(_NUMBER_GAP.fullmatch(gap) for gap in _ALPHANUMERIC.split(self.shown))
+
+    @property
+    def can_only_be_a_name(self) -> bool:
+        """For one word of a name. If that is an everyday word too, as Brown is, only its place can tell."""
+        shown = self.shown
+        if is_reserved(shown) or (len(shown) < 3 and shown.isascii() and not shown.istitle()):
+            return False
+        if not is_ordinary_word(shown.lower()) or _ID_NUMBER.match(self.text, self.end):
+            return True
+        is_first = _SENTENCE_START.search(self.text, max(0, self.start - _SENTENCE_REACH), self.start)
+        is_all = self.end - self.start == len(self.text)
+        return shown.istitle() and self.stands_alone and (is_all or not is_first)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value without its escapes, or one word of a name."""
+
+    type: str
+    spelling: str
+    score: float
+    is_name_word: bool = False
+
+    @cached_property
+    def core(self) -> str:
+        """From its first letter or digit to its last."""
+        core = _CORE.search(self.spelling)
+        return core[0] if core else ""
+
+    @cached_property
+    def is_long_number(self) -> bool:
+        """Whether its digits are enough to know it by, however they are grouped."""
+        has_letters = bool(_LETTERS.search(self.spelling))
+        return self.type in _NUMBER_TYPES and self._digits >= _FEWEST_DIGITS - has_letters
+
+    @cached_property
+    def is_distinctive(self) -> bool:
+        """Whether a value that is neither a long number nor one word of a name is unlikely to be anything else."""
+        if self.type in ("job_title", "sex") or (len(self.spelling) < _FEWEST_CHARACTERS and self.spelling.isascii()):
+            return False
+        words = _LETTERS.findall(self.spelling)
+        if not words:
+            return self._digits >= _FEWEST_DIGITS or not self._digits or self.type == "ip_address"
+        if self._digits or "@" in self.spelling or (self.type in ("name", "secret") and len(words) > 1):
+            return True
+        if self.type == "secret" and not self.spelling.isalpha():
+            return not is_reserved(words[0])
+        return not all(is_reserved(word) or is_common(word, _RARE) for word in words)
+
+    @property
+    def is_wordy(self) -> bool:
+        """Whether an identifier could be spelt the same."""
+        return self.type in ("name", "company") or self.spelling.replace("_", "").isalpha()
+
+    def has_the_words_of(self, shown: str) -> bool:
+        """Case counts only in a secret. What parts two words does not, since URLs and ids have their own ways."""
+        if shown == self.core:
+            return True
+        if _WIDE_GAP.search(shown):
+            return False
+        shown_words = _ALPHANUMERIC.findall(shown)
+        words = _ALPHANUMERIC.findall(self.spelling)
+        if self.type == "secret":
+            return bool(shown_words == words)
+        is_run_together = self.type == "name" and len(shown_words) == 1
+        return is_run_together or [*map(skeleton, shown_words)] == [*map(skeleton, words)]
+
+    @cached_property
+    def _digits(self) -> int:
+        return sum(character.isdecimal() for character in self.spelling)
