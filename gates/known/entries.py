@@ -112,7 +112,7 @@ class Entry:
 
     def has_the_words_of(self, shown: str) -> bool:
         """Case counts only in a secret. What parts two words does not, since URLs and ids have their own ways."""
-        if shown == self.core:
+        if shown in (self.core, self.spelling):
             return True
         if _WIDE_GAP.search(shown):
             return False

@@ -25,7 +25,10 @@ _STARTS_SQL = re.compile(rf"([ \t]*){STATEMENT}")
 _UNFINISHED_WORDS = re.compile(r"(?i)\b(?:i|r|c)[a-z]{0,6}(?: [a-z]{0,7}){0,3}\Z")
 _STARTS_STRUCTURE = re.compile(r"""[ \t]*(?:[{\[]\s*["'{\[]|<[A-Za-z/])|.*?\{\s*(?:\\*"[^"]+"|'[^']+')\s*:""")
 _STARTS_YAML_FLOW = re.compile(
-    r"(?:\[| *(?:- )+| *[a-z_]\w*: )[\[{]{1,2}(?!true|false|null|None|True|False|[A-Z_]+_\w+\])(?:[A-Za-z_][^][,:]*[:,] |(?<=: \[)['\d])"
+    r"""(?: \[ | [ ]*(?:-[ ])+ | [ ]*[a-z_]\w*:[ ] ) [\[{]{1,2}  # a bracket, after another or a dash or a key,
+    (?! true | false | null | None | True | False | [A-Z_]+_\w+\] )  # and then what neither JSON nor a mask has
+    (?: [A-Za-z_][^][,:]*[:,][ ] | (?<=:[ ]\[)['\d] )""",
+    re.VERBOSE,
 )
 _MAY_START_YAML_FLOW = re.compile(r"\[[\[{]{1,2}(?:[A-Za-z_][\w@. -]*[:,]?)?")
 _NO_SENTENCE = re.compile(r"""[={};\t|]|\w\(|^[ \t]*(?:["'`#/<@+]|-? ?[a-z_][\w.-]*:|(?i:from|to|cc|subject):)|^  """)

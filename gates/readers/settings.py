@@ -129,7 +129,10 @@ class SettingsReader:
             return None
         if value:
             self._tree.place(value)
-        if not (is_yaml or (value and is_personal(*value.keys))):
+        # A form has its labels above its values, so a personal label alone stays part of the prose around it.
+        if (value and not is_yaml and not is_personal(*value.keys)) or (
+            not value and (not is_yaml or is_personal(key))
+        ):
             return None
         if value and not value.quoting.startswith(('"', "'", "sql")) and _describes(value, key):
             value.awaits_label = False

@@ -1,6 +1,6 @@
 """Masks are one to one, and known values are masked wherever they stand.
 
-released_pseudonyms.jsonl holds what version 0.1.0 wrote under KEY.
+released_pseudonyms.jsonl holds what the release at 0e81b0b wrote under KEY.
 """
 
 import json

@@ -3,6 +3,7 @@
 import gzip
 import json
 from functools import lru_cache
+from pathlib import Path
 
 import pytest
 
@@ -267,3 +268,16 @@ def test_a_value_that_is_shown_stays_text(tmp_path):
     log, patterns = write(tmp_path / "a.jsonl", {"answer": "<img src=x>\x1b[2J"}), write(tmp_path / "p", "tag=<.*")
     result = audit(AuditConfig(logs=[log], patterns=patterns, show_values=True))
     assert "new: &lt;img src=x&gt;\\x1b[2J" in rendered(result.folder.resolve() / "report.html", tmp_path / "profile")
+
+
+def test_a_baseline_that_the_release_wrote_still_accepts_its_findings():
+    released = Path(__file__).parent / "released"
+    assert main([str(released / "log.jsonl"), "--out=plain"]) == 1
+    assert main([str(released / "log.jsonl"), "--out=accepted", f"--baseline={released / 'accepted.txt'}"]) == 0
+
+
+def test_a_value_that_only_the_answer_gives_away_is_found_in_the_reasoning_too(tmp_path):
+    record = {"prompt": "Go on.", "reasoning": "I have 531482096.", "response": "Her SSN is 531482096."}
+    (tmp_path / "log.jsonl").write_text(json.dumps(record) + "\n")
+    findings = audit(AuditConfig(log=[tmp_path / "log.jsonl"], out=tmp_path / "out")).findings()
+    assert sorted(finding.part for finding in findings) == ["answer", "thinking"]
