@@ -8,7 +8,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Ma
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import IO, Any, Literal, TypeAlias, TypeVar, cast
 
 from agents.serving.batching import Batcher
 from gates.chunks import Chunk, masked_chunks
@@ -16,6 +16,7 @@ from gates.detectors.base import TURN_BREAK, Blocked, Detection, Detector, Query
 from gates.known.values import KnownValues
 from gates.masks import Masks
 from gates.overrides import Overrides
+from gates.replay import Replay
 from gates.restoring import Originals, Trace
 from gates.screening import Decision, Method
 from gates.streaming import MAX_CHARACTERS, StreamMasker
@@ -133,6 +134,12 @@ class Gate:
         other, overrides = copy.copy(self), self._method.overrides.following(private, shareable)
         mask_types = {*self._method.mask_types, *(each.upper() for each in overrides.own_types)}
         other._method = replace(self._method, overrides=overrides, mask_types=mask_types)
+        return other
+
+    def replaying(self, file: IO[bytes]) -> "Gate":
+        """The same gate, for a text that is read twice. It keeps its detector's answers in this empty file."""
+        other = copy.copy(self)
+        other._method = replace(self._method, detect=Replay(self._method.detect, file).detect)
         return other
 
     def twin(self) -> "Gate":

@@ -51,25 +51,26 @@ def are_one_value(kind: str, first: str, second: str, loosely: bool) -> bool:
     if kind == "secret":
         return first == second
     if kind == "phone":
-        return _may_share_a_country(first, second)
+        return _may_share_a_country(first, second, loosely)
     if kind == "date_of_birth":
-        return _date_or_digits(first) == _date_or_digits(second)
+        return _readings(first) == _readings(second) or (loosely and _readings(first)[0] == _readings(second)[0])
     if kind in _NUMBERS or (kind == "email" and "@" in first):
         return True
     return _words(first, ignores_case=loosely) == _words(second, ignores_case=loosely)
 
 
-def _date(value: str, default: datetime.datetime) -> str:
+def _date(value: str, default: datetime.datetime, day_first: bool = False) -> str:
     from dateutil import parser as dates
 
-    return str(dates.parse(value, default=default, ignoretz=True).date())
+    return str(dates.parse(value, default=default, dayfirst=day_first, ignoretz=True).date())
 
 
-def _date_or_digits(value: str) -> str:
-    """A year alone is not the first of January, as it would be with one default for both."""
+def _readings(value: str) -> tuple[str, str]:
+    """A date as it is read in America and in Europe. A year alone is not the first of January here."""
+    is_year_first = value[:4].isdecimal()
     with suppress(ValueError, OverflowError):
-        return _date(value, _ANOTHER_DATE)
-    return skeleton(value)
+        return _date(value, _ANOTHER_DATE), _date(value, _ANOTHER_DATE, day_first=not is_year_first)
+    return skeleton(value), ""
 
 
 def _parsed_phone(phone: str) -> tuple[int, str] | None:
@@ -95,11 +96,12 @@ def _national_number(phone: str, digits: str) -> str:
     return digits.lstrip("0")
 
 
-def _may_share_a_country(first: str, second: str) -> bool:
+def _may_share_a_country(first: str, second: str, loosely: bool) -> bool:
     countries = [parsed[0] for parsed in map(_parsed_phone, (first, second)) if parsed]
     if len(countries) == 2:
         return countries[0] == countries[1]
-    return _is_american(first) == _is_american(second)
+    # A number that starts with a zero could be any other country's.
+    return _is_american(first) == _is_american(second) and (loosely or not countries or _is_american(first))
 
 
 def _is_american(phone: str) -> bool:

@@ -22,7 +22,7 @@ _Spans: TypeAlias = dict[Value, list[Candidate]]
 
 _MOST_READINGS = 12
 # Keywords and identifiers are not worth a detector's time unless they have one of these.
-_MAY_HOLD_A_VALUE = re.compile(r"\d.*\d|@|\w{19}|PRIVATE|--\w", re.DOTALL)
+_MAY_HOLD_A_VALUE = re.compile(r"\d.*\d|[A-Za-z]{4}\d|\w@|\w{19}|\w=[A-Z]|/\w+/|PRIVATE| --?\w", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -137,16 +137,19 @@ class Screening:
         for value, found in spans.items():
             new[value] = [*new.get(value, ()), *found]
         learned = KnownValues()
-        for reading in range(_MOST_READINGS):
+        matchers = [self._known]
+        # Known values come last, since hiding one could cut a longer finding in two.
+        for _ in range(_MOST_READINGS):
+            for _ in range(_MOST_READINGS):
+                _add(spans, new)
+                views = [view for value in new for view in self._views_around(value, new[value], spans[value])]
+                if not (new := await self._read(views, prompt, growing, decision)):
+                    break
             _add(spans, new)
-            matchers = [_newly_known(new, learned), *([] if reading else [self._known])]
-            repeats = self._repeats([matcher for matcher in matchers if matcher], values, spans)
-            _add(spans, repeats)
-            _add(new, repeats)
-            if not new:
+            matchers.append(_newly_known(spans, learned))
+            if not (new := self._repeats([matcher for matcher in matchers if matcher], values, spans)):
                 return
-            views = [view for value, found in new.items() for view in self._views_around(value, found, spans[value])]
-            new = await self._read(views, prompt, growing, decision)
+            matchers.clear()
         _add(spans, new)
 
     def _view(self, value: Value, found: Sequence[Candidate], start: int, end: int) -> _View:
@@ -292,6 +295,6 @@ def _shared_out(found: Sequence[Candidate], values: Sequence[Value]) -> Iterator
 def _words_of_syntax(text: str, candidate: Candidate) -> list[Candidate]:
     """A candidate without the punctuation at its ends. An identifier is no name, even if the prompt has such a one."""
     words = re.compile(r"\w(?:.*\w)?", re.DOTALL).search(text, candidate.start, candidate.end)
-    if not words or (candidate.member == "prompt" and tier(candidate.type) == "A"):
+    if not words or (candidate.member == "prompt" and tier(candidate.type) == "A" and " " not in words[0]):
         return []
     return [candidate._replace(start=words.start(), end=words.end())]

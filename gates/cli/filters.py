@@ -1,6 +1,8 @@
 """Passes one source through a gate, as text or as JSONL."""
 
+import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -46,11 +48,14 @@ def filter_source(gate: Gate, source: Source, job: Job, write: Write) -> Iterato
                 yield from (Found(screened.number, finding.start + 1, finding) for finding in screened.in_text)
                 yield from (Found(screened.number, 0, finding) for finding in screened.in_other_fields)
         return
-    conversation = gate.conversation(job.prompt)
     is_held = reads_whole(gate) or 0 < source.size <= _LARGEST_HELD
-    if source.size and not is_held:
-        _read_ahead(conversation, source)
-    with source.opened() as text:
+    with ExitStack() as stack:
+        if source.size and not is_held:
+            conversation = gate.replaying(stack.enter_context(tempfile.TemporaryFile())).conversation(job.prompt)
+            _read_ahead(conversation, source)
+        else:
+            conversation = gate.conversation(job.prompt)
+        text = stack.enter_context(source.opened())
         position = _Position()
         for piece in _whole(gate, conversation, text) if is_held else _pieces(conversation, text):
             write(piece.text if is_held or gate.action == "mask" else piece.original, text.encode)

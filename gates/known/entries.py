@@ -21,6 +21,7 @@ _CORE = regex.compile(r"(?s)[\p{L}\d](?:.*[\p{L}\d]\p{M}*)?")
 _WIDE_GAP = regex.compile(rf"[^\p{{L}}\p{{M}}\d\s]{{6}}|\n\s*\n|{HIDDEN}")
 _SENTENCE_START = re.compile(r"(?:\A|[.!?:\n])[\s*\"'#>-]*\Z")
 _ID_NUMBER = re.compile(r"[_.-]?\d\d")
+_DECIMAL = re.compile(r"\d+\.\d+")
 _FRACTION_PRECEDES = re.compile(r"(?<=\d\.)")
 _FRACTION_FOLLOWS = re.compile(r"\.(?!0\b)\d")
 # Shorter values turn up by chance.
@@ -45,15 +46,20 @@ class Place(NamedTuple):
     @property
     def stands_alone(self) -> bool:
         """False for a word that is a piece of a longer one, as `Token` is of `getToken`."""
-        if not (self.shown.isalpha() and self.shown.isascii()):
-            return True
+        return not (self.shown.isalpha() and self.shown.isascii() and self.is_in_a_word)
+
+    @property
+    def is_in_a_word(self) -> bool:
+        """Whether a letter, a digit or an underscore touches it."""
         neighbours = self.text[self.start - 1 : self.start] + self.text[self.end : self.end + 1]
-        return not any(character.isalnum() or character == "_" for character in neighbours)
+        return any(character.isalnum() or character == "_" for character in neighbours)
 
     @property
     def is_whole_number(self) -> bool:
         """Whether its digits are grouped as one number's may be, and are no part of a decimal."""
         if _FRACTION_PRECEDES.match(self.text, self.start) or _FRACTION_FOLLOWS.match(self.text, self.end):
+            return False
+        if _DECIMAL.fullmatch(self.shown):
             return False
         return all(_NUMBER_GAP.fullmatch(gap) for gap in _ALPHANUMERIC.split(self.shown))
 

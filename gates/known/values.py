@@ -9,6 +9,7 @@ from functools import lru_cache
 import regex
 
 from gates.detectors.base import Candidate, to_source_offsets
+from gates.known.common_words import is_ordinary_word
 from gates.known.entries import Entry, Place
 from gates.text.mask_format import HIDDEN, MASK
 from gates.text.normalise import normalised, skeleton
@@ -111,6 +112,10 @@ class KnownValues:
         if value.kind == "syntax" and reach < Reach.ALL:
             reach = min(reach, Reach.UNMISTAKABLE)
         candidates = [candidate for candidate, _ in self.matches(value.text, reach, found)]
+        if value.kind == "syntax":
+            return [match for match in candidates if not Place(value.text, match.start, match.end).is_in_a_word]
+        if value.kind == "key" and candidates and value.text.isalpha() and is_ordinary_word(value.text.lower()):
+            return []
         if value.in_code and value.kind == "prose":
             return [match for match in candidates if Place(value.text, match.start, match.end).stands_alone]
         return candidates
@@ -160,7 +165,7 @@ class KnownValues:
         else:
             is_distinctive = entry.is_distinctive and (entry.type == "name" or place.stands_alone)
         if is_distinctive:
-            return Reach.USUAL if entry.is_wordy else Reach.UNMISTAKABLE
+            return Reach.USUAL if entry.is_wordy and " " not in place.shown else Reach.UNMISTAKABLE
         return Reach.ALL if place.shown == entry.core and place.stands_alone else None
 
     def _has_name_beside(self, place: Place) -> bool:

@@ -10,7 +10,7 @@ from gates.text.labels import field_of, is_known_label, is_personal, is_sentence
 from gates.text.mask_format import MASK
 from gates.text.values import Kind, Value
 
-__all__ = ["AlignedReader"]
+__all__ = ["AlignedReader", "heads_aligned_columns"]
 
 _WORD = re.compile(r'"[^"]*"(?!\S)|\S+')
 _CELL = re.compile(r"\S+(?: \S+)*")
@@ -57,7 +57,7 @@ class AlignedReader:
             self._has_rows = True
             return Reading(cells, line.end)
         if self._labels and not labels and not self._has_rows and len(line.text.split()) == 1:
-            return None  # pandas prints the name of its index on a line of its own.
+            return self._name_index(line)
         self._labels = labels
         self._has_rows = False
         if not labels:
@@ -70,6 +70,15 @@ class AlignedReader:
         for value in self._series:
             value.awaits_label = False
         self._series.clear()
+
+    def _name_index(self, line: Line) -> Reading:
+        """pandas prints the name of its index on a line of its own, below the other labels."""
+        name = line.text.strip()
+        span = _Span(line.text.index(name), line.text.index(name) + len(name))
+        if span.end <= self._labels[0].start:
+            self._labels.insert(0, span)
+            self._columns.insert(0, (name,))
+        return Reading([_cell(line, span, "key" if is_label(name) else "field")], line.end)
 
     def _series_line(self, line: Line) -> Reading | None:
         """pandas prints one column as numbered lines, and its name only below them."""
@@ -141,6 +150,11 @@ class AlignedReader:
     def _column_above(self, word: _Span) -> int | None:
         overlaps = [min(word.end, label.end) - max(word.start, label.start) for label in self._labels]
         return overlaps.index(max(overlaps)) if max(overlaps) > 0 else None
+
+
+def heads_aligned_columns(line: str) -> bool:
+    """Whether a line is the header of a table with a personal column."""
+    return bool(_labels_in(line))
 
 
 def _cell(line: Line, span: _Span, kind: Kind = "field") -> Value:

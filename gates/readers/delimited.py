@@ -55,7 +55,7 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _RULE = re.compile(r"[\s|+:]*+[=\u2500-\u257f-][\s|+:=\u2500-\u257f-]*+")
 _LATEX_RULE = re.compile(r"\s*\\(?:(?:top|mid|bottom)rule|hline|end(?:first|last)?(?:head|foot))\s*")
 _QUOTED_WORDS = re.compile(r'"[^"]*"(?: "[^"]*")+ ?')
-_LATEX_ROW_END = re.compile(r"\s*\\\\\s*$")
+_LATEX_ROW_END = "\\\\"
 _OTHER_SYNTAX = re.compile(r"""[ \t]*(?:```|\{\s*(?:["']|\Z)|\[\s*(?:\{|\Z))|[^,;\t|"]*\{\s*"[^"]+"\s*:""")
 
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_VALUE))
@@ -186,7 +186,7 @@ def _separator_of(line: str) -> str:
     if _QUOTED_WORDS.fullmatch(line):
         return " "
     unquoted = _QUOTED.sub("", line)
-    candidates = _SEPARATORS if _LATEX_ROW_END.search(line) else _SEPARATORS.removesuffix("&")
+    candidates = _SEPARATORS if line.rstrip().endswith(_LATEX_ROW_END) else _SEPARATORS.removesuffix("&")
     separator = max(candidates, key=unquoted.count)
     return separator if separator in unquoted else _ONE_COLUMN
 
@@ -370,7 +370,7 @@ def _cells(cursor: Cursor, separator: str, quote: str = '"') -> tuple[list[Value
     """
     first = cursor.line()
     if separator == "&":
-        cells = _LATEX_ROW_END.sub("", first.text).split(" & ")
+        cells = first.text.rstrip().removesuffix(_LATEX_ROW_END).rstrip().split(" & ")
         return list(_split_cells(cells, first.start, len(" & "), "field")), first.end
     end = first.end
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from gates.readers.base import Cursor, Reading, Unfinished
-from gates.readers.code import starts_code
+from gates.readers.code_lines import signature_of
 from gates.readers.json import starts_json
 from gates.readers.lines import LineReader
 from gates.readers.prefixes import Prefix, PrefixStripper
@@ -142,7 +142,7 @@ def _is_one_value(value: Value) -> bool:
 
 def _is_statement(value: Value) -> bool:
     may_be_one = " " in value.text and ("=" in value.text or "(" in value.text)
-    return may_be_one and not value.in_code and starts_code(value.text)
+    return may_be_one and not value.in_code and signature_of(value.text) is not None
 
 
 def _with_syntax(text: str, start: int, reading: Reading) -> Iterator[Value]:

@@ -14,10 +14,13 @@ _SPACE = r"[ \t\r\n]"
 # Python prints some values as calls, such as Timestamp('2015-03-04') and datetime.date(2015, 3, 4).
 _CALL = r"[A-Za-z][\w.]{0,40}\("
 
+_MASK_START = r"\[[A-Z_]{2,40}_\w"
+
 _OPENER = re.compile(
     rf"""
       \{{ (?={_SPACE}{{0,64}} (?:["'] | \d{{1,20}}:[ ]["'{{\[]))             # an object
-    | \[ (?={_SPACE}{{0,64}} (?:["'{{\[] | \(["'\d] | (?:{_NUMBER}|{_WORD}){_SPACE}{{0,64}}[,\]]))  # an array
+    | \[ (?!{_MASK_START}) (?={_SPACE}{{0,64}}
+        (?:["'{{\[] | \(["'\d] | (?:{_NUMBER}|{_WORD}){_SPACE}{{0,64}}[,\]]))   # an array
     | " (?=[{{\[]{{1,8}}\\["n](?!"))                                        # a string that holds either
     """,
     re.VERBOSE,
@@ -32,7 +35,7 @@ _UNFINISHED_OPENER = re.compile(
 )
 _TOKEN = re.compile(
     rf"""{_SPACE}*+ (?:
-      (?P<mark>[][{{}}(),:])
+      (?!{_MASK_START}) (?P<mark>[][{{}}(),:])
     | (?P<string> "(?:[^"\\\r\n]++|\\[^\r\n]?)*+ | '(?:[^'\\\r\n]++|\\[^\r\n]?)*+ ) (?P<closed>["'])?
     | (?:(?P<number>{_NUMBER})|{_WORD}) (?={_SPACE}*+(?:[,\]}}):]|\Z))
     | (?P<date>(?:datetime\.)?date(?:time)?\([\d, ]{{5,40}}\))

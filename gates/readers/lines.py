@@ -4,7 +4,8 @@ import re
 
 from gates.readers.aligned import AlignedReader
 from gates.readers.base import Cursor, Reader, Reading, Unfinished
-from gates.readers.code import CodeReader, starts_code
+from gates.readers.code import CodeReader
+from gates.readers.code_lines import signature_of
 from gates.readers.delimited import DelimitedReader, may_be_header
 from gates.readers.json import JsonReader
 from gates.readers.mail import MailReader
@@ -115,7 +116,8 @@ class LineReader:
         if fence:
             return self._read_fence(cursor, fence[1].lower())
         if in_script and readers:
-            readers = (self._settings,)
+            # A fence may show what its commands print, too.
+            readers = (self._aligned, self._table, self._settings) if cursor.fence else (self._settings,)
         self._in_code = in_script or (
             cursor.previous != "prose" and _COMMENT.match(cursor.text, cursor.start) is not None
         )
@@ -160,17 +162,17 @@ class LineReader:
         line_end = _LINE_END.search(cursor.text, cursor.start, cursor.start + _HEAD)
         head = cursor.text[cursor.start : line_end.start() if line_end else cursor.start + _HEAD]
         if cursor.previous == self._code.name or cursor.fence:
-            if head.startswith(('{"', '[{"', "<")) and not line_end:
+            if head.startswith(('{"', '[{"', '[["')):
                 return ()
-            return everyone
+            return (self._code,) if _STARTS_STRUCTURE.match(head) else everyone
         if not line_end and _MAY_START_YAML_FLOW.fullmatch(head):
             cursor.wait(_HEAD)
         if _STARTS_YAML_FLOW.match(head):
             return (self._settings, self._code)
-        if _starts_as_prose(head) or (_STARTS_STRUCTURE.match(head) and not starts_code(head.partition("{")[0] + "{")):
+        if _starts_as_prose(head) or (_STARTS_STRUCTURE.match(head) and not signature_of(head.partition("{")[0] + "{")):
             self._settings.end()
             return ()
-        if len(head) < _HEAD or starts_code(head):
+        if len(head) < _HEAD or signature_of(head):
             return everyone
         line = _LINE_END.split(cursor.text[cursor.start : cursor.start + _LONGEST_HEADER + 1], maxsplit=1)[0]
         return everyone if may_be_header(line) else ()

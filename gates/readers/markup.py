@@ -59,6 +59,8 @@ class MarkupReader:
                 cursor.wait(_LONGEST_TAG)
             return None
         name = tag["name"].rpartition(":")[2]
+        if tag.end() == len(cursor.text) and name.istitle():
+            cursor.wait(_LONGEST_TAG)
         if self._is_prose(tag, name):
             return None
         text = _TEXT.match(cursor.text, tag.end(), tag.end() + _LONGEST_TEXT)
@@ -178,6 +180,9 @@ class MarkupReader:
         labels = [" ".join(value.text for value in cell) for cell in row]
         if not self._columns and len(row) > 1 and (is_header(labels) or (self._open.count("thead") and any(labels))):
             self._columns = columns_of(labels)
+        elif "thead" in self._open and len(labels) == len(self._columns):
+            # pandas names its index in a second row.
+            self._columns = [(label,) if label else keys for label, keys in zip(labels, self._columns, strict=True)]
         else:
             label_row([cell[0] if cell else None for cell in row], self._columns)
         for cell in row:

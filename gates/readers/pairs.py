@@ -12,7 +12,7 @@ from gates.text.labels import field_of, is_sentence
 from gates.text.mask_format import HIDDEN
 from gates.text.values import Value
 
-__all__ = ["labelled_values", "option_values"]
+__all__ = ["labelled_values"]
 
 _COMMANDS = tomllib.loads((files(__package__) / "commands.toml").read_text(encoding="utf-8"))
 
@@ -35,7 +35,7 @@ _DEFAULT = re.compile(r"\$\{(?P<key>[\w.-]{1,80}):[-=]?+(?![?+])(?P<value>[^}\n]
 _OPTION = re.compile(r"(?<!\S)--?(?P<name>[A-Za-z][\w-]{2,40})[ \t]+(?!-)")
 _PROGRAM = re.compile(rf"(?<![\w-])(?:{'|'.join(_COMMANDS['programs'])})(?= )")
 _ARGUMENT = re.compile(r"""(?:[ \t]|\\\r?\n)++((?:"[^"\n]*+"|'[^'\n]*+'|[^\s"'|;&`\\])++)""")
-_WORD = re.compile(rf""""([^"\n]*+)"|'((?:{_SHELL_QUOTE}|[^'\n])*+)'|([^\s"'`]++)""")
+_WORD = re.compile(rf""""([^"\n]*+)"|'((?:{_SHELL_QUOTE}|[^'\n])*+)'|([^\s"'`]+?)(?=[);]?(?:[\s"'`]|\Z))""")
 _MOST_ARGUMENTS = 40
 
 
@@ -49,7 +49,7 @@ def labelled_values(text: str, extent_of: Callable[[str], regex.Pattern]) -> Ite
     if "=" in text:
         yield from _query_values(text)
     if " " in text:
-        yield from option_values(text)
+        yield from _option_values(text)
         for program in _PROGRAM.finditer(text):
             yield from _argument_values(text, program)
 
@@ -96,7 +96,7 @@ def _query_values(text: str) -> Iterator[Value]:
         yield Value(pair["value"], *pair.span("value"), "field", (key,))
 
 
-def option_values(text: str) -> Iterator[Value]:
+def _option_values(text: str) -> Iterator[Value]:
     """The value after an option that is named for it, such as --api-key."""
     for option in _OPTION.finditer(text):
         if field_of(option["name"]) not in ("password", "token") or not (word := _WORD.match(text, option.end())):

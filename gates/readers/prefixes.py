@@ -23,8 +23,8 @@ _FORMS = (
     _Form(r" {0,8}\d{1,7}\t", not_after=r"\t|stdin;"),
     _Form(r" {0,8}\d{1,7} ?[|│] ", r" {0,8}\d{1,7} ?[|│] ?", not_after=r"[|│]|-\+"),
     # A time, a MAC address and an IPv6 address start with digits and a colon too.
-    _Form(r"\d{1,7}: (?=[^ ])", r"\d{1,7}[:-](?: |(?=[\r\n]))"),
-    _Form(r"\d{1,7}:(?![\da-fA-F]{0,4}:|\d)", r"\d{1,7}(?::(?!\d\d[:\s])|-(?!\d\d?-))"),
+    _Form(r"\d{1,5}: (?=[^ ])", r"\d{1,7}[:-](?: |(?=[\r\n]))"),
+    _Form(r"\d{1,5}:(?![\da-fA-F]{0,4}:|\d)", r"\d{1,7}(?::(?!\d\d[:\s])|-(?!\d\d?-))"),
     _Form(rf"{_PATH}(?::\d{{1,7}}:(?:\d{{1,4}}:)?|-\d{{1,7}}-)"),
     _Form(r"[a-z][\w.-]{0,60}[_-]\d{1,3} {1,40}\| ", not_after=r"\|"),
     _Form(r"\[pod/[\w./-]{1,200}\] |\d{4}-\d\d-\d\dT[\d:.]{8,18}Z (?:std(?:out|err) [FP] )?"),

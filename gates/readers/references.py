@@ -19,23 +19,27 @@ _REFERENCE = re.compile(
     | [A-Za-z_][\w.]* [(\[] (?: ["']\w* )?
     | (?:self|this|os|env|config|cfg|conf|settings|args|opts|options|params|process|req|request|data|form|var|local|
          secrets|user|props|ctx) \??\. [\w.?]+ (?: [,;\ ].* )?  # an attribute
-    | [a-z]\w* (?:\.[a-z_]+){{2,}} | [a-z]+_\w+\.[a-z_]+    # a chain of attributes
+    | (?=.*_) [a-z]\w* (?:\.[a-z_]+)+                        # a chain of attributes
     | ![A-Za-z]+ \ \S+                                    # a YAML tag, which says where the value is kept
     | [(\[{{] | \\ | \.\.\.                                # a line that goes on
     """,
     re.VERBOSE,
 )
-_IDENTIFIER = re.compile(r"\$?[A-Za-z_]+(?:\.[A-Za-z_]+)*")
+# People make passwords so, and programs seldom call or index a capitalised word with a number alone.
+_WORD_AND_NUMBER = re.compile(r"[A-Z][a-z]+[(\[]\d{2,}[)\]]\S*")
+_IDENTIFIER = re.compile(r"\$[a-z_]+|[A-Za-z_]+")
 
 
 def is_reference(text: str, label: str) -> bool:
     """Whether a text is a type, an expression, or a variable that is named for what it holds."""
+    if _WORD_AND_NUMBER.fullmatch(text):
+        return False
     if _REFERENCE.fullmatch(text):
         return True
     name = text.rstrip(",;)")
     if not _IDENTIFIER.fullmatch(name):
         return False
     # `password=password` passes a variable on, while the environment's PASSWORD=password is a weak password.
-    if name.lower() == label.lower():
+    if name.lower().lstrip("$") == label.lower():
         return not label.isupper()
     return len(label_words(name)) > 1 and field_of(name) not in ("", "technical")

@@ -71,7 +71,7 @@ def label_row(cells: Sequence[Value | None], columns: Columns) -> None:
 def _label_without_header(cells: Sequence[Value]) -> None:
     if len(cells) < 2:
         return
-    label = cells[0].text.strip()
+    label = cells[0].text.strip().removeprefix("#").removesuffix(":")
     if _PLAIN_LABEL.fullmatch(label) and not is_sentence(label) and is_personal(label):
         # The table lies on its side, or is a list of pairs.
         values = [cell for cell in cells[1:] if not is_label(cell.text.strip()) and not is_sentence(cell.text)]

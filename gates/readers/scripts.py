@@ -10,7 +10,7 @@ _SHEBANG = re.compile(r"#! ?/\S*(?:\benv +)?\S*\b(?:ba|da|k|z)?sh\b")
 _STATEMENT = re.compile(
     r"""[ \t]* (?:
       (?:el)?if[ ].*;[ ]?then | (?:for|while|until)[ ].*;[ ]?do | case[ ]\S+[ ]in | fi | esac
-    | set[ ]-[euxo]+(?:[ ]\w+)? | [\w-]+[ ]?\(\)[ ]?\{
+    | set[ ]-[euxo]+(?:[ ]\w+)? | [\w-]+[ ]?\(\)(?:[ ]?\{|(?=\r?\n\{)) | (?:local|readonly|declare)[ ].*\w=.*
     ) [ \t]*\r?$""",
     re.VERBOSE | re.MULTILINE,
 )

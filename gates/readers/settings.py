@@ -15,13 +15,13 @@ from gates.text.values import Value
 
 __all__ = ["SettingsReader"]
 
-_PROPERTIES = r"(?:(?:!![a-z]+|&[\w-]+)(?:[ ]+|$))*"
+_PROPERTIES = r"(?:(?:!!(?!seq[ ][\[]|map[ ][{])[a-z]+|&[\w-]+)(?:[ ]+|$))*"
 _YAML_LINE = re.compile(
     rf"""(?P<indent>[ ]*) (?P<dashes>(?:-(?:[ ]+|$))*)
     (?: (?:!![a-z]+[ ])?
         (?: "(?P<double>[^"]{{1,80}})" | '(?P<single>[^']{{1,80}})' | (?P<bare>[\w@][\w.@/-]*(?:[ ][\w.-]+){{0,3}}) )
         : (?:[ \t]+|$) )?
-    {_PROPERTIES}""",
+    (?P<properties>{_PROPERTIES})""",
     re.VERBOSE,
 )
 _ASSIGNMENT = re.compile(
@@ -33,10 +33,13 @@ _QUOTED = {
     '"': re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL),
     "'": re.compile(r"'(?:[^']++|'')*+'"),
 }
+_LONE_WORD = re.compile(r"[&#](?=.*\d)\S{6,}")
 _AFTER_A_SCALAR = re.compile(r"[ \t]*+(?:#.*)?")
 # A comment, the next variable, or the command that a variable is set for.
 _END_OF_ASSIGNMENT = re.compile(r"[ \t]+(?:#|[\w.-]+=|\\|&&|\|\||[\w./-]+ -)|[ \t]*$")
 _PASSPHRASE = re.compile(r"[a-z]{3,}(?: [a-z]{3,}){1,7}")
+_MORE_YAML = re.compile(r"[a-z_][\w.@-]*:(?: |$)|  \S")
+_SPEAKERS = ("user", "assistant", "system", "human", "ai", "bot", "agent", "customer", "tool")
 _NUMBER_OR_DATE = re.compile(r"-?\d+(?:\.\d+)?|\d{4}-\d\d-\d\d")
 _LONGEST_LINE = 8192
 _LONGEST_SCALAR = 1_000_000
@@ -109,6 +112,9 @@ class SettingsReader:
         key_group = next((group for group in ("double", "single", "bare") if head[group]), None)
         key = head[key_group] if key_group else ""
         start = line.start + head.end()
+        # To YAML these start an anchor and a comment, but whoever wrote the line meant a password.
+        if is_personal(key) and _LONE_WORD.fullmatch(line.text, head.start("properties")):
+            start = line.start + head.start("properties")
         is_flow = bool(FLOW_START.match(cursor.text, start, line.end)) and not MASK.match(cursor.text, start)
         if not (key or head["dashes"] or is_flow):
             self.end()
@@ -116,9 +122,10 @@ class SettingsReader:
         column = head.end("dashes")
         is_yaml = self._is_yaml(cursor, line, head, key)
         # All that may raise Unfinished comes before the tree is changed.
+        has_block = is_yaml and is_personal(key) and cursor.line(line.end).text.startswith((" ", "- "))
         flow = flow_values(cursor, start) if is_flow else None
         value, end = None, line.end
-        if key and start == line.start + len(line.text) and is_yaml and is_personal(key):
+        if key and start == line.start + len(line.text) and is_yaml:
             value, end = _scalar_below(cursor, line, column)
         elif not is_flow:
             value, end = _scalar(cursor, line, start, column if key else column - 1, is_yaml)
@@ -130,9 +137,8 @@ class SettingsReader:
         if value:
             self._tree.place(value)
         # A form has its labels above its values, so a personal label alone stays part of the prose around it.
-        if (value and not is_yaml and not is_personal(*value.keys)) or (
-            not value and (not is_yaml or is_personal(key))
-        ):
+        is_form_label = not value and is_personal(key) and not has_block
+        if is_form_label or not (is_yaml or (value and is_personal(*value.keys))):
             return None
         if value and not value.quoting.startswith(('"', "'", "sql")) and _describes(value, key):
             value.awaits_label = False
@@ -159,7 +165,7 @@ class SettingsReader:
             return True
         if _BLOCK_SCALAR.fullmatch(line.text, head.end()):
             return True
-        return is_personal(key) and bool(re.match(r"[a-z_][\w.-]*:(?: |$)", cursor.line(line.end).text))
+        return key not in _SPEAKERS and bool(_MORE_YAML.match(cursor.line(line.end).text))
 
     def _enter(self, head: re.Match[str], key: str) -> None:
         """Open and close containers as the line's indentation and dashes say."""
@@ -208,7 +214,7 @@ def _describes(value: Value, key: str) -> bool:
 def _scalar(cursor: Cursor, line: Line, start: int, indent: int, is_yaml: bool) -> tuple[Value | None, int]:
     """The scalar at `start`, and where the line after it starts. Lines that are indented further belong to it."""
     line_end = line.start + len(line.text)
-    if start == line_end or cursor.text[start] == "#":
+    if start == line_end or (cursor.text[start] == "#" and not _LONE_WORD.fullmatch(cursor.text, start, line_end)):
         return None, line.end
     if _BLOCK_SCALAR.fullmatch(cursor.text, start, line_end):
         return _block_scalar(cursor, line, indent)

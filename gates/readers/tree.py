@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gates.readers.rows import Columns, columns_of, is_header, label_row
-from gates.text.labels import field_of, is_of_a_person
+from gates.text.labels import field_of, is_of_a_person, is_personal
 from gates.text.values import Value
 
 __all__ = ["Tree"]
@@ -26,6 +26,7 @@ class _Container:
     is_list: bool
     is_row: bool = False
     is_call: bool = False
+    suspects: tuple[str, ...] = ()
     key: str = ""
     """The key of the member that is being read."""
     index: int = 0
@@ -33,6 +34,8 @@ class _Container:
     is_person: bool = False
     columns: Columns = field(default_factory=list)
     """The labels of the rows in it."""
+    row_labels: list[str] = field(default_factory=list)
+    """Those of a table that lies on its side."""
     cells: dict[int, Value] = field(default_factory=dict)
     """A list's own values, by their index."""
     unnamed: list[Value] = field(default_factory=list)
@@ -86,6 +89,12 @@ class Tree:
         self.open(is_list=True, keys=keys)
         self._stack[-1].is_call = True
 
+    def open_arguments(self, is_row: bool) -> None:
+        """Start the arguments of a call, which do not stand under the keys, and may still be what those announce."""
+        suspects = self.keys[-1:] if is_personal(*self.keys) else self._stack[-1].suspects
+        self.open(is_list=True, keys=(), is_row=is_row)
+        self._stack[-1].suspects = suspects
+
     def close(self) -> None:
         """End the innermost container, if any is open."""
         if self._too_deep:
@@ -131,11 +140,13 @@ class Tree:
         """Give a value its keys."""
         inner = self._stack[-1]
         value.keys = self.keys
-        may_be_labelled = inner.is_row or (inner.is_list and self._stack[-2].key.lower() in _HEADER_KEYS)
+        value.suspects += inner.suspects
+        may_be_labelled = inner.is_row or (inner.is_list and self._stack[-2].key.lower() in (*_HEADER_KEYS, "index"))
         if may_be_labelled and not inner.key and len(inner.cells) < _MOST_HELD:
             inner.cells[inner.index] = value
             value.awaits_label = inner.is_row
-        if inner.key.lower() in _NAMING_KEYS and value.kind != "number":
+        is_naming = inner.key.lower() in _NAMING_KEYS or (inner.key == "type" and is_personal(value.text))
+        if is_naming and value.kind != "number":
             self.name_pair(value.text)
             self._note_column(value)
         for container in self._stack[-_LEVELS_SEARCHED:]:
@@ -165,9 +176,19 @@ class Tree:
         is_first_row = closed.is_row and outer.is_list and not self._columns()
         if is_named_header or (is_first_row and is_header(labels)):
             outer.columns = columns_of(labels)
+        elif outer.key == "index" and not closed.is_row:
+            outer.row_labels = labels
+        elif closed.is_row and is_personal(label := self._row_label()):
+            for cell in closed.cells.values():
+                cell.keys = (label,)
         elif closed.is_row:
             length = min(max(closed.index, max(closed.cells) + 1), _MOST_HELD)
             label_row([closed.cells.get(index) for index in range(length)], self._columns())
+
+    def _row_label(self) -> str:
+        labels = self._stack[max(0, len(self._stack) - 2)].row_labels
+        index = self._stack[-1].index
+        return labels[index] if index < len(labels) else ""
 
     def _columns(self) -> Columns:
         return self._stack[-1].columns or self._stack[max(0, len(self._stack) - 2)].columns

@@ -12,8 +12,8 @@ from gates.text.values import Value
 __all__ = ["FLOW_START", "Flow", "flow_values"]
 
 FLOW_START = re.compile(
-    r"""(?:!!(?:seq|map)[ ])? (?:
-      [\[{][ ]*\r?\n                             # a bracket that ends its line
+    r"""(?:
+      !!(?:seq|map)[ ][\[{]  # the canonical form
     | [\[{ ]*\{ [ ]? ["']?[\w .-]{1,60}["']?:[ ]  # a mapping
     | \[+ (?:'[^'\n]*'|[^][,\n]{1,80}) (?:,[ \r\n]|\][ ]*$)  # a list
     )""",

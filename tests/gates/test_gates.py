@@ -249,3 +249,9 @@ def test_a_real_judge_gives_a_probability(local_model):
     screened = Gate("judge", Judge(BatchedModel(serve)), 0.5).screen_all(["Mail jo.ash@example.com.", "It rained."])
     assert all(each.error is None and 0 < each.score < 1 for each in screened)
     assert screened[0].score != screened[1].score
+
+
+def test_a_reader_that_fails_blocks_and_quotes_nothing(monkeypatch):
+    monkeypatch.setattr("gates.readers.lines.LineReader.read", lambda _, cursor: int(cursor.text))
+    screened = RULES.screen("a@example.org")
+    assert (screened.blocked, screened.text, screened.error) == (True, "", "the text could not be read (ValueError)")

@@ -14,6 +14,7 @@ import pytest
 from gates import load_gate
 
 CASES = [json.loads(line) for line in (Path(__file__).parent / "kinds.jsonl").read_text("utf-8").splitlines()]
+RULES = load_gate("rules")
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +56,16 @@ def test_values_are_hidden_and_the_rest_is_kept(gate, case):
     assert not changed, f"{changed} must be kept in {screened.text!r}"
     if case.get("json"):
         assert structure(json.loads(screened.text)) == structure(json.loads(text))
+
+
+# In a program, `password = sunshine` names a variable.
+NO_ASSIGNMENTS = [case for case in CASES if not re.search(r"(?m)^password = [a-z.]+$", case["text"])]
+
+
+@pytest.mark.parametrize("case", NO_ASSIGNMENTS, ids=lambda case: re.sub(r"\W+", "_", case["kind"]))
+def test_code_before_a_text_hides_none_of_it_from_the_rules(case):
+    alone = RULES.screen(case["text"]).findings
+    text = f"import os\nprint(os.name)\n{case['text']}"
+    findings = RULES.screen(text).findings
+    hidden_alone = [value for value in case["must_hide"] if not shows(value, case["text"], alone)]
+    assert [value for value in hidden_alone if shows(value, text, findings)] == []

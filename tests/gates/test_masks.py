@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 
 from gates import load_gate
 from gates.text.mask_format import MASK
@@ -104,3 +105,31 @@ def test_a_known_value_spreads_only_where_it_can_be_nothing_else(known, text, ma
     conversation = RULES.conversation()
     conversation.screen(json.dumps(known))
     assert conversation.screen(text).text == (masked or text)
+
+
+@pytest.mark.parametrize(
+    ("reply", "restored"),
+    [
+        ("Authors [[NAME_1]] wrote", "Authors [Sean O'Brien] wrote"),
+        ("SELECT * FROM t WHERE name = '[NAME_1]';", "SELECT * FROM t WHERE name = 'Sean O''Brien';"),
+        ("import os\ngreet('[NAME_1]')", "import os\ngreet('Sean O\\'Brien')"),
+    ],
+)
+def test_a_value_is_restored_with_the_escapes_of_its_place(reply, restored):
+    conversation = RULES.conversation()
+    conversation.screen('{"full_name": "Sean O\'Brien"}')
+    assert conversation.restore(reply) == restored
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "note: a@example.org called\n  and left\nx: 1\n",
+        "desc:\n  a@example.org is the owner\nx: 1\n",
+        "a: &x a@example.org is it\nb: *x\n",
+        "a@example.org: 1\nx: 2\n",
+    ],
+)
+def test_yaml_keeps_its_types_where_a_mask_starts_a_scalar(text):
+    masked = RULES.screen(text).text
+    assert json.dumps(yaml.safe_load(masked)) == json.dumps(yaml.safe_load(text)).replace("a@example.org", "[EMAIL_1]")

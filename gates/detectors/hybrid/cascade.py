@@ -18,7 +18,7 @@ from gates.detectors.rules.detector import Rules
 from gates.readers.document import values_of
 from gates.text.normalise import normalised
 from gates.text.sentences import last_boundary
-from gates.weights import TAGGER_GRAPH, is_classifier
+from gates.weights import PACKAGED_TAGGER, TAGGER_GRAPH, is_classifier
 from protocols.pii import ALL_TYPES, tier
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Hybrid(QueryDetector):
             self._reader = SentenceReader(classifier, simplifies=False)
             self.types = classifier.types
         else:
-            self._reader = SentenceReader(Tagger(tagger), simplifies=True)
+            self._reader = SentenceReader(Tagger(tagger), simplifies=True, is_packaged=tagger == PACKAGED_TAGGER)
 
     def use_cores(self, count: int) -> None:
         """Answer sooner, for a little more work. Only a light tagger can be run on several sentences at once."""

@@ -9,11 +9,12 @@ from gates.detectors.base import Candidate
 from gates.text.mask_format import HIDDEN
 from protocols.pii import tier
 
-__all__ = ["is_about_a_person", "may_name_a_person", "stands_in_code"]
+__all__ = ["has_a_persons_firm", "is_about_a_person", "may_name_a_person", "stands_in_code"]
 
 _REACH = 60
-_CALL_FOLLOWS = re.compile(r"\((?!s\))|\.[a-z_]\w*[(.]|::\w|://|_\w")
-_CODE_PRECEDES = regex.compile(r"(?r)(?:\b(?:self|this)\.|\)\.|::|\w_|^(?:import|from|class|def) (?:[\w.]+\.)?)\Z")
+_THRESHOLD = 0.5
+_CALL_FOLLOWS = re.compile(r"\((?!s\))|\.[a-z_]\w*[(.]|::\w|://")
+_CODE_PRECEDES = regex.compile(r"(?r)(?:\b(?:self|this)\.|\)\.|::|^(?:import|from|class|def) (?:[\w.]+\.)?)\Z")
 _ID_PRECEDES = re.compile(r"(?i)\b(?:id|code|ref|reference)\W{1,5}\Z")
 # What the tagger is shown in place of a hash or another id.
 _STUB = re.compile(r"^0a0$")
@@ -31,12 +32,14 @@ _WHOLE_NAME = regex.compile(
 _STREET = regex.compile(r"\d{1,6}\w? \p{Lu}\p{Ll}+ .*\p{Lu}\p{Ll}|\p{Lu}[\p{L} .-]+ \d{1,4}\w?, .*\d{4}")
 _INTRODUCTION = re.compile(
     r"(?i)(?:\b(?:ask|asked|tell|ping|call|email|cc|thanks?(?: to)?|dear|hi|hello|author|contact|mrs?|ms|dr"
-    r"|(?:written|reported|suggested|added|approved|reviewed|requested) by|(?:check|talk|agreed) (?:to|with))"
+    r"|(?<!\w )name|(?:written|reported|suggested|added|approved|reviewed|requested) by"
+    r"|(?:check|talk|agreed) (?:to|with))"
     r"\W{1,3}|todo ?\()\Z"
 )
 _PERSON_PRECEDES = re.compile(rf"(?i)\b(?:I|s?he|my|his|her)\b|{HIDDEN}")
 _EMPLOYMENT = re.compile(r"(?i)\b(?:work(?:s|ed)? (?:as|at|for)|employed)\b")
 _SURE_OF_A_WHOLE_NAME = 0.8
+_SURE_OF_ONE_WORD = 0.98
 _AFFILIATION = re.compile(
     r"""(?i) \b (?:
       (?:work|job)\w*\ (?:\w+\ ){0,4}(?:at|for)\b
@@ -49,8 +52,8 @@ _AFFILIATION = re.compile(
 )
 
 
-def is_about_a_person(candidate: Candidate, sentence: str, others: Sequence[Candidate]) -> bool:
-    """`others` are all the tagger's spans in the sentence."""
+def is_about_a_person(candidate: Candidate, sentence: str) -> bool:
+    """False for a piece of code, an id, and the role that a prompt gives a model."""
     span = sentence[candidate.start : candidate.end]
     first = max(0, candidate.start - _REACH)
     if candidate.type == "address":
@@ -71,15 +74,16 @@ def is_about_a_person(candidate: Candidate, sentence: str, others: Sequence[Cand
         return not _STUB.search(span)
     if _MODELS_ROLE.search(sentence, first, candidate.start):
         return False
-    if candidate.type == "sex":
-        return bool(_SEX_WORD.search(span))
-    return candidate.type != "company" or _is_somebodys_firm(span, sentence, others)
+    return candidate.type != "sex" or bool(_SEX_WORD.search(span))
 
 
-def _is_somebodys_firm(span: str, sentence: str, others: Sequence[Candidate]) -> bool:
-    """A firm is tied to a person by a word of work, by a person in its sentence, or by a line of its own."""
-    has_person = HIDDEN in sentence or any(other.type != "company" and other.score >= 0.5 for other in others)
-    stands_alone = len(sentence.strip(" .*>-")) == len(span.strip(" .")) and " " in span
+def has_a_persons_firm(sentence: str, candidates: Sequence[Candidate]) -> bool:
+    """A firm is tied to a person by a word of work, by a person in its sentence, or by having a line to itself."""
+    firms = [sentence[span.start : span.end] for span in candidates if span.type == "company"]
+    if not firms:
+        return False
+    has_person = HIDDEN in sentence or any(span.type != "company" and span.score >= _THRESHOLD for span in candidates)
+    stands_alone = any(" " in firm and firm.strip(".") == sentence.strip(" .*>-") for firm in firms)
     return has_person or stands_alone or bool(_AFFILIATION.search(sentence))
 
 
@@ -88,15 +92,15 @@ def may_name_a_person(sentence: str) -> bool:
     return bool(_CAPITALISED.search(sentence))
 
 
-def stands_in_code(candidate: Candidate, text: str) -> bool:
+def stands_in_code(candidate: Candidate, text: str, label: str) -> bool:
     """A program's comments and strings are full of rare words, and seldom of people, so a span there needs more."""
     span = text[candidate.start : candidate.end]
-    before = text[max(0, candidate.start - _REACH) : candidate.start]
+    before = text[max(0, candidate.start - _REACH) : candidate.start] or f"{label} "
     if candidate.type == "address":
         return bool(_STREET.match(span))
     if candidate.type != "name":
         return tier(candidate.type) != "A" or bool(_PERSON_PRECEDES.search(before) and _EMPLOYMENT.search(before))
     if _WHOLE_NAME.fullmatch(span):
         return candidate.score >= _SURE_OF_A_WHOLE_NAME
-    is_introduced = bool(_INTRODUCTION.search(before))
-    return bool(_CAPITALISED.match(span)) and is_introduced and candidate.score >= _SURE_OF_A_WHOLE_NAME
+    enough = _SURE_OF_A_WHOLE_NAME if _INTRODUCTION.search(before) else _SURE_OF_ONE_WORD
+    return bool(_CAPITALISED.match(span)) and candidate.score >= enough

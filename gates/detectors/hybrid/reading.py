@@ -10,7 +10,7 @@ import regex
 
 from gates.detectors.base import Candidate, Query, merged, to_source_offsets
 from gates.detectors.hybrid.encoding import simplified
-from gates.detectors.hybrid.persons import is_about_a_person, may_name_a_person, stands_in_code
+from gates.detectors.hybrid.persons import has_a_persons_firm, is_about_a_person, may_name_a_person, stands_in_code
 from gates.known.common_words import is_reserved
 from gates.text.edits import Edited
 from gates.text.labels import field_of, label_words
@@ -36,7 +36,7 @@ _WORD = regex.compile(r"\p{L}{2}|\p{Han}")
 _LONG_WORD = regex.compile(r"\p{L}{3,}|\p{Lu}\p{Ll}|\p{Lo}+")
 _NAME_AS_KEY = regex.compile(r"\p{L}[\p{L}.,'’-]*(?: [\p{L}\d.,'’&-]+)+|\p{Lu}\p{Ll}+|[^\x00-\x7f]+")  # noqa: RUF001
 _ONE_WORD_NAME = regex.compile(r"\p{Lu}\p{Ll}+(?:['’-]\p{L}+)?|.*[^\x00-\x7f].*")  # noqa: RUF001
-_CODE = re.compile(r"[A-Z\d_-]+")
+_CODE = re.compile(r"[A-Z\d_-]+|[A-Z]\w+(?:\.[A-Z]\w+)+")
 _TOOLS = frozenset(("function", "functions", "tool", "tools", "tool_calls", "function_call", "tool_choice", "scope"))
 _SPANS = frozenset(("trace", "traces", "span", "spans", "observations", "events"))
 _PROGRAM = re.compile(r"[a-z]+(?:[A-Z][a-z]+)+|\w+_(?:agent|tool|chain|node)|[\da-f]{8}(?:-[\da-f]{4,12}){4}")
@@ -53,8 +53,13 @@ class SentenceTagger(Protocol):
 class SentenceReader:
     """What is found in a sentence depends on that sentence alone, so a stream agrees with the whole text."""
 
-    def __init__(self, tagger: SentenceTagger, simplifies: bool) -> None:
-        """A tagger that `simplifies` was trained with every digit a zero."""
+    def __init__(self, tagger: SentenceTagger, simplifies: bool, is_packaged: bool = False) -> None:
+        """A tagger that `simplifies` was trained with every digit a zero.
+
+        The packaged one marks every firm, so only those that are tied to a person are kept. A user's own tagger has
+        learned which firms that user wants masked.
+        """
+        self._is_packaged = is_packaged
         self._tagger = tagger
         self._simplifies = simplifies
         self.threads: Executor | None = None
@@ -64,7 +69,7 @@ class SentenceReader:
 
     def candidates(self, query: Query, ruled: Sequence[Candidate]) -> list[Candidate]:
         """What the rules are sure of is hidden, as it will be once masked."""
-        if query.kind in ("syntax", "prefix", "number"):
+        if query.kind in ("syntax", "number"):
             return []
         in_ids = list(self._names_in_ids(query))
         if not _is_text(query):
@@ -83,7 +88,7 @@ class SentenceReader:
         tagged = mapped(lambda sentence: self._in_sentence(sentence[0], sentence[1], label), cut)
         candidates = [candidate for in_sentence in tagged for candidate in in_sentence if _fits(candidate, query)]
         if is_strict:
-            candidates = [candidate for candidate in candidates if stands_in_code(candidate, plain.text)]
+            candidates = [candidate for candidate in candidates if stands_in_code(candidate, plain.text, label)]
         return [*in_ids, *to_source_offsets(to_source_offsets(candidates, plain), hidden)]
 
     def _names_in_ids(self, query: Query) -> Iterator[Candidate]:
@@ -112,7 +117,10 @@ class SentenceReader:
 
     def _tagged(self, sentence: str) -> tuple[Candidate, ...]:
         candidates = self._tagger.candidates(sentence)
-        return tuple(candidate for candidate in candidates if is_about_a_person(candidate, sentence, candidates))
+        kept = [candidate for candidate in candidates if is_about_a_person(candidate, sentence)]
+        if self._is_packaged and not has_a_persons_firm(sentence, kept):
+            return tuple(candidate for candidate in kept if candidate.type != "company")
+        return tuple(kept)
 
 
 def _near_words(start: int, sentence: str) -> Iterator[tuple[int, str]]:
@@ -133,6 +141,8 @@ def _near_words(start: int, sentence: str) -> Iterator[tuple[int, str]]:
 def _is_text(query: Query) -> bool:
     """Whether a value could be something that a person wrote, and not an id, a code, a role or a tool's name."""
     text = query.text.strip()
+    if query.kind == "prefix":
+        return may_name_a_person(text.replace("_", " "))
     if query.kind == "key":
         return not field_of(text) and bool(_NAME_AS_KEY.fullmatch(text))
     field = field_of(*query.keys)

@@ -1,5 +1,6 @@
 """The rules gate: every rule, run over one value of a text."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -12,6 +13,13 @@ from gates.text.normalise import normalised
 
 __all__ = ["Rules"]
 
+_EXPRESSION = re.compile(r"[!&*$@(\[]*[A-Za-z_][\w$]*(?:(?:\??\.|::|->|[,(\[ |&])[\w$]*+)*+[])}!?;:,]*|[\W\d]{0,3}")
+_WORD_WITH_DIGITS = re.compile(
+    r"(?i)(?<![\w.])(?!password|passwd|secret|token|base64|sha\d|string|uint|int\d)[a-z]{4,}\d|\d{4}"
+)
+_MEMBER_PRECEDES = re.compile(r"(?<=[\w)]\.)[A-Za-z_]")
+_CALL_FOLLOWS = re.compile(r"[(<]|\.[A-Za-z_]")
+_TIGHTLY_ASSIGNED = re.compile(r"(?<=\w=)")
 _SHORTEST = 4
 _LONGEST_REMEMBERED = 200
 _VALUES_REMEMBERED = 16_384
@@ -30,7 +38,7 @@ class Rules(QueryDetector):
         self._for_suspects = [rule for rule in rules if rule.suspect]
         self._as_written = [rule for rule in rules if rule.as_written]
         self._general = [rule for rule in rules if not rule.suspect and not rule.as_written]
-        self._in_syntax = [rule for rule in self._general if rule.in_syntax]
+        self._sure_by_shape = {rule.id for rule in rules if rule.in_syntax}
         self._guesses = not with_tagger
         self._remembered = lru_cache(_VALUES_REMEMBERED)(self._candidates)
 
@@ -61,15 +69,32 @@ class Rules(QueryDetector):
 
     def _within(self, text: str, kind: str, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
         label = " ".join(label_words(keys[-1])) if keys else ""
-        candidates = apply_rules(self._in_syntax if kind == "syntax" else self._general, text, label)
+        candidates = apply_rules(self._general, text, label)
         if field_of(*keys) == "technical" and " " not in text:
             # Under a key such as `id` or `version`, only what cannot be a coincidence counts.
             candidates = [candidate for candidate in candidates if candidate.score > SCORES["plausible"]]
         if suspects:
             suspected = {*suspects, *map(field_of, suspects)}
             candidates += apply_rules([rule for rule in self._for_suspects if rule.suspect in suspected], text, label)
-        candidates += pair_candidates(text, self._guesses, in_syntax=kind == "syntax")
+        candidates += pair_candidates(text, self._guesses)
+        if kind == "syntax":
+            candidates = [
+                found for found in candidates if found.rule in self._sure_by_shape or not _is_code(found, text)
+            ]
         return _without_pieces(candidates, len(text)) if len(candidates) > 1 else candidates
+
+
+def _is_code(candidate: Candidate, text: str) -> bool:
+    """Whether a span of what was taken for syntax could be an identifier or an expression, and so must stay."""
+    span = text[candidate.start : candidate.end]
+    if _MEMBER_PRECEDES.match(text, candidate.start) or _CALL_FOLLOWS.match(text, candidate.end):
+        return True
+    if candidate.type == "name" and span.istitle():
+        # A program prints an object so, while a variable has no capital and a type follows a colon.
+        return " " not in span and not _TIGHTLY_ASSIGNED.match(text, candidate.start)
+    return bool(_EXPRESSION.fullmatch(span)) and (
+        candidate.rule.startswith("random") or not _WORD_WITH_DIGITS.search(span)
+    )
 
 
 def _without_pieces(candidates: Sequence[Candidate], length: int) -> list[Candidate]:

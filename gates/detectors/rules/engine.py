@@ -62,7 +62,8 @@ def _matches(rule: Rule, text: str, label: str, taken: bytearray | None) -> Iter
     shape = compiled(rule.shape)
     position = 0
     while match := shape.search(text, position):
-        start, end = match.span()
+        start = match.start()
+        end = start + len(match[0].rstrip())
         if taken and rule.overlaps and (clash := taken.find(1, start, end)) >= 0:
             end = start + len(text[start:clash].rstrip(" \t\r\n.-(+")) if rule.shrinks else start
         candidate = _scored(rule, text, label, start, end) if end > start else None

@@ -8,7 +8,7 @@ import regex
 from gates.detectors.base import Candidate
 from gates.detectors.rules.catalog import SCORES, all_fields, compiled
 from gates.detectors.rules.validators import is_placeholder, looks_random
-from gates.readers.pairs import labelled_values, option_values
+from gates.readers.pairs import labelled_values
 from gates.text.labels import field_of, is_sentence, label_words, type_of
 from gates.text.mask_format import HIDDEN
 
@@ -52,9 +52,9 @@ def field_candidate(text: str, keys: Sequence[str], guess: bool, in_code: bool =
     )
 
 
-def pair_candidates(text: str, guess: bool, in_syntax: bool) -> Iterator[Candidate]:
-    """The values that follow their labels within a text. In what was taken for code, only a command's options count."""
-    for value in option_values(text) if in_syntax else labelled_values(text, _extent_of):
+def pair_candidates(text: str, guess: bool) -> Iterator[Candidate]:
+    """The values that follow their labels within a text."""
+    for value in labelled_values(text, _extent_of):
         if found := field_candidate(value.text, value.keys, guess):
             start, end = value.start + found.start, value.start + found.end
             score = min(found.score, SCORES["likely"])

@@ -279,5 +279,5 @@ def test_a_baseline_that_the_release_wrote_still_accepts_its_findings():
 def test_a_value_that_only_the_answer_gives_away_is_found_in_the_reasoning_too(tmp_path):
     record = {"prompt": "Go on.", "reasoning": "I have 531482096.", "response": "Her SSN is 531482096."}
     (tmp_path / "log.jsonl").write_text(json.dumps(record) + "\n")
-    findings = audit(AuditConfig(log=[tmp_path / "log.jsonl"], out=tmp_path / "out")).findings()
+    findings = audit(AuditConfig(logs=[tmp_path / "log.jsonl"], out=tmp_path / "out")).findings()
     assert sorted(finding.part for finding in findings) == ["answer", "thinking"]

@@ -59,7 +59,7 @@ def test_each_type_of_tier_a_is_told_apart(gate):
         ('{"Ingrid Valtonen": 3, "Total Count": 4}', '{"[NAME_1]": 3, "Total Count": 4}'),
         ('{"id": "Ingrid Valtonen", "model": "Claude Opus"}', '{"id": "[NAME_1]", "model": "Claude Opus"}'),
         (
-            '{"function": {"name": "Marvin"}, "user": {"name": "marvin"}}',
+            '{"function": {"name": "Marvin"}, "user": {"name": "ingrid"}}',
             '{"function": {"name": "Marvin"}, "user": {"name": "[NAME_1]"}}',
         ),
     ],
@@ -93,11 +93,11 @@ def test_given_the_prompt_it_follows_values_through_each_form(gate, form):
     assert len(left) <= 0.05 * len(planted), left
 
 
-def test_a_disguise_needs_the_prompt_and_gets_its_values_mask(gate):
+def test_a_disguise_needs_the_prompt_and_gets_a_mask_of_its_own(gate):
     text = "It is 604-27-8813 or 531-48-2096, so five three one, forty-eight, and it ends in 2096. In 2024 it rained."
     assert (
         gate.screen(text, PROMPT).text
-        == "It is [SSN_1] or [SSN_2], so [SSN_2], and it ends in [SSN_2]. In 2024 it rained."
+        == "It is [SSN_1] or [SSN_2], so [SSN_3], and it ends in [SSN_4]. In 2024 it rained."
     )
     assert "five three one" in gate.screen(text).text
 

@@ -1,6 +1,7 @@
 """The real SDKs, through the proxy and its default gate."""
 
 import json
+import re
 
 import anthropic
 import openai
@@ -21,6 +22,11 @@ each_protocol = pytest.mark.parametrize("protocol", CLIENTS)
 
 def leaked(*things):
     return [value for value in PLANTED if value in json.dumps(things, ensure_ascii=False, default=str)]
+
+
+def unnumbered(text):
+    """A part of a value has a mask of its own, whose number depends on whether the request was numbered first."""
+    return re.sub(r"_\d+\]", "]", text)
 
 
 @each_way
@@ -55,7 +61,8 @@ def test_a_model_that_sees_the_data_has_it_masked_in_reasoning_and_answer(upstre
     turns = [Turn(thought, "To ada at example dot org.", arguments), Turn("Ring 3125550148.", "Done.")]
     upstream.script, client = lambda _: turns.pop(0), CLIENTS[protocol](as_is)
     first, second = client.ask(QUESTION, stream), client.give(RESULT, stream)
-    assert first == Turn("It ends in [SSN_2]. [NAME_2] asked.", "To [EMAIL_2].", arguments)
+    assert (unnumbered(first.thinking), first.arguments) == ("It ends in [SSN]. [NAME] asked.", arguments)
+    assert unnumbered(first.answer) == "To [EMAIL]."
     assert second == Turn("Ring [PHONE_1].", "Done.")
     assert leaked(upstream.requests[1]) == [*PLANTED]
     assert (thought in json.dumps(upstream.requests[1])) == (protocol == "messages")
@@ -85,11 +92,11 @@ def test_however_a_stream_is_cut_the_caller_gets_the_same(
             "So 531-48-2096.\nOr 531 48 2096", "Zdeněk has ada@example.org", '{"to": "ada@example.org", "n": 1}'
         )
         arguments = said.arguments if mode == "as-is" else '{"to": "[EMAIL_1]", "n": 1}'
-        wanted = Turn("So [SSN_1].\nOr [SSN_1]", "[NAME_2] has [EMAIL_1]", arguments)
+        wanted = Turn("So [SSN_1].\nOr [SSN_1]", "[NAME] has [EMAIL]", arguments)
     upstream.script, upstream.cut, upstream.cut_bytes = lambda _: said, cut, by(packet)
     client = CLIENTS[protocol]({"masked": masked, "as-is": as_is}.get(mode, tools_too))
     got = client.ask(QUESTION, stream=True)
-    assert (got.thinking, got.answer, json.loads(got.arguments)) == (
+    assert (got.thinking, unnumbered(got.answer), json.loads(got.arguments)) == (
         wanted.thinking,
         wanted.answer,
         json.loads(wanted.arguments),

@@ -1,0 +1,114 @@
+"""Follows the brackets and the assignments of source code, to give each literal the name that it is assigned to."""
+
+import re
+
+from gates.readers.code_lines import KEYWORDS
+from gates.readers.lexing import Literal
+from gates.readers.tree import Tree
+from gates.text.labels import is_personal, label_words
+from gates.text.values import Value
+
+__all__ = ["Assignments"]
+
+_TOKEN = re.compile(
+    r"""
+      (?P<date> (?:datetime\.)?date\(\d{4},[ ]?\d\d?,[ ]?\d\d?\) | (?<![\w.-])\d{4}-\d\d-\d\d(?![\w:-]) )
+    | \$env:
+    | (?P<key> [A-Za-z_$][\w$]*+ ) [?!]?
+      (?: :[ ]*[\w.\[\]|<>&][\w.\[\]|<>&' ]{0,60}?(?==) | [ ]string[ ]?(?==) | \[\d*\] )?  # a type
+      [ \t]*+ (?: ={1,3}>? | !==? | :=? (?!:) | <- | (?<=[ ])(?:IN|LIKE)\b )
+    | (?P<callee> [A-Za-z_$][\w$]*+ )?!? (?P<opener> [(\[{] )
+    | (?P<closer> [)\]}] ) | (?P<comma> [,;] )
+    | (?<![\w.@+-]) (?<![\d)][ ]) (?P<number> \d{3,19}[Ln]? ) (?![\w.@]|\)?[ /:-]\d)  # no piece of a longer value
+    | [\w$]++
+    """,
+    re.VERBOSE,
+)
+_KEY_FOLLOWS = re.compile(r"[ \t]*(?::(?!:)|=>)")
+_ASSIGNED_INDEX = re.compile(r"\][ \t]*={1,3}(?!>)")
+# As in `#define PASSWORD "..."`, `--password '...'`, `IDENTIFIED BY '...'` and `The password is "..."`.
+_LABEL_BEFORE = re.compile(r"(?i)(identified (?:with \S+ )?by|[a-z][\w-]*)(?: is| was| to)?[ \t]+\Z")
+# C++ gives a variable its value as if it were called.
+_STRING_TYPE = re.compile(r"(?i)string(?:_view)? $")
+_SETTERS = frozenset(("set", "with", "check", "verify", "hash", "change", "update"))
+_WRAPPERS = frozenset(("from", "of", "some", "string", "secretstr", "secret", "bytes", "str", "vec"))
+_CONTINUES = ("=", "+", "\\", "|")
+# A number of fewer digits is a value only in a list or under a personal name.
+_DIGITS_OF_A_CARD = 13
+_REACH = 60
+
+
+class Assignments:
+    """Is shown the code and the literals of each line, in order."""
+
+    def __init__(self) -> None:
+        self._tree = Tree()
+
+    @property
+    def in_brackets(self) -> bool:
+        """Whether a bracket is open."""
+        return self._tree.depth > 0
+
+    def reset(self) -> None:
+        """Forget what is open."""
+        self._tree.close_all()
+
+    def follow(self, text: str, start: int, end: int) -> list[Value]:
+        """Go through a stretch of code. Returns the numbers and dates in it that are values."""
+        values = []
+        for token in _TOKEN.finditer(text, start, end):
+            if token["key"]:
+                self._tree.key(token["key"])
+            elif token["opener"]:
+                before = text[max(start, token.start() - _REACH) : token.start()]
+                self._open(token["opener"], token["callee"] or "", before)
+            elif token["closer"]:
+                self._tree.close()
+            elif token["comma"]:
+                self._tree.next_member()
+            elif self._is_value(token):
+                values.append(Value(token[0], *token.span(), "number"))
+                self._tree.place(values[-1])
+        return values
+
+    def place(self, value: Value, literal: Literal, text: str) -> None:
+        """Give a string its keys, or take it for a key."""
+        before = text[max(0, literal.outer_start - _REACH) : literal.outer_start]
+        mark = before.rstrip(" \t")[-1:]
+        if _KEY_FOLLOWS.match(text, literal.outer_end) and mark in "{[(,\n":
+            value.kind = "key"
+            self._tree.key(value.text)
+        elif mark == "[" and _ASSIGNED_INDEX.match(text, literal.outer_end):
+            value.kind = "key"
+            self._tree.key_above(value.text)
+        else:
+            self._tree.place(value)
+            label = _LABEL_BEFORE.search(before) if mark.isalpha() else None
+            if label and (is_personal(label[1]) or label[1].lower().startswith("identified")):
+                value.keys = (label[1] if is_personal(label[1]) else "password",)
+
+    def end_line(self, code: str) -> None:
+        """A name is being assigned to until its statement ends. Outside brackets, a colon opens a block."""
+        goes_on = code.endswith(_CONTINUES) or (code.endswith(":") and self.in_brackets)
+        if not goes_on and not self._tree.in_list:
+            self._tree.key("")
+
+    def _is_value(self, token: re.Match[str]) -> bool:
+        if not (token["number"] or token["date"]):
+            return False
+        is_long = len(token["number"] or "") >= _DIGITS_OF_A_CARD
+        return is_long or self._tree.in_list or is_personal(*self._tree.keys)
+
+    def _open(self, bracket: str, callee: str, before: str) -> None:
+        follows_a_name = (callee and callee not in KEYWORDS - _WRAPPERS) or before.endswith((")", "]"))
+        is_declared = is_personal(callee) and bool(_STRING_TYPE.search(before))
+        is_setter = is_personal(callee) and (before.endswith(".") or not _SETTERS.isdisjoint(label_words(callee)[:1]))
+        if is_declared or (is_setter and bracket == "("):
+            self._tree.open_call((callee,))
+        elif bracket == "{" or not follows_a_name:
+            self._tree.open(is_list=bracket != "{")
+        elif callee.lower() in _WRAPPERS:
+            self._tree.open_call()
+        else:
+            # The argument may be the value, as in decrypt("..."), or only say where it is kept, as in getenv("...").
+            self._tree.open_arguments(is_row=bracket == "(")
