@@ -84,14 +84,11 @@ class Screening:
         self.seconds = 0.0
 
     async def decide(
-        self, text: str, start: int, values: Sequence[Value], prompt: str, growing: Value | bool
+        self, text: str, start: int, values: Sequence[Value], prompt: str, goes_on: bool, growing: Value | None
     ) -> Decision:
-        """`text` starts at `start` and holds the values.
-
-        If more is to come, `growing` is the value that it may extend, or true if there is none.
-        """
+        """`text` starts at `start` and holds the values. If it `goes_on`, what follows may extend the `growing` one."""
         decision = Decision()
-        written = await self._in_written(text, start, prompt, bool(growing), decision)
+        written = await self._in_written(text, start, prompt, goes_on, decision)
         spans = dict(_shared_out(written, values))
         if self._method.by_value:
             await self._in_values([value for value in values if value.text.strip()], spans, prompt, growing, decision)
@@ -127,7 +124,7 @@ class Screening:
         return found
 
     async def _in_values(
-        self, values: Sequence[Value], spans: _Spans, prompt: str, growing: Value | bool, decision: Decision
+        self, values: Sequence[Value], spans: _Spans, prompt: str, growing: Value | None, decision: Decision
     ) -> None:
         """Add to `spans` until the masked text would have no findings."""
         # What was found in the written text is not hidden yet, so that the values are first read whole.
@@ -167,7 +164,7 @@ class Screening:
             if view.text.text.strip(HIDDEN):
                 yield view
 
-    async def _read(self, views: Sequence[_View], prompt: str, growing: Value | bool, decision: Decision) -> _Spans:
+    async def _read(self, views: Sequence[_View], prompt: str, growing: Value | None, decision: Decision) -> _Spans:
         """What the detector finds in each view, outside what is hidden there."""
         queries = []
         for value, start, text, _ in views:

@@ -85,7 +85,7 @@ class StreamMasker:
         self._read(last=True)
         if self._end == self._released:
             return Decision()
-        return await self._decide(joined_prose(self._values), growing=False)
+        return await self._decide(joined_prose(self._values))
 
     def release(self, decision: Decision, is_ambiguous: Callable[[str], bool] | None = None) -> Released:
         """Mask the rest of a text that has ended. If the result `is_ambiguous`, each spelling gets its own mask."""
@@ -115,10 +115,10 @@ class StreamMasker:
         if self._cut(end, [], values, growing) == self._released and end - self._released <= LOOK_AHEAD:
             return _NOTHING
         # What the readers still wait on may hold a value that stands in the text before it too.
-        decision = await self._decide([*values, *self._glimpse()], growing or True)
+        decision = await self._decide([*values, *self._glimpse()], goes_on=True, growing=growing)
         cut = self._cut(min(end, decision.unsettled_from), decision.found(), values, growing)
         if end - cut > LOOK_AHEAD:
-            decision = await self._decide(values, growing=False)
+            decision = await self._decide(values)
             cut = self._forced_cut(end - _HOLDBACK, decision.found(), values)
         return self._release(cut, decision, self._edits(cut, decision, apart=False))
 
@@ -145,9 +145,9 @@ class StreamMasker:
             return newest
         return None
 
-    async def _decide(self, values: Sequence[Value], growing: Value | bool) -> Decision:
+    async def _decide(self, values: Sequence[Value], goes_on: bool = False, growing: Value | None = None) -> Decision:
         text = self._text[: self._document.position - self._start]
-        return await self.screening.decide(text, self._start, values, self._prompt(), growing)
+        return await self.screening.decide(text, self._start, values, self._prompt(), goes_on, growing)
 
     def _cut(self, limit: float, found: Sequence[Candidate], values: Sequence[Value], growing: Value | None) -> int:
         """The last place up to `limit` that is inside no finding, and between two values or two sentences."""

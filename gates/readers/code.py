@@ -76,7 +76,7 @@ class CodeReader:
 
     def _goes_on(self, cursor: Cursor, line: str, is_fenced: bool) -> bool:
         """A fence names a language, but may hold what a program prints too, so it counts no more than code before."""
-        if not line.strip() or not (cursor.previous == self.name or (is_fenced and cursor.previous != "settings")):
+        if not line.strip() or not (cursor.previous == self.name or (is_fenced and cursor.previous != "yaml")):
             return False
         in_brackets = self._assignments.in_brackets
         is_language_known = is_fenced or self._is_language_known

@@ -13,12 +13,12 @@ from gates.text.labels import field_of, is_personal, type_of
 from gates.text.mask_format import MASK
 from gates.text.values import Kind, Value
 
-__all__ = ["DelimitedReader", "heads_personal_data", "may_be_header"]
+__all__ = ["LONGEST_HEADER", "DelimitedReader", "heads_personal_data", "may_be_header"]
 
 _SEPARATORS = ",;\t|│┃┆\x1f&"
 _BARS = "|│┃┆"
 _ONE_COLUMN = "\0"
-_LONGEST_HEADER = 65_536
+LONGEST_HEADER = 65_536
 _MOST_HEADER_LINES = 8
 _MOST_LABEL_WORDS = 4
 _MOST_SUSPECTS = 16
@@ -163,7 +163,7 @@ class DelimitedReader:
 
 def may_be_header(line: str) -> bool:
     """False if no line that starts so is a header."""
-    return len(line) <= _LONGEST_HEADER and not _LONG_CELL.search(line)
+    return len(line) <= LONGEST_HEADER and not _LONG_CELL.search(line)
 
 
 def heads_personal_data(line: str) -> bool:

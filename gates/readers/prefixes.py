@@ -19,15 +19,19 @@ class _Form(NamedTuple):
 
 _PATH = r"[\w./~@+-]{0,200}(?:\.[A-Za-z]\w{0,9}|/[\w.-]{1,60})"
 _FORMS = (
+    # Line numbers, as coding agents, `cat -n` and compilers write them.
     _Form(r" {0,8}\d{1,7}→"),
     _Form(r" {0,8}\d{1,7}\t", not_after=r"\t|stdin;"),
     _Form(r" {0,8}\d{1,7} ?[|│] ", r" {0,8}\d{1,7} ?[|│] ?", not_after=r"[|│]|-\+"),
-    # A time, a MAC address and an IPv6 address start with digits and a colon too.
+    # Those of `grep -n`. A time, a MAC address and an IPv6 address start with digits and a colon too.
     _Form(r"\d{1,5}: (?=[^ ])", r"\d{1,7}[:-](?: |(?=[\r\n]))"),
     _Form(r"\d{1,5}:(?![\da-fA-F]{0,4}:|\d)", r"\d{1,7}(?::(?!\d\d[:\s])|-(?!\d\d?-))"),
+    # A file and a line, as `grep -rn` writes a match and its context.
     _Form(rf"{_PATH}(?::\d{{1,7}}:(?:\d{{1,4}}:)?|-\d{{1,7}}-)"),
+    # The logs of Compose, of Kubernetes and of CI services.
     _Form(r"[a-z][\w.-]{0,60}[_-]\d{1,3} {1,40}\| ", not_after=r"\|"),
     _Form(r"\[pod/[\w./-]{1,200}\] |\d{4}-\d\d-\d\dT[\d:.]{8,18}Z (?:std(?:out|err) [FP] )?"),
+    # Quoted mail.
     _Form(r"(?:> ){1,4}", r">(?: >){0,3}(?: |(?=[\r\n]))"),
     # A diff whose hunk header is not shown. A dash with one space after it is a list's, and `+44` is a phone number's.
     _Form(r"\+(?=[^\d+-]|-----)|-(?=  |\t|-----B|[A-Za-z_]\w*[:=,(]|[\"{<])", r"\+(?![\d ]+[\r\n-])|-(?!-? ?\w+ )| "),
