@@ -115,7 +115,9 @@ class StreamMasker:
         if self._cut(end, [], values, growing) == self._released and end - self._released <= LOOK_AHEAD:
             return _NOTHING
         # What the readers still wait on may hold a value that stands in the text before it too.
-        decision = await self._decide([*values, *self._glimpse()], goes_on=True, growing=growing)
+        so_far = self._with_glimpse(values)
+        grown = next((value for value in so_far if growing and _starts_alike(value, growing)), None)
+        decision = await self._decide(so_far, goes_on=True, growing=grown)
         cut = self._cut(min(end, decision.unsettled_from), decision.found(), values, growing)
         if end - cut > LOOK_AHEAD:
             decision = await self._decide(values)
@@ -130,13 +132,13 @@ class StreamMasker:
         if self._end - self._document.position > MAX_CHARACTERS - LOOK_AHEAD:
             raise Blocked(f"one of its values or rows is over the limit of {MAX_CHARACTERS:,} characters")
 
-    def _glimpse(self) -> list[Value]:
-        """The values that are unread or await their labels, as they would be if the text ended here."""
+    def _with_glimpse(self, values: list[Value]) -> list[Value]:
+        """These values, and those that are unread or await their labels as they would be if the text ended here."""
         awaiting = [value for value in self._values if value.awaits_label]
         if not self._method.by_value or (self._document.position == self._end and not awaiting):
-            return []
+            return values
         document, awaiting = copy.deepcopy((self._document, awaiting))
-        return [*awaiting, *joined_prose(_fed(document, "", last=True))]
+        return [*joined_prose([*self._values, *_fed(document, "", last=True)]), *awaiting]
 
     def _growing(self, values: Sequence[Value], end: int) -> Value | None:
         """The prose that the next characters may continue."""
@@ -234,6 +236,10 @@ def _fed(document: Document, chunk: str, last: bool) -> list[Value]:
 
 def _is_prose(value: Value) -> bool:
     return value.kind == "prose" and not value.parent
+
+
+def _starts_alike(value: Value, prose: Value) -> bool:
+    return _is_prose(value) and value.start == prose.start
 
 
 def _sentence_start(prose: Value, limit: int) -> int:

@@ -8,7 +8,7 @@ from tests.gates.streams import exposed, fed
 
 RULES = load_gate("rules")
 SURE_BY_SHAPE = "531-48-2096"
-_JSON_WORD = re.compile(r"true|false|null|None|True|False|NaN|nan|Infinity")
+_JSON_WORD = re.compile(r"true|false|null|None|True|False|NaN|nan|Infinity|\\[nrt]")
 
 
 def check(text, cut):
