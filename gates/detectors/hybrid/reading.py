@@ -41,6 +41,7 @@ _TOOLS = frozenset(("function", "functions", "tool", "tools", "tool_calls", "fun
 _SPANS = frozenset(("trace", "traces", "span", "spans", "observations", "events"))
 _PROGRAM = re.compile(r"[a-z]+(?:[A-Z][a-z]+)+|\w+_(?:agent|tool|chain|node)|[\da-f]{8}(?:-[\da-f]{4,12}){4}")
 _NAMED_ID = re.compile(r"(?<![\w@./-])([A-Za-z]{2,20})[_.-]([A-Za-z]{2,20})([_.-]?\d{2,8})?(?![\w@(/-]|\.\w)")
+_SPACE_IN_A_QUERY = regex.compile(r"\+(?<=[?&]\w{1,40}=[\w+,.'-]{1,100}\+)(?=\w)")
 _ID_CUE = re.compile(r"(?i)\b(?:user|login|account|customer|profile|member|handle|owner|author)[ _-]?(?:id|name)?\b")
 
 
@@ -79,7 +80,8 @@ class SentenceReader:
         hidden = Edited(query.text, ((found.start, found.end, HIDDEN) for found in sure))
         plain = normalised(hidden.text)
         label = " ".join(label_words(query.keys[-1])[-3:]) if query.keys and len(plain.text) <= _SHORT else ""
-        cut = [stretch for sentence in sentences(plain.text) for stretch in _near_words(*sentence)]
+        spaced = _SPACE_IN_A_QUERY.sub(" ", plain.text) if "+" in plain.text else plain.text
+        cut = [stretch for sentence in sentences(spaced) for stretch in _near_words(*sentence)]
         is_strict = query.in_code and field_of(*query.keys) != "person"
         if is_strict:
             cut = [(start, sentence) for start, sentence in cut if may_name_a_person(sentence)]
@@ -88,7 +90,7 @@ class SentenceReader:
         tagged = mapped(lambda sentence: self._in_sentence(sentence[0], sentence[1], label), cut)
         candidates = [candidate for in_sentence in tagged for candidate in in_sentence if _fits(candidate, query)]
         if is_strict:
-            candidates = [candidate for candidate in candidates if stands_in_code(candidate, plain.text, label)]
+            candidates = [candidate for candidate in candidates if stands_in_code(candidate, spaced, label)]
         return [*in_ids, *to_source_offsets(to_source_offsets(candidates, plain), hidden)]
 
     def _names_in_ids(self, query: Query) -> Iterator[Candidate]:
