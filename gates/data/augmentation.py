@@ -4,11 +4,14 @@ import random
 import re
 from collections.abc import Callable, Iterator
 
+from wordfreq import zipf_frequency
+
+from gates.data.layouts import BLANK_NAME
 from gates.data.text import MAYBE, Labelled
 from gates.text.mask_format import HIDDEN
 from protocols.records import Finding
 
-__all__ = ["varied", "with_doubts"]
+__all__ = ["varied", "with_blanks_filled", "with_doubts", "without_links"]
 
 _WORKER = (
     r"(?:\w{3,}(?:er|or|ist|yst|ian|[ae]nt|man|ive|ary|ress)|nurse|chef|pilot|judge|clerk|coach|chief|c[eft]o|vp|priest"
@@ -23,6 +26,25 @@ _DOUBTS = {
     ),
 }
 _AFTER_A_NAME = re.compile(rf"(?i)(?:,? (?:an? |the )?)((?:[\w-]+ ){{0,2}}{_WORKER})")
+_CAPITALISED = re.compile(r"\b[A-Z][A-Za-z]+")
+_SENTENCE_START = re.compile(r"(?:^|[.!?] )\W*$")
+_LINKS_AT_THE_END = re.compile(r"(?:\s+https?://\S+)+\s*$")
+
+_HIDDEN_TYPES = ("name", "company", "job_title", "sex", "address")
+# The chances that a text is shown as if partly masked already, and that each of its values is then hidden.
+_MASKED_TEXT = 0.1
+_MASKED_VALUE = 0.75
+# The chance that a text gets other names, so that the tagger learns where names stand and not only which they are.
+_RENAMED_TEXT = 0.4
+_LOWER_CASE_TEXT = 0.06
+# Writers of posts leave out capitals, above all those who start without one.
+_LOWER_CASE_NAME = 0.08
+_LOWER_CASE_NAME_AFTER_NO_CAPITAL = 0.5
+_WHOLE_NAME = 0.3
+# A link costs a dozen tokens and teaches little, so few are kept.
+_LINK_KEPT = 0.2
+# A word is common if it occurs 10 times in a million, which is 4 on the Zipf scale.
+_COMMON_ZIPF = 4
 
 
 def with_doubts(text: Labelled) -> Labelled:
@@ -39,15 +61,66 @@ def _doubts(text: Labelled) -> Iterator[tuple[str, re.Match[str]]]:
             yield "job_title", found
 
 
+def with_blanks_filled(
+    text: Labelled, stream: random.Random, name: Callable[[int], str], is_name: Callable[[str], bool]
+) -> Labelled:
+    """Put names in the blanks of a text in which nothing else is marked, and doubt its other capitalised words."""
+    lower_case_chance = _LOWER_CASE_NAME_AFTER_NO_CAPITAL if text.text[:1].islower() else _LOWER_CASE_NAME
+    lower_case = stream.random() < lower_case_chance
+    doubts = _doubts_of_capitals(text.text, is_name)
+    names = {}
+    for span in text.spans:
+        words = 2 if stream.random() < _WHOLE_NAME else 1
+        names[span] = name(words).lower() if lower_case else name(words)
+    spans = sorted([*text.spans, *doubts], key=lambda span: span.start)
+    return Labelled(text.text, tuple(spans)).replaced(names)
+
+
+def _doubts_of_capitals(text: str, is_name: Callable[[str], bool]) -> Iterator[Finding]:
+    """Firms were not taken out of such a text, and nor were the names of characters in fiction."""
+    for word in _CAPITALISED.finditer(text):
+        if text.startswith(BLANK_NAME, word.start() - 1):
+            continue
+        common = zipf_frequency(word[0], "en") >= _COMMON_ZIPF
+        if common and _SENTENCE_START.search(text, 0, word.start()):
+            continue
+        yield Finding(type=f"{MAYBE}company", start=word.start(), end=word.end())
+        if word[0].istitle() and (not common or is_name(word[0])):
+            yield Finding(type=f"{MAYBE}name", start=word.start(), end=word.end())
+
+
+def without_links(text: Labelled, stream: random.Random) -> Labelled:
+    """Usually drop the links that end a post."""
+    links = _LINKS_AT_THE_END.search(text.text)
+    if not links or stream.random() < _LINK_KEPT:
+        return text
+    return Labelled(text.text[: links.start()], tuple(span for span in text.spans if span.end <= links.start()))
+
+
 def varied(text: Labelled, stream: random.Random, name: Callable[[int], str] | None = None) -> Labelled:
     """Sometimes with other names of as many words, with values masked already, or in lower case."""
-    draw, names = stream.random(), [span for span in text.spans if span.type == "name"]
-    if draw < 0.15:
-        personal = (span for span in text.spans if span.type in ("name", "company", "job_title", "sex", "address"))
-        text = text.replaced({span: HIDDEN for span in personal if stream.random() < 0.75})
-    elif draw < 0.45 and name and text.text.isascii():
-        new = {span: name(text.value(span).count(" ") + 1) for span in names}
-        text = text.replaced({span: each.lower() if text.value(span).islower() else each for span, each in new.items()})
-    if stream.random() < 0.07 and len(lower := text.text.lower()) == len(text.text):
+    draw = stream.random()
+    if draw < _MASKED_TEXT:
+        personal = (span for span in text.spans if span.type in _HIDDEN_TYPES)
+        text = text.replaced({span: HIDDEN for span in personal if stream.random() < _MASKED_VALUE})
+    elif draw < _MASKED_TEXT + _RENAMED_TEXT and name and text.text.isascii():
+        text = _renamed(text, name)
+    lower = text.text.lower()
+    if stream.random() < _LOWER_CASE_TEXT and len(lower) == len(text.text):
         return Labelled(lower, text.spans)
     return text
+
+
+def _renamed(text: Labelled, name: Callable[[int], str]) -> Labelled:
+    names = {}
+    for span in text.spans:
+        if span.type != "name":
+            continue
+        old = text.value(span)
+        new = name(old.count(" ") + 1)
+        if old.islower():
+            new = new.lower()
+        elif old.isupper():
+            new = new.upper()
+        names[span] = new
+    return text.replaced(names)

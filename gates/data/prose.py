@@ -1,6 +1,7 @@
 """Varied prose with names, companies, jobs, sexes and addresses in it, among things that only look like them."""
 
 import re
+import string
 import tomllib
 from collections.abc import Callable
 from functools import cache
@@ -31,8 +32,12 @@ _POSTAL = (
 _LISTED = {
     "tool": "tools", "nationality": "nationalities", "subject": "subjects", "model": "models", "role": "roles",
     "key": "keys", "person_key": "person_keys", "setting": "settings", "field": "fields", "worker": "jobs",
+    "tier": "tiers", "payment": "payments", "heading": "headings",
 }  # fmt: skip
-_LANGUAGES = ("de", "de", "fr", "es", "it", "pt", "nl", "pl", "sv")
+# The share of sentences that are in the manner of assistants and programmers.
+_ASSISTANT_SHARE = 0.3
+_BOOKING_SHAPES = ("???###", "??####", "?#??#?", "??????", "#?##??")
+_LANGUAGES = ("de", "de", "fr", "es", "it", "pt", "nl", "pl", "sv", "id", "fil", "tr")
 _OTHER_SCRIPTS = ("ja_JP", "zh_CN", "ru_RU")
 # Rare words that end like this are seldom names. Without them, a model takes any rare word for one.
 _ORDINARY = re.compile(r"[a-z]{3,}(?:ed|ing|ness|tions?|ous|able|ism|ity|ive|ful|ize|ment|ical|ally|ists?|ish|ency)")
@@ -62,6 +67,10 @@ class Writer:
         words = [word for word in top_n_list("en", 6000) if word.isalpha() and word not in names]
         self._common, self._content = words[:600], [word for word in words[300:] if len(word) > 3]
         self._rare = [word for word in top_n_list("en", 60_000)[6000:] if _ORDINARY.fullmatch(word)]
+        # A word that has a plural in use is seldom a name.
+        known = top_n_list("en", 60_000)
+        plurals = {word for word in known if word.endswith("s")}
+        self._things = [word for word in known[3000:] if word.isalpha() and f"{word}s" in plurals and word not in names]
         self._slots: dict[str, tuple[str | None, Callable[[], str]]] = {
             "name": ("name", self._name),
             "first": ("name", lambda: self._part("first")),
@@ -78,6 +87,11 @@ class Writer:
             "postcode": ("address", lambda: self._postal().postcode()),
             "identifier": (None, lambda: stream.choice(identifiers())),
             "product": (None, self._product),
+            "library": (None, self._library),
+            "airport": (PLACE, self._airport),
+            "role_played": (None, self._role_played),
+            "booking": (None, lambda: english.bothify(stream.choice(_BOOKING_SHAPES)).upper()),
+            "commit": (None, lambda: english.hexify("^" * 7)),
             "hidden": (None, lambda: HIDDEN),
             "token": (None, self._token),
             "thing": (None, lambda: self._title(stream.choice([1, 2, 2, 3]))),
@@ -124,7 +138,8 @@ class Writer:
         if draw < 0.12:
             stated = self._generator.sentence(kind := stream.choice(TYPES[:4] * 3 + TYPES))
             return stated if kind in TYPES[:4] else stated.replaced({stated.spans[0]: HIDDEN})
-        template = _CHOICE.sub(lambda choice: stream.choice(choice[1].split("|")), stream.choice(_lists()["sentences"]))
+        manner = "assistant_sentences" if stream.random() < _ASSISTANT_SHARE else "sentences"
+        template = _CHOICE.sub(lambda choice: stream.choice(choice[1].split("|")), stream.choice(_lists()[manner]))
         sentence = Labelled("")
         for place, piece in enumerate(_SLOT.split(re.sub("#", lambda _: str(stream.randint(0, 9)), template))):
             label, value = self._slot(piece) if place % 2 else (None, piece)
@@ -162,6 +177,21 @@ class Writer:
     def _product(self) -> str:
         pick = self.stream.choice
         return f"{pick([self._title(1), pick(_lists()['qualities'])])} {pick(_lists()['products'])}"
+
+    def _library(self) -> str:
+        """A well-known program, or one named as programs are: after any thing, or with a coined word."""
+        pick = self.stream.choice
+        thing = pick(self._things).title()
+        return pick([pick(_lists()["tools"]), pick(_lists()["tools"]), thing, thing, self._coined()])
+
+    def _airport(self) -> str:
+        known = self.stream.choice(_lists()["airports"])
+        invented = "".join(self.stream.choices(string.ascii_uppercase, k=3))
+        return self.stream.choice([known, known, invented])
+
+    def _role_played(self) -> str:
+        usual = self.stream.choice(_lists()["roles_played"])
+        return self.stream.choice([usual, usual, usual.title(), self._job()])
 
     def _token(self) -> str:
         shape = self.stream.choice(["?#######", "??#?##??#?##", "??-####", "####-####", "sk-?#?#?#?#", "##?", "v#.#"])

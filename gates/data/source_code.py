@@ -1,23 +1,67 @@
-"""Real code and technical prose with nobody in it, from Python's own library."""
+"""Real code and technical prose with nobody in it, from Python's own library and from installed ones."""
 
 import random
 import re
 import sysconfig
+from collections.abc import Callable, Iterator
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
-from gates.data.text import Labelled
+from gates.data.text import MAYBE, Labelled
+from protocols.records import Finding
 
-__all__ = ["identifiers", "source_lines"]
+__all__ = ["identifiers", "library_prose", "source_lines"]
 
 # Lines that may credit a person or a firm.
 _CREDIT = re.compile(r"(?i)\bby\b|\w@\w|author|copyright|\(c\)|thank|credit|guido|from [A-Z]")
 _TWO_CAPITALS = re.compile(r"\b[A-Z][a-z]*\.? [A-Z][a-z]+\b")
 
+# Sottovoce's own dependencies, under the MIT, BSD and Apache licences.
+_LIBRARIES = ("aiohttp", "datasets", "httpx", "huggingface_hub", "onnx", "pydantic", "ray", "rich", "torch")
+_PROSE = re.compile(r"(?:# )?((?:[\w'`\"(),.:/-]+ ){3,}[\w'`\"(),.:/-]+)")
+_CODE = re.compile(r"(?:from|import|def|class|return|raise|if|elif|for|with|assert) |.*\w\(")
+_CITATION = re.compile(r"et al|\b(?:19|20)\d\d\b|TODO ?\(|\b[A-Z]\. [A-Z]")
+_INNER_CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z]\w+")
+_CAPITALISED = re.compile(r"\b[A-Z][a-z]+\b")
+# So that a word in thousands of lines, such as Tensor, does not crowd out the others.
+_LINES_PER_WORD = 6
+
 
 def source_lines(count: int, stream: random.Random) -> list[Labelled]:
     """Lines of code, of comments and of docstrings."""
     return [Labelled(line.lstrip("# ")) for line in stream.sample(_lines(), min(count, len(_lines())))]
+
+
+def library_prose(count: int, stream: random.Random, is_name: Callable[[str], bool]) -> Iterator[Labelled]:
+    """Lines of comments, docstrings and messages with a capitalised word. One that could be a name is left in doubt."""
+    for line in stream.sample(_prose_lines(), min(count, len(_prose_lines()))):
+        names = (word for word in _CAPITALISED.finditer(line) if is_name(word[0]))
+        yield Labelled(line, tuple(Finding(type=f"{MAYBE}name", start=name.start(), end=name.end()) for name in names))
+
+
+@cache
+def _prose_lines() -> list[str]:
+    lines_by_word: dict[str, list[str]] = {}
+    for line in _library_lines():
+        prose = _PROSE.fullmatch(line)
+        if not prose or _CODE.match(line) or _CREDIT.search(line) or _CITATION.search(line):
+            continue
+        for word in _INNER_CAPITALISED.findall(line):
+            lines = lines_by_word.setdefault(word, [])
+            if len(lines) < _LINES_PER_WORD and prose[1] not in lines:
+                lines.append(prose[1])
+    return sorted({line for lines in lines_by_word.values() for line in lines})
+
+
+def _library_lines() -> Iterator[str]:
+    for library in _LIBRARIES:
+        spec = find_spec(library)
+        if not spec or not spec.origin:
+            continue
+        for path in sorted(Path(spec.origin).parent.rglob("*.py")):
+            for line in path.read_text(encoding="utf-8", errors="replace").splitlines():
+                yield line.strip()
 
 
 @cache

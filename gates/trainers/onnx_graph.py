@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel
 
 from gates.detectors.hybrid.encoding import LABELS
-from gates.detectors.hybrid.network import MERGED, Network
+from gates.detectors.hybrid.network import MERGED, SCREEN_REACH, Network
 from protocols.models import Array
 
 __all__ = ["read_onnx", "write_onnx"]
@@ -87,9 +87,7 @@ class _Graph:
         inputs = self._node("Sum", tokens, places, kind)
         if not self._network.screen:
             return self._encoded(inputs)
-        hidden = self._node("Relu", self._exact(self._normalised(tokens, "screen.0"), "screen.1"))
-        suspect = self._node("Gather", self._chances(hidden, "screen.3"), self._integers(1), axis=2)
-        suspect = self._node("Transpose", suspect, perm=[0, 2, 1])
+        suspect = self._screened(tokens)
         near = self._node("MaxPool", suspect, kernel_shape=[2 * _REACH + 1], pads=[_REACH, _REACH])
         # The encoder's own first and last tokens are read if any other is.
         ends, most = (
@@ -103,6 +101,13 @@ class _Graph:
         nothing = self._constant(np.eye(len(LABELS), dtype=np.float32)[None, :1])
         nothing = self._node("Expand", nothing, self._node("Concat", length, self._integers(1), axis=0))
         return self._where(near, nothing, lambda rows: self._encoded(self._node("GatherND", inputs, rows)))
+
+    def _screened(self, tokens: str) -> str:
+        """The screen's probability that each token is personal, in the shape [1, 1, tokens]."""
+        hidden = self._node("Relu", self._exact(self._normalised(tokens, "screen.norm"), "screen.token"))
+        hidden = self._node("Transpose", hidden, perm=[0, 2, 1])
+        hidden = self._node("Conv", hidden, *self._pair("screen.context"), pads=[SCREEN_REACH, SCREEN_REACH])
+        return self._node("Sigmoid", self._node("Conv", self._node("Relu", hidden), *self._pair("screen.head")))
 
     def _encoded(self, inputs: str) -> str:
         states, halt = self._normalised(inputs, f"{_INPUT}.LayerNorm"), self._network.halt

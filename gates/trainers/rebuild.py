@@ -3,26 +3,22 @@
 import itertools
 import random
 import sys
-from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 from pydantic_settings import CliPositionalArg
 
-from gates.data.augmentation import varied, with_doubts
-from gates.data.corpora import Corpus, training_corpora
-from gates.data.prose import Writer
-from gates.data.source_code import source_lines
-from gates.data.text import Labelled
+from gates.data.corpora import training_corpora
+from gates.data.mixture import Mixture
 from gates.weights import ENCODER
 from protocols.errors import InputError
 from protocols.runtime.cli import run_command
 
-__all__ = ["held_out"]
-
-_PASSAGES, _CODE_LINES = 8000, 2400
-_TOKENS_PER_STEP, _RATE = 768, 1.5e-4
-_HALTING_RATE = 8e-5
+_TOKENS_PER_STEP = 1024
+_RATE = 1.5e-4
+# Until the first head has learned something, it cannot tell which tokens may halt.
+_SHARE_OF_STEPS_IN_FULL = 0.05
+_WEIGHTS = "weights.safetensors"
 
 
 class _Flags(BaseModel, use_attribute_docstrings=True):
@@ -32,45 +28,40 @@ class _Flags(BaseModel, use_attribute_docstrings=True):
     """A new folder. Its tagger.onnx is the file that gates/detectors/hybrid holds."""
     corpora: Path = Path("build/corpora")
     """Where the corpora's repositories are cloned."""
-    passes: int = Field(3, ge=1)
-    """How often the corpora are gone through with every token in every layer. One more pass teaches tokens to halt."""
+    passes: int = Field(5, ge=1)
+    """How many samples of the corpora to learn from, each of about 1.2 million tokens."""
     seed: int = 0
     """Seeds the generated text and the training."""
-
-
-def held_out(place: int) -> bool:
-    """Whether a corpus's text at this place is kept from training, for choosing thresholds. Neighbours go together."""
-    return place // 40 % 14 == 7
-
-
-def _pass(corpora: Mapping[str, tuple[Corpus, Sequence[Labelled]]], writer: Writer) -> Iterator[Labelled]:
-    stream = writer.stream
-    for corpus, texts in corpora.values():
-        for place, text in enumerate(texts):
-            quiet = not any(span.type in ("name", "company") for span in text.spans)
-            if not held_out(place) and stream.random() < corpus.share * (corpus.quiet_share if quiet else 1):
-                yield with_doubts(varied(text, stream, writer.name))
-    yield from (varied(writer.passage(), stream) for _ in range(_PASSAGES))
-    yield from source_lines(_CODE_LINES, stream)
+    reuse: Path | None = None
+    """The folder of an earlier run with the same passes and seed. Keep its encoder, and fit only the screen again."""
 
 
 def _act(flags: _Flags) -> None:
+    from safetensors.torch import load_file, save_file
+
     from gates.trainers.tagger import batches_of, examples_of, fit, fit_screen, save_tagger, untrained
 
     if flags.out.exists():
         raise InputError(f"{flags.out} already exists. Name a new folder.")
-    corpora = {each.name: (each, [*each.read(flags.corpora)]) for each in training_corpora()}
-    writer, stream = Writer(flags.seed), random.Random(flags.seed)
-    passes = [[*_pass(corpora, writer)] for _ in range(flags.passes + 1)]
+    if flags.reuse and not (flags.reuse / _WEIGHTS).is_file():
+        raise InputError(f"{flags.reuse} has no {_WEIGHTS}. Name a folder that this command wrote.")
+    corpora = training_corpora()
+    mixture = Mixture(corpora, {corpus.name: list(corpus.read(flags.corpora)) for corpus in corpora}, flags.seed)
+    passes = [list(mixture.draw_pass()) for _ in range(flags.passes)]
     network = untrained(ENCODER, itertools.chain(*passes), flags.seed)
-    *plain, halting = (
-        batches_of([each for text in texts for each in examples_of(text, network.tokenizer)], _TOKENS_PER_STEP, stream)
-        for texts in passes
-    )
-    fit(network, [*itertools.chain(*plain)], _RATE, halting=False)
-    fit(network, halting, _HALTING_RATE)
-    fit_screen(network, halting * 2)
+    stream = random.Random(flags.seed)
+    batches = []
+    for texts in passes:
+        examples = [example for text in texts for example in examples_of(text, network.tokenizer)]
+        batches += batches_of(examples, _TOKENS_PER_STEP, stream)
+    if flags.reuse:
+        network.load_state_dict(load_file(flags.reuse / _WEIGHTS), strict=False)
+    else:
+        fit(network, batches, _RATE, steps_in_full=int(len(batches) * _SHARE_OF_STEPS_IN_FULL))
+    fit_screen(network, batches)
     save_tagger(network, flags.out)
+    unrounded = {name: weights.cpu() for name, weights in network.state_dict().items() if not name.startswith("screen")}
+    save_file(unrounded, flags.out / _WEIGHTS)
 
 
 if __name__ == "__main__":

@@ -31,14 +31,26 @@ from protocols.errors import InputError
 
 __all__ = ["Example", "batches_of", "examples_of", "fit", "fit_screen", "save_tagger", "train_tagger", "untrained"]
 
-_LAYERS, _HALT = 6, 2
+_LAYERS = 6
+_HALT = 2
 # The network is surer of texts that it has seen, so in training it takes more than in use for a token to halt.
-_SURE_IN_TRAINING = 0.98
+_SURE_IN_TRAINING = 0.99
 _FIRST_HEAD_WEIGHT = 0.5
-_NEW_RATE_FACTOR, _EMBEDDING_RATE_FACTOR = 10, 2
-_RATE, _TUNING_RATE, _SCREEN_RATE = 1e-4, 5e-5, 2e-3
-_TOKENS_PER_STEP, _PASSAGES_PER_STEP, _MOST_TEXTS, _MOST_REPEATS = 320, 8, 50_000, 20
-_SENTENCES_PER_SORT, _NEW_TOKENS = 2000, 1800
+# Parts that start from nothing must learn faster than the pretrained layers.
+_NEW_RATE_FACTOR = 10
+_EMBEDDING_RATE_FACTOR = 4
+_RATE = 1e-4
+_TUNING_RATE = 5e-5
+_SCREEN_RATE = 3e-3
+_WARM_UP_SHARE = 0.05
+_TOKENS_PER_STEP = 320
+_PASSAGES_PER_STEP = 8
+_MOST_TEXTS = 50_000
+_MOST_REPEATS = 20
+_SENTENCES_PER_SORT = 2000
+_NEW_TOKENS = 1800
+_FIRST_PERSONAL_BIT = 1 << LABELS.index("name")
+_NOTHING_OR_PLACE = _FIRST_PERSONAL_BIT - 1
 
 
 class Example(NamedTuple):
@@ -136,47 +148,84 @@ def batches_of(examples: list[Example], tokens: int, stream: random.Random) -> l
     return stream.sample(batches, len(batches))
 
 
-def fit(network: Network, batches: Sequence[Sequence[Example]], rate: float, halting: bool = True) -> None:
-    """One step for each batch. The loss is the log of the probability of a token's allowed labels together."""
+def fit(network: Network, batches: Sequence[Sequence[Example]], rate: float, steps_in_full: int = 0) -> None:
+    """Take one step for each batch. After `steps_in_full`, tokens halt as they do in use, which saves much of the work.
+
+    The embeddings of English words stay as they were pretrained, so that names seen in training stay near unseen ones.
+    """
     # Left in evaluation mode: dropout is slow on a CPU, and the texts are varied instead.
     network.to(pick_device()).eval()
-    embeddings = network.encoder.get_input_embeddings().weight
-    new = [each for part in (network.shapes, network.head, network.first_head) if part for each in part.parameters()]
-    groups = [
-        {"params": [each for each in network.encoder.parameters() if each is not embeddings], "lr": rate},
-        {"params": [embeddings], "lr": rate * _EMBEDDING_RATE_FACTOR, "weight_decay": 0},
-        {"params": new, "lr": rate * _NEW_RATE_FACTOR},
+    table = network.encoder.get_input_embeddings()
+    table.sparse = True
+    learned_rows = _foreign_tokens(network.tokenizer, len(table.weight)).to(table.weight.device)
+    pretrained = [weights for weights in network.encoder.parameters() if weights is not table.weight]
+    new_parts = [part for part in (network.shapes, network.head, network.first_head) if part]
+    new = [weights for part in new_parts for weights in part.parameters()]
+    optimisers = [
+        torch.optim.AdamW([{"params": pretrained}, {"params": new, "lr": rate * _NEW_RATE_FACTOR}], rate, fused=True),
+        torch.optim.SparseAdam([table.weight], rate * _EMBEDDING_RATE_FACTOR),
     ]
-    optimiser = torch.optim.AdamW(groups, fused=True)
-    schedule = get_linear_schedule_with_warmup(optimiser, len(batches) // 20, len(batches))
-    for batch in track(batches, "Training", console=Console(stderr=True), disable=not sys.stderr.isatty()):
-        bits = torch.from_numpy(padded([each.allowed for each in batch])).to(embeddings.device)
-        barred = (bits[bits > 0][:, None] >> torch.arange(len(LABELS), device=bits.device)) & 1 == 0
+    schedules = [_schedule(optimiser, len(batches)) for optimiser in optimisers]
+    shown = track(batches, "Training", console=Console(stderr=True), disable=not sys.stderr.isatty())
+    for step, batch in enumerate(shown):
         with torch.enable_grad():
-            *early, last = (
-                -logits[bits > 0].log_softmax(-1).masked_fill(barred, -torch.inf).logsumexp(-1).mean()
-                for logits in network([each.encoded for each in batch], _SURE_IN_TRAINING if halting else 1.0)
-            )
-            (last + _FIRST_HEAD_WEIGHT * sum(early)).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
-        optimiser.zero_grad()
+            _loss(network, batch, sure=1.0 if step < steps_in_full else _SURE_IN_TRAINING).backward()
+        table.weight.grad = _only_rows(table.weight.grad, learned_rows)
+        torch.nn.utils.clip_grad_norm_([*pretrained, *new], 1.0)
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+            optimiser.zero_grad()
+
+
+def _schedule(optimiser: torch.optim.Optimizer, steps: int) -> torch.optim.lr_scheduler.LRScheduler:
+    schedule: torch.optim.lr_scheduler.LRScheduler
+    schedule = get_linear_schedule_with_warmup(optimiser, int(steps * _WARM_UP_SHARE), steps)
+    return schedule
+
+
+def _foreign_tokens(tokenizer: Tokenizer, rows: int) -> torch.Tensor:
+    """Whether each row of the embeddings is for a token outside ASCII, of which an English encoder knows little."""
+    foreign = torch.zeros(rows, dtype=torch.bool)
+    foreign[[row for token, row in tokenizer.get_vocab().items() if not token.isascii()]] = True
+    return foreign
+
+
+def _only_rows(gradient: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+    gradient = gradient.coalesce()
+    kept = wanted[gradient.indices()[0]]
+    return torch.sparse_coo_tensor(
+        gradient.indices()[:, kept], gradient.values()[kept], gradient.shape, check_invariants=False
+    )
+
+
+def _loss(network: Network, batch: Sequence[Example], sure: float) -> torch.Tensor:
+    """The negative log of the probability of a token's allowed labels together, for the last head and the first."""
+    heads = network([example.encoded for example in batch], sure)
+    bits = torch.from_numpy(padded([example.allowed for example in batch])).to(heads[0].device)
+    present = bits > 0
+    barred = (bits[present][:, None] >> torch.arange(len(LABELS), device=bits.device)) & 1 == 0
+    losses = [-logits[present].log_softmax(-1).masked_fill(barred, -torch.inf).logsumexp(-1).mean() for logits in heads]
+    loss: torch.Tensor = losses[-1] + _FIRST_HEAD_WEIGHT * sum(losses[:-1])
+    return loss
 
 
 def fit_screen(network: Network, batches: Sequence[Sequence[Example]]) -> None:
-    """Teach the screen how often each token is personal. It comes last, since it reads the embeddings."""
+    """Teach the screen which tokens are personal, leaving out those in doubt. It reads the finished embeddings."""
     if not network.screen:
         return
     optimiser = torch.optim.AdamW(network.screen.parameters(), _SCREEN_RATE)
-    schedule = get_linear_schedule_with_warmup(optimiser, len(batches) // 20, len(batches))
+    schedule = _schedule(optimiser, len(batches))
     for batch in batches:
         with torch.no_grad():
-            embedded = network.embedded([each.encoded for each in batch])
-        bits = torch.from_numpy(padded([each.allowed for each in batch])).to(embedded.device)
+            embedded = network.embedded([example.encoded for example in batch])
+        bits = torch.from_numpy(padded([example.allowed for example in batch])).to(embedded.device)
+        personal = bits >= _FIRST_PERSONAL_BIT
+        harmless = bits & _NOTHING_OR_PLACE > 0
+        known = personal != harmless
         with torch.enable_grad():
-            personal = bits[bits > 0] >= 1 << LABELS.index("name")
-            torch.nn.functional.cross_entropy(network.screen(embedded[bits > 0]), personal.long()).backward()
+            logits = network.screen(embedded, bits > 0)
+            torch.nn.functional.binary_cross_entropy_with_logits(logits[known], personal[known].float()).backward()
         optimiser.step()
         schedule.step()
         optimiser.zero_grad()

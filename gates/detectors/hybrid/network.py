@@ -15,19 +15,40 @@ from gates.detectors.hybrid.encoding import LABELS, SHAPES, Encoded
 from gates.weights import TAGGER_FORMAT, TAGGER_SETTINGS
 from protocols.models import Array
 
-__all__ = ["MERGED", "Network", "padded"]
+__all__ = ["MERGED", "SCREEN_REACH", "Network", "Screen", "padded"]
 
 MERGED = np.eye(len(LABELS), dtype=np.float32)[[1, *range(1, len(LABELS))]]
 """Adds a word's probability of being nothing to that of being a place, since a gate treats the two alike."""
 
-_SCREEN = 96
+SCREEN_REACH = 2
+"""How many tokens on each side the screen sees."""
+
+_SCREEN_WIDTH = 64
 _WEIGHTS, _TOKENIZER = "model.safetensors", "tokenizer.json"
+
+
+class Screen(torch.nn.Module):
+    """A very small network that says, from a token and its neighbours, whether the token could be personal."""
+
+    def __init__(self, embedding_size: int) -> None:
+        super().__init__()
+        self.norm = torch.nn.LayerNorm(embedding_size)
+        self.token = torch.nn.Linear(embedding_size, _SCREEN_WIDTH)
+        self.context = torch.nn.Conv1d(_SCREEN_WIDTH, _SCREEN_WIDTH, 2 * SCREEN_REACH + 1, padding=SCREEN_REACH)
+        self.head = torch.nn.Conv1d(_SCREEN_WIDTH, 1, 1)
+
+    def forward(self, embedded: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
+        """Logits by text and token. `present` is false for padding."""
+        tokens = self.token(self.norm(embedded)).relu() * present[..., None]
+        contexts = self.context(tokens.transpose(1, 2)).relu()
+        logits: torch.Tensor = self.head(contexts)[:, 0]
+        return logits
 
 
 class Network(torch.nn.Module):
     """After `halt` layers a first head labels the tokens, and the later layers work only on those it is unsure of.
 
-    Such a network also has a `screen`, which says from a token alone whether it could ever be personal.
+    Such a network also has a `screen`, which chooses the tokens that are worth reading at all.
     """
 
     def __init__(self, encoder: Any, tokenizer: Tokenizer, halt: int | None = None, version: int = TAGGER_FORMAT):
@@ -39,9 +60,7 @@ class Network(torch.nn.Module):
         self.shapes = torch.nn.Embedding(SHAPES, encoder.get_input_embeddings().embedding_dim)
         self.head = torch.nn.Linear(width, labels)
         self.first_head = torch.nn.Linear(width, labels) if halt else None
-        size = self.shapes.embedding_dim
-        layers = torch.nn.LayerNorm(size), torch.nn.Linear(size, _SCREEN), torch.nn.ReLU(), torch.nn.Linear(_SCREEN, 2)
-        self.screen = torch.nn.Sequential(*layers) if halt else None
+        self.screen = Screen(self.shapes.embedding_dim) if halt else None
         torch.nn.init.normal_(self.shapes.weight, std=0.02)
 
     @classmethod
@@ -70,17 +89,25 @@ class Network(torch.nn.Module):
         A token halts, and keeps its state and its first logits, if its label's probability is at least `sure`.
         """
         embedded = self.embedded(batch)
-        mask = torch.from_numpy(padded([[1] * len(each.ids) for each in batch])).to(embedded.device)
+        mask = torch.from_numpy(padded([[1] * len(text.ids) for text in batch])).to(embedded.device)
         if not (self.halt and self.first_head):
             return [self.head(self.encoder(inputs_embeds=embedded, attention_mask=mask).last_hidden_state)]
+        present = mask.bool()
+        layers = self.encoder.encoder.layer
         states = self.encoder.embeddings(inputs_embeds=embedded)
-        for number, layer in enumerate(self.encoder.encoder.layer):
-            if number == self.halt:
-                first = self.first_head(states)
-                going = ((first.softmax(-1) @ first.new_tensor(MERGED)).amax(-1, keepdim=True) < sure) | (sure == 1)
-            new = layer(states, mask[:, None, None].bool())
-            states = new if number < self.halt else torch.where(going, new, states)
-        return [first, torch.where(going, self.head(states), first)]
+        for layer in layers[: self.halt]:
+            states = layer(states, present[:, None, None])
+        first = self.first_head(states)
+        going = present
+        if sure < 1:
+            going = present & ((first.softmax(-1) @ first.new_tensor(MERGED)).amax(-1) < sure)
+        unfinished = going.any(-1)
+        if not unfinished.any():
+            return [first, first]
+        states = states[unfinished]
+        for layer in layers[self.halt :]:
+            states = _advance(layer, states, going[unfinished], present[unfinished])
+        return [first, first.index_put((going,), self.head(states[going[unfinished]]))]
 
     def embedded(self, batch: Sequence[Encoded]) -> torch.Tensor:
         """Each token with its shape, and as yet without its place."""
@@ -96,6 +123,21 @@ class Network(torch.nn.Module):
         with torch.inference_mode():
             chances: Array = self([encoded])[-1][0].softmax(-1).cpu().numpy()
         return chances
+
+
+def _advance(layer: Any, states: torch.Tensor, going: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
+    """Run one of BERT's layers for the tokens that are `going`. They attend to the others, which keep their states."""
+    attention = layer.attention.self
+    active = states[going]
+    queries = torch.zeros_like(states).index_put((going,), attention.query(active))
+    by_head = [
+        part.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
+        for part in (queries, attention.key(states), attention.value(states))
+    ]
+    attended = torch.nn.functional.scaled_dot_product_attention(*by_head, attn_mask=present[:, None, None])
+    active = layer.attention.output(attended.transpose(1, 2).flatten(2)[going], active)
+    active = layer.output(layer.intermediate(active), active)
+    return states.index_put((going,), active)
 
 
 def padded(rows: Sequence[Sequence[int]]) -> Array:
