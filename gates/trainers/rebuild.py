@@ -10,10 +10,11 @@ from pydantic_settings import CliPositionalArg
 
 from gates.data.corpora import training_corpora
 from gates.data.mixture import Mixture
-from gates.weights import ENCODER
 from protocols.errors import InputError
 from protocols.runtime.cli import run_command
 
+# The first six of its twelve layers learn names sooner than all-MiniLM-L6-v2, which has the same size.
+_ENCODER = "intfloat/e5-small-v2"
 _TOKENS_PER_STEP = 1024
 _RATE = 1.5e-4
 # Until the first head has learned something, it cannot tell which tokens may halt.
@@ -48,7 +49,7 @@ def _act(flags: _Flags) -> None:
     corpora = training_corpora()
     mixture = Mixture(corpora, {corpus.name: list(corpus.read(flags.corpora)) for corpus in corpora}, flags.seed)
     passes = [list(mixture.draw_pass()) for _ in range(flags.passes)]
-    network = untrained(ENCODER, itertools.chain(*passes), flags.seed)
+    network = untrained(_ENCODER, itertools.chain(*passes), flags.seed)
     stream = random.Random(flags.seed)
     batches = []
     for texts in passes:
