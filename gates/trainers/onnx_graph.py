@@ -24,8 +24,11 @@ _FUSED = "com.microsoft"
 _WEIGHT_RANGE, _EMBEDDING_RANGE = 63, 127
 _INPUT = "encoder.embeddings"
 _EMBEDDINGS = f"{_INPUT}.word_embeddings.weight"
-# A token is read if one within this reach is personal at least so often, and halts if the first head is so sure of it.
-_REACH, _SUSPECT, _SURE = 5, 0.12, 0.9
+# A token is read if the screen gives at least `_SUSPECT` to one within `_REACH` tokens of it. It halts if the first
+# head is `_SURE` of it. All three trade recall for speed, and were chosen on the held-out texts.
+_REACH = 5
+_SUSPECT = 0.12
+_SURE = 0.9
 
 
 def write_onnx(network: Network, path: Path) -> None:
@@ -82,25 +85,30 @@ class _Graph:
         words = self._node("Mul", words, self._node("Gather", scale, "ids"))
         tokens = self._node("Add", words, self._node("Gather", self._weight("shapes.weight"), "shapes"))
         length = self._node("Shape", "ids", start=1)
-        places = self._node("Slice", self._weight(f"{_INPUT}.position_embeddings.weight"), self._integers(0), length)
-        kind = self._node("Gather", self._weight(f"{_INPUT}.token_type_embeddings.weight"), self._integers(0))
-        inputs = self._node("Sum", tokens, places, kind)
         if not self._network.screen:
-            return self._encoded(inputs)
-        suspect = self._screened(tokens)
-        near = self._node("MaxPool", suspect, kernel_shape=[2 * _REACH + 1], pads=[_REACH, _REACH])
-        # The encoder's own first and last tokens are read if any other is.
-        ends, most = (
-            self._constant(np.array([[0, 0], [0, -1]], dtype=np.int64)),
-            self._node("ReduceMax", near, self._integers(1, 2), keepdims=0),
-        )
-        near = self._node(
-            "ScatterND", self._node("Squeeze", near, self._integers(1)), ends, self._node("Concat", most, most, axis=0)
-        )
-        near = self._node("GreaterOrEqual", near, self._real(_SUSPECT))
+            return self._encoded(self._placed(tokens, length))
         nothing = self._constant(np.eye(len(LABELS), dtype=np.float32)[None, :1])
         nothing = self._node("Expand", nothing, self._node("Concat", length, self._integers(1), axis=0))
-        return self._where(near, nothing, lambda rows: self._encoded(self._node("GatherND", inputs, rows)))
+
+        def read(rows: str) -> str:
+            return self._encoded(self._node("GatherND", self._placed(tokens, length), rows))
+
+        return self._where(self._worth_reading(tokens), nothing, read)
+
+    def _placed(self, tokens: str, length: str) -> str:
+        """The tokens' embeddings, with those of their places in the sentence."""
+        places = self._node("Slice", self._weight(f"{_INPUT}.position_embeddings.weight"), self._integers(0), length)
+        kind = self._node("Gather", self._weight(f"{_INPUT}.token_type_embeddings.weight"), self._integers(0))
+        return self._node("Sum", tokens, places, kind)
+
+    def _worth_reading(self, tokens: str) -> str:
+        """Whether each token is near a suspect one. The encoder's own first and last are read if any other is."""
+        near = self._node("MaxPool", self._screened(tokens), kernel_shape=[2 * _REACH + 1], pads=[_REACH, _REACH])
+        most = self._node("ReduceMax", near, self._integers(1, 2), keepdims=0)
+        ends = self._constant(np.array([[0, 0], [0, -1]], dtype=np.int64))
+        near = self._node("Squeeze", near, self._integers(1))
+        near = self._node("ScatterND", near, ends, self._node("Concat", most, most, axis=0))
+        return self._node("GreaterOrEqual", near, self._real(_SUSPECT))
 
     def _screened(self, tokens: str) -> str:
         """The screen's probability that each token is personal, in the shape [1, 1, tokens]."""

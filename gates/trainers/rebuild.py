@@ -4,14 +4,19 @@ import itertools
 import random
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
 from pydantic_settings import CliPositionalArg
 
 from gates.data.corpora import training_corpora
 from gates.data.mixture import Mixture
+from gates.weights import TAGGER_GRAPH
 from protocols.errors import InputError
 from protocols.runtime.cli import run_command
+
+if TYPE_CHECKING:
+    from gates.detectors.hybrid.network import Network
 
 # The first six of its twelve layers learn names sooner than all-MiniLM-L6-v2, which has the same size.
 _ENCODER = "intfloat/e5-small-v2"
@@ -33,19 +38,27 @@ class _Flags(BaseModel, use_attribute_docstrings=True):
     """How many samples of the corpora to learn from, each of about 1.2 million tokens."""
     seed: int = 0
     """Seeds the generated text and the training."""
-    reuse: Path | None = None
-    """The folder of an earlier run with the same passes and seed. Keep its encoder, and fit only the screen again."""
+    export: Path | None = None
+    """The folder of an earlier run. Train nothing, and write its tagger again with the settings in onnx_graph.py."""
 
 
 def _act(flags: _Flags) -> None:
-    from safetensors.torch import load_file, save_file
+    from safetensors.torch import save_file
 
-    from gates.trainers.tagger import batches_of, examples_of, fit, fit_screen, save_tagger, untrained
+    from gates.trainers.tagger import save_tagger
 
     if flags.out.exists():
         raise InputError(f"{flags.out} already exists. Name a new folder.")
-    if flags.reuse and not (flags.reuse / _WEIGHTS).is_file():
-        raise InputError(f"{flags.reuse} has no {_WEIGHTS}. Name a folder that this command wrote.")
+    network = _load(flags.export) if flags.export else _train(flags)
+    save_tagger(network, flags.out)
+    # The screen is not rounded in the ONNX file.
+    unrounded = {name: weights.cpu() for name, weights in network.state_dict().items() if not name.startswith("screen")}
+    save_file(unrounded, flags.out / _WEIGHTS)
+
+
+def _train(flags: _Flags) -> "Network":
+    from gates.trainers.tagger import batches_of, examples_of, fit, fit_screen, untrained
+
     corpora = training_corpora()
     mixture = Mixture(corpora, {corpus.name: list(corpus.read(flags.corpora)) for corpus in corpora}, flags.seed)
     passes = [list(mixture.draw_pass()) for _ in range(flags.passes)]
@@ -55,14 +68,23 @@ def _act(flags: _Flags) -> None:
     for texts in passes:
         examples = [example for text in texts for example in examples_of(text, network.tokenizer)]
         batches += batches_of(examples, _TOKENS_PER_STEP, stream)
-    if flags.reuse:
-        network.load_state_dict(load_file(flags.reuse / _WEIGHTS), strict=False)
-    else:
-        fit(network, batches, _RATE, steps_in_full=int(len(batches) * _SHARE_OF_STEPS_IN_FULL))
+    fit(network, batches, _RATE, steps_in_full=int(len(batches) * _SHARE_OF_STEPS_IN_FULL))
     fit_screen(network, batches)
-    save_tagger(network, flags.out)
-    unrounded = {name: weights.cpu() for name, weights in network.state_dict().items() if not name.startswith("screen")}
-    save_file(unrounded, flags.out / _WEIGHTS)
+    return network
+
+
+def _load(folder: Path) -> "Network":
+    """The network of an earlier run, as it was before its weights were rounded."""
+    from safetensors.torch import load_file
+
+    from gates.trainers.onnx_graph import read_onnx
+
+    for name in (TAGGER_GRAPH, _WEIGHTS):
+        if not (folder / name).is_file():
+            raise InputError(f"{folder} has no {name}. Name a folder that this command wrote.")
+    network = read_onnx(folder / TAGGER_GRAPH)
+    network.load_state_dict(network.state_dict() | load_file(folder / _WEIGHTS))
+    return network
 
 
 if __name__ == "__main__":

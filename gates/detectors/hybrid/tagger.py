@@ -16,12 +16,16 @@ from protocols.models import Array
 __all__ = ["Tagger"]
 
 _FIRST_TYPE = LABELS.index("name")
-# A span takes in its neighbours down to the first of these. A doubtful span is also given, for a judge, a fitted policy
-# or a lower threshold.
-_NEIGHBOUR, _DOUBT = 0.3, 0.15
+# A span takes in the neighbouring words that are at least so likely to be personal.
+_NEIGHBOUR = 0.3
+# Spans down to this probability are also given, for a judge, a fitted policy or a lower threshold.
+_DOUBT = 0.15
 # The probability that scores 0.5. A missed name costs more than a missed company, and companies are more often wrong.
-_ENOUGH, _IN_LOWER_CASE = {"name": 0.45, "company": 0.7}, 0.93
+_ENOUGH = {"name": 0.45, "company": 0.7}
+_ENOUGH_FOR_LOWER_CASE_COMPANY = 0.93
+_ENOUGH_FOR_OTHER_TYPES = 0.5
 _JOINERS = frozenset(",.&-/'()#’・")  # noqa: RUF001
+_MARKS_WITHIN_NAMES = frozenset("-'’")  # noqa: RUF001
 
 
 class _Model(Protocol):
@@ -61,68 +65,81 @@ class Tagger:
         for start, window in windows_of(sentence):
             low = OVERLAP // 3 if start else 0
             high = len(window) - (OVERLAP // 3 if start + len(window) < len(sentence) else 0)
-            spans = _spans(window, self._words(window))
-            found += [
-                each._replace(start=start + each.start, end=start + each.end)
-                for each in spans
-                if each.end > low and each.start < high
-            ]
+            for span in _spans(window, self._words(window)):
+                if span.end > low and span.start < high:
+                    found.append(span._replace(start=start + span.start, end=start + span.end))
         return found
 
     def _words(self, window: str) -> list[_Word]:
-        """None if no word is personal."""
+        """The window's words with their probabilities, or no words if none is personal."""
         encoded = encode(window, self._model.tokenizer)
+        by_token = self._model.chances(encoded)[:, _FIRST_TYPE:]
+        if by_token.sum(axis=1).max() < _DOUBT:
+            return []
         tokens = [place for place, word in enumerate(encoded.words) if word is not None]
-        chances = self._model.chances(encoded)[tokens, _FIRST_TYPE:]
-        if not tokens or chances.sum(axis=1).max() < _DOUBT:
+        if not tokens:
             return []
         firsts = np.flatnonzero(np.diff([-1, *(encoded.words[place] or 0 for place in tokens)]))
         ends = np.append(firsts[1:], len(tokens))
-        by_word = np.add.reduceat(chances, firsts) / (ends - firsts)[:, None]
-        places = (
-            (encoded.offsets[tokens[a]][0], encoded.offsets[tokens[b - 1]][1])
-            for a, b in zip(firsts, ends, strict=True)
-        )
-        return [
-            _Word(start, end, window[start : start + 1].isalnum(), personal, each)
-            for (start, end), personal, each in zip(places, by_word.sum(axis=1).tolist(), by_word, strict=True)
-        ]
+        by_word = np.add.reduceat(by_token[tokens], firsts) / (ends - firsts)[:, None]
+        totals = by_word.sum(axis=1).tolist()
+        words = []
+        for first, after, personal, chances in zip(firsts.tolist(), ends.tolist(), totals, by_word, strict=True):
+            start = encoded.offsets[tokens[first]][0]
+            end = encoded.offsets[tokens[after - 1]][1]
+            words.append(_Word(start, end, window[start : start + 1].isalnum(), personal, chances))
+        return words
 
 
 def _spans(text: str, words: Sequence[_Word]) -> Iterator[Candidate]:
+    """A run of likely words is as sure as its surest word, and a run with doubtful words as its least sure one."""
     given = set()
-    for level in (_NEIGHBOUR, _DOUBT):
+    for level, summary in ((_NEIGHBOUR, max), (_DOUBT, min)):
         for run in _runs(text, words, level):
-            if (span := (run[0].start, run[-1].end)) not in given:
-                given.add(span)
-                score = max(word.personal for word in run)
-                # At the lower level, a span is as sure as its least sure word.
-                score = score if level == _NEIGHBOUR else min(word.personal for word in run)
-                kind = LABELS[_FIRST_TYPE + int(np.sum([word.chances for word in run], axis=0).argmax())]
-                enough = (
-                    _IN_LOWER_CASE if kind == "company" and text[slice(*span)].islower() else _ENOUGH.get(kind, 0.5)
-                )
-                score = float(np.interp(score, (0, enough, 1), (0, 0.5, 1)))
-                yield Candidate(kind, *span, round(score, 2), "tagger")
+            start = run[0].start
+            end = run[-1].end
+            if (start, end) in given:
+                continue
+            given.add((start, end))
+            kind = _likeliest_type(np.sum([word.chances for word in run], axis=0))
+            probability = summary(word.personal for word in run)
+            score = float(np.interp(probability, (0, _enough(kind, text[start:end]), 1), (0, 0.5, 1)))
+            yield Candidate(kind, start, end, round(score, 2), "tagger")
+
+
+def _likeliest_type(chances: Array) -> str:
+    return LABELS[_FIRST_TYPE + int(chances.argmax())]
+
+
+def _enough(kind: str, value: str) -> float:
+    if kind == "company" and value.islower():
+        return _ENOUGH_FOR_LOWER_CASE_COMPANY
+    return _ENOUGH.get(kind, _ENOUGH_FOR_OTHER_TYPES)
 
 
 def _runs(text: str, words: Sequence[_Word], level: float) -> Iterator[list[_Word]]:
-    """The lettered words of each run. It ends where the type changes at a comma, or to or from a job or a sex."""
+    """The lettered words of each run of words that are at least `level` likely to be personal."""
     run: list[_Word] = []
     for word in words:
-        between = text[run[-1].end : word.start] if run else ""
-        if not word.lettered:
-            # A hyphen or an apostrophe holds a name together, whatever its own label.
-            mark = text[word.start : word.end]
-            ends = mark not in _JOINERS or (word.personal < level and (mark not in "-'’" or bool(between)))  # noqa: RUF001
-        else:
-            kinds = {LABELS[_FIRST_TYPE + int(each.chances.argmax())] for each in (word, *run[-1:])}
-            changed = len(kinds) > 1 and ("," in between or "(" in between or bool(kinds & {"job_title", "sex"}))
-            ends = word.personal < level or changed or "\t" in between
-        if run and ends:
+        if run and _ends_run(text, run[-1], word, level):
             yield run
             run = []
         if word.lettered and word.personal >= level:
             run.append(word)
     if run:
         yield run
+
+
+def _ends_run(text: str, last: _Word, word: _Word, level: float) -> bool:
+    """A run also ends where the type changes at a comma or a bracket, or to or from a job or a sex."""
+    between = text[last.end : word.start]
+    if not word.lettered:
+        mark = text[word.start : word.end]
+        # A hyphen or an apostrophe holds a name together, whatever its own label.
+        if mark in _MARKS_WITHIN_NAMES and not between:
+            return False
+        return mark not in _JOINERS or word.personal < level
+    if word.personal < level or "\t" in between:
+        return True
+    kinds = {_likeliest_type(last.chances), _likeliest_type(word.chances)}
+    return len(kinds) > 1 and ("," in between or "(" in between or bool(kinds & {"job_title", "sex"}))
