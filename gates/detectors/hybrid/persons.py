@@ -57,8 +57,7 @@ def is_about_a_person(candidate: Candidate, sentence: str) -> bool:
     span = sentence[candidate.start : candidate.end]
     first = max(0, candidate.start - _REACH)
     if candidate.type == "address":
-        # A booking's code looks like a postcode, and the rules know those.
-        return not (span.isalnum() and span.isascii()) and not _NO_HOUSE_NUMBER.match(span)
+        return _may_be_an_address(span, sentence[first : candidate.start])
     if tier(candidate.type) != "A":
         return True
     is_code = _CALL_FOLLOWS.match(sentence, candidate.end) or _CODE_PRECEDES.search(sentence, first, candidate.start)
@@ -75,6 +74,15 @@ def is_about_a_person(candidate: Candidate, sentence: str) -> bool:
     if _MODELS_ROLE.search(sentence, first, candidate.start):
         return False
     return candidate.type != "sex" or bool(_SEX_WORD.search(span))
+
+
+def _may_be_an_address(span: str, before: str) -> bool:
+    # A booking's code looks like a postcode, and the rules know those.
+    if span.isalnum() and span.isascii():
+        return False
+    # A span with no number of its own leans on the one before it.
+    has_number = any(character.isdigit() for character in span)
+    return not _NO_HOUSE_NUMBER.match(span if has_number else before + span)
 
 
 def has_a_persons_firm(sentence: str, candidates: Sequence[Candidate]) -> bool:
