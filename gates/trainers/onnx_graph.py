@@ -26,8 +26,8 @@ _INPUT = "encoder.embeddings"
 _EMBEDDINGS = f"{_INPUT}.word_embeddings.weight"
 # A token is read if the screen gives at least `_SUSPECT` to one within `_REACH` tokens of it. It halts if the first
 # head is `_SURE` of it. All three trade recall for speed, and were chosen on the held-out texts.
-_REACH = 8
-_SUSPECT = 0.04
+_REACH = 7
+_SUSPECT = 0.06
 _SURE = 0.98
 
 
