@@ -3,24 +3,31 @@
 from functools import lru_cache
 from importlib.resources import files
 
-__all__ = ["is_common", "is_ordinary_word", "is_reserved"]
+__all__ = ["is_common", "is_ordinary_word", "is_reserved", "is_title_or_particle"]
 
 # Zipf frequencies: 3 is once in a million words, and each step is ten times as often.
 _COMMON = 4.5
 _IN_EVERYDAY_USE = 3.3
 _END_OF_SMALL_LIST = 3.0
 
-_RESERVED = frozenset(
-    word
-    for line in (files(__package__) / "reserved_words.txt").read_text(encoding="utf-8").splitlines()
-    if not line.startswith("#")
-    for word in line.split()
-)
+
+def _words_of(file: str) -> frozenset[str]:
+    lines = (files(__package__) / file).read_text(encoding="utf-8").splitlines()
+    return frozenset(word for line in lines if not line.startswith("#") for word in line.split())
+
+
+_RESERVED = _words_of("reserved_words.txt")
+_TITLES_AND_PARTICLES = _words_of("titles_and_particles.txt")
 
 
 def is_reserved(word: str) -> bool:
     """Whether programs or calendars use a word so often that its frequency in prose says too little."""
     return word.lower() in _RESERVED
+
+
+def is_title_or_particle(word: str) -> bool:
+    """Whether a word before a surname is one that many people have there, as "Doctor" and "Van" are."""
+    return word.lower() in _TITLES_AND_PARTICLES
 
 
 def is_common(word: str, frequency: float = _COMMON) -> bool:

@@ -9,7 +9,7 @@ from functools import lru_cache
 import regex
 
 from gates.detectors.base import Candidate, to_source_offsets
-from gates.known.common_words import is_ordinary_word
+from gates.known.common_words import is_ordinary_word, is_title_or_particle
 from gates.known.entries import Entry, Place
 from gates.text.mask_format import HIDDEN, MASK
 from gates.text.normalise import normalised, skeleton
@@ -78,9 +78,7 @@ class KnownValues:
         plain = normalised(spelling).text.strip()
         entries = [Entry(kind, plain, score, is_name_word=kind == "name" and plain.isalpha())]
         if kind == "name" and not plain.isalpha():
-            words = _NAME_WORD.findall(plain)
-            is_cased = not plain.islower()
-            entries += [Entry(kind, word, score, True) for word in words if not (is_cased and word.islower())]
+            entries += [Entry(kind, word, score, True) for word in _telling_words(plain)]
         return sum(self._add(entry) for entry in entries) > 0
 
     def _add(self, entry: Entry) -> bool:
@@ -180,6 +178,13 @@ class KnownValues:
 
 
 _skeleton = lru_cache(65_536)(skeleton)
+
+
+def _telling_words(name: str) -> list[str]:
+    """The words of a name by which its bearer may be called alone."""
+    words = _NAME_WORD.findall(name)
+    words = [word for word in words[:-1] if not is_title_or_particle(word)] + words[-1:]
+    return [word for word in words if name.islower() or not word.islower()]
 
 
 def _offsets(pieces: Sequence[str], atoms: Sequence[re.Match[str]]) -> tuple[dict[int, int], dict[int, int]]:

@@ -133,3 +133,8 @@ def test_a_value_is_restored_with_the_escapes_of_its_place(reply, restored):
 def test_yaml_keeps_its_types_where_a_mask_starts_a_scalar(text):
     masked = RULES.screen(text).text
     assert json.dumps(yaml.safe_load(masked)) == json.dumps(yaml.safe_load(text)).replace("a@example.org", "[EMAIL_1]")
+
+
+def test_a_title_or_a_particle_of_a_name_does_not_spread():
+    text = "Full name: Sheikh Omar Al Haddawi\n\nWe saw Haddawi greet the Sheikh in Al Ain.\n"
+    assert load_gate("rules").screen(text).text.endswith("We saw [NAME_2] greet the Sheikh in Al Ain.\n")
