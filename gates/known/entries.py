@@ -21,6 +21,8 @@ _CORE = regex.compile(r"(?s)[\p{L}\d](?:.*[\p{L}\d]\p{M}*)?")
 _WIDE_GAP = regex.compile(rf"[^\p{{L}}\p{{M}}\d\s]{{6}}|\n\s*\n|{HIDDEN}")
 _SENTENCE_START = re.compile(r"(?:\A|[.!?:\n])[\s*\"'#>-]*\Z")
 _ID_NUMBER = re.compile(r"[_.-]?\d\d")
+_DOLLAR_PRECEDES = re.compile(r"\$\{?\w*\Z")
+_ASSIGNMENT_FOLLOWS = re.compile(r"\w{0,60}=")
 _DECIMAL = re.compile(r"\d+\.\d+")
 _FRACTION_PRECEDES = re.compile(r"(?<=\d\.)")
 _FRACTION_FOLLOWS = re.compile(r"\.(?!0\b)\d")
@@ -29,6 +31,7 @@ _FEWEST_DIGITS = 6
 _FEWEST_CHARACTERS = 4
 _RARE = 3.0  # A Zipf frequency: once in a million words.
 _SENTENCE_REACH = 8
+_LONGEST_VARIABLE = 60
 
 
 class Place(NamedTuple):
@@ -53,6 +56,12 @@ class Place(NamedTuple):
         """Whether a letter, a digit or an underscore touches it."""
         neighbours = self.text[self.start - 1 : self.start] + self.text[self.end : self.end + 1]
         return any(character.isalnum() or character == "_" for character in neighbours)
+
+    @property
+    def is_in_a_variable(self) -> bool:
+        """Whether it is a piece of the name of a shell's variable, where that is set or read."""
+        is_read = _DOLLAR_PRECEDES.search(self.text, max(0, self.start - _LONGEST_VARIABLE), self.start)
+        return self.is_in_a_word and bool(is_read or _ASSIGNMENT_FOLLOWS.match(self.text, self.end))
 
     @property
     def is_whole_number(self) -> bool:

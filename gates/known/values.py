@@ -115,7 +115,8 @@ class KnownValues:
         if value.kind == "key" and candidates and value.text.isalpha() and is_ordinary_word(value.text.lower()):
             return []
         if value.in_code and value.kind == "prose":
-            return [match for match in candidates if Place(value.text, match.start, match.end).stands_alone]
+            places = ((match, Place(value.text, match.start, match.end)) for match in candidates)
+            return [match for match, place in places if place.stands_alone and not place.is_in_a_variable]
         return candidates
 
     def matches(self, text: str, reach: Reach, found: Sequence[tuple[int, int]] = ()) -> list[tuple[Candidate, str]]:

@@ -19,7 +19,8 @@ _TOKEN = re.compile(
       [ \t]*+ (?: ={1,3}>? | !==? | :=? (?!:) | <- | (?<=[ ])(?:IN|LIKE)\b )
     | (?P<callee> [A-Za-z_$][\w$]*+ )?!? (?P<opener> [(\[{] )
     | (?P<closer> [)\]}] ) | (?P<comma> [,;] )
-    | (?<![\w.@+-]) (?<![\d)][ ]) (?P<number> \d{3,19}[Ln]? ) (?![\w.@]|\)?[ /:-]\d)  # no piece of a longer value
+    | (?<![\w)][ ][-+*|][ ])                                                            # no operand, and
+      (?<![\w.@+-]) (?<![\d)][ ]) (?P<number> \d{3,19}[Ln]? ) (?![\w.@]|\)?[ /:-]\d)  # no piece of a longer value
     | [\w$]++
     """,
     re.VERBOSE,

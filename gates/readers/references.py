@@ -37,6 +37,8 @@ def is_reference(text: str, label: str) -> bool:
     if _REFERENCE.fullmatch(text):
         return True
     name = text.rstrip(",;)")
+    if label.endswith(f".{name}"):
+        return True
     if not _IDENTIFIER.fullmatch(name):
         return False
     # `password=password` passes a variable on, while the environment's PASSWORD=password is a weak password.

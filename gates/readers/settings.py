@@ -69,6 +69,9 @@ def _bare(line: Line, assignment: re.Match[str], keys: tuple[str, ...]) -> Value
     ending = _END_OF_VALUE.search(line.text, assignment.end())
     assert ending
     text = line.text[assignment.end() : ending.start()]
+    # Backticks are a shell's syntax, or Markdown's, so they are no part of the value.
+    if text.startswith("`"):
+        return None
     if not is_personal(*keys) or is_reference(text, keys[-1]) or _goes_on_past_its_value(text, keys):
         return None
     is_toml_number = " " in assignment["sign"] and keys[-1].islower() and _NUMBER_OR_DATE.fullmatch(text)

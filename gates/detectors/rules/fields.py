@@ -24,7 +24,7 @@ _NOBODY = re.compile(
 )
 _PATH_OR_FORMAT = re.compile(r".*[/{}%<>*].*|.*\.[a-z]{1,4}")
 _MACHINE = re.compile(r"0x.*|[\w.:/\[\]@%-]*[\w\]/]", re.ASCII)
-_WORDS_AND_NUMBER = regex.compile(r"<.*>|[\p{L}_./:-]+\d{0,4}|\d{1,15}|[^\d]*")
+_WORDS_AND_NUMBER = regex.compile(r"<.*>|[\p{L}_./:-]+\d{0,4}|\d{1,15}|\d+(?:\.\d+){2,}|[^\d]*")
 _OTHER_SCRIPT = regex.compile(r"(?:[^\P{L}\p{Latin}]\p{M}*[ ・·]?){2,30}")
 _CONSTANT = re.compile(r"[A-Z]+(?:_[A-Z]+)+|--?[a-z-]+|(?:number|object|function|boolean)")
 

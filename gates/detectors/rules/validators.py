@@ -18,6 +18,7 @@ __all__ = ["VALIDATORS", "is_placeholder", "looks_random"]
 
 _NO_DIGIT = re.compile(r"\D")
 _ISSUED_CARD = re.compile(r"[2-6]\d{12,18}|1800\d{11}|(?:50|5[6-9]|6\d)\d{10}")
+_LONG_UNBROKEN_RUN = re.compile(r"[A-Za-z\d]{32}")
 _EXTENSION = re.compile(r"(?i)\s?(?:x|ext).*")
 _PHONE_REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "IN", "BR", "AU")
 # A date with no word of birth near it counts as a birth date only if an adult could have it.
@@ -39,7 +40,9 @@ _PLACEHOLDER = regex.compile(
                | redacted | inherit | hidden | empty | missing | not\ (?:set|given|provided|available|specified)
                | tbd | x{3,} ) [\W_]*
     | [\W_]{0,4} | \W?([\W_])\1*\W?                           # too few signs to be a password
-    | \$\{.*\} | \$\(.*\) | (?-i:\$[A-Z]+(?:_[A-Z]+)*) | \$\d | %\w+%  # a shell's variable
+    | \$\{.*\} | \$\d | %\w+%                                          # a shell's variable
+    | (?-i: \$[A-Z]+(?:_[A-Z]+)* | \$[a-z]+(?:_[a-z]+)+ )
+    | \$\(.*\) | \$\([a-z_]+(?:\ .*)?                                  # a command's output, or the start of one
     | \{\{.*\}\} | \{[\w.]*\} | %\(?\w*\)?[sv]                         # a template's
     | <[^<>@]*> | \[[\p{L}' ]+\] | your[_-][\w-]+                      # a blank to fill in
     """,
@@ -53,6 +56,7 @@ _CHANGES_WITH_DIGITS = 0.22
 _CHANGES_WITHOUT_DIGITS = 0.3
 # By chance, about a quarter of the characters stand in what could be a word.
 _SHARE_IN_WORDS = 0.7
+_SHARE_IN_ORDER = 0.9
 
 
 def is_placeholder(value: str) -> bool:
@@ -73,9 +77,19 @@ def _is_identifier_of_words(value: str) -> bool:
     return in_words >= _SHARE_IN_WORDS * len(value)
 
 
+def _is_alphabet(value: str) -> bool:
+    """Whether the characters are all but sorted, as in a list of the letters that a program accepts."""
+    rises = sum(first <= second for first, second in itertools.pairwise(value.lower()))
+    return rises >= _SHARE_IN_ORDER * len(value)
+
+
+def _is_bare_key(value: str) -> bool:
+    return looks_random(value) and not _is_identifier_of_words(value) and not _is_alphabet(value)
+
+
 def _is_not_words(value: str) -> bool:
     """After a provider's prefix, it is enough that the rest is no identifier."""
-    if looks_random(value) or len(_digits(value)) >= 4:
+    if looks_random(value) or len(_digits(value)) >= 4 or _LONG_UNBROKEN_RUN.search(value):
         return True
     capitals = sum(character.isupper() for character in value)
     return 3 <= capitals < len(value) - 6 and not _is_identifier_of_words(value) and value.count("_") < 4
@@ -202,7 +216,7 @@ VALIDATORS: dict[str, Callable[[str], bool]] = {
     "like an iban": _is_like_an_iban,
     "identifier": _is_identifier,
     "random": looks_random,
-    "random, and no identifier": lambda value: looks_random(value) and not _is_identifier_of_words(value),
+    "random, and no identifier": _is_bare_key,
     "no words": _is_not_words,
     "unknown word": lambda value: not is_common(value, _HARDLY_A_WORD),
     "provider's key": _is_providers_key,
