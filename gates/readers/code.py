@@ -93,7 +93,8 @@ class CodeReader:
         has_braces = bool(_C_COMMENT.search(code)) or (
             code.endswith(_ENDS_A_STATEMENT) and not code.endswith(_OPENS_A_DICT)
         )
-        if has_braces and self._language in ("", "python") and "#" not in code:
+        may_have_a_hash_comment = "#" in code and not code.startswith("/")
+        if has_braces and self._language in ("", "python") and not may_have_a_hash_comment:
             return "javascript"
         return self._language or "python"
 

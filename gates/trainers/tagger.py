@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from rich.console import Console
@@ -161,8 +161,9 @@ def fit(network: Network, batches: Sequence[Sequence[Example]], rate: float, ste
     pretrained = [weights for weights in network.encoder.parameters() if weights is not table.weight]
     new_parts = [part for part in (network.shapes, network.head, network.first_head) if part]
     new = [weights for part in new_parts for weights in part.parameters()]
+    groups: list[dict[str, Any]] = [{"params": pretrained}, {"params": new, "lr": rate * _NEW_RATE_FACTOR}]
     optimisers = [
-        torch.optim.AdamW([{"params": pretrained}, {"params": new, "lr": rate * _NEW_RATE_FACTOR}], rate, fused=True),
+        torch.optim.AdamW(groups, rate, fused=True),
         torch.optim.SparseAdam([table.weight], rate * _EMBEDDING_RATE_FACTOR),
     ]
     schedules = [_schedule(optimiser, len(batches)) for optimiser in optimisers]

@@ -130,11 +130,11 @@ def _advance(layer: Any, states: torch.Tensor, going: torch.Tensor, present: tor
     attention = layer.attention.self
     active = states[going]
     queries = torch.zeros_like(states).index_put((going,), attention.query(active))
-    by_head = [
+    query, key, value = (
         part.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
         for part in (queries, attention.key(states), attention.value(states))
-    ]
-    attended = torch.nn.functional.scaled_dot_product_attention(*by_head, attn_mask=present[:, None, None])
+    )
+    attended = torch.nn.functional.scaled_dot_product_attention(query, key, value, attn_mask=present[:, None, None])
     active = layer.attention.output(attended.transpose(1, 2).flatten(2)[going], active)
     active = layer.output(layer.intermediate(active), active)
     return states.index_put((going,), active)
