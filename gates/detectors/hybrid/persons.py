@@ -18,6 +18,8 @@ _CODE_PRECEDES = regex.compile(r"(?r)(?:\b(?:self|this)\.|\)\.|::|^(?:import|fro
 _ID_PRECEDES = re.compile(r"(?i)\b(?:id|code|ref|reference)\W{1,5}\Z")
 # What the tagger is shown in place of a hash or another id.
 _STUB = re.compile(r"^0a0$")
+# The tagger knows these labels in capitals, and takes them for names when they are written as words.
+_ACRONYM = re.compile(r"(?i)iban|ssn|cvv|dob|api")
 # A hash or a date, as the tagger is shown it.
 _NO_HOUSE_NUMBER = re.compile(r"\d{7}|0a0 |\d\d? [A-Z][a-z]{2,8} \d{4}$")
 _SEX_WORD = re.compile(r"(?i)male|man\b|men\b|girl|boy|lady|binary|sex|gender|trans|femin|mascul|^[mfx]$")
@@ -37,6 +39,7 @@ _INTRODUCTION = re.compile(
     r"\W{1,3}|todo ?\()\Z"
 )
 _PERSON_PRECEDES = re.compile(rf"(?i)\b(?:I|s?he|my|his|her)\b|{HIDDEN}")
+_NAME_PRECEDES = re.compile(r"(?i)\bname(?:d| is)?\W{1,6}\Z")
 _EMPLOYMENT = re.compile(r"(?i)\b(?:work(?:s|ed)? (?:as|at|for)|employed)\b")
 _SURE_OF_A_WHOLE_NAME = 0.8
 _SURE_OF_ONE_WORD = 0.98
@@ -70,7 +73,7 @@ def is_about_a_person(candidate: Candidate, sentence: str) -> bool:
     ):
         return False
     if candidate.type == "name":
-        return not _STUB.search(span)
+        return not (_STUB.search(span) or _ACRONYM.fullmatch(span))
     if _MODELS_ROLE.search(sentence, first, candidate.start):
         return False
     return candidate.type != "sex" or bool(_SEX_WORD.search(span))
@@ -87,12 +90,22 @@ def _may_be_an_address(span: str, before: str) -> bool:
 
 def has_a_persons_firm(sentence: str, candidates: Sequence[Candidate]) -> bool:
     """A firm is tied to a person by a word of work, by a person in its sentence, or by having a line to itself."""
-    firms = [sentence[span.start : span.end] for span in candidates if span.type == "company"]
+    firms = [span for span in candidates if span.type == "company"]
     if not firms:
         return False
+    if any(_may_be_a_person(firm, sentence) for firm in firms):
+        return True
     has_person = HIDDEN in sentence or any(span.type != "company" and span.score >= _THRESHOLD for span in candidates)
-    stands_alone = any(" " in firm and firm.strip(".") == sentence.strip(" .*>-") for firm in firms)
+    names = [sentence[firm.start : firm.end] for firm in firms]
+    stands_alone = any(" " in name and name.strip(".") == sentence.strip(" .*>-") for name in names)
     return has_person or stands_alone or bool(_AFFILIATION.search(sentence))
+
+
+def _may_be_a_person(firm: Candidate, sentence: str) -> bool:
+    """A surname that is also a trade makes the tagger think of a firm, so after the word "name" it is masked too."""
+    is_named = _NAME_PRECEDES.search(sentence, max(0, firm.start - _REACH), firm.start)
+    is_whole_name = _WHOLE_NAME.fullmatch(sentence, firm.start, firm.end)
+    return bool(is_named and is_whole_name)
 
 
 def may_name_a_person(sentence: str) -> bool:

@@ -26,6 +26,7 @@ _PATH_OR_FORMAT = re.compile(r".*[/{}%<>*].*|.*\.[a-z]{1,4}")
 _MACHINE = re.compile(r"0x.*|[\w.:/\[\]@%-]*[\w\]/]", re.ASCII)
 _WORDS_AND_NUMBER = regex.compile(r"<.*>|[\p{L}_./:-]+\d{0,4}|\d{1,15}|\d+(?:\.\d+){2,}|[^\d]*")
 _OTHER_SCRIPT = regex.compile(r"(?:[^\P{L}\p{Latin}]\p{M}*[ ・·]?){2,30}")
+_BLANK = re.compile(r"(?i)(?:(?:insert|enter|your) )*(?P<words>[a-z ]{1,40})")
 _CONSTANT = re.compile(r"[A-Z]+(?:_[A-Z]+)+|--?[a-z-]+|(?:number|object|function|boolean)")
 
 
@@ -35,6 +36,8 @@ def field_candidate(text: str, keys: Sequence[str], guess: bool, in_code: bool =
     value = text.strip().strip('"')
     is_masked = HIDDEN in value and not any(character.isalnum() for character in value)
     if field in ("", "technical") or is_masked or is_placeholder(value.replace(HIDDEN, "")):
+        return None
+    if _repeats_its_label(value, keys[-1], field):
         return None
     start = text.find(value)
     if field in ("any_name", "person"):
@@ -63,6 +66,14 @@ def pair_candidates(text: str, guess: bool) -> Iterator[Candidate]:
 
 def _extent_of(field: str) -> regex.Pattern:
     return compiled(all_fields()[field].extent)
+
+
+def _repeats_its_label(value: str, label: str, field: str) -> bool:
+    """A blank form does, as in `Address: [insert address]`. But "password" is a password that people use."""
+    blank = _BLANK.fullmatch(value)
+    if not blank or (field == "password" and " " not in value):
+        return False
+    return label_words(blank["words"]) == label_words(label)
 
 
 def _is_about_its_label(literal: str, field: str) -> bool:
