@@ -24,6 +24,7 @@ _PUNCTUATION = regex.compile(
     ) \s*+ )+""",
     regex.VERBOSE,
 )
+_PUNCTUATION_OF_CODE = regex.compile(f"`|{_PUNCTUATION.pattern}", regex.VERBOSE)
 _QUOTES = regex.compile(r'(?:\\*")+')
 _QUOTES_AND_LINE_BREAKS = regex.compile(r'(?:\\*"|[ \t]*+[\r\n]\s*+)+')
 _LINE_BREAKS = regex.compile(r"[ \t]*+[\r\n]\s*+")
@@ -101,4 +102,4 @@ def _kept_within(value: Value, candidate: Candidate) -> regex.Pattern | None:
     # A private key is one value over many lines.
     if value.text.startswith("-----BEGIN", candidate.start):
         return _QUOTES_AND_LINE_BREAKS if has_prefixes else _QUOTES
-    return _PUNCTUATION
+    return _PUNCTUATION_OF_CODE if value.in_code else _PUNCTUATION

@@ -58,7 +58,8 @@ def name_scores(rows: Sequence[Mapping[str, Any]], found: Sequence[Sequence[Span
     """
     counts: Counter[tuple[str, str]] = Counter()
     for row, findings in zip(rows, found, strict=True):
-        text, labels = row["text"], [Span(**each) for each in row["spans"]]
+        text = row["text"]
+        labels = [Span(each["type"], each["start"], each["end"]) for each in row["spans"]]
         masked, labelled = (
             {at for each in spans for at in range(each.start, each.end)} for spans in (findings, labels)
         )

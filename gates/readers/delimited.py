@@ -221,6 +221,9 @@ def _header_in(line: str, start: int) -> tuple[_Table, list[Value]] | None:
 def _are_labels(labels: Sequence[str], is_tight: bool, separator: str) -> bool:
     if any(label.count("(") != label.count(")") for label in labels):
         return False
+    # A function's documentation has such rows, each with a parameter and what it means.
+    if len(labels) == 2 and labels[0].endswith(":") and not (labels[1].endswith(":") or is_personal(labels[0])):
+        return False
     if not is_tight:
         if any(_LOOKS_LIKE_A_VALUE.search(label) for label in labels):
             return False
