@@ -13,7 +13,9 @@ from gates.text.normalise import normalised
 
 __all__ = ["Rules"]
 
-_EXPRESSION = re.compile(r"[!&*$@(\[]*[A-Za-z_][\w$]*(?:(?:\??\.|::|->|[,(\[ |&])[\w$]*+)*+[])}!?;:,]*|[\W\d]{0,3}")
+_EXPRESSION = re.compile(
+    r"[!&*$@(\[]*[A-Za-z_][\w$]*(?:(?:\??\.|::|->|=(?=\w)|[,(\[ |&])[\w$]*+)*+[])}!?;:,]*|[\W\d]{0,3}"
+)
 _WORD_WITH_DIGITS = re.compile(
     r"(?i)(?<![\w.])(?!password|passwd|secret|token|base64|sha\d|string|uint|int\d)[a-z]{4,}\d|\d{4}"
 )

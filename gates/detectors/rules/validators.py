@@ -19,6 +19,7 @@ __all__ = ["VALIDATORS", "is_placeholder", "looks_random"]
 _NO_DIGIT = re.compile(r"\D")
 _ISSUED_CARD = re.compile(r"[2-6]\d{12,18}|1800\d{11}|(?:50|5[6-9]|6\d)\d{10}")
 _LONG_UNBROKEN_RUN = re.compile(r"[A-Za-z\d]{32}")
+_WELL_KNOWN_MULTICAST = re.compile(r"(?i)ff0[\da-f]::")
 _EXTENSION = re.compile(r"(?i)\s?(?:x|ext).*")
 _PHONE_REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "IN", "BR", "AU")
 # A date with no word of birth near it counts as a birth date only if an adult could have it.
@@ -120,6 +121,8 @@ def _is_ip_address(value: str) -> bool:
     try:
         address = ipaddress.ip_address(plain)
     except ValueError:
+        return False
+    if _WELL_KNOWN_MULTICAST.match(plain):
         return False
     # Short hexadecimal words around `::` are more often code, and a loopback address or a netmask is nobody's.
     return not (address.is_loopback or address.is_unspecified or plain.startswith("255.") or len(_digits(plain)) < 3)
