@@ -138,3 +138,10 @@ def test_yaml_keeps_its_types_where_a_mask_starts_a_scalar(text):
 def test_a_title_or_a_particle_of_a_name_does_not_spread():
     text = "Full name: Sheikh Omar Al Haddawi\n\nWe saw Haddawi greet the Sheikh in Al Ain.\n"
     assert load_gate("rules").screen(text).text.endswith("We saw [NAME_2] greet the Sheikh in Al Ain.\n")
+
+
+@pytest.mark.parametrize("value", ["ada@example.org", "312-555-0148"])
+def test_a_full_stop_after_a_labelled_value_is_no_part_of_it(value):
+    label = "email" if "@" in value else "phone"
+    mask = f"[{label.upper()}_1]"
+    assert RULES.screen(f"{label}: {value}.\n\nUse {value} now").text == f"{label}: {mask}.\n\nUse {mask} now"

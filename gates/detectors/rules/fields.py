@@ -26,6 +26,8 @@ _PATH_OR_FORMAT = re.compile(r".*[/{}%<>*].*|.*\.[a-z]{1,4}")
 _MACHINE = re.compile(r"0x.*|[\w.:/\[\]@%-]*[\w\]/]", re.ASCII)
 _WORDS_AND_NUMBER = regex.compile(r"<.*>|[\p{L}_./:-]+\d{0,4}|\d{1,15}|\d+(?:\.\d+){2,}|[^\d]*")
 _OTHER_SCRIPT = regex.compile(r"(?:[^\P{L}\p{Latin}]\p{M}*[ ・·]?){2,30}")
+# The end of a sentence, and not that of an abbreviation such as "Jr."
+_FULL_STOP = regex.compile(r"\.\Z(?<=\w\.)(?<!\b\p{Lu}\p{Ll}{0,3}\.)")
 _BLANK = re.compile(r"(?i)(?:(?:insert|enter|your) )*(?P<words>[a-z ]{1,40})")
 _CONSTANT = re.compile(r"[A-Z]+(?:_[A-Z]+)+|--?[a-z-]+|(?:number|object|function|boolean)")
 
@@ -39,6 +41,8 @@ def field_candidate(text: str, keys: Sequence[str], guess: bool, in_code: bool =
         return None
     if _repeats_its_label(value, keys[-1], field):
         return None
+    if type_of(field) != "secret":
+        value = _FULL_STOP.sub("", value)
     start = text.find(value)
     if field in ("any_name", "person"):
         is_name = _OTHER_SCRIPT.fullmatch(value) or (guess and compiled("<<whole_name>>").fullmatch(value))

@@ -265,9 +265,9 @@ def test_eval_actors_find_the_same_in_the_same_order(tmp_path, cluster):
 
 @needs_chromium
 def test_a_value_that_is_shown_stays_text(tmp_path):
-    log, patterns = write(tmp_path / "a.jsonl", {"answer": "<img src=x>\x1b[2J"}), write(tmp_path / "p", "tag=<.*")
+    log, patterns = write(tmp_path / "a.jsonl", {"answer": "<img/src=x>\x1b[2J"}), write(tmp_path / "p", "tag=<.*")
     result = audit(AuditConfig(logs=[log], patterns=patterns, show_values=True))
-    assert "new: &lt;img src=x&gt;\\x1b[2J" in rendered(result.folder.resolve() / "report.html", tmp_path / "profile")
+    assert "new: &lt;img/src=x&gt;\\x1b[2J" in rendered(result.folder.resolve() / "report.html", tmp_path / "profile")
 
 
 def test_a_baseline_that_the_release_wrote_still_accepts_its_findings():
