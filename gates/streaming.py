@@ -239,6 +239,7 @@ def _is_prose(value: Value) -> bool:
 
 
 def _starts_alike(value: Value, prose: Value) -> bool:
+    """Whether a value is this prose, perhaps with more joined to its end."""
     return _is_prose(value) and value.start == prose.start
 
 

@@ -80,6 +80,7 @@ def is_about_a_person(candidate: Candidate, sentence: str) -> bool:
 
 
 def _may_be_an_address(span: str, before: str) -> bool:
+    """False for a single code, and for words whose house number is really a hash or a date."""
     # A booking's code looks like a postcode, and the rules know those.
     if span.isalnum() and span.isascii():
         return False
@@ -102,7 +103,7 @@ def has_a_persons_firm(sentence: str, candidates: Sequence[Candidate]) -> bool:
 
 
 def _may_be_a_person(firm: Candidate, sentence: str) -> bool:
-    """A surname that is also a trade makes the tagger think of a firm, so after the word "name" it is masked too."""
+    """Whether a firm is spelt as a whole name and follows the word "name". A surname may be a trade, too."""
     is_named = _NAME_PRECEDES.search(sentence, max(0, firm.start - _REACH), firm.start)
     is_whole_name = _WHOLE_NAME.fullmatch(sentence, firm.start, firm.end)
     return bool(is_named and is_whole_name)

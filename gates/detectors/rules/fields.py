@@ -73,7 +73,10 @@ def _extent_of(field: str) -> regex.Pattern:
 
 
 def _repeats_its_label(value: str, label: str, field: str) -> bool:
-    """A blank form does, as in `Address: [insert address]`. But "password" is a password that people use."""
+    """Whether a value only names its label again, as on a blank form: `Address: [insert address]`.
+
+    One word under a password's label never does, since "password" is a password that people use.
+    """
     blank = _BLANK.fullmatch(value)
     if not blank or (field == "password" and " " not in value):
         return False
