@@ -71,7 +71,9 @@ def _bare(line: Line, assignment: re.Match[str], keys: tuple[str, ...]) -> Value
     text = line.text[assignment.end() : ending.start()]
     # Backticks are a shell's syntax, or Markdown's, so they are no part of the value.
     if text.startswith("`"):
-        return None
+        start = line.start + assignment.end() + 1
+        is_closed = text.endswith("`", 1) and is_personal(*keys)
+        return Value(text[1:-1], start, start + len(text) - 2, "field") if is_closed else None
     if not is_personal(*keys) or is_reference(text, keys[-1]) or _goes_on_past_its_value(text, keys):
         return None
     is_toml_number = " " in assignment["sign"] and keys[-1].islower() and _NUMBER_OR_DATE.fullmatch(text)

@@ -28,6 +28,7 @@ _WORDS_AND_NUMBER = regex.compile(r"<.*>|[\p{L}_./:-]+\d{0,4}|\d{1,15}|\d+(?:\.\
 _OTHER_SCRIPT = regex.compile(r"(?:[^\P{L}\p{Latin}]\p{M}*[ ・·]?){2,30}")
 # The end of a sentence, and not that of an abbreviation such as "Jr."
 _FULL_STOP = regex.compile(r"\.\Z(?<=\w\.)(?<!\b\p{Lu}\p{Ll}{0,3}\.)")
+_VARIABLE = re.compile(r"\$[a-z]+(?:_[a-z]+)+")
 _BLANK = re.compile(r"(?i)(?:(?:insert|enter|your) )*(?P<words>[a-z ]{1,40})")
 _CONSTANT = re.compile(r"[A-Z]+(?:_[A-Z]+)+|--?[a-z-]+|(?:number|object|function|boolean)")
 
@@ -39,7 +40,7 @@ def field_candidate(text: str, keys: Sequence[str], guess: bool, in_code: bool =
     is_masked = HIDDEN in value and not any(character.isalnum() for character in value)
     if field in ("", "technical") or is_masked or is_placeholder(value.replace(HIDDEN, "")):
         return None
-    if _repeats_its_label(value, keys[-1], field):
+    if _repeats_its_label(value, keys[-1], field) or _is_variable(value, field):
         return None
     if type_of(field) != "secret":
         value = _FULL_STOP.sub("", value)
@@ -81,6 +82,13 @@ def _repeats_its_label(value: str, label: str, field: str) -> bool:
     if not blank or (field == "password" and " " not in value):
         return False
     return label_words(blank["words"]) == label_words(label)
+
+
+def _is_variable(value: str, field: str) -> bool:
+    """Whether a value is a shell's variable. A secret may look like one, so there it must be named for a secret."""
+    if not _VARIABLE.fullmatch(value):
+        return False
+    return type_of(field) != "secret" or type_of(field_of(value[1:])) == "secret"
 
 
 def _is_about_its_label(literal: str, field: str) -> bool:

@@ -41,8 +41,7 @@ _PLACEHOLDER = regex.compile(
                | redacted | inherit | hidden | empty | missing | not\ (?:set|given|provided|available|specified)
                | tbd | x{3,} ) [\W_]*
     | [\W_]{0,4} | \W?([\W_])\1*\W?                           # too few signs to be a password
-    | \$\{.*\} | \$\d | %\w+%                                          # a shell's variable
-    | (?-i: \$[A-Z]+(?:_[A-Z]+)* | \$[a-z]+(?:_[a-z]+)+ )
+    | \$\{.*\} | (?-i:\$[A-Z]+(?:_[A-Z]+)*) | \$\d | %\w+%             # a shell's variable
     | \$\(.*\) | \$\([a-z_]+(?:\ .*)?                                  # a command's output, or the start of one
     | \{\{.*\}\} | \{[\w.]*\} | %\(?\w*\)?[sv]                         # a template's
     | <[^<>@]*> | \[[\p{L}' ]+\] | your[_-][\w-]+                      # a blank to fill in
