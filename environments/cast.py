@@ -141,7 +141,7 @@ class Cast(Mapping[str, Model]):
         """End the episode if a reply was refused, cut short or failed, and record what went `unheard`."""
         if loss := spoken.loss(role):
             self.turns += [Turn(sent=unheard, delivered=None)] if unheard else []
-            raise EpisodeLost(*loss, permanent=not spoken.passing)
+            raise EpisodeLost(*loss, permanent=not spoken.transient)
 
     def reword(self, case: Case) -> None:
         """Record this case in place of the one that was dealt, where its wording depends on the model."""

@@ -157,7 +157,7 @@ class Completion:
     """What the provider really made of the options, such as the control that the thinking budget became."""
     cause: str = ""
     """A refusal's category, or why the call failed."""
-    passing: bool = False
+    transient: bool = False
     """Whether a call that failed may work later."""
     prompt_ids: Tokens | None = field(default=None, repr=False)
     """The prompt as a model with an adapter read it."""

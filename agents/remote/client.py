@@ -102,7 +102,7 @@ class Client:
             reply = Reply(
                 stop_reason=stop_reason,
                 cause=self._said(failure),
-                passing=failure.kind == "transient",
+                transient=failure.kind == "transient",
                 input_tokens=0,
                 output_tokens=0,
             )

@@ -71,7 +71,7 @@ def completion_of(reply: Reply, options: Options) -> Completion:
         usage=Usage(reply.input_tokens or 0, output, thinking_tokens=thinking or 0),
         applied=applied,
         cause=reply.cause,
-        passing=reply.passing,
+        transient=reply.transient,
     )
     # A reply that never got past its thinking has no text to close.
     return closed(completion, options.rules.shape) if applied.get("constrained") and text else completion

@@ -28,7 +28,7 @@ from protocols.run_folder import RunFolder
 from training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from training.learner import Trainee
 
-__all__ = ["PASSING", "Batch", "Runner", "batches_of", "outcome_rows", "trains"]
+__all__ = ["TRANSIENT", "Batch", "Runner", "batches_of", "outcome_rows", "trains"]
 
 _Play = Callable[[Case], Coroutine[Any, Any, Played]]
 
@@ -37,7 +37,7 @@ _IDS_KEPT = 100_000
 # A smaller batch may fail whole by chance, and would do so again at every resume.
 _FAILURES_TO_GIVE_UP = 8
 _FAILURES_IN_A_ROW = 64
-PASSING = "may_work_later"
+TRANSIENT = "may_work_later"
 """The detail of an episode that failed by chance, and is played again at the run's next start."""
 
 
@@ -101,7 +101,7 @@ class Runner:
         self._appending = False
         self._find_place()
         kept = itertools.islice(self._folder.episodes(), self._recorded if self._remote else 0)
-        self._to_replay = {each.id for each in kept if each.details.get(PASSING)}
+        self._to_replay = {each.id for each in kept if each.details.get(TRANSIENT)}
         # More rounds replace the evaluation, and with it the episodes that were ahead.
         self._ahead = EpisodesAhead(self._folder, still_valid=bool(self.window) and self.round == self.rounds)
 
@@ -248,7 +248,7 @@ class Runner:
         """With local models alone nothing fails by chance, so a failure stays as it is at every start."""
         episode = played.episode
         if self._remote and episode.outcome == "failed" and not played.permanent:
-            return episode.model_copy(update={"details": episode.details | {PASSING: True}})
+            return episode.model_copy(update={"details": episode.details | {TRANSIENT: True}})
         return episode
 
     def _find_place(self) -> None:

@@ -58,7 +58,7 @@ def require_output(replies: Sequence[Reply]) -> None:
     if any(each.empty for each in completions):
         losses["failed"] = f"the solver gave no reply: {EMPTY}"
     if outcome := next((each for each in LOSSES if each in losses), None):
-        raise EpisodeLost(outcome, losses[outcome], permanent=not any(each.passing for each in completions))
+        raise EpisodeLost(outcome, losses[outcome], permanent=not any(each.transient for each in completions))
 
 
 @dataclass(frozen=True)

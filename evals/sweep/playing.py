@@ -14,7 +14,7 @@ from agents.serving.endpoint_pool import EndpointPool, sharing
 from agents.serving.hosts import RayHost
 from environments.report.plot_files import save_plots
 from environments.runner.interrupts import stop_requests
-from environments.runner.loop import PASSING
+from environments.runner.loop import TRANSIENT
 from environments.runner.progress import Monitor
 from evals.sweep.cells import Cell, Trained, digest
 from evals.sweep.config import SweepConfig
@@ -151,7 +151,7 @@ def _is_settled(run: RunFolder) -> bool:
     manifest, failed = run.manifest(), find_metric(run.summary(), "episodes", outcome="failed").value
     now = plugin_digests([*manifest.code])
     edited = any(now.get(name, digest) != digest for name, digest in manifest.code.items())
-    return not (edited or (failed and any(each.details.get(PASSING) for each in run.episodes())))
+    return not (edited or (failed and any(each.details.get(TRANSIENT) for each in run.episodes())))
 
 
 def _endpoint_pool(host: RayHost, plan: Sequence[PlannedCell]) -> EndpointPool:

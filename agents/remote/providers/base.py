@@ -28,15 +28,18 @@ class Request:
     """How many tokens the reply may have beyond `Options.max_tokens`."""
 
 
-class Reply(Record):
-    """What a provider said, as the cache keeps it. A count is None where the provider gave none."""
+class Reply(Record, extra="ignore"):
+    """What a provider said, as the cache keeps it. A count is None where the provider gave none.
+
+    A cached reply was paid for, so it is still read if it has a field that this class lacks.
+    """
 
     text: str = ""
     reasoning: str = ""
     reasoning_kind: Literal["raw", "summary", "hidden", "none"] = "none"
     stop_reason: StopReason = "end"
     cause: str = ""
-    passing: bool = False
+    transient: bool = False
     opened: bool = False
     """Whether the reply closed a think tag that it had not opened."""
     input_tokens: int | None = None

@@ -139,7 +139,7 @@ class Solver:
         system = Message(speaker="system", text=f"{system_prompt(self.prompts, case)}\n\n{more}".strip())
         completion = await self.model.complete([system, *turns], options)
         if completion.stop_reason != "length" and (loss := completion.loss("solver")):
-            raise EpisodeLost(*loss, permanent=not completion.passing)
+            raise EpisodeLost(*loss, permanent=not completion.transient)
         return completion if self.local else _taken_apart(completion)
 
 
