@@ -5,7 +5,8 @@ import os
 import socket
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -19,6 +20,12 @@ __all__ = ["main"]
 
 class _Flags(ProxyConfig):
     __doc__ = ProxyConfig.__doc__
+
+    help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "main options": ("upstream", "port", "requests", "gate", "policy", "log", "shadow"),
+        "requests and replies": ("attachments", "mask_tool_calls", "opened_reasoning"),
+        "the server": ("host", "workers", "max_bytes", "timeout"),
+    }
 
     port: int = Field(8100, ge=0, le=65_535)
     """0 takes any free one."""

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_settings import BaseSettings, CliSettingsSource, SettingsError
 
 from protocols.errors import CheckFailed, InputError, RunError
+from protocols.runtime.help_page import Argument, format_help
 from protocols.runtime.imports import require_the_lab
 from protocols.runtime.terminal import printable
 
@@ -24,7 +25,7 @@ def run_command(program: str, flags: type[FlagsT], act: Callable[[FlagsT], None]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A terminal's encoding may lack a password's letters.
     try:
-        _act_or_name_the_lab(act, _parse(program, flags, arguments))
+        _act_or_name_missing_package(act, _parse(program, flags, arguments))
     except InputError as error:
         return _complain(f"Error: {error}", 2)
     except (RunError, OSError) as error:
@@ -36,7 +37,8 @@ def run_command(program: str, flags: type[FlagsT], act: Callable[[FlagsT], None]
     return 0
 
 
-def _act_or_name_the_lab(act: Callable[[FlagsT], None], flags: FlagsT) -> None:
+def _act_or_name_missing_package(act: Callable[[FlagsT], None], flags: FlagsT) -> None:
+    """Act on the flags. If that needs a library which sottovoce-gate leaves out, say what to install."""
     try:
         act(flags)
     except ModuleNotFoundError as error:
@@ -45,13 +47,16 @@ def _act_or_name_the_lab(act: Callable[[FlagsT], None], flags: FlagsT) -> None:
 
 
 def combined(*bases: type[BaseModel], doc: str | None) -> Any:
-    """A model with the fields of all of these. It has no source, for which pydantic would search every module."""
+    """Make a model that has the fields of all these models, and this docstring."""
+    # The new class has no source. Asked for the docstrings of its fields, pydantic would search every module for it.
     members = {"__doc__": doc, "__module__": __name__, "model_config": {"use_attribute_docstrings": False}}
     return type(bases[0].__name__, bases, members)
 
 
 def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> FlagsT:
+    """Read the command line into the model `flags`. Raises InputError, with one line, for whatever is wrong in it."""
     for argument in arguments:
+        # Python turns bytes that it cannot decode into lone surrogates.
         if any("\ud800" <= character <= "\udfff" for character in argument):
             raise InputError(f"{argument!r} is not valid text in this terminal's encoding. Pass it as UTF-8.")
     # Only the command-line source is read: an environment variable such as MODEL or SEED must not change a run.
@@ -66,26 +71,53 @@ def _parse(program: str, flags: type[FlagsT], arguments: Sequence[str]) -> Flags
             cli_implicit_flags="toggle",
             cli_hide_none_type=True,
             cli_parse_none_str="not set",
-            add_argument_method=_add_argument,
+            add_argument_method=_ArgumentAdder(flags).add_argument,
         )
         return flags.model_validate(source())
     except SettingsError as error:
-        if unread := re.match(r'error parsing value for field "(\w+)"', str(error)):
-            raise InputError(f"--{unread[1].replace('_', '-')} has a value that cannot be read. See --help.") from error
+        if bad_field := re.match(r'error parsing value for field "(\w+)"', str(error)):
+            raise InputError(f"{_flag_for(bad_field[1])} has a value that cannot be read. See --help.") from error
         raise InputError(f"{str(error).removeprefix('error parsing CLI: ')}. See --help.") from error
     except ValidationError as error:
         raise explain(error) from error
 
 
-def _add_argument(parser: argparse.ArgumentParser, *names: str, **options: Any) -> argparse.Action:
-    """Give a one-letter flag two dashes like any other, and call a flag's value by its name, not its type."""
-    if names[0].startswith("-") and "metavar" in options:
-        names = tuple(f"--{name.lstrip('-')}" for name in names)
-        options["metavar"] = names[0].rpartition("-")[2].upper()
-    return parser.add_argument(*names, **options)
+class _ArgumentAdder:
+    """Adds the arguments that pydantic makes to its parser, and keeps a list of them for `--help`."""
+
+    def __init__(self, flags: type[BaseModel]) -> None:
+        self._flags = flags
+        self._arguments: list[Argument] = []
+
+    def add_argument(self, parser: argparse.ArgumentParser, *names: str, **settings: Any) -> argparse.Action:
+        """Add one argument. A one-letter flag gets two dashes, and a flag's value is called by the flag's name."""
+        if settings.get("action") == "help":
+            settings |= {"action": _CallAndExit, "nargs": 0, "const": self._print_help}
+            return parser.add_argument(*names, **settings)
+        if names[0].startswith("-") and "metavar" in settings:
+            names = tuple(f"--{name.lstrip('-')}" for name in names)
+            settings["metavar"] = names[0].rpartition("-")[2].upper()
+        self._arguments.append(Argument(names, settings))
+        return parser.add_argument(*names, **settings)
+
+    def _print_help(self, parser: argparse.ArgumentParser) -> None:
+        print(format_help(parser.prog, parser.description, self._flags, self._arguments), end="")
+
+
+class _CallAndExit(argparse.Action):
+    """What a flag such as `--help` does: it calls the function in `const` with the parser, and ends the program."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        self.const(parser)
+        parser.exit()
+
+
+def _flag_for(field: str) -> str:
+    return "--" + field.replace("_", "-")
 
 
 def _complain(line: str, status: int) -> int:
+    """Print a line to standard error, and return the exit status."""
     print(printable(line), file=sys.stderr)
     return status
 
@@ -97,5 +129,5 @@ def explain(error: ValidationError) -> InputError:
     cause = re.sub(r"Tuple should have (at \w+ \d+) item(s?).*", r"it takes \1 value\2", cause)
     if not problem["loc"]:
         return InputError(cause)
-    flag = "--" + str(problem["loc"][0]).replace("_", "-")
+    flag = _flag_for(str(problem["loc"][0]))
     return InputError(f"{flag} cannot be {problem['input']!r}: {cause.rstrip('.')}.")
