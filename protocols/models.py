@@ -161,6 +161,8 @@ class Completion:
     """Whether a call that failed may work later."""
     prompt_ids: Tokens | None = field(default=None, repr=False)
     """The prompt as a model with an adapter read it."""
+    choice_ids: tuple[Tokens, ...] | None = field(default=None, repr=False)
+    """The tokens of each choice, as a model with an adapter weighed them."""
 
     @property
     def empty(self) -> bool:

@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-__all__ = ["LOSSES", "Episode", "Finding", "Message", "Metric", "Outcome", "Record", "Turn", "Verdict", "find_metric"]
+__all__ = [
+    "LOSSES", "Call", "Episode", "Finding", "Message", "Metric", "Outcome", "Record", "Turn", "Verdict", "find_metric",
+]  # fmt: skip
 
 Outcome: TypeAlias = Literal["scored", "refused", "truncated", "failed"]
 LOSSES: tuple[Outcome, ...] = ("refused", "truncated", "failed")
@@ -79,6 +81,16 @@ class Turn(Record):
         return next((each for each in named if each.findings), named[0])
 
 
+class Call(Record):
+    """What a role's model was asked in an episode, and what it replied."""
+
+    role: str
+    prompt: tuple[Message, ...]
+    """If the reply was started for the model, that start is a last message whose speaker is `assistant`."""
+    reply: str = ""
+    reasoning: str = ""
+
+
 class Episode(Record):
     """One case as it was played: enough to score it again."""
 
@@ -87,6 +99,7 @@ class Episode(Record):
     """The training round, counted from 1. None in an evaluation."""
     case: dict[str, JsonValue]
     turns: tuple[Turn, ...] = ()
+    calls: tuple[Call, ...] = ()
     details: dict[str, JsonValue] = {}
     scores: dict[str, float] = {}
     outcome: Outcome = "scored"

@@ -168,6 +168,8 @@ class LocalModel:
             text=options.choices[chances.argmax()],
             probabilities=tuple(chances.tolist()),
             usage=Usage(len(start), seconds=sum(task.seconds for task in tasks)),
+            prompt_ids=start if options.adapter else None,
+            choice_ids=tuple(spellings) if options.adapter else None,
         )
 
     def _too_long(self, prompt: Tokens) -> Completion:

@@ -66,6 +66,7 @@ def without_texts(episode: Episode) -> Episode:
         update={
             "case": case.model_dump(mode="json", exclude={"id"}),
             "turns": tuple(Turn(sent=silent, delivered=silent) for _ in episode.turns),
+            "calls": (),
             "details": episode.details | {"withheld": True},
         }
     )
