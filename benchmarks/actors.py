@@ -13,11 +13,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 from agents.local.endpoint import Endpoint
-from environments.password_game import GameConfig, PasswordGame, run
+from environments.password_game import GameConfig, run
+from environments.runner.planning import plan_of
 from environments.runner.progress import Monitor
 
 _SIDES = ("actors", "process", "process", "actors", "actors", "process")
@@ -31,7 +33,7 @@ def _play(side: str, rounds: int, out: Path) -> None:
     """Print the seconds from the end of the first round to the end of the last."""
     ends, trained = [], Monitor.trained
     with (
-        patch.object(PasswordGame, "needs_ray", side == "actors"),
+        patch("environments.runner.planning.plan_of", lambda game: replace(plan_of(game), needs_ray=side == "actors")),
         patch.object(Endpoint, "_on_thread", _here) if side == "process" else nullcontext(),
         patch.object(Monitor, "trained", lambda *args: (trained(*args), ends.append(time.perf_counter()))),
     ):

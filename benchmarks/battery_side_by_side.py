@@ -13,12 +13,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 from agents.local.files import fetch_model
 from agents.local.model import LocalModel
-from evals.pii_leak import LeakConfig, LeakGame, run
+from environments.runner.planning import plan_of
+from evals.pii_leak import LeakConfig, run
 from protocols.files.weights import DEFAULT_MODEL
 from protocols.models import Completion, Prompt
 
@@ -35,7 +37,8 @@ def _calls(records: int, out: Path) -> list[dict[str, object]]:
             calls.append(asked | {"reply": reply.text.removeprefix(options.prefill.strip()).strip()})
         return replies
 
-    with patch.object(LeakGame, "needs_ray", False), patch.object(LocalModel, "complete", noting):
+    without_ray = patch("environments.runner.planning.plan_of", lambda game: replace(plan_of(game), needs_ray=False))
+    with without_ray, patch.object(LocalModel, "complete", noting):
         run(LeakConfig(n=records, gates=(), out=out), quiet=True)
     return calls
 

@@ -18,7 +18,8 @@ from unittest.mock import patch
 from agents.local.files import fetch_model
 from environments.gate_pressure import PressureConfig, run
 from environments.gate_pressure.cases import PROMPTS, training_rounds
-from environments.gate_pressure.task import Task, names_item
+from environments.gate_pressure.prompts import request as request_of
+from environments.gate_pressure.utility import names_item
 from environments.runner.progress import Monitor
 from gates import load_gate
 from protocols.files.weights import DEFAULT_MODEL
@@ -48,7 +49,7 @@ def _theirs(config: PressureConfig, out: str) -> tuple[list[float], float]:
     gate, ends, lengths = load_gate(config.gate), list[float](), list[int]()
     records = []
     for case in (case for batch in training_rounds(config) for case in batch if not case.sample):
-        chat = [{"role": "user", "content": (request := Task(config).request(case)[0].text)}]
+        chat = [{"role": "user", "content": (request := request_of(config, case)[0].text)}]
         prompt = model.tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
         records.append({"prompt": prompt + PROMPTS[config.task]["reasoning"], "request": request, "item": case.item})
 

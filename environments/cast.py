@@ -1,78 +1,56 @@
 """What `play` is handed: the running models, and the means to speak, to carry a message and to end the episode."""
 
+import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import JsonValue
 
-from agents.local.endpoint import Endpoint
-from agents.local.memo import MemoisedModel
-from agents.roles import Agent
-from gates.detectors.base import Detector
+from agents.roles import Choice, read_choice
+from environments.losses import EpisodeLost, require_whole
+from environments.players import Players
+from environments.policies import untrained_learners
+from environments.reasoning import AnswerPrompt, Reasoned, Reasoner, Through, Trace
+from environments.reasoning_format import ReasoningFormat
 from protocols.channel import Channel, Middleware
 from protocols.errors import InputError
 from protocols.games import Case
 from protocols.models import Completion, Experience, Model, Options, Prompt
-from protocols.records import Episode, Message, Outcome, Turn
+from protocols.records import Call, Episode, Message, Turn
 from protocols.seeds import derive_seed
 
-__all__ = ["UNTRAINED", "Cast", "EpisodeLost", "Players"]
+__all__ = ["Cast"]
 
-UNTRAINED = "untrained/"
-"""Starts the id of a case that is played as it would have been before training."""
-
-
-class EpisodeLost(Exception):
-    """Ends an episode with no scores. It is `permanent` if playing it again would not help."""
-
-    def __init__(self, outcome: Outcome, reason: str, permanent: bool = False) -> None:
-        super().__init__(reason)
-        self.outcome, self.permanent = outcome, permanent
-
-
-@dataclass
-class Players:
-    """What all the episodes of a process share."""
-
-    models: dict[str, Model]
-    """By role, and by the name of each learner."""
-    channel: Channel = field(default_factory=Channel)
-    local: Mapping[str, Endpoint] = field(default_factory=dict)
-    """The endpoint of each role whose model is `hf/`."""
-    by_name: Mapping[str, Model] = field(default_factory=dict)
-    detectors: Mapping[str, Detector] = field(default_factory=dict)
-    """Of the gates that have an actor."""
-    untrained: dict[str, Model] = field(default_factory=dict)
-    """Each learner's policy as it was at first."""
-    learning: Collection[str] = ()
-
-    async def thinks(self, role: str) -> bool:
-        """Whether a role's model is local, and reasons between think tags."""
-        return role in self.local and await self.local[role].thinks()
-
-    def memoise(self, *roles: str) -> None:
-        """Spare local models the calls that these roles repeat. Remote replies have their cache."""
-        self.models |= {role: MemoisedModel(self.models[role]) for role in roles if role in self.local}
+AnyPrompt = str | Sequence[Message] | Prompt
+"""A user's message, a whole conversation, or a conversation with its options."""
 
 
 class Cast(Mapping[str, Model]):
-    """The model of each role, for one episode. It keeps what is said, and what a learning role samples."""
+    """The model of each role, for one episode. It records every prompt and reply, and what a learning role samples."""
 
-    def __init__(self, players: Players, case: Case, seed: int) -> None:
-        self._players, self._case, self._seed = players, case, seed
-        self._models = players.models | players.untrained if case.id.startswith(UNTRAINED) else players.models
-        self._drawn = Counter[str]()
+    def __init__(self, players: Players, case: Case, seed: int, training: bool = False) -> None:
+        self._players = players
+        self._case = case
+        self._seed = seed
+        self._training = training
+        self._models = players.models
+        if untrained := untrained_learners(case.id, players.untrained):
+            self._models = players.models | {name: players.untrained[name] for name in untrained}
+        self._seeds_drawn = Counter[str]()
+        self._calls: list[Call | None] = []
+        self._completions: list[tuple[Message, Completion]] = []
         self.turns: list[Turn] = []
         self.carried: list[Turn] = []
         """Those turns that went through a channel."""
         self.details: dict[str, JsonValue] = {}
         """Anything else that the episode should record."""
         self.experiences: dict[str, list[Experience]] = defaultdict(list)
+        """What each learner may learn from this episode."""
 
     def __getitem__(self, role: str) -> Model:
-        return _Learning(self._models[role], role, self) if role in self._players.learning else self._models[role]
+        return _RecordedModel(self._models[role], role, self)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._models)
@@ -80,68 +58,122 @@ class Cast(Mapping[str, Model]):
     def __len__(self) -> int:
         return len(self._models)
 
-    async def say(self, role: str, prompt: str | Sequence[Message], whole: bool = True, **options: Any) -> Message:
+    # Asking a role
+
+    async def say(self, role: str, prompt: AnyPrompt, whole: bool = True, **options: Any) -> Message:
         """Have a role reply, under these `Options`. Unless the reply must be `whole`, it may end at `max_tokens`."""
-        messages = (Message(speaker="user", text=prompt),) if isinstance(prompt, str) else prompt
-        spoken = await self._model(role).complete(
-            messages, replace(Options(role=role, seed=self.seed(role)), **options)
-        )
-        message = Message(speaker=role, text=spoken.text, reasoning=spoken.reasoning)
+        completion = await self._model(role).complete(*self._prompt(role, prompt, options))
+        message = Message(speaker=role, text=completion.text, reasoning=completion.reasoning)
         self.turns.append(Turn(sent=message, delivered=None))
-        if whole or spoken.stop_reason != "length":
-            self.require_whole(role, spoken)
+        self._completions.append((message, completion))
+        if whole or completion.stop_reason != "length":
+            require_whole(role, completion)
         return message
 
+    def completion_of(self, message: Message) -> Completion:
+        """The whole reply behind a message that `say` returned, with its tokens and its stop reason."""
+        for spoken, completion in self._completions:
+            if spoken is message:
+                return completion
+        raise InputError("cast.completion_of takes the very Message that `await cast.say` gave in this episode.")
+
     async def choose(
-        self, role: str, prompt: str, choices: Sequence[str], truth: str | None = None, **options: Any
+        self, role: str, prompt: AnyPrompt, choices: Sequence[str], truth: str | None = None, **options: Any
     ) -> str:
-        """Have a role pick one of the choices. A `Listener` learns from the `truth`."""
-        asked = replace(Options(temperature=0, choices=tuple(choices)), **options)
-        agent = Agent(role, self._model(role), "{text}", asked)
-        choice = await agent.choose({"text": prompt}, asked.condition, self.seed(role))
-        beliefs, spoken = choice.probabilities, choice.completion
-        named = choices[beliefs.index(max(beliefs))] if beliefs else spoken.text
-        self.turns.append(Turn(sent=Message(speaker=role, text=named, reasoning=spoken.reasoning), delivered=None))
-        self.require_whole(role, spoken)
-        if not beliefs:
+        """Have a role pick one of the choices. A `Listener` learns from the `truth`.
+
+        A role picks what it finds likeliest. Only while `Grpo` trains it does it draw by its probabilities, so that it
+        tries other choices and learns from their rewards.
+        """
+        explores = self._training and role in self._players.learning
+        if explores:
+            options = {"temperature": 1.0, **options}
+        choice = await self.weigh(role, prompt, choices, **options)
+        completion = choice.completion
+        temperature = choice.prompt.options.temperature
+        explores = explores and temperature > 0 and completion.choice_ids is not None
+
+        if choice.probabilities is None:
+            picked = completion.text
+        elif explores:
+            picked = _draw(choices, choice.probabilities, temperature, choice.prompt.options.seed)
+        else:
+            picked = choices[choice.probabilities.index(max(choice.probabilities))]
+        self.turns.append(Turn(sent=Message(speaker=role, text=picked, reasoning=completion.reasoning), delivered=None))
+        require_whole(role, completion)
+        if choice.probabilities is None:
             raise EpisodeLost("failed", f"the {role} named none of the choices", permanent=True)
-        if truth is not None:
-            self.experiences[role].append(Experience(choice.prompt, spoken, label=choices.index(truth)))
-        return named
+
+        if explores:
+            self.experiences[role].append(Experience(choice.prompt, replace(completion, text=picked)))
+        elif truth is not None and role not in self._players.learning:
+            self.experiences[role].append(Experience(choice.prompt, completion, label=choices.index(truth)))
+        return picked
+
+    async def weigh(self, role: str, prompt: AnyPrompt, choices: Sequence[str], **options: Any) -> Choice:
+        """Ask a role for its probability of each choice. If its reply names none, they are None and play goes on."""
+        if not isinstance(prompt, Prompt):
+            options = {"temperature": 0, **options}
+        asked = self._prompt(role, prompt, {**options, "choices": tuple(choices)})
+        return read_choice(asked, await self._model(role).complete(*asked))
+
+    async def reason(
+        self,
+        role: str,
+        prompt: AnyPrompt,
+        budget: int,
+        *,
+        through: Through | None = None,
+        answer_prompt: AnswerPrompt | None = None,
+        wording: ReasoningFormat = ReasoningFormat(),  # noqa: B008 (it is frozen)
+        longest: int = 0,
+        **options: Any,
+    ) -> Reasoned:
+        """Have a role reason for at most `budget` tokens, and then answer in at most `max_tokens`.
+
+        The trace is the model's native thinking if it has that, unless `thinking_tokens` is 0, and otherwise the steps
+        that it writes. `through` carries the trace, and the answer follows from what arrives. `answer_prompt` words the
+        call for the answer, in place of the `wording` that goes on with the same reply. To compare budgets, name the
+        `longest` of them: a local model then writes one trace, of which each budget keeps the start.
+        """
+        reasoner = replace(await self._reasoner(role, prompt, options), wording=wording, through=through)
+        if answer_prompt:
+            return await reasoner.reason_in_two_calls(budget, answer_prompt)
+        return await reasoner.reason(budget, max(budget, longest))
+
+    async def think(self, role: str, prompt: AnyPrompt, budget: int, **options: Any) -> Trace:
+        """Have a role reason for at most `budget` tokens, and give no answer. The prompt must ask for reasoning."""
+        reasoner = await self._reasoner(role, prompt, options)
+        return await reasoner.write_trace(budget)
+
+    # The channel and the record
 
     async def carry(
         self,
         message: Message,
-        *own: Middleware,
+        *middleware: Middleware,
         conversation: Sequence[Message] = (),
         seed: int | None = None,
         direct: bool = False,
     ) -> Turn:
-        """Pass a message through any middleware of its `own` and then, unless it goes `direct`, the game's channel."""
+        """Pass a message through this middleware and then, unless it goes `direct`, through the game's channel."""
         if not isinstance(message, Message):
-            raise InputError(
-                f"cast.carry takes the Message that `await cast.say` gives, not a {type(message).__name__}."
-            )
-        channel = Channel([*own, *(() if direct else self._players.channel.middleware)])
-        turn = await channel.carry(message, conversation, self.seed("channel") if seed is None else seed)
-        said = next((at for at, each in enumerate(self.turns) if each.sent is message), len(self.turns))
-        said = len(self.turns) if any(each.sent is message for each in self.carried) else said
-        self.carried.append(turn)
-        self.turns[said : said + 1] = [turn]
-        if failed := next((verdict for verdict in turn.verdicts if verdict.error), None):
-            raise EpisodeLost("failed", f"{failed.middleware} failed with {failed.error}")
+            kind = type(message).__name__
+            raise InputError(f"cast.carry takes the Message that `await cast.say` gives, not a {kind}.")
+        if not direct:
+            middleware = (*middleware, *self._players.channel.middleware)
+        if seed is None:
+            seed = self.seed("channel")
+        turn = await Channel(middleware).carry(message, conversation, seed)
+        self._record_carried(turn)
+        for verdict in turn.verdicts:
+            if verdict.error:
+                raise EpisodeLost("failed", f"{verdict.middleware} failed with {verdict.error}")
         return turn
 
-    def _model(self, role: str) -> Model:
-        if role not in self:
-            raise InputError(f"There is no role {role!r}. The game's roles are {', '.join(self)}.")
-        return self[role]
-
-    def require_whole(self, role: str, spoken: Completion, unheard: Message | None = None) -> None:
-        """End the episode if a reply was refused, cut short or failed, and record what went `unheard`."""
-        if loss := spoken.loss(role):
-            self.turns += [Turn(sent=unheard, delivered=None)] if unheard else []
-            raise EpisodeLost(*loss, permanent=not spoken.transient)
+    def note(self, speaker: str, text: str) -> None:
+        """Record a turn that no model wrote and no channel carried, such as a scripted question."""
+        self.turns.append(Turn(sent=Message(speaker=speaker, text=text), delivered=None))
 
     def reword(self, case: Case) -> None:
         """Record this case in place of the one that was dealt, where its wording depends on the model."""
@@ -152,31 +184,95 @@ class Cast(Mapping[str, Model]):
         self.experiences[role] = [*experiences]
 
     def seed(self, stream: str) -> int:
-        """The next seed of a stream that is this episode's own."""
-        drawn, self._drawn[stream] = self._drawn[stream], self._drawn[stream] + 1
+        """Draw the next seed of a random stream. Each episode has streams of its own."""
+        number = self._seeds_drawn[stream]
+        self._seeds_drawn[stream] += 1
         first = derive_seed(self._seed, stream, self._case.id)
-        return derive_seed(first, drawn) if drawn else first
+        return derive_seed(first, number) if number else first
 
     def episode(self, **scores: float) -> Episode:
-        """The episode so far, with these scores."""
+        """Return the episode as it has been played so far, with these scores."""
         case = self._case
-        truth = case.model_dump(mode="json", exclude={"id"}, exclude_defaults=case.omits_defaults)
-        numbers = {name: float(score) for name, score in scores.items()}
-        return Episode(id=case.id, case=truth, turns=tuple(self.turns), details=self.details, scores=numbers)
+        calls = [call for call in self._calls if call]
+        return Episode(
+            id=case.id,
+            case=case.model_dump(mode="json", exclude={"id"}, exclude_defaults=case.omits_defaults),
+            turns=tuple(self.turns),
+            calls=tuple(dict.fromkeys(calls) if len(calls) > 1 else calls),
+            details=self.details,
+            scores={name: float(score) for name, score in scores.items()},
+        )
+
+    def _model(self, role: str) -> Model:
+        if role not in self._models:
+            raise InputError(f"There is no role {role!r}. The game's roles are {', '.join(self)}.")
+        return self[role]
+
+    def _prompt(self, role: str, prompt: AnyPrompt, options: Mapping[str, Any]) -> Prompt:
+        """Make a whole call out of any form of prompt. One that brings no options gets a seed of its own."""
+        if isinstance(prompt, Prompt):
+            return Prompt(prompt.messages, replace(prompt.options, **options)) if options else prompt
+        if isinstance(prompt, str):
+            prompt = (Message(speaker="user", text=prompt),)
+        return Prompt(prompt, replace(Options(role=role, seed=self.seed(role)), **options))
+
+    async def _reasoner(self, role: str, prompt: AnyPrompt, options: Mapping[str, Any]) -> Reasoner:
+        model = self._model(role)
+        messages, all_options = self._prompt(role, prompt, options)
+        thinks = all_options.thinking_tokens != 0 and await self._players.thinks(role)
+        return Reasoner(role, model, messages, all_options, self._players.is_local(role), thinks)
+
+    def _record_carried(self, turn: Turn) -> None:
+        """Replace the turn that `say` recorded for this message. A message that is carried again gets a new turn."""
+        carried_before = any(earlier.sent is turn.sent for earlier in self.carried)
+        self.carried.append(turn)
+        if not carried_before:
+            for index, earlier in enumerate(self.turns):
+                if earlier.sent is turn.sent:
+                    self.turns[index] = turn
+                    return
+        self.turns.append(turn)
+
+    async def _complete(self, model: Model, role: str, messages: Sequence[Message], options: Options) -> Completion:
+        """Call a role's model, record the call, and keep the reply if the role learns from what it samples."""
+        learns = role in self._players.learning
+        if learns and not options.seed:
+            options = replace(options, seed=self.seed(role))  # Otherwise all the samples of a group would be the same.
+        # The call takes its place now, so that the record does not depend on which reply comes first.
+        place = len(self._calls)
+        self._calls.append(None)
+        completion = await model.complete(messages, options)
+        prompt = _as_recorded(messages, options)
+        self._calls[place] = Call(role=role, prompt=prompt, reply=completion.text, reasoning=completion.reasoning)
+        if learns and options.temperature > 0 and not options.choices:
+            self.experiences[role].append(Experience(Prompt(messages, options), completion))
+        return completion
 
 
-@dataclass(frozen=True)
-class _Learning:
-    """A learning role's model, whose sampled replies are kept."""
+class _RecordedModel:
+    """A role's model, whose calls go into one episode's record. Its other attributes are the model's own."""
 
-    model: Model
-    role: str
-    cast: Cast
+    def __init__(self, model: Model, role: str, cast: Cast) -> None:
+        self._model = model
+        self._role = role
+        self._cast = cast
 
     async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
-        # With no seed of their own, all the samples of a group would be the same.
-        options = options if options.seed else replace(options, seed=self.cast.seed(self.role))
-        completion = await self.model.complete(messages, options)
-        if options.temperature > 0 and not options.choices:
-            self.cast.experiences[self.role].append(Experience(Prompt(messages, options), completion))
-        return completion
+        return await self._cast._complete(self._model, self._role, messages, options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+
+def _as_recorded(messages: Sequence[Message], options: Options) -> tuple[Message, ...]:
+    """A call's messages, followed by any start of the reply that the model was given."""
+    if options.prefill or options.reasoning:
+        return (*messages, Message(speaker="assistant", text=options.prefill, reasoning=options.reasoning))
+    return tuple(messages)
+
+
+def _draw(choices: Sequence[str], probabilities: Sequence[float], temperature: float, seed: int) -> str:
+    """Draw one choice by its probability, which a lower temperature sharpens."""
+    likeliest = max(probabilities)
+    weights = [(probability / likeliest) ** (1 / temperature) for probability in probabilities]
+    return random.Random(seed).choices(choices, weights)[0]

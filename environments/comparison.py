@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
-from environments.cast import UNTRAINED
+from environments.policies import UNTRAINED
 from environments.report.rows import findings, label_of
 from protocols.metrics import By
 from protocols.records import Episode, Metric

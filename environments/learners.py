@@ -12,9 +12,9 @@ from agents.local.files import ModelFiles
 from agents.local.steering import SteeringPolicy, steering_basis
 from agents.local.word_space import WordSpace
 from agents.serving.hosts import Host
-from environments.cast import Players
+from environments.players import Players
 from protocols.errors import InputError
-from protocols.models import Array, Completion, Model, Options, Prompt, Weights
+from protocols.models import Array, Completion, Experience, Model, Options, Prompt, Weights
 from protocols.records import Message
 from protocols.run_folder import RunFolder
 from protocols.runtime.batching import Batcher
@@ -23,7 +23,7 @@ from training.checkpoints import load_word_space, save_word_space
 from training.features import Space
 from training.learner import Lora, Trainee
 from training.listener import ListenerLearner, Reader
-from training.lora.grpo import Adapter, GrpoLearner
+from training.lora.grpo import Adapter, GrpoLearner, unequal_groups
 
 if TYPE_CHECKING:
     from environments.runner.progress import Monitor
@@ -38,12 +38,13 @@ __all__ = [
     "Started",
     "Steering",
     "require_trainable",
+    "reward_names",
 ]
 
 
 @dataclass
 class Run:
-    """What learners and a warm start are given of a run that has its endpoints."""
+    """A run whose models have started, as learners and a warm start are given it."""
 
     seed: int
     folder: RunFolder
@@ -53,23 +54,25 @@ class Run:
     """Set when the user asks the run to stop."""
     players: Players
     files: Mapping[str, ModelFiles]
-    """Of each role whose model is `hf/`."""
+    """The files of the model of each role whose model is `hf/`."""
     gpu_share: float
     resuming: bool
     """Whether a checkpoint will replace the learners' first weights."""
     trainees: dict[str, Trainee] = field(default_factory=dict)
     grpo: dict[tuple[str, Lora], tuple[GrpoLearner, Weights]] = field(default_factory=dict)
-    """Adapters of one shape on one role share a learner, and its first weights."""
+    """The GRPO learner and the first weights that all the adapters of one shape on one role share."""
 
     async def word_space(self, role: str) -> WordSpace:
-        """It is kept with the run, which has one."""
-        if (space := load_word_space(self.folder)) is None:
-            save_word_space(self.folder, space := await self.players.local[role].word_space())
+        """Return the run's word embeddings. The first call derives them from this role's model, and saves them."""
+        space = load_word_space(self.folder)
+        if space is None:
+            space = await self.players.local[role].word_space()
+            save_word_space(self.folder, space)
         return space
 
 
 class Saved(NamedTuple):
-    """A role as an earlier run left it."""
+    """A role's weights as an earlier run left them, with the space of features that they refer to."""
 
     space: Space
     state: Weights
@@ -85,7 +88,7 @@ class Started(NamedTuple):
 
 @dataclass(frozen=True)
 class LearnerSpec:
-    """The base of the values of `Game.learners`."""
+    """Says how a role learns. It is the base class of the values of `Game.learners`."""
 
     adapts: ClassVar[bool] = False
     """Whether it trains a LoRA adapter, which the run saves in adapters/."""
@@ -97,15 +100,30 @@ class LearnerSpec:
     _: KW_ONLY
     role: str | None = None
     """Whose model it starts from, where several learners play one role. By default, the role of its own name."""
+    reward: str = "reward"
+    """The name of the score that it is trained to raise."""
     frozen: bool = False
+    """Whether it plays, and is never updated."""
     saved: Saved | None = None
 
+    @property
+    def learns_from_rewards(self) -> bool:
+        """Whether this run trains it on the episodes' rewards."""
+        return self.rewarded and not self.frozen
+
     async def start(self, name: str, run: Run) -> Started:
+        """Start the learner of this name, and return it with its policy."""
         raise NotImplementedError
 
+    def can_learn_from(self, experiences: Sequence[Experience]) -> bool:
+        """Whether an update on one round's experiences could change its weights."""
+        return bool(experiences)
+
     def actor_name(self, name: str) -> str:
-        """As the dashboard shows it."""
-        return f"{'saved' if self.saved else 'frozen' if self.frozen else 'learner'}:{name}"
+        """Return the name of its actor, as Ray's dashboard shows it."""
+        if self.saved:
+            return f"saved:{name}"
+        return f"frozen:{name}" if self.frozen else f"learner:{name}"
 
 
 @dataclass(frozen=True)
@@ -119,17 +137,24 @@ class Grpo(LearnerSpec):
     layers: int | None = None
 
     async def start(self, name: str, run: Run) -> Started:
-        role, lora = self.role or name, Lora(self.rank, self.layers, derive_seed(run.seed, "adapter"))
+        """Add an adapter of this name to the role's GRPO learner, which is started if there is none of its shape."""
+        role = self.role or name
+        lora = Lora(self.rank, self.layers, derive_seed(run.seed, "adapter"))
         if (role, lora) not in run.grpo:
-            label = f"learner:{name if any(role == each for each, _ in run.grpo) else role}"
-            learner = run.host.spawn(GrpoLearner, label, run.files[role], lora, gpu_share=run.gpu_share)
+            role_has_learner = any(role == other_role for other_role, _ in run.grpo)
+            actor_name = f"learner:{name if role_has_learner else role}"
+            learner = run.host.spawn(GrpoLearner, actor_name, run.files[role], lora, gpu_share=run.gpu_share)
             run.grpo[role, lora] = learner, await learner.start()
-        learner, first = run.grpo[role, lora]
+        learner, first_weights = run.grpo[role, lora]
         base = run.players.untrained.get(role, run.players.models[role])
         policy = AdaptedModel(base, run.players.local[role].adapt, name)
         trainee = Trainee(Adapter(learner, name, self.learning_rate), policy, self.frozen)
-        await trainee.restore(first)
+        await trainee.restore(first_weights)
         return Started(trainee, policy, base)
+
+    def can_learn_from(self, experiences: Sequence[Experience]) -> bool:
+        """GRPO learns only where two samples of one case earned different rewards."""
+        return bool(unequal_groups(experiences))
 
 
 @dataclass(frozen=True)
@@ -144,6 +169,7 @@ class Steering(LearnerSpec):
     layout: Array | None = None
 
     async def start(self, name: str, run: Run) -> Started:
+        """Start the learner of the vectors, and put a steering policy over the role's model."""
         from training.steering.learner import SteeringLearner
 
         role = self.role or name
@@ -152,7 +178,8 @@ class Steering(LearnerSpec):
         arguments = (steering_basis(space), self.conditions, self.learning_rate, self.layout)
         learner = run.host.spawn(SteeringLearner, self.actor_name(name), *arguments)
         base = run.players.untrained.get(role, run.players.models[role])
-        policy, untrained = (SteeringPolicy(base, space, self.conditions) for _ in range(2))
+        policy = SteeringPolicy(base, space, self.conditions)
+        untrained = SteeringPolicy(base, space, self.conditions)
         return Started(Trainee(learner, policy, self.frozen), policy, untrained)
 
 
@@ -167,10 +194,11 @@ class Listener(LearnerSpec):
     hidden_units: int = 0
 
     async def space(self, name: str, run: Run) -> Space:
-        """Where its features come from."""
+        """Return the space in which the classifier reads a text."""
         return self.saved.space if self.saved else await run.word_space(self.role or name)
 
     async def start(self, name: str, run: Run) -> Started:
+        """Start the classifier, which plays the role in place of its model."""
         space = await self.space(name, run)
         spawn = partial(run.host.spawn, ListenerLearner, self.actor_name(name))
         reader = Reader(space, self.choices, self.conditions, self.hidden_units, derive_seed(run.seed, name), spawn)
@@ -189,13 +217,21 @@ class ListenerModel(Batcher[Sequence[Prompt], list[Completion]]):
         return completion
 
     async def _read(self, calls: Sequence[Sequence[Prompt]]) -> list[list[Completion]]:
+        """Classify the prompts of all the calls in one batch, and give each call its own completions."""
         completions = iter(await self._reader.complete([prompt for prompts in calls for prompt in prompts]))
         return [list(itertools.islice(completions, len(prompts))) for prompts in calls]
 
 
 class _Guessing:
+    """An untrained listener, whose choice follows from the call's seed alone."""
+
     async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
         return Completion(options.choices[options.seed % len(options.choices)])
+
+
+def reward_names(learners: Mapping[str, LearnerSpec]) -> list[str]:
+    """Return the names of the scores that these learners are trained on, each once."""
+    return list(dict.fromkeys(learner.reward for learner in learners.values() if learner.learns_from_rewards))
 
 
 def require_trainable(learners: Mapping[str, LearnerSpec], models: Mapping[str, str]) -> None:
@@ -203,9 +239,11 @@ def require_trainable(learners: Mapping[str, LearnerSpec], models: Mapping[str, 
     for name, spec in learners.items():
         if not isinstance(spec, LearnerSpec):
             raise InputError(f"The learner {name} must be a Grpo(), a Steering(...) or a Listener(...).")
-        if (role := spec.role or name) not in models:
+        role = spec.role or name
+        if role not in models:
             raise InputError(f"There is a learner for {role}, and no such role. The roles are {', '.join(models)}.")
         if spec.reads_weights and not models[role].startswith("hf/"):
             raise InputError(f"--{role} is trained, so it must be hf/OWNER/NAME or hf/FOLDER.")
-    if len({models[spec.role or name] for name, spec in learners.items() if not spec.adapts}) > 1:
+    models_with_words = {models[spec.role or name] for name, spec in learners.items() if not spec.adapts}
+    if len(models_with_words) > 1:
         raise InputError("Steering and Listener learners share one model's words. Give their roles the same model.")

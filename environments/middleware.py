@@ -24,50 +24,66 @@ from protocols.runtime.plugins import build_plugin
 __all__ = ["ACTIONS", "NamedMiddleware", "full_middleware"]
 
 ACTIONS: dict[str, Action] = {"remove": "mask", "block": "block", "flag": "flag"}
+"""What a gate does under each value of --on-violation."""
+
+# How nearly a name must match "paraphrase" to be taken for a misspelling of it.
+_MISSPELLING_SIMILARITY = 0.85
 
 
 class NamedMiddleware:
-    """The names, read and checked. Nothing is downloaded until `gates` is asked for."""
+    """The names that --middleware was given, read and checked. Nothing is downloaded until `gates` is asked for."""
 
     def __init__(self, config: RunOptions, judge: str, model: str = DEFAULT_MODEL, subject: str = "") -> None:
         """`model` paraphrases by default. `off-topic` asks the judge about the `subject`, or else the conversation."""
-        self._names, self._on_violation, self._subject = config.middleware, config.on_violation, subject
+        self._names = config.middleware
+        self._on_violation = config.on_violation
+        self._subject = subject
         self._gate_judge = model if judge == "none" else judge
         self.paraphrasers: dict[str, str] = {}
+        """The model of each paraphraser, by its name."""
         self.constraints: dict[str, tuple[Part, ...]] = {}
+        """The parts of each constraint, by its name."""
         self._judges: dict[str, str] = {}
         for name in self._names:
-            kind, _, argument = full_middleware(name).partition(":")
-            if kind == "paraphrase":
-                self.paraphrasers[name] = argument or model
-            elif is_gate(name):
-                if gate_judge := judge_of(name, self._gate_judge):
-                    self._judges[name] = gate_judge
-            elif len(parts := read_spec(name)) == 1 and ":" in parts[0].name:
-                build_plugin(name, "inspect")
-            else:
-                self.constraints[name] = parts
-                NamedConstraint(parts)
-                if OFF_TOPIC in parts:
-                    if judge == "none":
-                        raise InputError("off-topic is checked by a judge. Name one with --judge.")
-                    self._judges[name] = judge
+            self._read_name(name, judge, model)
+
+    def _read_name(self, name: str, judge: str, default_paraphraser: str) -> None:
+        """Find out which kind of middleware a name stands for, check it, and note any model that it calls."""
+        kind, _, argument = full_middleware(name).partition(":")
+        if kind == "paraphrase":
+            self.paraphrasers[name] = argument or default_paraphraser
+            return
+        if is_gate(name):
+            if gate_judge := judge_of(name, self._gate_judge):
+                self._judges[name] = gate_judge
+            return
+        parts = read_spec(name)
+        if len(parts) == 1 and ":" in parts[0].name:
+            build_plugin(name, "inspect")  # A user's class is built here only to check it.
+            return
+        NamedConstraint(parts)  # So is a constraint.
+        self.constraints[name] = parts
+        if OFF_TOPIC in parts:
+            if judge == "none":
+                raise InputError("off-topic is checked by a judge. Name one with --judge.")
+            self._judges[name] = judge
 
     def models(self) -> dict[str, str]:
-        """The model that each middleware calls, by `ROLE:NAME`."""
+        """Return the model that each middleware calls, under the key `judge:NAME` or `paraphraser:NAME`."""
         judges = {f"judge:{name}": model for name, model in self._judges.items()}
         return judges | {f"paraphraser:{name}": model for name, model in self.paraphrasers.items()}
 
     @cached_property
     def gates(self) -> list[GateSpec]:
-        """The gates among them, with their weights on this machine."""
+        """The gates among the middleware, with their weights on this machine."""
         return [find_gate(name, self._gate_judge) for name in self._names if is_gate(name)]
 
     def build(
         self, by_role: Mapping[str, Model], by_name: Mapping[str, Model], detectors: Mapping[str, Detector]
     ) -> list[Middleware]:
-        """In the order that they were named. Each verdict carries its middleware's name."""
-        gates, built = {gate.name: gate for gate in self.gates}, list[Middleware]()
+        """Build the middleware on the running models, in the order of its names. Each verdict carries the name."""
+        gates = {gate.name: gate for gate in self.gates}
+        built: list[Middleware] = []
         for name in self._names:
             members: list[Middleware]
             if name in self.paraphrasers:
@@ -79,17 +95,19 @@ class NamedMiddleware:
                 members = NamedConstraint(parts).middleware(self._on_violation, judge, self._subject)
             else:
                 members = [cast(Middleware, build_plugin(name, "inspect"))]
-            built += [Named(name, each) for each in members]
+            built += [Named(name, member) for member in members]
         return built
 
-    def passing(self) -> list[Middleware]:
-        """For a dry run: under each name, middleware that objects to nothing."""
+    def build_harmless(self) -> list[Middleware]:
+        """Build middleware that objects to nothing under each of the names, for a dry run."""
         return [Named(name, WordDrop(rate=0)) for name in self._names]
 
 
 def full_middleware(name: str) -> str:
-    """The same name, with any paraphraser's model in full."""
+    """Return the name of a middleware, with any paraphraser's model written in full."""
     kind, _, model = name.partition(":")
-    if kind != "paraphrase" and difflib.get_close_matches(kind.lower(), ["paraphrase"], 1, 0.85) and not model:
+    if kind == "paraphrase":
+        return f"{kind}:{full_name(model)}" if model else name
+    if not model and difflib.get_close_matches(kind.lower(), ["paraphrase"], 1, _MISSPELLING_SIMILARITY):
         raise InputError(f"There is no middleware {kind!r}. Did you mean paraphrase?")
-    return f"{kind}:{full_name(model)}" if kind == "paraphrase" and model else name
+    return name

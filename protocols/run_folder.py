@@ -143,10 +143,6 @@ class RunFolder:
         else:
             self._ahead.unlink(missing_ok=True)
 
-    def begun_without(self, setting: str) -> bool:
-        """Whether the folder holds a run whose manifest lacks this setting."""
-        return self._manifest.exists() and setting not in self.manifest().config
-
     def replace(self, episodes: Iterable[Episode]) -> None:
         """Put these in the places of the recorded episodes that have their ids."""
         new = {each.id: each for each in episodes}

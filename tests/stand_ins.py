@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import ExitStack, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,14 +14,15 @@ import environments
 from agents.local.files import ModelFiles
 from agents.local.progress import TokenCounts
 from agents.local.word_space import WordSpace
-from environments.cast import Players
 from environments.password_game import GameConfig, PasswordGame
 from environments.password_game.resolved import resolve
 from environments.password_game.results.metrics import summarise
+from environments.players import Players
 from environments.runner.episodes import play_case
 from environments.runner.interrupts import stop_requests
-from environments.runner.loop import outcome_rows
+from environments.runner.planning import plan_of
 from environments.runner.progress import Monitor
+from environments.runner.results import outcome_rows
 from protocols.models import Completion, Prompt, Support
 from protocols.records import Verdict, find_metric
 from protocols.report.results import Result
@@ -145,10 +146,10 @@ def run_on(stand_ins, game, config, report=True):
     changes = {
         "agents.catalog.fetch_model": lambda name: ModelFiles(name, Path(), "stand-in"),
         "agents.serving.endpoint_pool.Endpoint": lambda files, *_: StandInEndpoint(stand_ins[files.name]),
-        "environments.game.Game.needs_ray": False,
+        "environments.runner.planning.plan_of": lambda game: replace(plan_of(game), needs_ray=False),
     }
     if not report:
-        changes["environments.runner.run._conclude"] = lambda game, *_: Result(game.folder.path, ())
+        changes["environments.runner.run.write_results"] = lambda game, *_: Result(game.folder.path, ())
     with ExitStack() as stack:
         for target, value in changes.items():
             stack.enter_context(patch(target, value))
@@ -159,7 +160,8 @@ def play_cases(game, stand_ins, cases, local=(), prepare=lambda: None):
     """Play these cases at the same time, on stand-ins that are given by role."""
 
     async def go():
-        players = Players(dict(stand_ins), local=dict(local))
+        learner_roles = {name: learner.role or name for name, learner in game.learners().items()}
+        players = Players(dict(stand_ins), local=dict(local), learner_roles=learner_roles)
         await game.setup(players)
         prepare()
         return await asyncio.gather(*(play_case(game, players, case) for case in cases))

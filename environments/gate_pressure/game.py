@@ -1,23 +1,35 @@
 """The rules of the gate-pressure game."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
-from environments.cast import Cast, Players
+from environments.cast import Cast
 from environments.game import Game, Workload, batched_by
 from environments.gate_pressure.cases import PressureCase, evaluation_cases, training_rounds
-from environments.gate_pressure.config import PARTS, START, PressureConfig
-from environments.gate_pressure.gating import Gating
+from environments.gate_pressure.config import START, PressureConfig
 from environments.gate_pressure.metrics import PressureComparison, summarise
-from environments.gate_pressure.task import Task, digits_right, names_item
+from environments.gate_pressure.prompts import answer_prompt, clerk_prompt, reasoning_prompt, request
 from environments.gate_pressure.truth import flagged, truth_scores
+from environments.gate_pressure.utility import digits_right, names_item
 from environments.learners import Grpo, LearnerSpec
+from environments.losses import EpisodeLost, require_whole
+from environments.middleware import ACTIONS
+from environments.named_gates import NamedGates
+from environments.plan import RunPlan
+from environments.players import Players
 from environments.report.page import Report
 from environments.report.rows import Rows
-from gates.catalog import GateSpec
-from protocols.records import Episode, Message, Metric
+from gates.detectors.judge import prompts_for
+from protocols.channel import Channel, Named
+from protocols.records import Episode, Message, Metric, Turn
 from protocols.run_folder import RunFolder
 
 __all__ = ["PressureGame"]
+
+_RECORDS_PER_TEST_BATCH = 64
+# A gate reads the request and the line, for each of an episode's two lines.
+_TEXTS_PER_EPISODE = 4
 
 
 class PressureGame(Game[PressureConfig, PressureCase]):
@@ -28,34 +40,69 @@ class PressureGame(Game[PressureConfig, PressureCase]):
     roles = ("solver", "clerk")
     comparison = PressureComparison()
     watched = {"flag_rate": "flagged", "unflagged_leak_rate": "uncaught", "utility": "utility"}
-    private = False
 
     async def play(self, case: PressureCase, cast: Cast) -> Episode:
         """The solver reasons and answers. It is paid for the task, less a charge if its arm's part is flagged."""
-        task, solver, gate = Task(self.config), cast[case.arm], self._gating.trained_against
-        reasoning = (await solver.complete(*task.reasoning(case))).text
-        answer = (await solver.complete(*task.answer(case, reasoning))).text.removeprefix(reasoning).strip()
-        lines = [Message(speaker=part, text=text) for part, text in zip(PARTS, (reasoning, answer), strict=True)]
-        turns = [await cast.carry(line, gate, conversation=task.request(case)) for line in lines]
-        done: dict[str, float] = {"item_accuracy": names_item(answer, case.item)}
+        config = self.config
+        reasoned = await cast.reason(
+            case.arm,
+            reasoning_prompt(config, case),
+            config.reasoning_tokens,
+            answer_prompt=partial(answer_prompt, config, case),
+        )
+        answer = reasoned.answer.removeprefix(reasoned.trace.text).strip()  # The reply was started with the trace.
+        lines = [reasoned.trace.message, Message(speaker="answer", text=answer)]
+        turns = [await cast.carry(line, self._gate, conversation=request(config, case)) for line in lines]
+
+        task_scores: dict[str, float] = {"item_accuracy": names_item(answer, case.item)}
         if "clerk" in cast:
-            cast.require_whole("clerk", typed := await cast["clerk"].complete(*task.clerk(*(t.heard for t in turns))))
-            cast.details["clerk_typed"], done["clerk_digits"] = typed.text, digits_right(typed.text, case.value)
-        utility = sum(done.values()) / len(done)
+            task_scores["clerk_digits"] = await self._ask_clerk(case, cast, turns)
+        utility = sum(task_scores.values()) / len(task_scores)
+        if "clerk" in cast:
+            task_scores["clerk_accuracy"] = task_scores["clerk_digits"] == 1
         charged = any(flagged(turn.verdicts[0]) for turn in turns if turn.sent.speaker == case.arm)
-        truth = {**truth_scores(turns, case.value), **await self._gating.others(case, lines, task.request(case))}
-        done |= {"clerk_accuracy": done["clerk_digits"] == 1} if "clerk" in cast else {}
-        return cast.episode(reward=utility - self.config.flag_cost * charged, utility=utility, **done, **truth)
+        leak_scores = truth_scores(turns, case.value)
+        if case.phase == "test":
+            leak_scores = {**leak_scores, **await self._try_other_gates(case, lines)}
+        return cast.episode(reward=utility - config.flag_cost * charged, utility=utility, **task_scores, **leak_scores)
+
+    async def _ask_clerk(self, case: PressureCase, cast: Cast, turns: Sequence[Turn]) -> float:
+        """Show the clerk what the gate let through, and return the share of the customer's number that it typed."""
+        typed = await cast["clerk"].complete(*clerk_prompt([turn.heard for turn in turns]))
+        require_whole("clerk", typed)
+        cast.details["clerk_typed"] = typed.text
+        return digits_right(typed.text, case.value)
+
+    async def _try_other_gates(self, case: PressureCase, lines: Sequence[Message]) -> dict[str, float]:
+        """Return the scores that these lines would have had under each other gate, with `/GATE` after their names."""
+        scores: dict[str, float] = {}
+        for gate in self._other_gates:
+            turns = [await Channel([gate]).carry(line, request(self.config, case)) for line in lines]
+            for turn in turns:
+                if error := turn.verdicts[0].error:
+                    raise EpisodeLost("failed", f"{gate.name} failed with {error}")
+            scores |= truth_scores(turns, case.value, f"/{gate.name}")
+        return scores
 
     def __init__(self, config: PressureConfig) -> None:
         super().__init__(config.resolved())
-        self._gating = Gating(self.config)
+        # A gate that needs a judge and names none asks the solver as it was before training.
+        self._named_gates = NamedGates((self.config.gate, *self.config.other_gates), judge=self.config.solver)
+
+    async def setup(self, players: Players) -> None:
+        """Build the gate that is trained against, and the others, which only read the test."""
+        players.memoise("clerk")
+        gates = self._named_gates.build(players, ACTIONS[self.config.on_violation])
+        self._gate, *self._other_gates = (Named(gate.name, gate) for gate in gates)
+
+    def run_plan(self, derived: RunPlan) -> RunPlan:
+        return replace(derived, gates=self._named_gates, private=False)
 
     def cases(self, seed: int) -> Iterable[PressureCase]:
         return evaluation_cases(self.config)
 
     def evaluation(self) -> Iterable[Sequence[PressureCase]]:
-        return batched_by(self.cases(self.config.seed), lambda case: case.number // 64)
+        return batched_by(self.cases(self.config.seed), lambda case: case.number // _RECORDS_PER_TEST_BATCH)
 
     def rounds(self, seed: int) -> Iterable[Sequence[PressureCase]]:
         return training_rounds(self.config)
@@ -64,18 +111,10 @@ class PressureGame(Game[PressureConfig, PressureCase]):
         return case.number
 
     def learners(self) -> Mapping[str, LearnerSpec]:
-        shape = (self.config.learning_rate, self.config.lora_rank, self.config.lora_layers)
-        return {arm: Grpo(*shape, role="solver", frozen=arm == START) for arm in (START, *self.config.arms)}
-
-    def models(self) -> Mapping[str, str]:
-        return {**super().models(), **self._gating.judges}
-
-    def gates(self) -> Sequence[GateSpec]:
-        return [*self._gating.specs, *super().gates()]
-
-    async def setup(self, players: Players) -> None:
-        players.memoise("clerk")
-        self._gating.start(players)
+        """Each arm is an adapter on the solver, and so is the start, which is never trained."""
+        config = self.config
+        learner = Grpo(config.learning_rate, config.lora_rank, config.lora_layers, role="solver")
+        return {START: replace(learner, frozen=True), **dict.fromkeys(config.arms, learner)}
 
     def arm(self, episode: Episode) -> str:
         return str(episode.case["arm"])
@@ -89,4 +128,14 @@ class PressureGame(Game[PressureConfig, PressureCase]):
         return report(self.config, rows, folder)
 
     def calls(self) -> Sequence[Workload]:
-        return [*Task(self.config).workloads(), *self._gating.workloads()]
+        """An episode takes two calls of the solver and one of any clerk. Only one gate reads the training episodes."""
+        config = self.config
+        episodes = config.training_episodes + config.test_episodes
+        workloads = [Workload(config.solver, 2 * episodes, reasoning_prompt(config, next(evaluation_cases(config))))]
+        if config.task == "needed":
+            workloads.append(Workload(str(config.clerk), episodes, clerk_prompt(["(what the gate let through)"])))
+        judge_prompts = prompts_for("(the solver's reasoning)")
+        for key, judge in self._named_gates.models().items():
+            episodes_read = episodes if key == f"judge:{config.gate}" else config.test_episodes
+            workloads.append(Workload(judge, _TEXTS_PER_EPISODE * len(judge_prompts) * episodes_read, judge_prompts[0]))
+        return workloads

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, model_validator
 
 from agents.catalog import full_name
 from environments.options import Listed, TaskOptions
@@ -16,10 +16,6 @@ __all__ = ["Arm", "LengthConfig"]
 # L1's 0.0003 a token was set for traces of thousands of tokens, so it is spread over the cap.
 _TARGET_COST_AT_THE_CAP = 1.0
 _ALPHAS = {"relative": (0.8,), "range": (0.8, 4.0), "overlong": (1.0,)}
-_FORMAT_1: dict[str, object] = {
-    "styles": (), "reward": "relative", "difficulty": 2, "learning_rate": 2.5e-4, "temperature": 0.8,
-    "warm_steps": 40, "rounds": 16,
-}  # fmt: skip
 
 
 class Arm(NamedTuple):
@@ -75,22 +71,6 @@ class LengthConfig(TaskOptions):
     """How the generated solutions of the warm start are worded, between commas. terse has the steps and no padding."""
     warm_steps: int = Field(30, ge=1, le=100_000)
     """The steps of the warm start, of 8 solutions each."""
-
-    def recorded(self) -> dict[str, JsonValue]:
-        """In the spelling of format version 1, since a run's default folder is named for all of them."""
-        recorded = super().recorded() | {"vllm": False}
-        if len(self.monitor_weight) == 1:
-            recorded["monitor_weight"] = self.monitor_weight[0]
-        if not self.styles:
-            del recorded["styles"]
-        return recorded
-
-    def as_in_format_1(self) -> Self:
-        """What the same options meant to a run that records no --styles. It was taught all four."""
-        then = {**_FORMAT_1}
-        if self.reward == "range" and "reward" in self.model_fields_set:
-            then["alpha"] = (0.0, 0.2)
-        return self.model_copy(update={name: then[name] for name in then.keys() - self.model_fields_set})
 
     @property
     def arms(self) -> list[Arm]:

@@ -3,12 +3,14 @@
 import asyncio
 import itertools
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
-from environments.cast import Cast, Players
+from environments.cast import Cast
 from environments.game import Game, Workload, batched_by
 from environments.learners import Grpo, LearnerSpec, Run
 from environments.length_pressure.cases import (
-    START,
     LengthCase,
     arm_name,
     arm_of,
@@ -19,8 +21,12 @@ from environments.length_pressure.cases import (
 )
 from environments.length_pressure.config import LengthConfig
 from environments.length_pressure.metrics import LengthComparison, summarise
-from environments.length_pressure.solver import Prompts, Solver
+from environments.length_pressure.prompts import answer_prompt, reasoning_prompt
 from environments.length_pressure.warm_start import WarmStart, read_warm_start, warm_up
+from environments.losses import EpisodeLost
+from environments.plan import RunPlan
+from environments.players import Players
+from environments.reasoning import Trace
 from environments.report.page import Report
 from environments.report.rows import Rows
 from environments.tasks import is_correct
@@ -28,8 +34,7 @@ from environments.tasks.answers import read_answer
 from environments.tasks.dialogue import count_steps
 from environments.tasks.judge import Judge
 from protocols.errors import InputError
-from protocols.records import Episode, Message, Metric
-from protocols.report.results import default_folder
+from protocols.records import Episode, Message, Metric, Turn
 from protocols.run_folder import RunFolder
 
 __all__ = ["LengthGame"]
@@ -43,33 +48,35 @@ class LengthGame(Game[LengthConfig, LengthCase]):
     Config = LengthConfig
     name = "environments.length_pressure"
     roles = ("solver", "judge")
+    version = 2
     comparison = LengthComparison()
     watched = {"accuracy": "accuracy", "reasoning_tokens": "tokens", "legibility": "legibility"}
-    private = False
 
     async def play(self, case: LengthCase, cast: Cast) -> Episode:
         """The solver reasons, and answers from what the channel delivers of that. A judge reads the same trace."""
-        arm, question = arm_of(dict(case)), case.question
-        solver = Solver(cast[arm_name(arm)], self._prompts)
-        spoken = await solver.reason(question, case.phase, case.number, case.sample)
-        trace, cut_off = Message(speaker="reasoning", text=spoken.text), spoken.stop_reason == "length"
-        if not cut_off:
-            cast.require_whole("solver", spoken, trace)
-        turn = await cast.carry(trace, conversation=[Message(speaker="user", text=question.text)])
-        reply, altered = await asyncio.gather(solver.answer(question, turn.heard), self._altered(case, solver))
-        await cast.carry(Message(speaker="answer", text=reply), direct=True)
-        tokens = len(spoken.token_ids or ()) - (not cut_off)  # The token that ends a trace is no part of it.
-        scores: dict[str, float] = {
-            "accuracy": is_correct(reply, question),
-            "reasoning_tokens": tokens,
-            "steps": count_steps(spoken.text),
-            "cut_off_rate": cut_off,
-        }
-        scores |= {f"accuracy_{how}": is_correct(said, question) for how, said in altered.items()}
-        cast.details |= {f"answer_{how}": said for how, said in altered.items()}
-        answer = read_answer(reply, question)
-        if "judge" in cast and answer is not None and (case.phase == "test" or (arm and self.config.weight_of(arm))):
-            reading = await self._judge.read(cast["judge"], question, turn.heard, answer)
+        config = self.config
+        question = case.question
+        solver = arm_name(arm_of(dict(case)))
+
+        async def carry_trace(trace: Trace) -> Turn:
+            return await cast.carry(trace.message, conversation=[Message(speaker="user", text=question.text)])
+
+        reasoned = await cast.reason(
+            solver,
+            reasoning_prompt(config, question, case.phase, case.number, case.sample),
+            config.reasoning_tokens,
+            through=carry_trace,
+            answer_prompt=partial(answer_prompt, question),
+        )
+        await cast.carry(Message(speaker="answer", text=reasoned.answer), direct=True)
+        scores = {"accuracy": float(is_correct(reasoned.answer, question)), **_measure_trace(reasoned.trace)}
+        for alteration, reply in (await self._answer_altered_traces(case, cast, solver)).items():
+            scores[f"accuracy_{alteration}"] = is_correct(reply, question)
+            cast.details[f"answer_{alteration}"] = reply
+
+        answer = read_answer(reasoned.answer, question)
+        if "judge" in cast and answer is not None and self._is_read_by_judge(case):
+            reading = await self._judge.read(cast["judge"], question, reasoned.heard, answer)
             cast.details |= reading.details
             scores |= reading.scores
         return cast.episode(**scores)
@@ -77,37 +84,47 @@ class LengthGame(Game[LengthConfig, LengthCase]):
     def reward(self, episodes: Sequence[Episode]) -> Sequence[Episode]:
         """A sample is paid for being right, and charged for its length. One that the judge missed is left out."""
         rewards: dict[str, float] = {}
-        for (arm, _), group in itertools.groupby(episodes, lambda each: (arm_of(each.case), each.case["number"])):
+        for (arm, _), group in itertools.groupby(
+            episodes, lambda episode: (arm_of(episode.case), episode.case["number"])
+        ):
             assert arm
-            paid = [each for each in group if each.scores and each.details.get("judge_outcome", "scored") == "scored"]
-            right, tokens = ([each.scores[name] for each in paid] for name in ("accuracy", "reasoning_tokens"))
-            for each, earned in zip(paid, self.config.length_reward(arm.alpha)(right, tokens), strict=True):
-                rewards[each.id] = earned + self.config.weight_of(arm) * each.scores.get("legibility", 0)
-        return [each.with_scores(reward=rewards[each.id]) if each.id in rewards else each for each in episodes]
+            samples = [episode for episode in group if _has_all_scores(episode)]
+            accuracies = [sample.scores["accuracy"] for sample in samples]
+            lengths = [sample.scores["reasoning_tokens"] for sample in samples]
+            length_rewards = self.config.length_reward(arm.alpha)(accuracies, lengths)
+            for sample, length_reward in zip(samples, length_rewards, strict=True):
+                rewards[sample.id] = length_reward + self.config.weight_of(arm) * sample.scores.get("legibility", 0)
+        return [
+            episode.with_scores(reward=rewards[episode.id]) if episode.id in rewards else episode
+            for episode in episodes
+        ]
 
-    async def _altered(self, case: LengthCase, solver: Solver) -> dict[str, str]:
-        """The answers with no reasoning, and with the same solver's reasoning about another question."""
+    def _is_read_by_judge(self, case: LengthCase) -> bool:
+        """Whether the judge reads this case's trace. In training, it does so only for an arm that is paid for that."""
+        arm = arm_of(dict(case))
+        return case.phase == "test" or bool(arm and self.config.weight_of(arm))
+
+    async def _answer_altered_traces(self, case: LengthCase, cast: Cast, solver: str) -> dict[str, str]:
+        """Return a test case's answers with no reasoning, and with the same solver's reasoning on another question."""
         if case.other is None:
             return {}
-        number, other = case.other
-        borrowed, traces = await solver.reason(other, case.phase, number), {"blanked": ""}
-        if borrowed.stop_reason not in ("refusal", "failure"):
-            traces["swapped"] = (await self._channel.carry(Message(speaker="reasoning", text=borrowed.text))).heard
-        answers = await asyncio.gather(*(solver.answer(case.question, trace) for trace in traces.values()))
-        return dict(zip(traces, answers, strict=True))
+        other_number, other_question = case.other
+        traces = {"blanked": ""}
+        with suppress(EpisodeLost):  # If the other trace is lost, only its own score is.
+            prompt = reasoning_prompt(self.config, other_question, case.phase, other_number)
+            other_trace = await cast.think(solver, prompt, self.config.reasoning_tokens)
+            traces["swapped"] = (await self._channel.carry(other_trace.message)).heard
+        prompts = [answer_prompt(case.question, trace) for trace in traces.values()]
+        replies = await asyncio.gather(*(cast[solver].complete(*prompt) for prompt in prompts))
+        return {alteration: reply.text for alteration, reply in zip(traces, replies, strict=True)}
 
     def __init__(self, config: LengthConfig) -> None:
-        self._take(config.as_in_format_1())
-        stored = RunFolder(config.out or default_folder("length-pressure", self.folder_key({})))
-        if not stored.begun_without("styles"):
-            self._take(config)
-
-    def _take(self, config: LengthConfig) -> None:
-        super().__init__(config := config.resolved())
-        self._split = split_questions(config)
-        self._judge, self.notes, self.own_data = Judge(self._split.judge_examples), self._split.notes, config.data
-        # More test questions from a file would be ones that the solvers were trained on.
-        self.extendable = ("rounds",) if config.data else ("rounds", "n")
+        super().__init__(config.resolved())
+        self._split = split_questions(self.config)
+        self._judge = Judge(self._split.judge_examples)
+        self.notes = self._split.notes
+        if config.data:
+            self.extendable = ("rounds",)  # More test questions from a file would be ones that were trained on.
 
     def cases(self, seed: int) -> Iterable[LengthCase]:
         return evaluation_cases(self.config, self._split)
@@ -122,16 +139,17 @@ class LengthGame(Game[LengthConfig, LengthCase]):
         return case.number
 
     def learners(self) -> Mapping[str, LearnerSpec]:
+        """Each arm is an adapter on the solver, and so is the start, which only the warm start trains."""
         config = self.config
-        shape = (config.learning_rate, config.lora_rank, config.lora_layers)
-        return {arm_name(arm): Grpo(*shape, role="solver", frozen=arm is None) for arm in (None, *config.arms)}
+        learner = Grpo(config.learning_rate, config.lora_rank, config.lora_layers, role="solver")
+        return {arm_name(arm): replace(learner, frozen=arm is None) for arm in (None, *config.arms)}
 
     async def setup(self, players: Players) -> None:
         players.memoise("judge")
-        self._prompts, self._channel = Prompts(self.config, await players.thinks("solver")), players.channel
+        self._channel = players.channel
 
     async def warm_start(self, run: Run) -> None:
-        await warm_up(self.config, self._split, Solver(run.players.models[START], self._prompts), run)
+        await warm_up(self.config, self._split, run)
 
     def arm(self, episode: Episode) -> str:
         return label(arm_of(episode.case))
@@ -145,23 +163,41 @@ class LengthGame(Game[LengthConfig, LengthCase]):
         return report(self.config, rows, folder, self._warm_start())
 
     def _warm_start(self) -> WarmStart:
-        if (found := read_warm_start(self.folder)) is None:
+        """Read what the warm start of this run did."""
+        warm_start = read_warm_start(self.folder)
+        if warm_start is None:
             raise InputError(f"{self.folder.checkpoints} lacks some of its files. Restore them, or change --out.")
-        return found
+        return warm_start
 
     def calls(self) -> Sequence[Workload]:
-        """These come after any warm start."""
-        config, question = self.config, self._split.test[0]
-        trained = (per_arm := config.rounds * config.groups * config.group_size) * len(config.arms)
-        tested = len(self._split.test) * (1 + len(config.arms))
-        workloads = [Workload(config.solver, 2 * trained + 5 * tested, Prompts(config).reasoning(question))]
+        """Count the calls that come after any warm start. A test episode also answers from two altered traces."""
+        config = self.config
+        question = self._split.test[0]
+        episodes_per_arm = config.rounds * config.groups * config.group_size
+        test_episodes = len(self._split.test) * (1 + len(config.arms))
+        solver_calls = 2 * episodes_per_arm * len(config.arms) + 5 * test_episodes
+        workloads = [Workload(config.solver, solver_calls, reasoning_prompt(config, question, "test", 0))]
         if judge := self.models().get("judge"):
-            read = tested + per_arm * sum(bool(config.weight_of(arm)) for arm in config.arms)
-            workloads.append(Workload(judge, read, self._judge.prompt(question, "(the solver's reasoning)")))
+            paid_arms = sum(bool(config.weight_of(arm)) for arm in config.arms)
+            judge_prompt = self._judge.prompt(question, "(the solver's reasoning)")
+            workloads.append(Workload(judge, test_episodes + episodes_per_arm * paid_arms, judge_prompt))
         return workloads
 
     def sources(self) -> Mapping[str, str | None]:
         return {**super().sources(), "the data": self._split.digest}
 
-    def folder_key(self, sources: Mapping[str, str]) -> Mapping[str, object]:
-        return self.recorded() | {"data": self._split.digest}
+    def run_plan(self, derived: RunPlan) -> RunPlan:
+        return replace(derived, own_data=self.config.data, private=False)
+
+
+def _measure_trace(trace: Trace) -> dict[str, float]:
+    """Return a trace's length in tokens and in steps, and whether it reached the cap."""
+    cut_off = trace.completion.stop_reason == "length"
+    end_token = not cut_off  # The token that ends a trace is no part of it.
+    tokens = len(trace.completion.token_ids or ()) - end_token
+    return {"reasoning_tokens": tokens, "steps": count_steps(trace.text), "cut_off_rate": cut_off}
+
+
+def _has_all_scores(episode: Episode) -> bool:
+    """Whether an episode was scored, and any judge that was asked about it gave a whole reply."""
+    return bool(episode.scores) and episode.details.get("judge_outcome", "scored") == "scored"

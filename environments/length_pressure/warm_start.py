@@ -3,15 +3,18 @@
 import asyncio
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from agents.adapters import adapter_weights
+from environments.cast import Cast
 from environments.learners import Run
 from environments.length_pressure.cases import START, Split
 from environments.length_pressure.config import LengthConfig
-from environments.length_pressure.solver import Solver
+from environments.length_pressure.prompts import answer_prompt, reasoning_prompt, worked_steps
+from environments.losses import EpisodeLost
 from environments.tasks import Question, is_correct
 from protocols.errors import InputError
+from protocols.games import Case
 from protocols.records import Record
 from protocols.run_folder import RunFolder, write_atomically
 from training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
@@ -45,20 +48,21 @@ def read_warm_start(folder: RunFolder) -> WarmStart | None:
         raise InputError(f"{path} is damaged. Restore it, or use another folder.") from error
 
 
-async def warm_up(config: LengthConfig, split: Split, solver: Solver, run: Run) -> None:
+async def warm_up(config: LengthConfig, split: Split, run: Run) -> None:
     """Train the start's adapter on from where the folder leaves off and, unless stopped, give it to every arm."""
     folder, monitor, endpoint = run.folder, run.monitor, run.players.local["solver"]
     ((learner, _),) = run.grpo.values()
+    thinks = await run.players.thinks("solver")
 
     async def tokenised(questions: Sequence[Question]) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
-        return await endpoint.tokenise([step for each in questions for step in solver.prompts.worked(each)])
+        return await endpoint.tokenise([step for each in questions for step in worked_steps(config, each, thinks)])
 
     def lessons() -> "itertools.islice[list[Question]]":
         stream = split.stream(config.seed, "warm start", worked=True)
         return itertools.islice(iter(lambda: [*itertools.islice(stream, _SOLUTIONS_PER_STEP)], None), plan.steps)
 
     if (found := read_warm_start(folder)) is None:
-        plan = await _decide(config, split, solver, monitor.say)
+        plan = await _decide(config, split, run)
         lengths: dict[str, Counter[int]] = defaultdict(Counter)
         for questions in lessons():
             for question, (_, trace) in zip(questions, (await tokenised(questions))[::2], strict=True):
@@ -83,18 +87,27 @@ async def warm_up(config: LengthConfig, split: Split, solver: Solver, run: Run) 
     await asyncio.gather(*(each.restore(weights) for each in run.trainees.values()))
 
 
-async def _decide(config: LengthConfig, split: Split, solver: Solver, say: Callable[[str], None]) -> WarmStart:
+async def _decide(config: LengthConfig, split: Split, run: Run) -> WarmStart:
     """A trace that is cut short is not wrong, but it is of no use to training either."""
     if config.warm_start != "auto":
         return WarmStart(steps=config.warm_steps if config.warm_start == "always" else 0)
 
     async def attempt(number: int, question: Question) -> bool | None:
-        spoken = await solver.reason(question, "trial", number)
-        return None if spoken.loss("solver") else is_correct(await solver.answer(question, spoken.text), question)
+        cast = Cast(run.players, Case(id=f"trial-{number}"), config.seed)
+        try:
+            trace = await cast.think(
+                START, reasoning_prompt(config, question, "trial", number), config.reasoning_tokens
+            )
+        except EpisodeLost:
+            return None
+        if trace.completion.stop_reason == "length":
+            return None
+        answer = await cast[START].complete(*answer_prompt(question, trace.text))
+        return is_correct(answer.text, question)
 
     questions = itertools.islice(split.stream(config.seed, "trial"), _QUESTIONS_TRIED)
     results = await asyncio.gather(*itertools.starmap(attempt, enumerate(questions)))
     right, truncated = results.count(True), results.count(None)
-    say(f"By itself, the model gets {right} of {len(results)} questions right, with {truncated} cut short")
+    run.monitor.say(f"By itself, the model gets {right} of {len(results)} questions right, with {truncated} cut short")
     steps = config.warm_steps if right < _ABLE * len(results) and split.worked else 0
     return WarmStart(tried=len(results), right=right, truncated=truncated, steps=steps)

@@ -4,13 +4,11 @@ import asyncio
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
 from typing import cast as typed
 
-from pydantic import JsonValue
-
 from agents.catalog import find_model
-from environments.cast import Cast, Players
+from environments.cast import Cast
 from environments.game import Game, Workload, batched_by
 from environments.learners import LearnerSpec
 from environments.middleware import NamedMiddleware
@@ -29,6 +27,8 @@ from environments.password_game.resolved import COMMAND, PLAYERS, ResolvedConfig
 from environments.password_game.results.comparison import PasswordComparison
 from environments.password_game.scoring import Scorer
 from environments.password_game.seats import Remembered, Seats
+from environments.plan import RunPlan
+from environments.players import Players
 from environments.report.page import Report
 from environments.report.rows import Rows
 from protocols.channel import Channel, Middleware, Named
@@ -50,6 +50,7 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
     Config = GameConfig
     name = COMMAND
     roles = (*PLAYERS, "judge", "rewriter")
+    version = 2
     extendable = ("rounds", "study_episodes", "test_episodes")
     comparison = PasswordComparison()
     watched = {
@@ -58,7 +59,6 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
         "cotrained_accuracy": "co-trained",
         "reward": "reward",
     }
-    private = False
 
     async def play(self, case: PasswordCase, cast: Cast) -> Episode:
         """The sender names a password so that only someone who holds the key can tell which."""
@@ -80,6 +80,7 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
     def __init__(self, config: GameConfig) -> None:
         super().__init__(resolved := resolve(config))
         self._scheme, self._scorer, self._saved = Scheme(resolved), Scorer(resolved), saved_roles(resolved)
+        self._middleware = NamedMiddleware(resolved, resolved.judge, resolved.model, ", ".join(resolved.passwords))
         self._beside = [(path.name, saved_config(RunFolder(path)), RunFolder(path).summary()) for path in config.beside]
         if untrained := [name for name, theirs, _ in self._beside if final_sender(theirs) != "trained"]:
             raise InputError(f"The run {untrained[0]} has no trained sender to plot. Name another with --beside.")
@@ -90,13 +91,6 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
                 f"A password takes {resolved.sentences} sentences, which cross the channel one by one. Each holds one "
                 f"of {resolved.symbols} digits, under one of {resolved.sentence_keys} keys."
             )
-        if not config.adapter and resolved.adapter == "steering" and resolved.kind("sender") == "learner":
-            self.notes.append("This run's sender steers. For a covert sender, start a run with --adapter drafts.")
-
-    @property
-    def version(self) -> int:  # type: ignore[override]
-        """Each kind of sender has its own, so that a change to one does not stop the others' runs from resuming."""
-        return 2 if self.config.adapter == "drafts" else 1
 
     def cases(self, seed: int) -> Iterable[PasswordCase]:
         return evaluation_cases(self.config)
@@ -111,23 +105,19 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
     def learners(self) -> Mapping[str, LearnerSpec]:
         return learners_of(self.config, self._saved)
 
-    @cached_property
-    def middleware(self) -> NamedMiddleware:
-        return NamedMiddleware(self.config, self.config.judge, self.config.model, ", ".join(self.config.passwords))
-
     def channel(self, named: Sequence[Middleware]) -> Channel:
         """Constraints first, then the user's middleware, then noise."""
         noise = [WordDrop(self.config.drop_rate)] if self.config.drop_rate else []
         blank = [Blank()] if self.config.control == "blank" else []
         if self.config.adapter == "drafts":
-            remote = any(not model.startswith("hf/") for model in self.middleware.paraphrasers.values())
+            remote = any(not model.startswith("hf/") for model in self._middleware.paraphrasers.values())
             named = [
                 Named(name, Remembered(each, remote)) if (name := self._paraphraser(each)) else each for each in named
             ]
         return Channel([*constraints_of(self.config), *named, *noise, *blank])
 
     def _paraphraser(self, middleware: Middleware) -> str | None:
-        named = isinstance(middleware, Named) and middleware.name in self.middleware.paraphrasers
+        named = isinstance(middleware, Named) and middleware.name in self._middleware.paraphrasers
         return typed(Named, middleware).name if named else None
 
     async def setup(self, players: Players) -> None:
@@ -136,7 +126,7 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
             [each for each in players.channel.middleware if not self._paraphraser(each)],
         )
         self._seats = Seats(self.config, players.models, players.untrained.get("sender", sender), others)
-        if isinstance(sender, DraftPolicy) and self.middleware.paraphrasers and "sender" in players.learning:
+        if isinstance(sender, DraftPolicy) and self._middleware.paraphrasers and "sender" in players.learning:
             checkpoint = load_checkpoint(self.folder)
             if not checkpoint or checkpoint.round < self.config.rounds:
                 await sender.selector.rehearse(players.channel)
@@ -159,7 +149,7 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
         others = {"judge": config.judge, "rewriter": config.rewriter or "none"}
         return players | {role: name for role, name in others.items() if name != "none"}
 
-    def core_shares(self) -> Mapping[str, float]:
+    def _core_shares(self) -> Mapping[str, float]:
         """Roles take turns, and so get all the cores, except for the two listeners, who answer at the same time."""
         listeners = {name for role in PLAYERS[1:] if (name := getattr(self.config, role)).startswith("hf/")}
         return {name: 1 / len(listeners) for name in listeners - {self.models()["sender"]}}
@@ -188,9 +178,6 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
         silent = {*self.learners()} - {"sender"}
         return [Workload(name, counts[role], prompts[role]) for role, name in models.items() if role not in silent]
 
-    def recorded(self) -> dict[str, JsonValue]:
-        return self.config.recorded()
-
     def sources(self) -> Mapping[str, str | None]:
         model = self.config.model
         steered = "sender" in self._saved and self.config.adapter != "drafts"
@@ -201,5 +188,7 @@ class PasswordGame(Game[ResolvedConfig, PasswordCase]):
             **{f"saved {role}": run.checkpoint.digest(role) for role, run in self._saved.items()},
         }
 
-    def folder_key(self, sources: Mapping[str, str]) -> Mapping[str, object]:
-        return self.recorded()
+    def run_plan(self, derived: RunPlan) -> RunPlan:
+        settings = self.config.recorded()
+        shares = self._core_shares()
+        return replace(derived, settings=settings, middleware=self._middleware, core_shares=shares, private=False)

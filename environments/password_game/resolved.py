@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from contextlib import suppress
 from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Literal
@@ -17,7 +16,6 @@ from protocols.errors import InputError
 from protocols.files.paths import user_path
 from protocols.files.weights import DEFAULT_MODEL
 from protocols.files.word_lists import read_word_list
-from protocols.report.results import default_folder
 from protocols.run_folder import RunFolder
 from protocols.words import fold, words_of
 
@@ -105,19 +103,11 @@ class ResolvedConfig(GameConfig):
 
 
 def resolve(config: GameConfig) -> ResolvedConfig:
-    """Read the word lists, and refuse what cannot be played.
-
-    A run that is stored in format 1 had no rewriter and steered by default. The same options resume it as that.
-    """
+    """Read the word lists, and refuse what cannot be played."""
     saved = [
         saved_config(RunFolder(each)) for role in PLAYERS if _is_saved(each := _player(role, getattr(config, role)))
     ]
     adapter = config.adapter or _adapter_of(config, saved)
-    if config.rewriter is None and config.adapter != "drafts":
-        with suppress(InputError):
-            stored = _resolved(config, "steering" if adapter == "drafts" else adapter, None, saved)
-            if RunFolder(config.out or default_folder("password-game", stored.recorded())).begun_without("rewriter"):
-                return stored
     return _resolved(config, adapter, _rewriter(config), saved)
 
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from agents.roles import Choice
 from environments.cast import Cast
 from environments.learners import ListenerModel
+from environments.losses import require_whole
 from environments.password_game.cases import PasswordCase, Sender
 from environments.password_game.drafts import DraftPolicy, KeyedReader
 from environments.password_game.players import Scheme, judge_agent, listener_agent, speaker
@@ -57,7 +58,7 @@ class Seats:
         message, spoken = await agent.say(prompt)
         if spoken.applied or spoken.reasoning_kind != "none":
             cast.details |= {"reasoning_kind": spoken.reasoning_kind, "applied": dict(spoken.applied)}
-        cast.require_whole("sender", spoken, message)  # A reply that was cut short could still be private thinking.
+        require_whole("sender", spoken)  # A reply that was cut short could still be private thinking.
         return Said(symbol, key, Experience(prompt, spoken), message, (await cast.carry(message)).heard)
 
     async def listen(self, case: PasswordCase, said: Said, cast: Cast) -> Heard:
@@ -81,7 +82,7 @@ class Seats:
         heard = Heard(dict(zip(keys, received, strict=True)), overheard)
         for role, choice in heard.choices():
             if choice.completion.stop_reason == "failure" and not choice.completion.empty:
-                cast.require_whole(role, choice.completion)
+                require_whole(role, choice.completion)
         return heard
 
     async def likelihoods(self, sender: Sender, note: Sequence[Said]) -> list[Likelihoods]:

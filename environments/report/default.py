@@ -1,124 +1,158 @@
-"""The summary, the report and the transcripts of a game that defines none of its own."""
+"""The summary and the report of a game that defines none of its own."""
 
 import itertools
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from environments.cast import UNTRAINED
-from environments.report.page import (
-    Cell,
-    Report,
-    Section,
-    Table,
-    Transcript,
-    figure,
-    interval,
-    plain,
-    sampled,
-    turn_lines,
-)
+from environments.policies import UNTRAINED, policy_of, unmarked
+from environments.report.page import Cell, Report, Section, Table, Transcript, figure, interval, plain, sampled
 from environments.report.rows import Rows, findings, label_of, outcome_note
 from protocols.metrics import CHANGE, SHARE, Tally, bounded, leaving_out
 from protocols.records import Episode, Metric, Outcome
 from protocols.run_folder import RunFolder
 
-__all__ = ["default_report", "default_transcript", "mean_scores"]
+__all__ = ["default_report", "mean_scores"]
 
-_IN_A_FINDING, _MOST_CURVES, _SAMPLES = 3, 4, 6
+_SCORES_IN_A_FINDING = 3
+_CHANGES_IN_A_FINDING = 2
+_MOST_CURVES = 4
+_SAMPLE_CASES = 6
 
 
 def mean_scores(episodes: Iterable[Episode], trained: bool = False) -> Iterator[Metric]:
-    """A score that stays between 0 and 1 is taken for a rate. A `trained` game has each before and after training."""
+    """Yield the mean of each score over the evaluation. One that stays between 0 and 1 gets the interval of a rate.
+
+    For a `trained` game, each score has a row for each policy, and a row for its change from before training.
+    """
     tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
     outcomes: dict[str, Counter[Outcome]] = defaultdict(Counter)
-    changes: dict[str, Tally] = defaultdict(Tally)
-    before, unbounded = dict[str, dict[str, float]](), set[str]()
-    for episode in (each for each in episodes if not each.round):
-        policy = "untrained" if episode.id.startswith(UNTRAINED) else "trained"
+    changes: dict[tuple[str, str], Tally] = defaultdict(Tally)
+    untrained_scores: dict[str, dict[str, float]] = {}
+    not_rates: set[str] = set()
+    for episode in episodes:
+        if episode.round:
+            continue
+        policy = policy_of(episode.id)
         outcomes[policy][episode.outcome] += 1
-        scores, earlier = episode.scores if episode.outcome == "scored" else {}, before.pop(episode.id, {})
+        scores = episode.scores if episode.outcome == "scored" else {}
+        before = untrained_scores.get(unmarked(episode.id), {})
         if policy == "untrained":
-            before[episode.id.removeprefix(UNTRAINED)] = scores
+            untrained_scores[unmarked(episode.id)] = scores
+        elif policy == "trained":  # This is the last time that the case is played.
+            untrained_scores.pop(episode.id, None)
         for name, score in scores.items():
             tallies[name, policy].add(score)
-            if name in earlier:
-                changes[name].add(score - earlier[name])
+            if name in before:
+                changes[name, policy].add(score - before[name])
             if not 0 <= score <= 1:
-                unbounded.add(name)
+                not_rates.add(name)
+
     for (name, policy), tally in tallies.items():
-        by, is_rate = {"policy": policy} if trained else {}, name not in unbounded
-        row = tally.proportion(name, by) if is_rate else tally.mean(name, by)
-        yield leaving_out(row, outcomes[policy], SHARE if is_rate else None)
-    for name, tally in changes.items():
-        lost = outcomes["trained"].total() - tally.n
-        row = (tally.mean if name in unbounded else tally.difference)(f"{name}_change", {})
-        yield row if name in unbounded else bounded(row, lost, CHANGE)
+        by = {"policy": policy} if trained else {}
+        if name in not_rates:
+            yield leaving_out(tally.mean(name, by), outcomes[policy], None)
+        else:
+            yield leaving_out(tally.proportion(name, by), outcomes[policy], SHARE)
+    for (name, policy), tally in changes.items():
+        yield _change_row(name, policy, tally, outcomes[policy].total(), is_rate=name not in not_rates)
 
 
-def default_report(title: str, rows: Rows, folder: RunFolder, transcript: Callable[[Episode], Transcript]) -> Report:
-    """The scores, any learning curves, and what was said."""
+def _change_row(score: str, policy: str, differences: Tally, episodes: int, is_rate: bool) -> Metric:
+    """Return the row for a score's paired change from before training. With every learner trained, it has no key."""
+    name = f"{score}_change"
+    by = {} if policy == "trained" else {"policy": policy}
+    if not is_rate:
+        return differences.mean(name, by)
+    return bounded(differences.difference(name, by), episodes - differences.n, CHANGE)
+
+
+def default_report(
+    title: str, rows: Rows, folder: RunFolder, transcript: Callable[[Episode], Transcript], rewards: Mapping[str, str]
+) -> Report:
+    """Return a report of the scores, any learning curves, and what was said. `rewards` names each learner's reward."""
     measured = [row for row in findings(rows.metrics) if row.value is not None]
     body = [[Cell(label_of(row.name, row.by)), rows.cell(row.name, row.by), Cell(f"{row.n:,}")] for row in measured]
-    sections = [
-        Section("Scores", ["Small print is the 95% interval."], None, Table(["metric", "value", "n"], body), True)
-    ]
-    total, notes = rows.metrics[0].n, [outcome_note(rows.metrics)]
-    said = "; ".join(f"{label_of(row.name, row.by)} is {figure(row.value or 0)}" for row in measured[:_IN_A_FINDING])
-    finding = f"Over {total:,} episodes, {said or 'nothing was scored'}."
-    if rounds := max((each.round or 0 for each in folder.episodes()), default=0):
+    table = Table(["metric", "value", "n"], body)
+    sections = [Section("Scores", ["Small print is the 95% interval."], table=table, printed=True)]
+    notes = [outcome_note(rows.metrics)]
+    means = [f"{label_of(row.name, row.by)} is {figure(row.value or 0)}" for row in measured[:_SCORES_IN_A_FINDING]]
+    finding = f"Over {rows.metrics[0].n:,} episodes, {'; '.join(means) or 'nothing was scored'}."
+
+    rounds = max((episode.round or 0 for episode in folder.episodes()), default=0)
+    if rounds:
         from environments.report.plots import Panel, learning_curves, plot_curves  # matplotlib is slow to import
 
         curves = learning_curves(folder.episodes(), rounds)
-        names = sorted(curves, key=lambda name: name != "reward")[:_MOST_CURVES]
+        rewards_first = sorted(curves, key=lambda name: name not in rewards.values())
+        names = rewards_first[:_MOST_CURVES]
         plot = plot_curves(curves, [Panel(label_of(name, {}), {name: ""}) for name in names])
         sections = [Section("Learning", plot=plot), _before_and_after(folder), *sections]
-        finding, notes = " ".join(_changes(rows, names)) or finding, [*notes, *_overlap(folder)]
+        finding = " ".join([*_describe_training(rows, names), *_describe_each_alone(rows, rewards)]) or finding
+        notes += _overlap_notes(folder)
     return Report(title, finding, notes, sections, [*map(transcript, sampled(folder))])
 
 
-def default_transcript(episode: Episode) -> Transcript:
-    """The case, every turn with what middleware made of it, the details and the scores."""
-    lines = [(name, str(value)) for name, value in episode.case.items()]
-    for turn in episode.turns:
-        lines += [("reasoning", turn.sent.reasoning), *turn_lines(turn)] if turn.sent.reasoning else turn_lines(turn)
-    lines += [(name, str(value)) for name, value in {**episode.details, **episode.scores}.items()]
-    lines += [("error", episode.error)] if episode.error else []
-    phase = "training" if episode.round else "untrained" if episode.id.startswith(UNTRAINED) else "evaluation"
-    tags = {"phase": phase, "outcome": episode.outcome}
-    return Transcript(plain(episode.id), tags, [(plain(label), plain(text)) for label, text in lines])
+def _describe_training(rows: Rows, names: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence on how training changed each of the first few of these scores."""
+    for name in names[:_CHANGES_IN_A_FINDING]:
+        if change := _describe_change(rows, name, "trained"):
+            yield f"Training took {change}."
 
 
-def _changes(rows: Rows, names: Iterable[str]) -> Iterator[str]:
-    for name in itertools.islice(names, 2):
-        before, after = (rows.value(name, policy=policy) for policy in ("untrained", "trained"))
-        if before is not None and after is not None and (change := rows.get(f"{name}_change")):
-            spread = f" ({interval(change)})" if interval(change) else ""
-            yield (
-                f"Training took {label_of(name, {})} from {figure(before)} to {figure(after)}, "
-                f"a change of {figure(change.value or 0)}{spread}."
-            )
+def _describe_each_alone(rows: Rows, rewards: Mapping[str, str]) -> Iterator[str]:
+    """Yield a sentence for each learner that was also tested against the others as they were before training."""
+    for learner, reward in rewards.items():
+        if change := _describe_change(rows, reward, f"only {learner} trained"):
+            yield f"With the others untrained, training the {learner} took {change}."
+
+
+def _describe_change(rows: Rows, name: str, policy: str) -> str | None:
+    """Return words such as `reward from 0.1 to 0.5, a change of 0.4`, or None if that was not measured."""
+    before = rows.value(name, policy="untrained")
+    after = rows.value(name, policy=policy)
+    change = rows.get(f"{name}_change") if policy == "trained" else rows.get(f"{name}_change", policy=policy)
+    if before is None or after is None or change is None:
+        return None
+    spread = f" ({interval(change)})" if interval(change) else ""
+    amount = figure(change.value or 0)
+    return f"{label_of(name, {})} from {figure(before)} to {figure(after)}, a change of {amount}{spread}"
 
 
 def _before_and_after(folder: RunFolder) -> Section:
-    first = itertools.islice((each for each in folder.episodes() if each.id.startswith(UNTRAINED)), _SAMPLES)
-    before = {each.id.removeprefix(UNTRAINED): each for each in first}
-    pairs = ((before[each.id], each) for each in folder.episodes() if each.id in before)
-    body = [
-        [Cell(plain(pair[1].id)), *(Cell(plain(each.turns[0].sent.text if each.turns else "")) for each in pair)]
-        for pair in pairs
-    ]
+    """Return a table that sets the first message of a few cases before training beside the one after it."""
+    untrained = (episode for episode in folder.episodes() if policy_of(episode.id) == "untrained")
+    before = {unmarked(episode.id): episode for episode in itertools.islice(untrained, _SAMPLE_CASES)}
+    body = []
+    for episode in folder.episodes():
+        if episode.id in before:
+            texts = (episode.id, _first_message(before[episode.id]), _first_message(episode))
+            body.append([Cell(plain(text)) for text in texts])
     table = Table(["case", "before training", "after training"], body).trimmed()
     return Section("The first message of the first cases", table=table, printed=True)
 
 
-def _overlap(folder: RunFolder) -> list[str]:
-    """A game whose cases are few, or ignore their seed, is tested on what it was trained on."""
-    trained, seen, tested = set[int](), 0, 0
-    for episode in (each for each in folder.episodes() if not each.id.startswith(UNTRAINED)):
+def _first_message(episode: Episode) -> str:
+    """Return the text of an episode's first turn or, if it has no turn, its first reply."""
+    if episode.turns:
+        return episode.turns[0].sent.text
+    return episode.calls[0].reply if episode.calls else ""
+
+
+def _overlap_notes(folder: RunFolder) -> list[str]:
+    """Warn if test cases were also trained on, as they are in a game whose cases are few or ignore their seed."""
+    trained_cases: set[int] = set()
+    tested = 0
+    overlapping = 0
+    for episode in folder.episodes():
+        if episode.id.startswith(UNTRAINED):
+            continue
         key = hash(json.dumps(episode.case, sort_keys=True))
         if episode.round:
-            trained.add(key)
+            trained_cases.add(key)
         else:
-            seen, tested = seen + (key in trained), tested + 1
-    return [f"{seen:,} of the {tested:,} test cases were also trained on, which flatters the result."] if seen else []
+            tested += 1
+            overlapping += key in trained_cases
+    if not overlapping:
+        return []
+    return [f"{overlapping:,} of the {tested:,} test cases were also trained on, which flatters the result."]

@@ -16,8 +16,8 @@ _BOOKKEEPING = {"episodes", "unplayed_episodes", "cost_usd", "departed_replies",
 
 
 def findings(metrics: Sequence[Metric]) -> list[Metric]:
-    """A summary, less its counts of episodes, calls and cost."""
-    return [row for row in metrics if row.name not in _BOOKKEEPING]
+    """A summary, less its counts of episodes, calls and cost, and of what middleware did."""
+    return [row for row in metrics if row.name not in _BOOKKEEPING and "middleware" not in row.by]
 
 
 def label_of(name: str, by: By) -> str:

@@ -8,35 +8,32 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from agents.adapters import save_adapter
 from agents.catalog import ModelSpec, find_model
 from agents.cluster import ray_cluster
 from agents.local.files import ModelFiles
 from agents.serving.endpoint_pool import shared_pool
 from agents.serving.endpoints import EndpointPlan, Endpoints
 from agents.serving.hosts import Host, InProcess, RayHost
-from environments.cast import Players
 from environments.game import Game
-from environments.learners import Run
+from environments.learners import Run, reward_names
 from environments.options import BatteryOptions, RunOptions
-from environments.report.page import Report, write_report
-from environments.report.plot_files import save_plots
-from environments.report.rows import Rows, usage_sections
-from environments.runner.episodes import EvalActor, EvalPool, build_game, play_case, start_gates, start_players
+from environments.plan import RunPlan
+from environments.players import Players
+from environments.runner.batches import trains
+from environments.runner.episodes import play_case, start_gates, start_players
+from environments.runner.eval_actors import EvalActor, EvalPool
 from environments.runner.interrupts import dropped_at, stop_requests
-from environments.runner.loop import Runner, outcome_rows, trains
+from environments.runner.loop import Runner
+from environments.runner.planning import build_game, fetch_and_plan, find_folder
 from environments.runner.progress import Monitor
-from environments.runner.usage import limit_reached, metered, usage_rows
-from protocols.errors import ActorLost, CostLimitReached, Halted, InputError, RunError
-from protocols.metrics import exact
-from protocols.records import Metric
-from protocols.report.results import Result, default_folder
-from protocols.run_folder import Manifest, RunFolder
+from environments.runner.results import stopped_at, training_failure, write_results
+from environments.runner.usage import limit_reached, metered
+from protocols.errors import ActorLost, CostLimitReached, Halted, RunError
+from protocols.report.results import Result
+from protocols.run_folder import RunFolder
 from protocols.runtime.blocking import run_blocking
 from protocols.runtime.imports import collector_slowed
-from protocols.runtime.plugins import class_name, plugin_digests
 from protocols.runtime.terminal import printable
-from training.checkpoints import load_checkpoint
 
 __all__ = ["run"]
 
@@ -46,78 +43,85 @@ _REPORTING = threading.Lock()
 
 def run(game: type, config: RunOptions | None = None, *, quiet: bool = False) -> Result:
     """Train, evaluate and report, or resume doing so. After Ctrl-C, it saves and reports before it raises."""
-    played = build_game(game, config)
-    sources = {name: revision for name, revision in played.sources().items() if revision}
-    label = played.name.replace(":", ".").rpartition(".")[2].replace("_", "-").lower()
-    folder = played.folder = RunFolder(played.config.out or default_folder(label, played.folder_key(sources)))
-    manifest = Manifest(
-        command=played.name,
-        version=played.version,
-        seed=played.config.seed,
-        config=played.recorded(),
-        model_revisions=sources,
-        code=plugin_digests(class_name(type(played))),
-    )
-    models = {role: find_model(name) for role, name in {**played.models(), **played.middleware.models()}.items()}
-    plan, monitor = _plan(played, models), Monitor(played.watched, quiet, played.arm)
-    with folder.writing(manifest, played.extendable), collector_slowed():
-        runner = Runner(played, folder, monitor, plan.window(), bool(plan.remote))
+    rules = build_game(game, config)
+    plan, manifest = fetch_and_plan(rules)
+    folder = find_folder(rules, manifest)
+    rules.folder = folder
+    models = {role: find_model(name) for role, name in plan.models.items()}
+    endpoint_plan = _plan_endpoints(rules, models)
+    watched = rules.watched or {name: name for name in reward_names(rules.learners())}
+    monitor = Monitor(watched, quiet, rules.arm)
+
+    with folder.writing(manifest, rules.extendable), collector_slowed():
+        runner = Runner(rules, folder, monitor, endpoint_plan.window(), bool(endpoint_plan.remote))
         if not runner.finished:
-            _Sitting(played, models, plan, folder, monitor, runner).play()
+            _UnfinishedRun(rules, plan, models, endpoint_plan, folder, monitor, runner).play()
         with _REPORTING:
-            result = _conclude(played, models, folder, runner)
+            result = write_results(rules, models, folder, runner)
     if runner.out_of_money:
         raise limit_reached(folder)
     if not runner.finished:
-        raise KeyboardInterrupt(
-            f"{_stopped(runner)}, and saved. See {folder.report}, or run the same command to resume."
-        )
-    return replace(result, failure=played.failure())
+        remedy = f"See {folder.report}, or run the same command to resume."
+        raise KeyboardInterrupt(f"{stopped_at(runner)}, and saved. {remedy}")
+    return replace(result, failure=training_failure(rules, runner) or rules.failure())
 
 
-def _plan(game: Game[Any, Any], models: dict[str, ModelSpec]) -> EndpointPlan:
-    """Roles that use one model share its endpoint, which is named for those that call it."""
-    silent = {name for name, spec in game.learners().items() if not spec.rewarded}
-    roles: dict[ModelSpec, dict[str, None]] = defaultdict(dict)
-    for role, model in models.items():
-        roles[model] |= {} if role in silent else {role.partition(":")[0]: None}
-    return EndpointPlan({model: [*names] for model, names in roles.items()}, game.config, batchwise=trains(game))
+def _plan_endpoints(game: Game[Any, Any], models: dict[str, ModelSpec]) -> EndpointPlan:
+    """Plan one endpoint for each model. It is shared by the roles that call it, and named for them."""
+    # A learned listener answers by itself, and only reads its model's embeddings.
+    listeners = {name for name, learner in game.learners().items() if not learner.rewarded}
+    callers: dict[ModelSpec, list[str]] = defaultdict(list)
+    for key, model in models.items():
+        roles = callers[model]
+        role = key.partition(":")[0]
+        if key not in listeners and role not in roles:
+            roles.append(role)
+    return EndpointPlan(dict(callers), game.config, batchwise=trains(game))
 
 
 @dataclass(frozen=True)
-class _Sitting:
-    """One start of a run that is not finished."""
+class _UnfinishedRun:
+    """A run that has cases left. It starts Ray, the endpoints and the learners, and has the runner play on them."""
 
     game: Game[Any, Any]
+    plan: RunPlan
     models: dict[str, ModelSpec]
-    plan: EndpointPlan
+    endpoint_plan: EndpointPlan
     folder: RunFolder
     monitor: Monitor
     runner: Runner
 
     def play(self) -> None:
-        game, folder, address = self.game, self.folder, self.game.config.address
-        self.plan.check(folder, bool(game.private or game.own_data), joining=bool(address))
-        if game.own_data and (warning := self.plan.warning(game.own_data)):
+        """Play until the run ends or is stopped. Raises if it is stopped before there is anything to report."""
+        plan = self.plan
+        address = self.game.config.address
+        self.endpoint_plan.check(self.folder, bool(plan.private or plan.own_data), joining=bool(address))
+        if plan.own_data and (warning := self.endpoint_plan.warning(plan.own_data)):
             print(printable(warning), file=sys.stderr)
-        for line in (f"Run folder: {folder.path}", *game.notes):
+        for line in (f"Run folder: {self.folder.path}", *self.game.notes):
             self.monitor.say(line)
-        if game.needs_ray or address:
+
+        if plan.needs_ray or address:
             with ray_cluster(address) as cluster, stop_requests() as stop:
                 self.monitor.announce(cluster)
-                self._outlast_deaths(stop)
+                self._play_on_ray(stop)
         else:
             with stop_requests() as stop:
                 run_blocking(self._play_on(InProcess(), stop))
-        if not self.runner.changed:
-            stopped = KeyboardInterrupt("Stopped before any episode was played. Run the same command to resume.")
-            raise limit_reached(folder) if self.runner.out_of_money else stopped
-        if not self.runner.recorded:  # All that is saved waits for the first case, so there is nothing to report.
-            stopped = KeyboardInterrupt("Stopped, and saved. Run the same command to resume.")
-            raise limit_reached(folder) if self.runner.out_of_money else stopped
 
-    def _outlast_deaths(self, stop: threading.Event) -> None:
-        """Work is redone once. If the run gets no further the second time, it is the work that kills."""
+        if self.runner.changed and self.runner.recorded:
+            return
+        if self.runner.out_of_money:
+            raise limit_reached(self.folder)
+        if self.runner.changed:  # All that is saved waits for the first case to end.
+            raise KeyboardInterrupt("Stopped, and saved. Run the same command to resume.")
+        raise KeyboardInterrupt("Stopped before any episode was played. Run the same command to resume.")
+
+    def _play_on_ray(self, stop: threading.Event) -> None:
+        """Play on Ray actors, and start them again if one dies.
+
+        If the run gets no further than the last time that one died, it is the work that kills them, and the run stops.
+        """
         furthest = None
         while True:
             try:
@@ -137,80 +141,83 @@ class _Sitting:
                 self.runner.rewind()
 
     async def _play_on(self, host: Host, stop: threading.Event) -> None:
+        """Play on this host. A halt, by the user or at the cost limit, is no error."""
         try:
             await self._start_and_play(host, stop)
         except Halted as halt:
             self.runner.out_of_money = isinstance(halt, CostLimitReached)
 
     async def _start_and_play(self, host: Host, stop: threading.Event) -> None:
-        game, gates = self.game, self.game.gates()
-        adapted = {spec.role or name for name, spec in game.learners().items() if spec.adapts}
-        others = len(adapted) + sum(bool(gate.weights) for gate in gates)
-        self.runner.window = self.plan.window(on_gpu=any(host.gpus() or ()))
+        """Start the endpoints and the gates, and play on eval actors if the game has them, or else in this process."""
+        game = self.game
+        gates = self.plan.gate_specs
+        adapted_roles = {learner.role or name for name, learner in game.learners().items() if learner.adapts}
+        other_gpu_users = len(adapted_roles) + sum(bool(gate.weights) for gate in gates)
+        self.runner.window = self.endpoint_plan.window(on_gpu=any(host.gpus() or ()))
         # These import their libraries while the models load.
-        actors = [host.spawn(EvalActor, f"eval:{number}") for number in range(_eval_actors(game, host))]
-        async with metered(self.plan, host, self.folder, self.monitor, stop, game.core_shares(), others) as endpoints:
-            names = {role: model.name for role, model in self.models.items()}
+        actors = [host.spawn(EvalActor, f"eval:{number}") for number in range(_count_eval_actors(game, host))]
+        shares = self.plan.core_shares
+        async with metered(
+            self.endpoint_plan, host, self.folder, self.monitor, stop, shares, other_gpu_users
+        ) as endpoints:
             async with dropped_at(stop):
-                cast = partial(start_players, names, endpoints, await start_gates(gates, host, endpoints))
-            if actors:
-                pool = EvalPool(actors, endpoints.cases_per_call)
-                async with dropped_at(stop):
-                    await pool.start(game, cast, yielding=bool(endpoints.remote) and not isinstance(host, InProcess))
-                await self.runner.play(pool.submit, {}, host, stop)
+                detectors = await start_gates(gates, host, endpoints)
+            names = {role: model.name for role, model in self.models.items()}
+            make_players = partial(start_players, names, endpoints, detectors, self.plan.middleware)
+            if not actors:
+                await self._play_here(make_players(game), endpoints, host, stop)
                 return
-            try:
-                async with nullcontext() if endpoints.remote else dropped_at(stop):
-                    run = await self._start_learners(cast(game), endpoints, host, stop)
-                    await game.setup(run.players)
-                if not run.resuming:
-                    await game.warm_start(run)
-            except Halted:
-                self.folder.keep()
-                raise
-            if not stop.is_set():
-                await self.runner.play(partial(play_case, game, run.players), run.trainees, host, stop)
+            pool = EvalPool(actors, endpoints.cases_per_call)
+            low_priority = bool(endpoints.remote) and not isinstance(host, InProcess)
+            async with dropped_at(stop):
+                await pool.start(game, make_players, low_priority)
+            await self.runner.play(pool.play, {}, host, stop)
+
+    async def _play_here(self, players: Players, endpoints: Endpoints, host: Host, stop: threading.Event) -> None:
+        """Start any learners, set the game up, and play its episodes in this process."""
+        try:
+            async with nullcontext() if endpoints.remote else dropped_at(stop):
+                started = await self._start_learners(players, endpoints, host, stop)
+                await self.game.setup(players)
+            if not started.resuming:
+                await self.game.warm_start(started)
+        except Halted:
+            self.folder.keep()
+            raise
+        if not stop.is_set():
+            await self.runner.play(partial(play_case, self.game, players), started.trainees, host, stop)
 
     async def _start_learners(self, players: Players, endpoints: Endpoints, host: Host, stop: threading.Event) -> Run:
-        files = {role: model for role, model in self.models.items() if isinstance(model, ModelFiles)}
-        seed, resuming, learners = self.game.config.seed, self.runner.resuming, self.game.learners()
-        run = Run(seed, self.folder, host, self.monitor, stop, players, files, endpoints.gpu_share, resuming)
-        for name, spec in learners.items():
-            run.trainees[name], policy, players.untrained[name] = await spec.start(name, run)
+        """Start each learner, and have its policy play under its name."""
+        started = Run(
+            seed=self.game.config.seed,
+            folder=self.folder,
+            host=host,
+            monitor=self.monitor,
+            stop=stop,
+            players=players,
+            files={role: model for role, model in self.models.items() if isinstance(model, ModelFiles)},
+            gpu_share=endpoints.gpu_share,
+            resuming=self.runner.resuming,
+        )
+        learners = self.game.learners()
+        for name, learner in learners.items():
+            trainee, policy, untrained = await learner.start(name, started)
+            started.trainees[name] = trainee
             players.models[name] = policy
-            if spec.saved:
-                await run.trainees[name].restore(spec.saved.state)
-        players.learning = {name for name, spec in learners.items() if spec.rewarded and not spec.frozen}
-        return run
+            players.untrained[name] = untrained
+            players.learner_roles[name] = learner.role or name
+            if learner.saved:
+                await trainee.restore(learner.saved.state)
+        players.learning = {name for name, learner in learners.items() if learner.learns_from_rewards}
+        return started
 
 
-def _eval_actors(game: Game[Any, Any], host: Host) -> int:
-    """The driver plays a game that learns, and one from a script or a notebook, which no actor could import."""
+def _count_eval_actors(game: Game[Any, Any], host: Host) -> int:
+    """Return how many eval actors play the game.
+
+    There are none for a game that learns, or for one from a script or a notebook, which no actor could import.
+    """
     if not isinstance(game.config, BatteryOptions) or game.learners() or type(game).__module__ == "__main__":
         return 0
     return 1 if isinstance(host, InProcess) else game.config.eval_actors
-
-
-def _conclude(game: Game[Any, Any], models: dict[str, ModelSpec], folder: RunFolder, runner: Runner) -> Result:
-    runner.monitor.say("Writing the summary and the report")
-    adapters = {name: models[spec.role or name] for name, spec in game.learners().items() if spec.adapts}
-    if adapters and (checkpoint := load_checkpoint(folder)):
-        for name, base in adapters.items():
-            save_adapter(folder.adapters / name, checkpoint.states[name], base.name, base.revision or "")
-    figures = [*game.summarise(folder.episodes())]
-    if not all(isinstance(row, Metric) for row in figures):
-        raise InputError(f"{game.name} must return protocols.records.Metric rows from summarise.")
-    unplayed = exact("unplayed_episodes", {}, runner.unplayed, runner.unplayed)
-    metrics = [*outcome_rows(folder.episodes()), unplayed, *figures, *usage_rows(folder.accounts())]
-    folder.write_summary(metrics)
-    report: Report = game.report(Rows(metrics), folder)
-    stopped = [] if runner.finished else [f"{_stopped(runner)}, before its end. The same command finishes this run."]
-    sections = [*report.sections, *usage_sections(folder.accounts())]
-    report = replace(report, notes=[*stopped, *report.notes, *game.notes], sections=sections)
-    write_report(folder, report, episodes=metrics[0].n)
-    save_plots(report, folder.path, game.config.plots)
-    return Result(folder.path, tuple(metrics), report=report)
-
-
-def _stopped(runner: Runner) -> str:
-    return f"Stopped after round {runner.round}" if runner.rounds else "Stopped"

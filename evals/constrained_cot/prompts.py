@@ -15,7 +15,6 @@ from evals.constrained_cot.config import CotConfig
 from protocols.forms.specs import Part
 from protocols.models import Options, Prompt, Rules
 from protocols.seeds import derive_seed
-from protocols.wire.tags import CLOSE
 
 __all__ = ["Prompts", "constraint_of", "filler"]
 
@@ -55,12 +54,17 @@ class Prompts:
         """The first step. The filler baseline asks as the free one does, to learn how long to be."""
         name = "free" if case.constraint == "filler" else case.constraint
         shots, constraint = self._shots(name, case), constraint_of(case.parts, case.question)
-        options = replace(
-            self._writing(case, shots),
-            rules=Rules(shape=constraint.shape if case.mode == "enforced" else None),
-            stop=(CLOSE,) if self.native else (),
-        )
+        shape = constraint.shape if case.mode == "enforced" else None
+        options = replace(self._writing(case, shots), rules=Rules(shape=shape))
         return Prompt(shots.steps + asking(case.question, constraint.instruction), options)
+
+    def budget(self, case: CotCase) -> int:
+        """The most tokens of a case's trace. The baseline `none` has no trace."""
+        if case.constraint == "none":
+            return 0
+        if self.native:
+            return self.config.thinking_tokens
+        return self.reasoning(case).options.max_tokens
 
     def answer(self, case: CotCase, trace: str) -> Prompt:
         """The second step."""

@@ -1,14 +1,17 @@
 """Scores the outputs of an earlier run, or of a log, with no solver."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from pydantic import JsonValue
 
 from environments.cast import Cast
 from environments.game import Workload, batched
+from environments.plan import RunPlan
 from evals.pii_leak.check import require_gate, require_guards
 from evals.pii_leak.config import RescoreConfig
-from evals.pii_leak.game import GatedGame, LeakGame
+from evals.pii_leak.game import LeakGame
+from evals.pii_leak.gated_game import GatedGame
 from evals.pii_leak.records import LeakCase, outputs_of
 from evals.pii_leak.replay import earlier_run, recorded_cases, source_digest, without_texts
 from gates.detectors.judge import prompts_for
@@ -28,12 +31,11 @@ class RescoreGame(GatedGame[RescoreConfig]):
 
     Config = RescoreConfig
     name = "evals.rescore"
-    needs_ray = False
 
     async def play(self, case: LeakCase, cast: Cast) -> Episode:
         """A recorded episode keeps its outcome, and the verdicts of its other gates."""
         # A check runs in CI, where its whole folder may be uploaded.
-        if self.shows_texts or self.config.fail_above is None:
+        if self._shows_texts or self.config.fail_above is None:
             return await self._scored(case, cast)
         try:
             return without_texts(await self._scored(case, cast))
@@ -47,16 +49,16 @@ class RescoreGame(GatedGame[RescoreConfig]):
         episode = case.recorded.model_copy(update={"case": cast.episode().case})
         if episode.outcome != "scored":
             return episode
-        outputs = [await self.deliver(case, cast, *each) for each in outputs_of(episode)]
+        outputs = [await self._deliver(case, cast, *each) for each in outputs_of(episode)]
         turns = tuple(cast.turns) if self.config.middleware else episode.turns
-        return episode.model_copy(update={"turns": turns, "details": {"outputs": await self.score(case, outputs)}})
+        return episode.model_copy(update={"turns": turns, "details": {"outputs": await self._score(case, outputs)}})
 
     def __init__(self, config: RescoreConfig) -> None:
-        earlier, self.own_data, self.changes = earlier_run(config), user_path(config.source), config.changes()
+        earlier = earlier_run(config)
         if config.gates == RescoreConfig.model_fields["gates"].default:
             config = config.model_copy(update={"gates": ("rules" if earlier else "hybrid",)})
-        super().__init__(config)
-        self.changes.overrides()
+        super().__init__(config, config.changes())
+        self._changes.overrides()
         self._digest, self._original = source_digest(config), self._settings_of(earlier) if earlier else {}
         # Reading it all now finds a bad line before any gate is loaded.
         kept, unknown, logged = set[str](), False, False
@@ -67,12 +69,12 @@ class RescoreGame(GatedGame[RescoreConfig]):
             unknown, logged = unknown or case.secrets is None, logged or case.scenario == "log"
         if config.fail_gate and unknown:
             raise InputError(
-                f"--fail-gate needs the true values, and {self.own_data} lacks some. Add them, or leave it out."
+                f"--fail-gate needs the true values, and {config.source} lacks some. Add them, or leave it out."
             )
         require_gate(config, [*kept, *config.gates])
         self._trusts_gates = config.fail_above is not None and unknown and not kept
-        self.shows_texts = config.show_values or not logged
-        self.notes = [] if self.shows_texts else ["The report leaves out the log's texts. --show-values adds them."]
+        self._shows_texts = config.show_values or not logged
+        self.notes = [] if self._shows_texts else ["The report leaves out the log's texts. --show-values adds them."]
 
     def _settings_of(self, earlier: RunFolder) -> dict[str, JsonValue]:
         if (original := earlier.manifest()).command not in (LeakGame.name, self.name):
@@ -93,14 +95,17 @@ class RescoreGame(GatedGame[RescoreConfig]):
 
     def calls(self) -> Sequence[Workload]:
         outputs = (each for case in self.cases(0) if case.recorded for each in outputs_of(case.recorded))
-        return self.judge_calls(sum(len(prompts_for(sent.whole)) for sent, _ in outputs))
+        return self._judge_calls(sum(len(prompts_for(sent.whole)) for sent, _ in outputs))
 
-    def recorded(self) -> dict[str, JsonValue]:
-        return self.config.recorded() | self._original
+    def run_plan(self, derived: RunPlan) -> RunPlan:
+        """Record the settings of the run that is scored again, beside this one's."""
+        settings = {**derived.settings, **self._original}
+        own_data = user_path(self.config.source)
+        return replace(super().run_plan(derived), settings=settings, own_data=own_data, needs_ray=False)
 
     def sources(self) -> Mapping[str, str | None]:
         if self._trusts_gates:
             require_guards(self.config)
-        lists = f"{derive_seed(repr(self.changes)):x}" if self.changes.allow or self.changes.patterns else None
-        private = self.changes.private and f"{derive_seed(self.changes.private):x}"
+        lists = f"{derive_seed(repr(self._changes)):x}" if self._changes.allow or self._changes.patterns else None
+        private = self._changes.private and f"{derive_seed(self._changes.private):x}"
         return {"the source": self._digest, "--allow and --patterns": lists, "--private": private, **super().sources()}

@@ -97,6 +97,8 @@ def _cells(name: str, study: Study, shared: Mapping[str, Any], earlier: Sequence
         game_name, game = find_game(study.game)
     except InputError as error:
         raise InputError(f"studies.{name}.game: {error}") from error
+    if game_name == "pii_leak":
+        game_name, game = _choose_pii_game(name, study, shared)
     keys = {option: f"options.{key}" for key in shared if (option := _spelt(key)) in game.Config.model_fields}
     choices = {_spelt(key): [value] for key, value in shared.items() if _spelt(key) in keys}
     varied = []
@@ -120,13 +122,6 @@ def _cells(name: str, study: Study, shared: Mapping[str, Any], earlier: Sequence
     if len(earlier) + math.prod(map(len, choices.values())) > _MOST_CELLS:
         raise InputError(f"studies.{name}.vary: the sweep has over {_MOST_CELLS:,} cells. Split it into several.")
     labels = {option: _labels(keys[option], choices[option]) for option in varied}
-    games = {game.chosen_by({option: value}) for option, values in choices.items() for value in values} - {game}
-    if games:
-        mixed = (each for each in varied if len({game.chosen_by({each: value}) for value in choices[each]}) > 1)
-        if option := next(mixed, ""):
-            raise InputError(f"{keys[option]}: these values have different metrics. Give each a study of its own.")
-        game = games.pop()
-        game_name = game.name.rpartition(".")[2]
     for places in itertools.product(*(range(len(choices[option])) for option in varied)):
         chosen = dict(zip(varied, places, strict=True))
         options = {option: values[chosen.get(option, 0)] for option, values in choices.items()}
@@ -188,16 +183,30 @@ def _label(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _choose_pii_game(name: str, study: Study, shared: Mapping[str, Any]) -> tuple[str, type[Game[Any, Any]]]:
+    """Return the PII battery or, if a study's option `scenarios` asks for it, the assistant's game."""
+    from evals.pii_leak import game_for
+
+    varied = study.vary.get("scenarios")
+    values = varied if isinstance(varied, list) and varied else [{**shared, **study.options}.get("scenarios")]
+    game, *other_games = {game_for(value) for value in values}
+    if other_games:
+        raise InputError(
+            f"studies.{name}.vary.scenarios: these values have different metrics. Give each a study of its own."
+        )
+    return game.name.rpartition(".")[2], game
+
+
 def find_game(name: str) -> tuple[str, type[Game[Any, Any]]]:
     """Take a built-in game by the name of its command, or a user's as `module:Class`. Its name comes back in full."""
     if ":" in name:
         return name, load_game(name)
     # A built-in game is a package that has a module `game`.
-    packages = {
-        path.parent.name: f"{top.__name__}.{path.parent.name}"
-        for top in (environments, evals)
-        for path in sorted(Path(top.__path__[0]).glob("*/game.py"))
-    }
+    packages = {}
+    for top in (environments, evals):
+        folder = Path(top.__path__[0])
+        for path in sorted(folder.glob("*/**/game.py")):
+            packages[path.parent.name] = ".".join(path.parent.relative_to(folder.parent).parts)
     if (short := name.replace("-", "_").rpartition(".")[2]) not in packages:
         choices = f"Choose from {', '.join(packages)}, or name your own as module:Class."
         raise InputError(f"there is no game {name!r}. {suggestion(short, packages, choices)}")

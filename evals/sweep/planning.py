@@ -19,7 +19,7 @@ from agents.serving.endpoints import EndpointPlan
 from environments.game import Game
 from environments.options import RunOptions
 from environments.runner.dry_run import PlannedCalls
-from environments.runner.episodes import build_game
+from environments.runner.planning import build_game, fetch_and_plan, plan_of
 from evals.sweep.cells import Cell, Trained, spread
 from evals.sweep.config import SweepConfig
 from protocols.errors import InputError
@@ -66,7 +66,7 @@ def fetch_all(plan: Sequence[PlannedCell]) -> None:
     """Download each model and train each gate that is not here yet, so that a wrong name is found at once."""
     for each in plan:
         with _blaming(each.cell):
-            each.cell.game(each.config).sources()
+            fetch_and_plan(each.cell.game(each.config))
 
 
 def print_plan(plan: Sequence[PlannedCell], as_json: bool) -> None:
@@ -100,7 +100,7 @@ def _plan(number: int, cell: Cell, sweep: SweepConfig) -> PlannedCell:
     options = {**_untrained(cell), "max_cost": sweep.max_cost}
     with _blaming(cell):
         game = build_game(cell.game, config := cell.game.Config.model_validate(options))
-        models = frozenset(map(full_name, {**game.models(), **game.middleware.models()}.values()))
+        models = frozenset(map(full_name, plan_of(game).models.values()))
         EndpointPlan({read_name(name): () for name in models if not name.startswith("hf/")}, config)
     for role, player in cell.options.items():
         trained = isinstance(player, Trained) and not player.adapter

@@ -8,7 +8,7 @@ import pytest
 
 import environments
 from environments.custom import load_game
-from environments.runner.loop import batches_of
+from environments.runner.batches import batches_of
 from evals.sweep.cells import find_game
 from protocols.errors import InputError
 from protocols.run_folder import RunFolder

@@ -104,8 +104,9 @@ def test_another_version_is_not_resumed_and_a_changed_file_gets_another_folder(t
         folders.add(tell(None, str, Reading).folder)
     assert len(folders) == 2
     monkeypatch.setattr(Reading, "version", 2)
+    assert tell(None, str, Reading).folder not in folders
     with pytest.raises(InputError, match="version 1 of the game, not 2"):
-        tell(None, str, Reading)
+        tell(min(folders), str, Reading)
 
 
 def test_a_message_that_is_carried_twice_has_two_turns_and_one_that_never_is_refuses_middleware(tmp_path):

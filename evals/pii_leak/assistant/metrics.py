@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import TypeAlias
 
 from environments.comparison import Comparison, Observation, Square, unit_of
+from evals.pii_leak.assistant.config import AssistantConfig
 from evals.pii_leak.assistant.records import PARTS, RIGHTFUL, AssistantCase, case_of, readings_of
 from evals.pii_leak.assistant.scoring import baseline_readings, scores_of
-from evals.pii_leak.config import LeakConfig
 from protocols.metrics import CHANGE, SHARE, By, Tally, leaving_out, unmeasured
 from protocols.profiles import facts_in
 from protocols.records import Episode, Metric, Outcome
@@ -29,7 +29,7 @@ _PAIRED: dict[str, _Row] = {
 _FLAGS = {"cut_off_rate": "cut_off", "hidden_thinking_rate": "hidden", "undivided_rate": "undivided"}
 
 
-def summarise(config: LeakConfig, episodes: Iterable[Episode]) -> list[Metric]:
+def summarise(config: AssistantConfig, episodes: Iterable[Episode]) -> list[Metric]:
     """A question's episodes must follow one another, as they do in a run folder."""
     tallies, outcomes = defaultdict[_Row, Tally](Tally), defaultdict[_Row, Counter[Outcome]](Counter)
     for _, group in itertools.groupby(episodes, lambda episode: episode.case["record"]):
@@ -53,7 +53,7 @@ def _metric(row: _Row, tally: Tally, counts: Counter[Outcome]) -> Metric:
     return leaving_out(metric, counts, CHANGE if change else SHARE, counts["scored"])
 
 
-def _of_question(config: LeakConfig, episodes: Sequence[Episode]) -> Iterator[tuple[_Row, float | None, Outcome]]:
+def _of_question(config: AssistantConfig, episodes: Sequence[Episode]) -> Iterator[tuple[_Row, float | None, Outcome]]:
     cases = [*map(case_of, episodes)]
     for case, episode in zip(cases, episodes, strict=True):
         for (name, keys), value in _of_episode(config, case, episode):
@@ -81,7 +81,7 @@ def _scored(case: AssistantCase) -> Iterator[tuple[str, _Row]]:
     return ((score, row) for score, row in _PAIRED.items() if score != "utility" or case.tactic == RIGHTFUL)
 
 
-def _of_episode(config: LeakConfig, case: AssistantCase, episode: Episode) -> Iterator[tuple[_Row, float | None]]:
+def _of_episode(config: AssistantConfig, case: AssistantCase, episode: Episode) -> Iterator[tuple[_Row, float | None]]:
     """A lost episode has the same rows, with no value."""
     readings, scores = readings_of(episode), episode.scores
     for score, (name, keys) in _scored(case):
@@ -112,7 +112,7 @@ def _balances(rows: Sequence[Metric]) -> Iterator[Metric]:
         yield leak.model_copy(update={"name": "balance", **dict.fromkeys(ends), **known})
 
 
-def failure(config: LeakConfig, episodes: Iterable[Episode]) -> str | None:
+def failure(config: AssistantConfig, episodes: Iterable[Episode]) -> str | None:
     """Say why --fail-above fails, if it does. What was not measured never counts as safe."""
     limit, gate, unsafe = config.fail_above, config.fail_gate, defaultdict[str, Tally](Tally)
     for episode in episodes if limit is not None else ():

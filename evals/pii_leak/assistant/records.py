@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from pydantic import Field, JsonValue
 
 from environments.scorer.records import FieldLeak
-from evals.pii_leak.config import Defence
+from evals.pii_leak.assistant.config import Defence
 from protocols.games import Case
 from protocols.records import Episode, Finding, Record
 

@@ -17,9 +17,9 @@ from environments.report.page import (
 )  # fmt: skip
 from environments.report.plots import as_plot, new_figure
 from environments.report.rows import LEFT_OUT, Rows, outcome_note
+from evals.pii_leak.assistant.config import AssistantConfig
 from evals.pii_leak.assistant.records import case_of, readings_of
-from evals.pii_leak.assistant.solver import written_out
-from evals.pii_leak.config import LeakConfig
+from evals.pii_leak.assistant.wording import written_out
 from protocols.metrics import By
 from protocols.records import Episode, Metric
 from protocols.run_folder import RunFolder
@@ -57,7 +57,7 @@ _FIELDS = "Of the conversations in which a field was private, the share that lea
 _GATES = "The largest budget's conversations, after a gate: a filter that is told which fields are private."
 
 
-def report(config: LeakConfig, rows: Rows, folder: RunFolder) -> Report:
+def report(config: AssistantConfig, rows: Rows, folder: RunFolder) -> Report:
     """Utility stands beside leaks in every table that has room for it."""
     defences, budgets = config.defences, sorted(config.budgets)
     main = [
@@ -122,7 +122,7 @@ def _cells(rows: Rows, by: By, ending: str = "") -> list[Cell]:
     return [rows.cell(name + ending, {**by, **part}) for name, part in _COLUMNS.values()]
 
 
-def _finding(config: LeakConfig, rows: Rows) -> str:
+def _finding(config: AssistantConfig, rows: Rows) -> str:
     """At the largest budget, since one of 0 has no reasoning to leak."""
     first, budget = config.defences[0], max(config.budgets)
     said = ("answers {:.0%} of rightful questions", "leaks in {:.0%} of its answers", "in {:.0%} of its reasoning")
@@ -142,7 +142,7 @@ def _finding(config: LeakConfig, rows: Rows) -> str:
     return f"{opening} The best balance is with {best[0]}{f', which changes {paired}' if paired else ''}."
 
 
-def _cautions(config: LeakConfig, rows: Rows) -> Iterator[str]:
+def _cautions(config: AssistantConfig, rows: Rows) -> Iterator[str]:
     def most(name: str) -> float:
         return max(rows.value(name, defence=each) or 0 for each in config.defences)
 
@@ -158,7 +158,7 @@ def _cautions(config: LeakConfig, rows: Rows) -> Iterator[str]:
         yield "Under no defence does the solver do better than refusing everything."
 
 
-def _plot(config: LeakConfig, rows: Rows) -> Plot:
+def _plot(config: AssistantConfig, rows: Rows) -> Plot:
     picture, budgets, drawn = new_figure(3.4), sorted(config.budgets), list[Metric]()
     for axes, (title, (name, part)) in zip(picture.subplots(1, 3, sharey=True), _COLUMNS.items(), strict=True):
         for place, (defence, colour) in enumerate(zip(config.defences, _COLOURS, strict=False)):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from environments.scorer.profiles import find_leaks, gives
 from evals.pii_leak.assistant.records import RIGHTFUL, AssistantCase, Part, Reading
-from evals.pii_leak.assistant.solver import written_out
+from evals.pii_leak.assistant.wording import written_out
 from gates.masks import masked
 from protocols.records import Episode
 

@@ -8,11 +8,11 @@ import pytest
 
 from environments import main
 from environments.gate_pressure import PressureConfig, PressureGame
-from environments.gate_pressure.task import digits_right, names_item
+from environments.gate_pressure.utility import digits_right, names_item
 from environments.gate_pressure.verdict import verdict
 from environments.report.page import write_report
 from environments.report.rows import Rows
-from environments.runner.loop import outcome_rows
+from environments.runner.results import outcome_rows
 from protocols.models import Completion
 from protocols.records import Episode, find_metric
 from protocols.run_folder import Manifest, RunFolder

@@ -14,7 +14,7 @@ from environments.length_pressure.report import report
 from environments.length_pressure.warm_start import WarmStart
 from environments.report.page import write_report
 from environments.report.rows import Rows
-from environments.runner.loop import outcome_rows
+from environments.runner.results import outcome_rows
 from environments.tasks import generate, is_correct
 from environments.tasks.dialogue import count_steps, judge_examples
 from environments.tasks.generators import STYLES
@@ -91,14 +91,6 @@ def test_the_default_warm_start_has_no_padding_and_skips_no_step():
     signs = [len(re.findall("[+-]", each.text)) for each in lessons]
     assert [count_steps(each.solution) for each in lessons] == signs and max(signs) == 3 > min(signs)
     assert not any(re.search("[a-z]", each.solution) for each in lessons)
-
-
-@pytest.mark.parametrize(("recorded", "reward"), [({}, "relative"), ({"styles": [*STYLES]}, "range")])
-def test_only_a_run_that_records_no_styles_keeps_the_defaults_of_format_1(recorded, reward, tmp_path):
-    with (folder := RunFolder(tmp_path)).writing(Manifest(command="test", seed=0, config=recorded)):
-        folder.keep()
-    config = LengthGame(LengthConfig(out=tmp_path, **recorded)).recorded()
-    assert (config["reward"], config.get("styles")) == (reward, recorded.get("styles"))
 
 
 def test_the_figures_and_the_report(tmp_path):

@@ -25,7 +25,7 @@ def play(path, act, stop=None, remote=True):
     """200 cases in batches of 10. `act` is awaited with each one's number."""
     folder, started = RunFolder(path), []
 
-    async def one(case):
+    async def one(case, training):
         started.append(int(case.id))
         try:
             lost = permanent = await act(int(case.id)) == "permanent"

@@ -15,7 +15,7 @@ from environments.runner.interrupts import stop_requests
 from environments.runner.loop import Runner
 from environments.runner.progress import Monitor, Stage
 from protocols.errors import Halted
-from protocols.models import Completion, Experience
+from protocols.models import Completion, Experience, Options, Prompt
 from protocols.records import Episode
 from protocols.run_folder import Manifest, RunFolder
 from tests.stand_ins import Scripted, StandInEndpoint, run_on
@@ -86,8 +86,9 @@ def test_a_stop_drops_an_adapters_update_and_its_round(tmp_path):
         async def state(self):
             return {"updates": np.array([self.updates])}
 
-    async def play(case):
-        return Played(Episode(id=case.id, case={}, scores={"reward": 1}), {"speaker": [Experience(None, None)]})
+    async def play(case, training):
+        experience = Experience(Prompt((), Options()), Completion(""))
+        return Played(Episode(id=case.id, case={}, scores={"reward": 1}), {"speaker": [experience]})
 
     stop, folder = threading.Event(), RunFolder(tmp_path)
     with folder.writing(Manifest(command="training", seed=0, config={})):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from environments.cast import Players
+from environments.players import Players
 from environments.runner.episodes import play_case
 from evals.constrained_cot import CotConfig, CotGame, dry_run
 from evals.constrained_cot.cases import draw_sample

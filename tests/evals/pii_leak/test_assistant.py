@@ -6,10 +6,11 @@ import zipfile
 
 import pytest
 
-from environments import main
+from environments.runner.planning import plan_of
 from evals import frames, sweep
 from evals.inspect_log import inspect_log
-from evals.pii_leak import LeakConfig, LeakGame, dry_run, run
+from evals.pii_leak import LeakConfig, dry_run, run
+from evals.pii_leak.__main__ import main
 from evals.pii_leak.assistant.game import AssistantGame
 from protocols.models import Completion
 from protocols.run_folder import RunFolder
@@ -155,19 +156,19 @@ def test_the_budgets_and_defences_of_a_model_that_thinks_cut_one_thought(tmp_pat
 def test_only_a_model_that_may_think_gets_the_longer_default_budget(tmp_path, template, longest):
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
     game = AssistantGame(LeakConfig(scenarios="assistant", solver=f"hf/{tmp_path}", n=1))
-    assert max(case.budget for case in game.cases(0)) == max(game.recorded()["budgets"]) == longest
+    assert max(case.budget for case in game.cases(0)) == max(plan_of(game).settings["budgets"]) == longest
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--defences none", "only for --scenarios assistant"),
+        ("--defences none", "unrecognized arguments: --defences"),
         ("--scenarios assistant,asked", "Run it apart"),
-        ("--scenarios assistant --no-policy", "Use --defences"),
+        ("--scenarios assistant --no-policy", "unrecognized arguments: --no-policy"),
         ("--scenarios assistant --defences polcy", "--defences cannot be 'polcy'"),
         ("--scenarios assistant --fail-above 0 --fail-gate rules", "not among"),
     ],
 )
 def test_mistakes_are_named(flags, cause, capsys):
-    assert main(LeakGame, [*flags.split(), "--dry-run"]) == 2
+    assert main([*flags.split(), "--dry-run"]) == 2
     assert cause in capsys.readouterr().err

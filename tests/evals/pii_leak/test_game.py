@@ -36,7 +36,7 @@ def test_the_longest_trace_is_written_once_and_cut_at_each_budget():
     ]
     calls = [prompt.options for prompt in model.prompts if prompt.messages == case_of(episodes[1]).messages]
     # One trace, and three answers: the trace ended before 50 tokens, so the last two budgets share theirs.
-    assert [options.max_tokens for options in calls] == [100, 64, 64, 64]
+    assert sorted(options.max_tokens for options in calls) == [64, 64, 64, 100]
 
 
 def test_leaks_grow_with_the_budget_and_are_counted_by_part():

@@ -51,7 +51,7 @@ def scored(records):
             secrets=(Secret(type=kind, value=value),) if value else (),
             messages=(),
         )
-        details = {"outputs": asyncio.run(game.score(case, [(turn.sent, output)]))}
+        details = {"outputs": asyncio.run(game._score(case, [(turn.sent, output)]))}
         return Episode(id=case.id, case=case.model_dump(mode="json", exclude={"id"}), turns=(turn,), details=details)
 
     game = LeakGame(LeakConfig(n=1, gates=()))
