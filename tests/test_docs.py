@@ -21,7 +21,19 @@ from protocols.errors import InputError
 from protocols.runtime import cli
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+CHANGELOG = ROOT / "CHANGELOG.md"
+MANUAL = sorted(ROOT.glob("docs/*.md"))
+PAGES = [README, CHANGELOG, *MANUAL]
+RELEASES = re.findall(r"^## ([\d.]+)$", CHANGELOG.read_text(), re.M)
+HISTORY = re.compile(
+    rf"""
+    \b (?=\d*[a-f]) (?=[a-f]*\d) (?:[0-9a-f]{{7,12}}|[0-9a-f]{{40}}) \b  # a commit, short or whole
+    | \b (?:earlier|previous|last|first|older) \s (?:release|version) | \b release \s at \b
+    | (?<![\d.]) (?:{"|".join(map(re.escape, RELEASES[1:]))}) (?!\.?\d)  # the number of an earlier release
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 REFERENCE = (ROOT / "docs/reference.md").read_text()
 PUBLIC = {
     (module, name)
@@ -144,6 +156,21 @@ def test_a_pages_links_and_paths_lead_somewhere(page):
         assert anchor in {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}, (target, anchor)
     paths = re.findall(r"`((?:agents|environments|evals|gates|protocols|training|tests|benchmarks)/[\w/.]+)`", text)
     assert [each for each in paths if not (ROOT / each).exists()] == []
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.stem)
+def test_a_page_names_no_commit_and_no_earlier_release(page):
+    assert HISTORY.findall(page.read_text()) == []
+
+
+@pytest.mark.parametrize("text", ["at 0e81b0b", "commit 1f4278c", "the previous release", "since 0.2.0"])
+def test_the_search_for_history_finds_it(text):
+    assert HISTORY.search(text)
+
+
+def test_the_readme_links_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", README.read_text()))
+    assert linked == {page.name for page in MANUAL}
 
 
 def test_the_tutorials_game_trains_as_a_script(tiny, cluster, own_modules, monkeypatch):
