@@ -2,7 +2,9 @@
 
 import ast
 import dataclasses
+import itertools
 import pkgutil
+import random
 import re
 import runpy
 import shlex
@@ -82,15 +84,18 @@ def test_every_public_name_exists_and_every_released_one_is_public():
     assert {name for module, name in PUBLIC if module == "environments"} == {*environments.__all__}
 
 
-def test_the_reference_names_only_members_that_a_game_has():
+def test_the_reference_lists_exactly_the_members_of_a_game():
     table = REFERENCE.partition("### The members of a game")[2].partition("\n## ")[0]
-    members = re.findall(r"^\| `(\w+)", table, re.M)
-    assert members and [name for name in members if not hasattr(environments.Game, name) and name != "name"] == []
+    first_cells = re.findall(r"^\| (`.*?) \|", table, re.M)
+    listed = {name for cell in first_cells for name in re.findall(r"`(\w+)", cell)}
+    members = {*vars(environments.Game), *environments.Game.__annotations__, "config"}
+    assert listed == {name for name in members if not name.startswith("_")}
 
 
 @pytest.mark.parametrize("text", blocks("python"))
 def test_a_snippet_imports_public_names_and_passes_them_arguments_that_they_take(text, own_modules):
-    tree, names = ast.parse(textwrap.dedent(text)), {}
+    tree = ast.parse(textwrap.dedent(text))
+    names = {}
     for node in (each for each in ast.walk(tree) if isinstance(each, ast.ImportFrom)):
         for each in node.names:
             names[each.name] = pkgutil.resolve_name(f"{node.module}:{each.name}")
@@ -171,6 +176,19 @@ def test_the_search_for_history_finds_it(text):
 def test_the_readme_links_to_every_page():
     linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", README.read_text()))
     assert linked == {page.name for page in MANUAL}
+
+
+def test_the_game_with_opposed_rewards_plays_a_dry_run():
+    (text,) = [block.values[0] for block in blocks("python") if "class HideAndSeek" in block.values[0]]
+
+    class Secret(environments.Case):
+        word: str
+
+    names = {"Game": environments.Game, "Grpo": environments.Grpo, "Secret": Secret, "WORDS": ["cat", "boat"]}
+    names |= {"itertools": itertools, "random": random, "__name__": __name__}
+    exec(text, names)
+    game = names["HideAndSeek"]
+    assert {planned.role for planned in environments.dry_run(game, game.Config())} == {"hider", "seeker"}
 
 
 def test_the_tutorials_game_trains_as_a_script(tiny, cluster, own_modules, monkeypatch):
