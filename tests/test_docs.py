@@ -8,7 +8,6 @@ import random
 import re
 import runpy
 import shlex
-import subprocess
 import sys
 import textwrap
 from importlib import import_module
@@ -191,11 +190,12 @@ def test_the_game_with_opposed_rewards_plays_a_dry_run():
     assert {planned.role for planned in environments.dry_run(game, game.Config())} == {"hider", "seeker"}
 
 
-def test_the_tutorials_game_trains_as_a_script(tiny, cluster, own_modules, monkeypatch):
-    import ray
-
-    monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(cluster.token_file))
-    flags = f"--rounds 1 --groups 1 --n 2 --sender {tiny} --address {ray.get_runtime_context().gcs_address}"
-    ran = subprocess.run([sys.executable, "brevity.py", *flags.split()], capture_output=True, text=True)
-    assert "Training took reward from" in ran.stdout, ran.stderr
+def test_the_tutorials_game_trains_as_a_script(tiny, in_process, own_modules, monkeypatch, capsys):
+    flags = f"--rounds 1 --groups 1 --group-size 4 --n 2 --sender {tiny}"
+    monkeypatch.setattr(sys, "argv", ["brevity.py", *flags.split()])
+    with pytest.raises(SystemExit) as stop:
+        runpy.run_path("brevity.py", run_name="__main__")
+    printed = capsys.readouterr()
+    assert stop.value.code == 0, printed.err
+    assert "Training took reward from" in printed.out
     assert [*Path().glob("runs/brevity-*/adapters/sender/adapter_model.safetensors")]
