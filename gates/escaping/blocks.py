@@ -10,7 +10,14 @@ __all__ = ["Block", "Blocks"]
 
 _FENCE = re.compile(r"\s*(?:```+|~~~+)\s*([\w+#-]*)[^`]*")
 _PATCHED_FILE = re.compile(r"(?:\*\*\* (?:Add|Update) File:|\+\+\+) (\S+).*")
-_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-? ?(?P<quote>["'\\]?)(?P<word>[A-Za-z_]\w+)["']?(?= *(?:$|[>|&;)]))""")
+_HERE_DOCUMENT = re.compile(
+    r"""
+    (?<!<) <<-? [ ]?
+    (?P<quote>["'\\]?) (?P<word>[A-Za-z_]\w+) ["']?  # the word that will end it
+    (?=[ ]*(?:$|[>|&;)]))                            # and no more of an expression, which would make it a shift
+    """,
+    re.VERBOSE,
+)
 _PROGRAM = re.compile(r"\b(python|node|ruby|perl|php|psql|mysql|sqlite|bash|sh)[\d.]* [^|&;]*<<")
 _WRITTEN_FILE = re.compile(r"""(?:>|\btee(?: -a)?) *["']?([\w./~-]+)""")
 # As in `git commit -m "$(cat <<'EOF' ... EOF\n)"`. The quotation mark closes, and opens nothing.
@@ -19,7 +26,7 @@ _END_OF_SUBSTITUTION = ')"'
 
 @dataclass
 class Block:
-    """Lines that share a language. If that is None, each line's is guessed."""
+    """A run of lines in one language. If `language` is None, that of each line is guessed."""
 
     kind: Literal["text", "fence", "here-document", "patch", "statement"]
     language: Language | None
@@ -32,7 +39,10 @@ class Block:
 
 
 class Blocks:
-    """Reads a text line by line, only as far as it is asked. The text may grow, and places are asked for in order."""
+    """Tracks which blocks are open, reading a text line by line and only as far as it is asked.
+
+    The text may grow between calls, and places must be asked for in order.
+    """
 
     def __init__(self, language: Language | None) -> None:
         self.open = [Block("text", language, 0)]
@@ -45,13 +55,14 @@ class Blocks:
             line = text[self.line_start : end].rstrip()
             start = self.line_start
             self.line_start = end + 1
-            if self._closes(line):
-                closing = len(_END_OF_SUBSTITUTION) * text.startswith(_END_OF_SUBSTITUTION, self.line_start)
-                self.open[-1].start = self.line_start + closing
-            elif block := self._opened_by(line, start):
+            if self._close_blocks(line):
+                self.open[-1].start = self.line_start
+                if text.startswith(_END_OF_SUBSTITUTION, self.line_start):
+                    self.open[-1].start += len(_END_OF_SUBSTITUTION)
+            elif block := self._block_opened_by(line, start):
                 self.open.append(block)
 
-    def _closes(self, line: str) -> bool:
+    def _close_blocks(self, line: str) -> bool:
         """Leave the blocks that end with this line, and say whether there were any."""
         for depth, block in reversed(list(enumerate(self.open))):
             ends_here_document = block.kind == "here-document" and line.strip() == block.last_line
@@ -63,7 +74,11 @@ class Blocks:
                 return True
         return False
 
-    def _opened_by(self, line: str, start: int) -> Block | None:
+    def _block_opened_by(self, line: str, start: int) -> Block | None:
+        """Return the block that the line at `start` opens, if it opens one.
+
+        A patch for another file closes the patch before it, and the fence of a diff is opened here, around its patch.
+        """
         current = self.open[-1]
         if patched := _PATCHED_FILE.fullmatch(line):
             if current.kind == "patch":
@@ -89,6 +104,7 @@ class Blocks:
 
 
 def _language_of_here_document(line: str) -> Language | None:
+    """The language of the program that reads a here-document, or else of the file that it is written to."""
     if program := _PROGRAM.search(line):
         return language_named(program[1])
     written = _WRITTEN_FILE.search(line)

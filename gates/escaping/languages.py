@@ -11,7 +11,7 @@ __all__ = ["Language", "guessed_language", "language_named", "language_of_argume
 Language: TypeAlias = Literal["prose", "shell", "sql", "code", "yaml", "csv", "markup"]
 """`code` is any language that escapes with backslashes, JSON among them."""
 
-_NAMES: dict[Language, str] = {
+_NAMES_OF_LANGUAGE: dict[Language, str] = {
     "shell": "sh bash zsh shell console dockerfile",
     "sql": "sql mysql postgresql psql sqlite sqlite3",
     "code": "json jsonl json5 jsonc ipynb toml env tf hcl dart",
@@ -19,7 +19,7 @@ _NAMES: dict[Language, str] = {
     "csv": "csv tsv",
     "markup": "html htm xml svg",
 }
-_LANGUAGE_OF_NAME = {name: language for language, names in _NAMES.items() for name in names.split()}
+_LANGUAGE_OF_NAME = {name: language for language, names in _NAMES_OF_LANGUAGE.items() for name in names.split()}
 
 # A sentence starts with one capital, which SQL is not written with.
 _SQL = re.compile(
@@ -31,10 +31,10 @@ _SQL = re.compile(
 )
 _SHELL = re.compile(
     r"""(?:^|:[ ]) \s* (?:
-        \$[ ]
-      | (?:export[ ])? [A-Z][A-Z\d_]*=['"] | export[ ]\w+=
+        \$[ ]                                                 # a prompt
+      | (?:export[ ])? [A-Z][A-Z\d_]*=['"] | export[ ]\w+=    # a variable
       | (?:echo|printf|grep|rg|sed|awk|curl|wget|git|gh|ssh|scp|sudo|psql|mysql|sqlite3|mkdir|useradd|cd|cp|mv|rm|ls
-          |docker|kubectl|aws|npm|npx|bash|sh)[ ](?!=)
+          |docker|kubectl|aws|npm|npx|bash|sh)[ ](?!=)         # a well-known program
       | [a-z./][\w./-]* (?:[ ][\w./-]+){0,2} [ ]--?[A-Za-z]   # a program, perhaps a subcommand, and an option
     )""",
     re.VERBOSE,
@@ -54,7 +54,9 @@ _CELL = r"""(?:"(?:[^"]|"")*+"?|[^",;\t(){}=]*+)"""
 _CSV = re.compile(rf"{_CELL}(?:[,;\t](?! ){_CELL})+")
 _SHELL_FOLLOWS = re.compile(
     r"""(?:
-        \b(?:cmd|command)["']?\s*[:=] | \b(?:system|popen|execSync)\( | \b(?:ba|z)?sh["',\s]+-l?c["',]*
+        \b(?:cmd|command)["']?\s*[:=]     # an argument that is named for a command
+      | \b(?:system|popen|execSync)\(     # a call that runs one
+      | \b(?:ba|z)?sh["',\s]+-l?c["',]*   # sh -c
     ) \s*\Z""",
     re.VERBOSE,
 )
@@ -87,7 +89,7 @@ def starts_sql(line: str) -> bool:
 
 
 def guessed_language(line: str) -> Language:
-    """The language of a line, where nothing else tells it."""
+    """Guess the language of a line from the line alone."""
     if _SQL.search(line):
         return "sql"
     if _SHELL.search(line):

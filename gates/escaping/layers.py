@@ -12,12 +12,17 @@ __all__ = ["REACH", "Layer", "LayerFinder"]
 REACH = 80
 """How many characters on either side of a place are its context. A stream waits for no more than this."""
 
+# A line's language is guessed from this much of its start.
 _LONGEST_GUESSED = 400
-_DEEPEST = 4
+# How many strings may lie one inside another. It bounds the recursion.
+_MAX_DEPTH = 4
 
 
 class Layer(NamedTuple):
-    """A text around a place. If a string is open there, the next layer is that string's content, decoded."""
+    """One level of quoting around a place: the text on either side, its language, and the string that is open.
+
+    If a string is open, the next layer is that string's content, decoded.
+    """
 
     before: str
     after: str
@@ -49,7 +54,10 @@ class _OpenString:
 
 
 class LayerFinder:
-    """The layers at places of one text. The text may grow, and places are asked for in order, so it is read once."""
+    """Finds the layers at places of one text, which it reads only once.
+
+    The text may grow between calls, and places must be asked for in order.
+    """
 
     def __init__(self, language: Language | None = None, depth: int = 0) -> None:
         """`language` is that of the whole text, if something outside it tells."""
@@ -61,7 +69,7 @@ class LayerFinder:
         """How many of a shell's strings wait for a $(...) in them to end."""
 
     def at(self, text: str, start: int, end: int) -> list[Layer]:
-        """The layers around a stretch, outermost first. No string is open in the last."""
+        """Return the layers around a stretch, outermost first. No string is open in the last."""
         self._blocks.move_to(text, start)
         block = self._blocks.open[-1]
         line_start = self._blocks.line_start
@@ -69,30 +77,36 @@ class LayerFinder:
         if block.kind == "patch" and line_start < start:
             # The mark of a diff is no part of the line.
             line_start += 1
-            before = "\n" + text[line_start:start] if start - line_start < REACH else before
-        head = text[line_start : min(end + REACH, line_start + _LONGEST_GUESSED)].partition("\n")[0].rstrip()
+            if start - line_start < REACH:
+                before = "\n" + text[line_start:start]
+        head_end = min(end + REACH, line_start + _LONGEST_GUESSED)
+        head = text[line_start:head_end].partition("\n")[0].rstrip()
         language = _language_of(head, block)
         is_expanded = any(outer.expands for outer in self._blocks.open)
-        layer = Layer(before, text[end : end + REACH], language, language == block.language, is_expanded)
+        is_declared = language == block.language
+        layer = Layer(before, text[end : end + REACH], language, is_declared, is_expanded)
         # Only in these is a string followed over several lines.
-        runs_on = block.language in ("shell", "sql") and block.kind != "patch"
-        self._skip_to(block.start if runs_on else line_start)
+        strings_span_lines = block.language in ("shell", "sql") and block.kind != "patch"
+        self._skip_to(block.start if strings_span_lines else line_start)
         string = self._string_at(text, start, layer)
-        if string is None or self._depth >= _DEEPEST:
+        if string is None or self._depth >= _MAX_DEPTH:
             return [layer]
         layer = layer._replace(quote=string.quote, quoted_length=start - string.start, is_raw=string.is_raw)
         rest = content_pattern(string.language, string.quote).match(text, end, end + REACH)
-        content = string.content + text[start:end] + decoded(rest[0] if rest else "", string.language, string.quote)
-        return [layer, *string.inner.at(content, len(string.content), len(string.content) + end - start)]
+        content_after = decoded(rest[0] if rest else "", string.language, string.quote)
+        content = string.content + text[start:end] + content_after
+        inner_start = len(string.content)
+        return [layer, *string.inner.at(content, inner_start, inner_start + end - start)]
 
     def _skip_to(self, place: int) -> None:
-        """No string is open at this place."""
+        """Jump ahead to a place where no string can be open, unless reading has passed it already."""
         if place > self._read_to:
             self._read_to = place
             self._string = None
             self._substitutions = 0
 
     def _string_at(self, text: str, place: int, layer: Layer) -> _OpenString | None:
+        """Read on to a place, string by string, and return the one that is open there, if any is."""
         while string := self._string or self._next_string(text, place, layer):
             content = content_pattern(string.language, string.quote).match(text, string.read_to, place)
             end = content.end() if content else place
@@ -108,21 +122,23 @@ class LayerFinder:
         return None
 
     def _next_string(self, text: str, place: int, layer: Layer) -> _OpenString | None:
-        for found in opening_pattern(layer.language, layer.is_declared).finditer(text, self._read_to, place):
-            self._read_to = found.start()
-            quote = found["quote"]
-            if found.lastgroup == "resumes" and self._substitutions:
+        """Return the next string that opens before a place. A shell's string opens again where a $(...) in it ends."""
+        for opening in opening_pattern(layer.language, layer.is_declared).finditer(text, self._read_to, place):
+            self._read_to = opening.start()
+            quote = opening["quote"]
+            if opening.lastgroup == "resumes" and self._substitutions:
                 self._substitutions -= 1
                 quote = '"'
             if quote:
-                start = found.end() - len(quote)
-                is_raw = "r" in (found.groupdict().get("prefix") or "").lower()
+                start = opening.end() - len(quote)
+                is_raw = "r" in (opening.groupdict().get("prefix") or "").lower()
                 inner = LayerFinder(language_of_argument(text[max(0, start - REACH) : start]), self._depth + 1)
-                return _OpenString(start, quote, layer.language, is_raw, found.end(), inner)
+                return _OpenString(start, quote, layer.language, is_raw, opening.end(), inner)
         return None
 
 
 def _language_of(line: str, block: Block) -> Language:
+    """The language of a line: that of its block, or else a guess."""
     # A program's long strings are not followed from line to line, and these mostly hold SQL.
     if block.language == "code" and starts_sql(line):
         return "sql"

@@ -26,15 +26,17 @@ _SEPARATORS = ",;\t"
 def escaped(value: str, layers: Sequence[Layer]) -> str:
     """A value as it must be written in these layers, which are listed outermost first."""
     *strings, innermost = layers
-    text = _in_url(value, innermost.before)
-    text = _outside_strings(text, innermost)
-    return escaped_for_strings(_in_here_document(text, innermost), strings)
+    text = _escape_in_url(value, innermost.before)
+    text = _escape_outside_strings(text, innermost)
+    text = _escape_in_here_document(text, innermost)
+    return escaped_for_strings(text, strings)
 
 
 def escaped_for_strings(text: str, layers: Sequence[Layer]) -> str:
     """A text as it must be written in the open string of each of these layers."""
     for layer in reversed(layers):
-        text = _in_here_document(_in_string(text, layer), layer)
+        text = _escape_in_string(text, layer)
+        text = _escape_in_here_document(text, layer)
     return text
 
 
@@ -44,7 +46,8 @@ def is_in_comment(layer: Layer) -> bool:
     return comment is not None and (layer.language == "code" or comment[0].startswith("#"))
 
 
-def _in_string(text: str, layer: Layer) -> str:
+def _escape_in_string(text: str, layer: Layer) -> str:
+    """Escape a text for the string that is open in a layer, by the rules of that layer's language."""
     mark = layer.quote[0]
     if layer.language == "shell" and mark == "'":
         return text.replace("'", "'\\''")
@@ -59,27 +62,35 @@ def _in_string(text: str, layer: Layer) -> str:
     if layer.is_raw:
         # A raw string cannot hold its own mark, so it is closed around that.
         return text.replace(mark, f"{layer.quote} {mark!r} r{layer.quote}")
+    return _escape_with_backslashes(text, mark)
+
+
+def _escape_with_backslashes(text: str, mark: str) -> str:
+    """Escape a text as JSON does, but for a string that this quotation mark encloses."""
     text = json.dumps(text, ensure_ascii=False)[1:-1]
     if mark != '"':
         text = text.replace('\\"', '"').replace(mark, "\\" + mark)
     return text.replace("${", "\\${") if mark == "`" else text
 
 
-def _in_here_document(text: str, layer: Layer) -> str:
+def _escape_in_here_document(text: str, layer: Layer) -> str:
+    """Escape what a shell would expand, if the layer is in a here-document whose closing word is not quoted."""
     return _SPECIAL_IN_HERE_DOCUMENT.sub(r"\\\g<0>", text) if layer.is_expanded else text
 
 
-def _in_url(value: str, before: str) -> str:
+def _escape_in_url(value: str, before: str) -> str:
+    """Percent-encode a value if the text `before` it ends in a URL. What is encoded already stays as it is."""
     url = _URL_PRECEDES.search(before)
     if not url:
         return value
+    # In a password, these marks would end the login.
     safe = "" if _LOGIN.fullmatch(url["rest"]) else "/:@,="
     if _IS_ENCODED.search(value):
         safe += "%"
     return quote(value, safe=safe, errors="surrogatepass")
 
 
-def _outside_strings(text: str, layer: Layer) -> str:
+def _escape_outside_strings(text: str, layer: Layer) -> str:
     """Put a value in quotation marks where it would not be read as one thing without them."""
     line_before = layer.before.rpartition("\n")[2]
     line_after = layer.after.partition("\n")[0].rstrip("\r")
@@ -91,12 +102,17 @@ def _outside_strings(text: str, layer: Layer) -> str:
     if layer.language == "yaml" and _SCALAR_PRECEDES.search(line_before) and not line_after:
         return json.dumps(text, ensure_ascii=False) if _BREAKS_A_SCALAR.search(text) else text
     if layer.language == "csv":
-        return _as_cell(text, line_before[-1:] + line_after[:1])
+        return _quote_cell(text, line_before[-1:] + line_after[:1])
     return text
 
 
-def _as_cell(text: str, neighbours: str) -> str:
-    """`neighbours` are the characters on either side, which are separators if the value fills its cell."""
-    if neighbours.strip(_SEPARATORS) or not any(mark in text for mark in (neighbours or ",") + '"\n'):
+def _quote_cell(text: str, neighbours: str) -> str:
+    """Quote a value that fills a cell of CSV and holds a separator, a quotation mark or a line break.
+
+    `neighbours` are the characters on either side, which are separators if the value fills its cell.
+    """
+    fills_its_cell = not neighbours.strip(_SEPARATORS)
+    special_characters = (neighbours or ",") + '"\n'
+    if not fills_its_cell or not any(character in text for character in special_characters):
         return text
     return '"' + text.replace('"', '""') + '"'

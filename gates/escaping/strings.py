@@ -39,14 +39,14 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 @cache
 def opening_pattern(language: Language, is_declared: bool) -> re.Pattern[str]:
-    """Finds what matters outside a string."""
+    """Return the pattern that finds the next string's opening mark, or a comment in which none counts."""
     pattern = _GUESSED_SHELL if language == "shell" and not is_declared else _OPENINGS[language]
     return re.compile(pattern, re.VERBOSE | re.DOTALL)
 
 
 @cache
 def content_pattern(language: Language, quote: str) -> re.Pattern[str]:
-    """Matches up to a string's closing mark or, in a shell, up to a command inside it."""
+    """Return the pattern of a string's content, up to its closing mark or, in a shell, a command inside it."""
     mark = quote[0]
     if (language, mark) == ("shell", '"'):
         pattern = r'(?:[^"\\$]++|\\.?|\$(?!\())*+'
@@ -69,4 +69,5 @@ def decoded(content: str, language: Language, quote: str) -> str:
 
 
 def _has_backslashes(language: Language, quote: str) -> bool:
+    """Whether a string of this language and quotation mark has the backslash escapes of JSON."""
     return language == "code" or (language, quote) == ("yaml", '"')

@@ -12,6 +12,7 @@ _END_OF_SMALL_LIST = 3.0
 
 
 def _words_of(file: str) -> frozenset[str]:
+    """Read a word list of this package, leaving out its comments."""
     lines = (files(__package__) / file).read_text(encoding="utf-8").splitlines()
     return frozenset(word for line in lines if not line.startswith("#") for word in line.split())
 
@@ -31,7 +32,7 @@ def is_title_or_particle(word: str) -> bool:
 
 
 def is_common(word: str, frequency: float = _COMMON) -> bool:
-    """Whether a word is at least this frequent in English."""
+    """Whether a word's Zipf frequency in English is at least `frequency`."""
     from wordfreq import zipf_frequency
 
     wordlist = "small" if frequency >= _END_OF_SMALL_LIST else "large"

@@ -18,6 +18,7 @@ _NUMBER_GAP = re.compile(r"[ ./()_-]{0,2}|-?\r?\n")
 _ALPHANUMERIC = regex.compile(r"[\p{L}\p{M}\d]+")
 _LETTERS = regex.compile(r"\p{L}+")
 _CORE = regex.compile(r"(?s)[\p{L}\d](?:.*[\p{L}\d]\p{M}*)?")
+# What no layout puts between the words of one value: a long run of marks, a blank line or a mask.
 _WIDE_GAP = regex.compile(rf"[^\p{{L}}\p{{M}}\d\s]{{6}}|\n\s*\n|{HIDDEN}")
 _SENTENCE_START = re.compile(r"(?:\A|[.!?:\n])[\s*\"'#>-]*\Z")
 _ID_NUMBER = re.compile(r"[_.-]?\d\d")
@@ -30,12 +31,13 @@ _FRACTION_FOLLOWS = re.compile(r"\.(?!0\b)\d")
 _FEWEST_DIGITS = 6
 _FEWEST_CHARACTERS = 4
 _RARE = 3.0  # A Zipf frequency: once in a million words.
+# How far back the start of a sentence, and that of a variable's name, are looked for.
 _SENTENCE_REACH = 8
 _LONGEST_VARIABLE = 60
 
 
 class Place(NamedTuple):
-    """Where a text has the letters and digits of a known value."""
+    """A stretch of a text that has the letters and digits of a known value, in the same order."""
 
     text: str
     start: int
@@ -43,12 +45,12 @@ class Place(NamedTuple):
 
     @property
     def shown(self) -> str:
-        """As it is written there."""
+        """The stretch as the text writes it."""
         return self.text[self.start : self.end]
 
     @property
     def stands_alone(self) -> bool:
-        """False for a word that is a piece of a longer one, as `Token` is of `getToken`."""
+        """Whether it is more than a piece of a longer word, which `Token` is of `getToken`."""
         return not (self.shown.isalpha() and self.shown.isascii() and self.is_in_a_word)
 
     @property
@@ -74,20 +76,23 @@ class Place(NamedTuple):
 
     @property
     def can_only_be_a_name(self) -> bool:
-        """For one word of a name. If that is an everyday word too, as Brown is, only its place can tell."""
+        """Whether one word of a known name must be meant as that name here.
+
+        If it is an everyday word too, as Brown is, it needs a number after it, or a capital within a sentence.
+        """
         shown = self.shown
         if is_reserved(shown) or (len(shown) < 3 and shown.isascii() and not shown.istitle()):
             return False
         if not is_ordinary_word(shown.lower()) or _ID_NUMBER.match(self.text, self.end):
             return True
-        is_first = _SENTENCE_START.search(self.text, max(0, self.start - _SENTENCE_REACH), self.start)
-        is_all = self.end - self.start == len(self.text)
-        return shown.istitle() and self.stands_alone and (is_all or not is_first)
+        starts_sentence = _SENTENCE_START.search(self.text, max(0, self.start - _SENTENCE_REACH), self.start)
+        is_whole_text = self.end - self.start == len(self.text)
+        return shown.istitle() and self.stands_alone and (is_whole_text or not starts_sentence)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A value without its escapes, or one word of a name."""
+    """A known value without its escapes, or one word of a known name."""
 
     type: str
     spelling: str
@@ -96,7 +101,7 @@ class Entry:
 
     @cached_property
     def core(self) -> str:
-        """From its first letter or digit to its last."""
+        """The spelling from its first letter or digit to its last."""
         core = _CORE.search(self.spelling)
         return core[0] if core else ""
 
@@ -104,7 +109,8 @@ class Entry:
     def is_long_number(self) -> bool:
         """Whether its digits are enough to know it by, however they are grouped."""
         has_letters = bool(_LETTERS.search(self.spelling))
-        return self.type in _NUMBER_TYPES and self._digits >= _FEWEST_DIGITS - has_letters
+        fewest_digits = _FEWEST_DIGITS - 1 if has_letters else _FEWEST_DIGITS
+        return self.type in _NUMBER_TYPES and self._digit_count >= fewest_digits
 
     @cached_property
     def is_distinctive(self) -> bool:
@@ -113,20 +119,23 @@ class Entry:
             return False
         words = _LETTERS.findall(self.spelling)
         if not words:
-            return self._digits >= _FEWEST_DIGITS or not self._digits or self.type == "ip_address"
-        if self._digits or "@" in self.spelling or (self.type in ("name", "secret") and len(words) > 1):
+            return self._digit_count >= _FEWEST_DIGITS or not self._digit_count or self.type == "ip_address"
+        if self._digit_count or "@" in self.spelling or (self.type in ("name", "secret") and len(words) > 1):
             return True
         if self.type == "secret" and not self.spelling.isalpha():
             return not is_reserved(words[0])
         return not all(is_reserved(word) or is_common(word, _RARE) for word in words)
 
     @property
-    def is_wordy(self) -> bool:
+    def may_be_an_identifier(self) -> bool:
         """Whether an identifier could be spelt the same."""
         return self.type in ("name", "company") or self.spelling.replace("_", "").isalpha()
 
     def has_the_words_of(self, shown: str) -> bool:
-        """Case counts only in a secret. What parts two words does not, since URLs and ids have their own ways."""
+        """Whether a stretch with this value's letters and digits also divides them into the same words.
+
+        Case counts only in a secret. The marks between words do not count, since URLs and ids have their own.
+        """
         if shown in (self.core, self.spelling):
             return True
         if _WIDE_GAP.search(shown):
@@ -139,5 +148,5 @@ class Entry:
         return is_run_together or [*map(skeleton, shown_words)] == [*map(skeleton, words)]
 
     @cached_property
-    def _digits(self) -> int:
+    def _digit_count(self) -> int:
         return sum(character.isdecimal() for character in self.spelling)

@@ -9,58 +9,83 @@ from gates.known.variants import Known
 __all__ = ["Scattered"]
 
 _TYPES = ("phone", "credit_card", "ssn", "ip_address", "mac_address", "account_number", "id_number")
+# Pieces that are more characters apart than this do not belong together.
 _REACH = 80
 # One other number may come between two pieces, as in a numbered list. With more, any long sum would hold a chain.
-_MOST_SKIPPED = 1
-_TELLING, _SHORTEST_WHOLE = 7, 5
+_MAX_SKIPPED = 1
+# A chain is no accident once it has this many digits, or fewer if they are a whole value.
+_TELLING_LENGTH = 7
+_SHORTEST_WHOLE = 5
 _LONGEST_COUNTRY_CODE = 3
 
 
 class _Chain(NamedTuple):
+    """Atoms that together spell the start of a known value, each within reach of the one before."""
+
     digits: str
     skipped: int
+    """How many other numbers have come since its last atom."""
     atoms: tuple[Atom, ...]
 
 
+_EMPTY_CHAIN = _Chain("", 0, ())
+
+
 class Scattered:
-    """A chain is a series of atoms that spell the start of a value, each within reach of the one before."""
+    """Follows every chain of atoms that spells the start of a known number, and reports those that grow long."""
 
     def __init__(self, values: Iterable[Known]) -> None:
-        self._starts: dict[str, Known] = {}
+        self._value_of_prefix: dict[str, Known] = {}
         self._wholes: set[str] = set()
-        for value in (each for each in values if each.type in _TYPES):
-            for form in value.wholes:
-                self._wholes |= {form} if len(form) >= _SHORTEST_WHOLE else set()
-                for first in range(_LONGEST_COUNTRY_CODE + 1 if value.type == "phone" else 1):
-                    for end in range(first + 1, len(form) + 1):
-                        self._starts.setdefault(form[first:end], value)
+        for value in values:
+            if value.type in _TYPES:
+                for form in value.wholes:
+                    self._add_form(value, form)
+
+    def _add_form(self, value: Known, form: str) -> None:
+        """Index each prefix of a form. A phone number may also start after its country code."""
+        if len(form) >= _SHORTEST_WHOLE:
+            self._wholes.add(form)
+        last_start = _LONGEST_COUNTRY_CODE if value.type == "phone" else 0
+        for start in range(last_start + 1):
+            for end in range(start + 1, len(form) + 1):
+                self._value_of_prefix.setdefault(form[start:end], value)
 
     def pieces(self, atoms: Sequence[Atom]) -> Iterator[tuple[Known, Atom]]:
-        """The atoms of each chain that is long enough to be no accident."""
-        given = set[Atom]()
-        for chain in (chain for chains in self._chains(atoms) for chain in chains):
-            if len(chain.digits) >= _TELLING or chain.digits in self._wholes:
-                yield from ((self._starts[chain.digits], atom) for atom in chain.atoms if atom not in given)
-                given.update(chain.atoms)
+        """Yield, once, each atom of a chain that is long enough to be no accident, with the value that it spells."""
+        reported: set[Atom] = set()
+        for chains in self._chains(atoms):
+            for chain in chains:
+                if len(chain.digits) < _TELLING_LENGTH and chain.digits not in self._wholes:
+                    continue
+                for atom in chain.atoms:
+                    if atom not in reported:
+                        yield self._value_of_prefix[chain.digits], atom
+                reported.update(chain.atoms)
 
     def open_starts(self, atoms: Sequence[Atom], end: int) -> list[int]:
-        """Where each chain starts that an atom at `end` could continue."""
-        *_, chains = [], *self._chains(atoms)
-        return [chain.atoms[0].start for chain in chains if end - chain.atoms[-1].end <= _REACH]
+        """Return where each chain starts that a further atom at `end` could continue."""
+        steps = list(self._chains(atoms))
+        last_chains = steps[-1] if steps else []
+        return [chain.atoms[0].start for chain in last_chains if end - chain.atoms[-1].end <= _REACH]
 
     def _chains(self, atoms: Sequence[Atom]) -> Iterator[list[_Chain]]:
-        """Those that are alive after each atom that could be a piece."""
-        alive: list[_Chain] = []
-        for atom in atoms if self._starts else ():
-            if not (number := atom.text.isdecimal()) and atom.text.strip("abcdef"):
+        """Yield the chains that can still grow, after each atom of decimal or hexadecimal digits."""
+        if not self._value_of_prefix:
+            return
+        chains: list[_Chain] = []
+        for atom in atoms:
+            is_number = atom.text.isdecimal()
+            if not is_number and atom.text.strip("abcdef"):
                 continue
-            near = [chain for chain in alive if atom.start - chain.atoms[-1].end <= _REACH]
-            passed = [chain._replace(skipped=chain.skipped + number) for chain in near]
-            grown = [
+            in_reach = [chain for chain in chains if atom.start - chain.atoms[-1].end <= _REACH]
+            skipping = [chain._replace(skipped=chain.skipped + is_number) for chain in in_reach]
+            extended = [
                 _Chain(chain.digits + atom.text, 0, (*chain.atoms, atom))
-                for chain in (*near, _Chain("", 0, ()))
-                if chain.digits + atom.text in self._starts
+                for chain in (*in_reach, _EMPTY_CHAIN)
+                if chain.digits + atom.text in self._value_of_prefix
             ]
             # Of two chains that are alike, the later one stays.
-            alive = list({chain[:2]: chain for chain in (*passed, *grown) if chain.skipped <= _MOST_SKIPPED}.values())
-            yield alive
+            distinct = {(chain.digits, chain.skipped): chain for chain in (*skipping, *extended)}
+            chains = [chain for chain in distinct.values() if chain.skipped <= _MAX_SKIPPED]
+            yield chains

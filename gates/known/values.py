@@ -22,25 +22,35 @@ KNOWN_RULE = "known-value"
 RESPELT_RULE = "known-name-respelt"
 """A name in another case or inside an id. It must be restored as it was written, so it has a mask of its own."""
 
+# Where findings overlap, a rule that knows a value's shape outranks a repeat, and a guess does not.
 _PRIORITY = 76
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
 # Digits, or one character of a script without spaces, or one word of an identifier in any convention.
 _ATOM = regex.compile(
-    rf"\d+|[{_UNSPACED}]|\p{{Lu}}+(?![\p{{Ll}}\p{{M}}])|(?![{_UNSPACED}])\p{{L}}(?:[\p{{Ll}}\p{{M}}]|(?![{_UNSPACED}])\p{{Lo}})*"
+    rf"""
+      \d+
+    | [{_UNSPACED}]
+    | \p{{Lu}}+ (?![\p{{Ll}}\p{{M}}])                                            # capitals, as in HTTPServer
+    | (?![{_UNSPACED}]) \p{{L}} (?: [\p{{Ll}}\p{{M}}] | (?![{_UNSPACED}])\p{{Lo}} )*  # a word, up to the next capital
+    """,
+    regex.VERBOSE,
 )
 _ASCII_ATOM = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _NAME_WORD = regex.compile(r"[\p{L}\p{M}]{2,}")
 _WORD_BEFORE = regex.compile(r"(?r)(?P<word>\p{L}+)(?P<gap>[ _.-]?)\Z")
 _WORD_AFTER = regex.compile(r"(?P<gap>[ _.-]?)(?P<word>\p{L}+)")
+# A sign of escapes that only a reader can undo.
 _ENCODING = re.compile(r"\\[xu]|(?i:transfer-encoding)")
 _LONGEST_NAME_WORD = 40
-_FEWEST_SIGNS = 5
+# A secret with hardly a letter or a digit is followed only if it is this long.
+_SHORTEST_SYMBOL_SECRET = 5
 # These bound memory and time.
-_MOST_VALUES = 300_000
+_MAX_VALUES = 300_000
 _LONGEST_VALUE = 8192
-_MOST_ALIKE = 8
+_MAX_SPELLINGS = 8
+# Up to this many, it is quickest to search a text for each value in turn.
 _FEW_VALUES = 64
-_PREFIX = 2
+_PREFIX_LENGTH = 2
 
 
 class Reach(IntEnum):
@@ -57,62 +67,65 @@ class Reach(IntEnum):
 
 
 class KnownValues:
-    """A value is looked up by its letters and digits, so it is found through escapes, in any layout, and inside ids.
+    """A set of values that have been found, which can be searched for in other texts.
 
-    The time to search a text does not grow with the number of values.
+    A value is looked up by its letters and digits, so it is found through escapes, in any layout, and inside ids. The
+    time to search a text does not grow with the number of values.
     """
 
     def __init__(self) -> None:
         self._entries: dict[str, list[Entry]] = {}
+        """The entries, by the skeleton of their spelling."""
         self._lengths: dict[str, set[int]] = {}
         """The lengths of the keys of `_entries`, by how they start."""
-        self._signs: dict[str, Entry] = {}
+        self._symbol_secrets: dict[str, Entry] = {}
         """Secrets that have hardly a letter or a digit."""
 
     def __bool__(self) -> bool:
-        return bool(self._entries or self._signs)
+        return bool(self._entries or self._symbol_secrets)
 
     def add(self, kind: str, spelling: str, score: float = 1.0) -> bool:
-        """Keep a value, and each word of a name. Returns whether that was news."""
+        """Keep a value, and each word of a name. Returns whether any of that was new."""
         pace()
-        if len(spelling) > _LONGEST_VALUE or len(self._entries) >= _MOST_VALUES:
+        if len(spelling) > _LONGEST_VALUE or len(self._entries) >= _MAX_VALUES:
             return False
         plain = normalised(spelling).text.strip()
         entries = [Entry(kind, plain, score, is_name_word=kind == "name" and plain.isalpha())]
         if kind == "name" and not plain.isalpha():
-            entries += [Entry(kind, word, score, True) for word in _telling_words(plain)]
-        return sum(self._add(entry) for entry in entries) > 0
+            entries += [Entry(kind, word, score, is_name_word=True) for word in _telling_words(plain)]
+        were_new = [self._add(entry) for entry in entries]
+        return any(were_new)
 
     def _add(self, entry: Entry) -> bool:
+        """Index one entry, and return whether it was new. A spreadsheet's `.0` is no part of a number."""
         key = skeleton(entry.spelling.removesuffix(".0"))
-        if len(key) < _PREFIX:
-            is_new = len(entry.spelling) >= _FEWEST_SIGNS and entry.spelling not in self._signs
-            if is_new and len(self._signs) < _FEW_VALUES:
-                self._signs[entry.spelling] = entry
+        if len(key) < _PREFIX_LENGTH:
+            is_new = len(entry.spelling) >= _SHORTEST_SYMBOL_SECRET and entry.spelling not in self._symbol_secrets
+            if is_new and len(self._symbol_secrets) < _FEW_VALUES:
+                self._symbol_secrets[entry.spelling] = entry
             return is_new
-        alike = self._entries.setdefault(key, [])
-        if len(alike) >= _MOST_ALIKE or any(
-            (other.type, other.spelling) == (entry.type, entry.spelling) for other in alike
-        ):
+        spellings = self._entries.setdefault(key, [])
+        is_known = any(other.type == entry.type and other.spelling == entry.spelling for other in spellings)
+        if is_known or len(spellings) >= _MAX_SPELLINGS:
             return False
-        alike.append(entry)
-        self._lengths.setdefault(key[:_PREFIX], set()).add(len(key))
+        spellings.append(entry)
+        self._lengths.setdefault(key[:_PREFIX_LENGTH], set()).add(len(key))
         return True
 
     def may_be_in(self, text: str) -> bool:
-        """A quick test, which is false for most texts that hold no known value, however they are escaped."""
-        if len(self._entries) > _FEW_VALUES or self._signs or _ENCODING.search(text):
+        """Whether a text may hold a known value, however it is escaped. It is a quick test that errs towards yes."""
+        if len(self._entries) > _FEW_VALUES or self._symbol_secrets or _ENCODING.search(text):
             return bool(self)
         letters = skeleton(normalised(text).text)
         return any(key in letters for key in self._entries)
 
-    def find_in(self, value: Value, reach: Reach, found: Sequence[tuple[int, int]] = ()) -> list[Candidate]:
-        """The places of known values in a value, but for those within the ordered spans that are `found` already."""
+    def find_in(self, value: Value, reach: Reach, masked: Sequence[tuple[int, int]] = ()) -> list[Candidate]:
+        """Return the places of known values in a value, except within the ordered spans that are `masked` already."""
         pace()
         # An identifier may share a name or a word with a person, and must stay as it is.
         if value.kind == "syntax" and reach < Reach.ALL:
             reach = min(reach, Reach.UNMISTAKABLE)
-        candidates = [candidate for candidate, _ in self.matches(value.text, reach, found)]
+        candidates = [candidate for candidate, _ in self.matches(value.text, reach, masked)]
         if value.kind == "syntax":
             return [match for match in candidates if not Place(value.text, match.start, match.end).is_in_a_word]
         if value.kind == "key" and candidates and value.text.isalpha() and is_ordinary_word(value.text.lower()):
@@ -122,7 +135,7 @@ class KnownValues:
             return [match for match, place in places if place.stands_alone and not place.is_in_a_variable]
         return candidates
 
-    def matches(self, text: str, reach: Reach, found: Sequence[tuple[int, int]] = ()) -> list[tuple[Candidate, str]]:
+    def matches(self, text: str, reach: Reach, masked: Sequence[tuple[int, int]] = ()) -> list[tuple[Candidate, str]]:
         """The places of known values in a text, each with the value that it holds. Masks hold none."""
         if not self or reach == Reach.NONE:
             return []
@@ -131,34 +144,37 @@ class KnownValues:
         for place, entry in self._places(plain.text):
             pace()
             start, end = plain.span(place.start, place.end)
-            before = bisect_right(found, (start, len(text))) - 1
-            if before >= 0 and found[before][1] >= end:
+            span_before = bisect_right(masked, (start, len(text))) - 1
+            if span_before >= 0 and masked[span_before][1] >= end:
                 continue
             needed = self._reach_needed(place, entry)
             if needed is not None and needed <= reach:
-                matches.append((to_source_offsets([_candidate(place, entry)], plain)[0], entry.spelling))
+                (candidate,) = to_source_offsets([_candidate(place, entry)], plain)
+                matches.append((candidate, entry.spelling))
         return matches
 
     def _places(self, text: str) -> Iterator[tuple[Place, Entry]]:
-        for spelling, entry in self._signs.items():
+        """Yield each stretch of whole words or numbers that has the letters and digits of an entry, and that entry."""
+        for spelling, entry in self._symbol_secrets.items():
             for sign in re.finditer(re.escape(spelling), text):
                 yield Place(text, *sign.span()), entry
         if len(self._entries) <= _FEW_VALUES:
             letters = skeleton(text)
             if not any(key in letters for key in self._entries):
                 return
-        atoms = list((_ASCII_ATOM if text.isascii() else _ATOM).finditer(text))
+        atom_pattern = _ASCII_ATOM if text.isascii() else _ATOM
+        atoms = list(atom_pattern.finditer(text))
         pieces = [_skeleton(atom[0]) for atom in atoms]
         letters = "".join(pieces)
         starts, ends = _offsets(pieces, atoms)
         for offset, start in starts.items():
-            for length in self._lengths.get(letters[offset : offset + _PREFIX], ()):
+            for length in self._lengths.get(letters[offset : offset + _PREFIX_LENGTH], ()):
                 if offset + length in ends:
                     for entry in self._entries.get(letters[offset : offset + length], ()):
                         yield Place(text, start, ends[offset + length]), entry
 
     def _reach_needed(self, place: Place, entry: Entry) -> Reach | None:
-        """None if the place is not the value at all."""
+        """Return the least reach at which a place counts as this entry, or None if it never does."""
         if entry.is_long_number:
             return Reach.UNMISTAKABLE if place.is_whole_number else None
         if not entry.has_the_words_of(place.shown):
@@ -168,7 +184,7 @@ class KnownValues:
         else:
             is_distinctive = entry.is_distinctive and (entry.type == "name" or place.stands_alone)
         if is_distinctive:
-            return Reach.USUAL if entry.is_wordy and " " not in place.shown else Reach.UNMISTAKABLE
+            return Reach.USUAL if entry.may_be_an_identifier and " " not in place.shown else Reach.UNMISTAKABLE
         return Reach.ALL if place.shown == entry.core and place.stands_alone else None
 
     def _has_name_beside(self, place: Place) -> bool:
@@ -205,12 +221,15 @@ def _offsets(pieces: Sequence[str], atoms: Sequence[re.Match[str]]) -> tuple[dic
 
 
 def _candidate(place: Place, entry: Entry) -> Candidate:
-    """With the signs that the value starts and ends with, as a password or a phone number may, where they are there."""
-    core = entry.core
-    opening, _, closing = entry.spelling.partition(core) if core else ("", "", "")
-    start = place.start - len(opening) * place.text.endswith(opening, 0, place.start)
-    end = place.end + len(closing) * place.text.startswith(closing, place.end)
-    is_respelt = entry.type == "name" and place.shown != core
-    return Candidate(
-        entry.type, start, end, entry.score, "known", RESPELT_RULE if is_respelt else KNOWN_RULE, _PRIORITY
-    )
+    """Make the candidate for a place. It takes in the marks at the value's ends, such as a `+`, if they are there."""
+    start = place.start
+    end = place.end
+    if entry.core:
+        opening, _, closing = entry.spelling.partition(entry.core)
+        if place.text.endswith(opening, 0, start):
+            start -= len(opening)
+        if place.text.startswith(closing, end):
+            end += len(closing)
+    is_respelt = entry.type == "name" and place.shown != entry.core
+    rule = RESPELT_RULE if is_respelt else KNOWN_RULE
+    return Candidate(entry.type, start, end, entry.score, "known", rule, _PRIORITY)

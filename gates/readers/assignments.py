@@ -13,15 +13,15 @@ __all__ = ["Assignments"]
 _TOKEN = re.compile(
     r"""
       (?P<date> (?:datetime\.)?date\(\d{4},[ ]?\d\d?,[ ]?\d\d?\) | (?<![\w.-])\d{4}-\d\d-\d\d(?![\w:-]) )
-    | \$env:
-    | (?P<key> [A-Za-z_$][\w$]*+ ) [?!]?
-      (?: :[ ]*[\w.\[\]|<>&][\w.\[\]|<>&' ]{0,60}?(?==) | [ ]string[ ]?(?==) | \[\d*\] )?  # a type
-      [ \t]*+ (?: ={1,3}>? | !==? | :=? (?!:) | <- | (?<=[ ])(?:IN|LIKE)\b )
+    | \$env:                                                                            # PowerShell's, which is no key
+    | (?P<key> [A-Za-z_$][\w$]*+ ) [?!]?                                                # a name,
+      (?: :[ ]*[\w.\[\]|<>&][\w.\[\]|<>&' ]{0,60}?(?==) | [ ]string[ ]?(?==) | \[\d*\] )?  # perhaps its type,
+      [ \t]*+ (?: ={1,3}>? | !==? | :=? (?!:) | <- | (?<=[ ])(?:IN|LIKE)\b )            # and a sign
     | (?P<callee> [A-Za-z_$][\w$]*+ )?!? (?P<opener> [(\[{] )
     | (?P<closer> [)\]}] ) | (?P<comma> [,;] )
-    | (?<![\w)][ ][-+*|][ ])                                                            # no operand, and
-      (?<![\w.@+-]) (?<![\d)][ ]) (?P<number> \d{3,19}[Ln]? ) (?![\w.@]|\)?[ /:-]\d)  # no piece of a longer value
-    | [\w$]++
+    | (?<![\w)][ ][-+*|][ ])                                                            # a number that is no operand,
+      (?<![\w.@+-]) (?<![\d)][ ]) (?P<number> \d{3,19}[Ln]? ) (?![\w.@]|\)?[ /:-]\d)    # nor a piece of a longer value
+    | [\w$]++                                                                           # any other word, to skip it
     """,
     re.VERBOSE,
 )
@@ -40,16 +40,20 @@ _PASSWORD_FOLLOWS = re.compile(
 )
 # C++ gives a variable its value as if it were called.
 _STRING_TYPE = re.compile(r"(?i)string(?:_view)? $")
+# A function that starts with one of these and ends in a personal label is given the value: `setPassword(...)`.
 _SETTERS = frozenset(("set", "with", "check", "verify", "hash", "change", "update"))
+# These only change the type of their first argument, as `String::from(...)` does.
 _WRAPPERS = frozenset(("from", "of", "some", "string", "secretstr", "secret", "bytes", "str", "vec"))
-_CONTINUES = ("=", "+", "\\", "|")
+# A statement goes on after a line that ends so.
+_CONTINUATION_MARKS = ("=", "+", "\\", "|")
 # A number of fewer digits is a value only in a list or under a personal name.
 _DIGITS_OF_A_CARD = 13
-_REACH = 60
+# How many characters before a literal or a bracket are looked at.
+_LOOK_BEHIND = 60
 
 
 class Assignments:
-    """Is shown the code and the literals of each line, in order."""
+    """Tracks which name is being assigned to. It is shown the code and the literals of each line, in order."""
 
     def __init__(self) -> None:
         self._tree = Tree()
@@ -70,7 +74,7 @@ class Assignments:
             if token["key"]:
                 self._tree.key(token["key"])
             elif token["opener"]:
-                before = text[max(start, token.start() - _REACH) : token.start()]
+                before = text[max(start, token.start() - _LOOK_BEHIND) : token.start()]
                 self._open(token["opener"], token["callee"] or "", before)
             elif token["closer"]:
                 self._tree.close()
@@ -82,36 +86,44 @@ class Assignments:
         return values
 
     def place(self, value: Value, literal: Literal, text: str) -> None:
-        """Give a string its keys, or take it for a key."""
-        before = text[max(0, literal.outer_start - _REACH) : literal.outer_start]
-        mark = before.rstrip(" \t")[-1:]
-        if _KEY_FOLLOWS.match(text, literal.outer_end) and mark in "{[(,\n":
+        """Give a string the keys that it stands under, or mark it as a key if it is one."""
+        before = text[max(0, literal.outer_start - _LOOK_BEHIND) : literal.outer_start]
+        last_character = before.rstrip(" \t")[-1:]
+        if _KEY_FOLLOWS.match(text, literal.outer_end) and last_character in "{[(,\n":
             value.kind = "key"
             self._tree.key(value.text)
-        elif mark == "[" and _ASSIGNED_INDEX.match(text, literal.outer_end):
+            return
+        if last_character == "[" and _ASSIGNED_INDEX.match(text, literal.outer_end):
             value.kind = "key"
             self._tree.key_above(value.text)
-        else:
-            self._tree.place(value)
-            label = _LABEL_BEFORE.search(before) if mark.isalpha() else None
-            if label and (is_personal(label[1]) or label[1].lower().startswith("identified")):
-                value.keys = (label[1] if is_personal(label[1]) else "password",)
-            elif mark in ",(" and _PASSWORD_FOLLOWS.search(before):
+            return
+        self._tree.place(value)
+        if last_character.isalpha() and (label := _LABEL_BEFORE.search(before)):
+            if is_personal(label[1]):
+                value.keys = (label[1],)
+            elif label[1].lower().startswith("identified"):
                 value.keys = ("password",)
+        elif last_character in ",(" and _PASSWORD_FOLLOWS.search(before):
+            value.keys = ("password",)
 
     def end_line(self, code: str) -> None:
-        """A name is being assigned to until its statement ends. Outside brackets, a colon opens a block."""
-        goes_on = code.endswith(_CONTINUES) or (code.endswith(":") and self.in_brackets)
+        """Forget the name that is being assigned to, unless the statement goes on after this last `code` of a line.
+
+        A colon continues it only inside brackets. Outside, it opens a block.
+        """
+        goes_on = code.endswith(_CONTINUATION_MARKS) or (code.endswith(":") and self.in_brackets)
         if not goes_on and not self._tree.in_list:
             self._tree.key("")
 
     def _is_value(self, token: re.Match[str]) -> bool:
+        """Whether a token is a number or a date that may be personal: it is long, in a list, or under such a name."""
         if not (token["number"] or token["date"]):
             return False
         is_long = len(token["number"] or "") >= _DIGITS_OF_A_CARD
         return is_long or self._tree.in_list or is_personal(*self._tree.keys)
 
     def _open(self, bracket: str, callee: str, before: str) -> None:
+        """Open a bracket, as the arguments of a setter, a wrapper or another call, or as a list or an object."""
         follows_a_name = (callee and callee not in KEYWORDS - _WRAPPERS) or before.endswith((")", "]"))
         is_declared = is_personal(callee) and bool(_STRING_TYPE.search(before))
         is_setter = is_personal(callee) and (before.endswith(".") or not _SETTERS.isdisjoint(label_words(callee)[:1]))

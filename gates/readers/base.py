@@ -1,4 +1,4 @@
-"""What the reader of one syntax is given, and what it answers."""
+"""The interface that every reader of a syntax has, and helpers that make values from written strings."""
 
 import json
 import re
@@ -34,7 +34,7 @@ class Unfinished(Exception):
 
 
 class Line(NamedTuple):
-    """`text` lacks the line break, and `end` is where the next line starts."""
+    """One line of a text. `text` lacks the line break, and `end` is where the next line starts."""
 
     text: str
     start: int
@@ -57,15 +57,15 @@ class Cursor:
     """The `name` of the reader that took the last line which was neither blank nor a comment."""
 
     def line(self, start: int | None = None) -> Line:
-        """The rest of the line from here, or from `start`. Raises Unfinished if its end has not come."""
-        found = _LINE.match(self.text, self.start if start is None else start)
-        assert found
-        if found.end() == len(self.text) and not found[2].endswith("\n"):
+        """Return the rest of the line from the cursor, or from `start`. Raises Unfinished if its end has not come."""
+        match = _LINE.match(self.text, self.start if start is None else start)
+        assert match
+        if match.end() == len(self.text) and not match[2].endswith("\n"):
             self.wait()
-        return Line(found[1], found.start(), found.end())
+        return Line(match[1], match.start(), match.end())
 
     def lines(self, start: int) -> Iterator[Line]:
-        """Each line from `start` on. Raises Unfinished in place of one that has not come whole."""
+        """Yield each line from `start` on. Raises Unfinished in place of one that has not come whole."""
         while (line := self.line(start)).end > start:
             yield line
             start = line.end
@@ -77,7 +77,7 @@ class Cursor:
 
 
 class Reading(NamedTuple):
-    """The values from the cursor up to `end`. What lies between them is syntax."""
+    """A reader's answer: the values from the cursor up to `end`. What lies between them is syntax."""
 
     values: list[Value]
     end: int
@@ -91,7 +91,10 @@ class Reader(Protocol):
     name: str
 
     def read(self, cursor: Cursor) -> Reading | None:
-        """None if the text at the cursor is not in this syntax. Raises Unfinished if it cannot tell yet."""
+        """Read on from the cursor, or return None if the text there is not in this syntax.
+
+        Raises Unfinished if it cannot tell yet.
+        """
 
 
 def quoted_value(text: str, start: int, end: int, kind: Kind, quote: str) -> Value:
@@ -120,6 +123,7 @@ def trimmed_value(text: str, start: int, end: int, kind: Kind) -> Value:
 
 
 def _character(escape: str) -> str:
+    """Return the character that a backslash escape stands for."""
     if escape[1] == "x":
         return chr(int(escape[2:], 16))
     if escape[1] in "'`":

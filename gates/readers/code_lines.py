@@ -22,11 +22,11 @@ _LANGUAGES = tomllib.loads((files(__package__) / "languages.toml").read_text(enc
 KEYWORDS = frozenset(_LANGUAGES["any"]["keywords"].split())
 
 _SIGNATURES = {**_LANGUAGES["signatures"], ANY_LANGUAGE: _LANGUAGES["any"]["statement"]}
-_CODE_LINE = re.compile(
-    r"[ \t]*+(?:{})".format("|".join(f"(?P<{name}>{pattern})" for name, pattern in _SIGNATURES.items())), re.VERBOSE
-)
-_FENCED = {name: language for language, names in _LANGUAGES["fences"].items() for name in names.split()}
-_HEAD = 400
+_NAMED_SIGNATURES = "|".join(f"(?P<{language}>{pattern})" for language, pattern in _SIGNATURES.items())
+_CODE_LINE = re.compile(rf"[ \t]*+(?:{_NAMED_SIGNATURES})", re.VERBOSE)
+_LEXER_OF_FENCE = {name: language for language, names in _LANGUAGES["fences"].items() for name in names.split()}
+# A line is judged by this much of its start, which bounds the time of the patterns.
+_HEAD_LENGTH = 400
 
 _OTHER_SYNTAX = re.compile(
     r"""
@@ -46,9 +46,19 @@ _SETTING = re.compile(r"[ \t]*(?P<key>[\w.-]+)(?P<sign>:| =|=) *(?P<value>[^\s\"
 _SEPARATOR = re.compile(r"[,;\t|│]")
 _TYPE_OR_DEFAULT = re.compile(r"(?:[A-Z][a-z]+){2,}|[\w.]+ = .*")
 _EXPRESSION = re.compile(r"[A-Za-z_$][A-Za-z_.$]*(?:$| [-+*/%?|&a-z])|[a-z]{1,3}\d$")
-_PUNCTUATION = re.compile(r"[(){}\[\];\"'`]|\w ?[-+*|]?=.|^[ \t]*[#@]|^[ \t]+\w*[_.]\w|^[ \t]+\w+: [A-Za-z]")
+_SIGN_OF_CODE = re.compile(
+    r"""
+      [(){}\[\];"'`]             # a bracket, a semicolon or a quotation mark
+    | \w[ ]?[-+*|]?=.            # an assignment
+    | ^[ \t]*[\#@]               # a comment or a decorator
+    | ^[ \t]+\w*[_.]\w           # an indented identifier
+    | ^[ \t]+\w+:[ ][A-Za-z]     # an indented name and its type
+    """,
+    re.VERBOSE,
+)
 
-_WORDS = re.compile(r"(?<![\w.$@])[^\W\d_]+(?: [^\W\d_]+\b(?![(.]\w|\(|_))+")
+# Words with single spaces between them, none of which is called or has an attribute.
+_RUN_OF_WORDS = re.compile(r"(?<![\w.$@])[^\W\d_]+(?: [^\W\d_]+\b(?![(.]\w|\(|_))+")
 _COMMENT_OF_ANOTHER_LANGUAGE = re.compile(r"(?:/\*+|[;,] +//|\S +#) +[A-Za-z]+\b(?![(._])")
 _DECLARATION_ENDS = re.compile(r"\s*[;={\[]")
 _WORD_BEFORE_A_NUMBER = re.compile(r"(?<![\w#])([A-Z]?[a-z]{2,}|SSN|DOB) [+(]?\d[\d ./-]{5}")
@@ -57,19 +67,22 @@ _FEWEST_WORDS = 3
 
 
 def signature_of(line: str) -> str | None:
-    """The language that only such a line would be in, or ANY_LANGUAGE. None if the line alone does not show code."""
-    found = _CODE_LINE.match(line[:_HEAD].rstrip())
-    return found.lastgroup if found else None
+    """Return the language that a line shows, or ANY_LANGUAGE if it is code but could be in several.
+
+    Returns None if the line alone does not show that it is code.
+    """
+    match = _CODE_LINE.match(line[:_HEAD_LENGTH].rstrip())
+    return match.lastgroup if match else None
 
 
 def language_of_fence(fence: str | None) -> str | None:
     """The lexer for a Markdown fence of this name, if such a fence holds code."""
-    return _FENCED.get(fence or "")
+    return _LEXER_OF_FENCE.get(fence or "")
 
 
 def may_continue_code(line: str, in_brackets: bool) -> bool:
     """Whether a line that follows code has the punctuation, the keyword or the indentation of more code."""
-    if _PUNCTUATION.search(line) or (in_brackets and line[0].isspace()):
+    if _SIGN_OF_CODE.search(line) or (in_brackets and line[0].isspace()):
         return True
     first_word = line.split(maxsplit=1)[0].rstrip(":")
     return first_word in KEYWORDS or first_word == "end" or (line[0].isspace() and not first_word[:1].isalnum())
@@ -81,7 +94,7 @@ def is_other_syntax(line: str, in_brackets: bool, is_language_known: bool) -> bo
         return False
     if _OTHER_SYNTAX.match(line):
         return True
-    if setting := _SETTING.fullmatch(line[:_HEAD]):
+    if setting := _SETTING.fullmatch(line[:_HEAD_LENGTH]):
         return _is_setting(setting, is_language_known)
     is_header = bool(_SEPARATOR.search(line.strip())) and not line.endswith((",", ";")) and heads_personal_data(line)
     return is_header or ("  " in line.strip() and heads_aligned_columns(line))
@@ -89,7 +102,8 @@ def is_other_syntax(line: str, in_brackets: bool, is_language_known: bool) -> bo
 
 def _is_setting(setting: re.Match[str], is_language_known: bool) -> bool:
     """Whether a line such as `password: hunter2` sets a value, where code would name a type or a variable."""
-    key, value = setting["key"], setting["value"]
+    key = setting["key"]
+    value = setting["value"]
     if not value:
         return setting["sign"] == ":" and key not in KEYWORDS
     if not is_personal(key) or is_reference(value, key) or value.endswith((",", ";", "(", "{")):
@@ -106,10 +120,11 @@ def has_sentence(code: str) -> bool:
         return True
     if any(word not in KEYWORDS for word in _WORD_BEFORE_A_NUMBER.findall(code)):
         return True
-    for run in _WORDS.finditer(MASK.sub("Mask", code)):
+    for run in _RUN_OF_WORDS.finditer(MASK.sub("Mask", code)):
         words = run[0].split()
         is_plain = [word.lower() not in KEYWORDS and (word.islower() or word.istitle()) for word in words]
-        second_words = [words[place] for place in range(1, len(words)) if is_plain[place - 1] and is_plain[place]]
+        # The second of each two plain words that are neighbours.
+        second_words = [words[index] for index in range(1, len(words)) if is_plain[index - 1] and is_plain[index]]
         if second_words and sum(is_plain) >= _FEWEST_WORDS:
             return True
         if second_words and second_words[0].istitle() and not _DECLARATION_ENDS.match(run.string, run.end()):

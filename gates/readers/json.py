@@ -26,6 +26,7 @@ _OPENER = re.compile(
     """,
     re.VERBOSE,
 )
+# The end of a chunk that the next one could make an `_OPENER` of.
 _UNFINISHED_OPENER = re.compile(
     rf"""(?:
       \{{ {_SPACE}{{0,64}} (?:\d{{1,20}}:?[ ]?)?
@@ -55,16 +56,19 @@ def starts_json(text: str, start: int = 0) -> bool:
 
 
 class JsonReader:
-    """A document ends where it closes, or at the first thing that cannot belong to it."""
+    """Reads a document token by token, until it closes or something comes that cannot belong to it."""
 
     name = "json"
 
     def __init__(self) -> None:
         self._tree = Tree()
         self._closers: list[str] = []
+        """The bracket that will close each open container, outermost first."""
         self._expected = "value"
+        """What may come next: a `key`, a `value`, a colon or a comma."""
 
     def read(self, cursor: Cursor) -> Reading | None:
+        """Start a document if none is open and one starts here, and read all the tokens that have come whole."""
         if not self._closers:
             if not cursor.last and _UNFINISHED_OPENER.match(cursor.text, cursor.start):
                 raise Unfinished
@@ -72,6 +76,10 @@ class JsonReader:
                 return None
             self._tree = Tree(cursor.keys)
             self._expected = "value"
+        return self._read_tokens(cursor)
+
+    def _read_tokens(self, cursor: Cursor) -> Reading:
+        """Read until the document ends or the text runs out. Raises Unfinished if not even one token is whole."""
         values: list[Value] = []
         end = cursor.start
         while end < len(cursor.text):
@@ -81,12 +89,12 @@ class JsonReader:
                 break
             if not token and _ONLY_SPACE.match(cursor.text, end):
                 return Reading(values, len(cursor.text), goes_on=True)
-            if not token or not self._fits(token):
-                return self._ended(values, end)
+            if not token or not self._is_expected(token):
+                return self._end_document(values, end)
             end = token.end()
-            self._take(token, values)
+            self._take_token(token, values)
             if not self._closers or (token["string"] and not token["closed"]):
-                return self._ended(values, end)
+                return self._end_document(values, end)
         if end == cursor.start:
             raise Unfinished
         return Reading(values, end, goes_on=True)
@@ -96,11 +104,12 @@ class JsonReader:
         self._closers.clear()
         self._tree.close_all()
 
-    def _ended(self, values: list[Value], end: int) -> Reading:
+    def _end_document(self, values: list[Value], end: int) -> Reading:
         self.end()
         return Reading(values, end)
 
-    def _fits(self, token: re.Match[str]) -> bool:
+    def _is_expected(self, token: re.Match[str]) -> bool:
+        """Whether the grammar allows this token next."""
         mark = token["mark"]
         if mark in ("]", "}", ")"):
             return mark == self._closers[-1]
@@ -110,9 +119,10 @@ class JsonReader:
             return not mark and not token["call"]
         return self._expected == "value"
 
-    def _take(self, token: re.Match[str], values: list[Value]) -> None:
+    def _take_token(self, token: re.Match[str], values: list[Value]) -> None:
+        """Move past a token, and add it to `values` if it is a key or a scalar."""
         if token["mark"] or token["call"]:
-            self._punctuate(token["mark"] or "(", is_call=bool(token["call"]))
+            self._take_mark(token["mark"] or "(", is_call=bool(token["call"]))
             return
         is_key = self._expected == "key"
         self._expected = ":" if is_key else ","
@@ -126,7 +136,8 @@ class JsonReader:
             value.kind = "key"
         self._tree.key(value.text)
 
-    def _punctuate(self, mark: str, is_call: bool) -> None:
+    def _take_mark(self, mark: str, is_call: bool) -> None:
+        """Move past a bracket, a comma or a colon. The start of a call counts as an opening bracket."""
         if mark in _CLOSERS:
             self._closers.append(_CLOSERS[mark])
             self._tree.open(is_list=mark != "{" and not is_call)
@@ -142,12 +153,15 @@ class JsonReader:
 
 
 def _is_lone_bracket(cursor: Cursor) -> bool:
-    """A notebook keeps each line of a document in a string of its own, so the first is a bracket and no more."""
+    """Whether the rest of the text is one opening bracket.
+
+    A notebook keeps each line of a document in a string of its own, so the first holds no more than that.
+    """
     return cursor.text[cursor.start] in "{[" and bool(_ONLY_SPACE.match(cursor.text, cursor.start + 1))
 
 
 def _scalar(token: re.Match[str]) -> Value | None:
-    """None for true, false and null."""
+    """Make the value of a string, a number or a date. Returns None for true, false and null."""
     if token["string"]:
         start, end = token.span("string")
         return quoted_value(token.string, start + 1, end, "field", token.string[start])
@@ -158,6 +172,7 @@ def _scalar(token: re.Match[str]) -> Value | None:
 
 
 def _may_grow(text: str, position: int, token: re.Match[str] | None) -> bool:
+    """Whether the next chunk could continue the token at this position."""
     if token and token["string"]:
         return not token["closed"] and token.end() == len(text)
     if token and token["mark"]:

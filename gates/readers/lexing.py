@@ -16,11 +16,14 @@ _DIRECTIVE = re.compile(
 )
 _WHOLE_LINE_COMMENT = re.compile(r"[ \t]*(?:#(?=[ #:]|$)|//)[#/!:]*(.*)")
 _OPENING_QUOTE = re.compile(r'''[A-Za-z@$]{0,3}#*("""|\'\'\'|["'`])''')
+_CLOSING_QUOTE = re.compile(r'''(?:"""|\'\'\'|["'`])#*\Z''')
+# Three quotation marks, and the hashes of a raw string of Rust.
+_LONGEST_CLOSING_QUOTE = 5
 _COMMENT_MARKS = re.compile(r"(?:/\*+!?|//+!?|#+|--+)?(.*?)(?:\*+/)?\s*\Z", re.DOTALL)
 _LONG_QUOTES = ('"""', "'''", "`")
 # A string or a comment that has not ended within these limits is taken to end with its first line.
 _LONGEST_LITERAL = 100_000
-_MOST_EXTENSIONS = 30
+_MAX_EXTENSIONS = 30
 # Some lexers take more than linear time on a very long line.
 _LONGEST_LINE = 20_000
 
@@ -37,13 +40,15 @@ class Literal(NamedTuple):
 
 
 class _Run(NamedTuple):
+    """The stretch of one string or comment, with its marks."""
+
     start: int
     end: int
     is_string: bool
 
 
 def literals_from(cursor: Cursor, first: Line, language: str) -> tuple[list[Literal], Line]:
-    """The literals of the statement that starts on this line, and its last line, where no literal is open any more."""
+    """Return the literals of the statement that starts on the `first` line, and the line where the last ends."""
     if not _MAY_HOLD_LITERALS.search(first.text):
         return [], first
     directive = _DIRECTIVE.match(first.text)
@@ -56,23 +61,30 @@ def literals_from(cursor: Cursor, first: Line, language: str) -> tuple[list[Lite
 
 
 def _runs_of_statement(cursor: Cursor, start: int, first: Line, language: str) -> tuple[list[_Run], Line]:
+    """Lex from `start`, and take in more lines while a string or a comment is open. Returns the runs and the last line.
+
+    If one never closes, only the first line is taken.
+    """
     last = first
-    first_runs = None
-    for _ in range(_MOST_EXTENSIONS):
+    first_runs: list[_Run] = []
+    for extension in range(_MAX_EXTENSIONS):
         code = cursor.text[start : last.start + len(last.text)]
         runs = list(_runs(code, language))
-        first_runs = runs if first_runs is None else first_runs
-        if not (closer := _awaited_closer(code, runs)):
-            return _within(runs, len(code)), last
-        closed = cursor.text.find(closer, last.end, start + _LONGEST_LITERAL)
-        if closed < 0:
+        if extension == 0:
+            first_runs = runs
+        closer = _awaited_closer(code, runs)
+        if not closer:
+            return _clip_runs(runs, len(code)), last
+        closer_start = cursor.text.find(closer, last.end, start + _LONGEST_LITERAL)
+        if closer_start < 0:
             cursor.wait(_LONGEST_LITERAL)
             break
-        last = cursor.line(closed)
-    return _within(first_runs or [], first.start + len(first.text) - start), first
+        last = cursor.line(closer_start)
+    return _clip_runs(first_runs, first.start + len(first.text) - start), first
 
 
-def _within(runs: list[_Run], length: int) -> list[_Run]:
+def _clip_runs(runs: list[_Run], length: int) -> list[_Run]:
+    """Cut runs off at the end of the code, which has this length."""
     return [run._replace(end=min(run.end, length)) for run in runs if run.start < length]
 
 
@@ -93,8 +105,12 @@ def _awaited_closer(code: str, runs: list[_Run]) -> str:
 
 
 def _runs(code: str, language: str) -> Iterator[_Run]:
-    """Neighbouring tokens of one string, or of one comment, are one run. The code is given a line break to end on."""
+    """Yield the stretch of each string and comment, which the lexer gives as several tokens.
+
+    The code gets a final line break, so a string that is still open ends beyond the code's length.
+    """
     run: _Run | None = None
+    # Go's lexer is simple, so it stays fast on a very long line.
     lexer = _lexer("go" if len(code) > _LONGEST_LINE and "\n" not in code else language)
     for start, token, text in lexer.get_tokens_unprocessed(f"{code}\n"):
         kind = _kind_of(token)
@@ -111,6 +127,7 @@ def _runs(code: str, language: str) -> Iterator[_Run]:
 
 
 def _literal(text: str, start: int, end: int, is_string: bool) -> Literal:
+    """Find the content of the string or the comment that is written, with its marks, from `start` to `end`."""
     if not is_string:
         comment = _COMMENT_MARKS.match(text, start, end)
         assert comment
@@ -119,17 +136,18 @@ def _literal(text: str, start: int, end: int, is_string: bool) -> Literal:
     # The part of a string after an expression in it has no opening quotation mark.
     if opening and text[start - 1 : start] == "}":
         opening = None
-    first = opening.end() if opening else start
-    closing = re.search(r'''(?:"""|\'\'\'|["'`])#*\Z''', text[max(first, end - 5) : end])
+    content_start = opening.end() if opening else start
+    closing = _CLOSING_QUOTE.search(text[max(content_start, end - _LONGEST_CLOSING_QUOTE) : end])
     quote = opening[1] if opening else '"'
     closing_length = len(closing[0]) if closing else 0
     if opening and closing and len(quote) == 1:
         closing_length = 1 + closing[0].count("#")
-    return Literal(first, end - closing_length, start, end, quote[0])
+    return Literal(content_start, end - closing_length, start, end, quote[0])
 
 
 @cache
 def _kind_of(token: Any) -> str:
+    """Classify a token type of Pygments as `string`, `interpolation` or `comment`. It is empty for plain code."""
     from pygments.token import Comment, String
 
     if token in Comment.Preproc or token in String.Regex or token in String.Symbol:
@@ -143,6 +161,7 @@ def _kind_of(token: Any) -> str:
 
 @cache
 def _lexer(language: str) -> Any:
+    """Load the Pygments lexer of a language. That of PHP then needs no `<?php` to start."""
     from pygments.lexers import get_lexer_by_name
 
     return get_lexer_by_name(language, startinline=True)

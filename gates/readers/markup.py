@@ -15,26 +15,36 @@ __all__ = ["MarkupReader"]
 _NAME = r"[A-Za-z_][\w.:-]{0,80}"
 _ATTRIBUTE = re.compile(rf"""(?P<name>[@:]?{_NAME})(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+)))?""")
 _TAG = re.compile(
-    rf"""< (?P<closing>/)? (?P<name>{_NAME})
-    (?P<attributes> (?: \s++ [@:]?{_NAME} (?: \s*=\s* (?:"[^"]*+"|'[^']*+'|[^\s"'<>{{}}=]+?(?=\s|/?>)) )? )*+ )
-    \s*+ (?P<empty>/)? >""",
+    rf"""
+    < (?P<closing>/)? (?P<name>{_NAME})
+    (?P<attributes> (?:
+        \s++ [@:]?{_NAME}                                                 # an attribute's name,
+        (?: \s*=\s* (?:"[^"]*+"|'[^']*+'|[^\s"'<>{{}}=]+?(?=\s|/?>)) )?   # and perhaps its value
+    )*+ )
+    \s*+ (?P<empty>/)? >
+    """,
     re.VERBOSE,
 )
+# The end of a chunk that the next one could make a tag of.
 _UNFINISHED_TAG = re.compile(rf"</?(?:{_NAME}(?:\s(?:[^<>\"']|\"[^\"]*+\"?|'[^']*+'?)*+|/)?)?\Z")
 _TEXT = re.compile(r"\s*+<!\[CDATA\[(?P<raw>.*?)\]\]>|(?P<escaped>[^<]*+)", re.DOTALL)
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[A-Za-z]\w{1,30});")
+# These bound memory, and how long a stream waits.
 _LONGEST_TAG = 8192
 _LONGEST_TEXT = 4096
-_DEEPEST = 100
-_MOST_CELLS = 1000
+_MAX_DEPTH = 100
+_MAX_CELLS = 1000
 
 # These only stress a part of a sentence, which is read whole.
 _INLINE = frozenset(("b", "i", "u", "em", "strong", "span", "wbr", "mark", "code"))
+# These have no closing tag.
 _VOID = frozenset(("br", "hr", "img", "input", "meta", "link", "col", "area", "base", "source"))
 _CELLS = frozenset(("td", "th"))
 # The text of one of these labels the next element's.
 _CAPTIONS = frozenset(("dt", "key", "label"))
+# The value of one of these may say what the element holds, as in <input type="password">.
 _NAMING_ATTRIBUTES = frozenset(("id", "class", "itemprop", "type", "property", "autocomplete"))
+# These hold coordinates, which look like phone numbers.
 _DRAWING_ATTRIBUTES = frozenset(("d", "points", "viewbox", "transform"))
 
 
@@ -45,14 +55,17 @@ class MarkupReader:
 
     def __init__(self) -> None:
         self._tree = Tree()
-        self._open: list[str] = []
+        self._open_names: list[str] = []
+        """The names of the open elements, outermost first."""
         self._caption = ""
+        """The text of the element before, if that labels the next one."""
         self._columns: Columns = []
         self._row: list[list[Value]] = []
         """The values in each cell of the row that is being read."""
         self._in_cell = False
 
     def read(self, cursor: Cursor) -> Reading | None:
+        """Read the tag at the cursor, and the text after it if the markup tells what that text is."""
         tag = _TAG.match(cursor.text, cursor.start, cursor.start + _LONGEST_TAG)
         if not tag:
             if _UNFINISHED_TAG.match(cursor.text, cursor.start, cursor.start + _LONGEST_TAG):
@@ -69,7 +82,7 @@ class MarkupReader:
         if wants_text and text["raw"] is None and _may_grow(cursor.text, text.end()):
             cursor.wait(_LONGEST_TAG + _LONGEST_TEXT)
         if tag["closing"]:
-            self._close(name)
+            self._close_element(name)
             values = []
         else:
             values = self._open_element(tag, name)
@@ -88,16 +101,17 @@ class MarkupReader:
         self._tree.close_all()
 
     def _is_prose(self, tag: re.Match[str], name: str) -> bool:
-        """People write names in angle brackets too, as chats do with their speakers."""
+        """Whether a tag is part of a sentence: it is emphasis, or a name in angle brackets, as a chat's speaker is."""
         has_attributes = "=" in tag["attributes"]
         if name.lower() in _INLINE:
-            return not (has_attributes or self._in_cell or self._caption or self._open[-1:] == [name])
+            return not (has_attributes or self._in_cell or self._caption or self._open_names[-1:] == [name])
         if has_attributes or tag["closing"] or tag["empty"]:
             return False
-        is_speaker = not self._open and name.istitle() and tag.string.startswith(" ", tag.end())
+        is_speaker = not self._open_names and name.istitle() and tag.string.startswith(" ", tag.end())
         return is_speaker or (bool(tag["attributes"]) and not tag[0].islower())
 
     def _wants_text(self, tag: re.Match[str], name: str) -> bool:
+        """Whether the text after a tag may get a label from its cell, its caption, its attributes or its element."""
         if tag["closing"] or tag["empty"]:
             return self._in_cell and name.lower() not in (*_CELLS, "tr", "table")
         if self._in_cell or self._caption or tag["attributes"] or name.lower() in (*_CELLS, *_CAPTIONS, "value"):
@@ -105,25 +119,29 @@ class MarkupReader:
         return bool(field_of(*self._tree.keys, name)) or is_personal(*self._tree.keys, name)
 
     def _open_element(self, tag: re.Match[str], name: str) -> list[Value]:
-        if len(self._open) >= _DEEPEST:
-            self._close(self._open[0])
+        """Open an element, and return the values of its attributes."""
+        if len(self._open_names) >= _MAX_DEPTH:
+            self._close_element(self._open_names[0])
         self._open_table_part(name.lower())
         self._tree.key(name)
         self._tree.open(is_list=False)
-        self._open.append(name)
-        attributes = _ATTRIBUTE.finditer(tag.string, *tag.span("attributes"))
-        values = [value for attribute in attributes if (value := self._attribute_value(attribute))]
+        self._open_names.append(name)
+        values = []
+        for attribute in _ATTRIBUTE.finditer(tag.string, *tag.span("attributes")):
+            if value := self._attribute_value(attribute):
+                values.append(value)
         self._tree.next_member()
         if tag["empty"] or name in _VOID:
-            self._close(name)
+            self._close_element(name)
         return values
 
     def _attribute_value(self, attribute: re.Match[str]) -> Value | None:
-        group = attribute.lastindex or 1
-        if group == 1:
+        """Return an attribute's value under its keys, or None if it is only a name."""
+        if attribute.lastgroup == "name":
             return None
+        group = attribute.lastindex or 0
         name = attribute["name"].rpartition(":")[2]
-        value = _unescaped(Value(attribute[group], *attribute.span(group), "field"))
+        value = _decode_entities(Value(attribute[group], *attribute.span(group), "field"))
         if name.lower() in _NAMING_ATTRIBUTES and is_personal(value.text) and " " not in value.text:
             self._tree.name_pair(value.text)
         self._tree.key("value" if name == "content" else name)
@@ -133,39 +151,42 @@ class MarkupReader:
         return value
 
     def _place_text(self, value: Value, name: str) -> None:
+        """Give the text of the element `name` its keys. That of a table's cell waits for the end of its row."""
         if self._in_cell and self._row:
             value.awaits_label = True
             self._row[-1].append(value)
             return
         if field_of(self._tree.pair_name):
             value.keys = (self._tree.pair_name,)
-        elif self._open[-1:] == [name]:
+        elif self._open_names[-1:] == [name]:
             # An element that holds only text is a member of its parent, so it may name a pair there.
-            self._open.pop()
+            self._open_names.pop()
             self._tree.close()
             self._tree.place(value)
             self._tree.open(is_list=False)
-            self._open.append(name)
+            self._open_names.append(name)
         if self._caption and not field_of(*value.keys[-1:]):
             value.keys = (self._caption,)
         is_caption = name.lower() in _CAPTIONS and field_of(value.text) not in ("", "technical")
         self._caption = value.text if is_caption else ""
 
-    def _close(self, name: str) -> None:
+    def _close_element(self, name: str) -> None:
+        """Close the innermost element of this name, and any that were left open inside it."""
         if name.lower() in _CELLS:
             self._in_cell = False
         elif name.lower() in ("tr", "table"):
             self._end_row()
-        if name in self._open:
-            while self._open.pop() != name:
+        if name in self._open_names:
+            while self._open_names.pop() != name:
                 self._tree.close()
             self._tree.close()
             self._tree.next_member()
-        if not self._open:
+        if not self._open_names:
             self._tree.close_all()
 
     def _open_table_part(self, name: str) -> None:
-        if name in ("tr", "table") or len(self._row) > _MOST_CELLS:
+        """Start a table, a row or a cell, if the element of this name is one."""
+        if name in ("tr", "table") or len(self._row) > _MAX_CELLS:
             self._end_row()
         if name == "table":
             self._columns = []
@@ -174,13 +195,16 @@ class MarkupReader:
             self._in_cell = True
 
     def _end_row(self) -> None:
+        """Keep the row that has ended as the table's header, or else label its cells."""
         row = self._row
         self._row = []
         self._in_cell = False
         labels = [" ".join(value.text for value in cell) for cell in row]
-        if not self._columns and len(row) > 1 and (is_header(labels) or (self._open.count("thead") and any(labels))):
+        in_head = "thead" in self._open_names
+        may_be_header = not self._columns and len(row) > 1
+        if may_be_header and (is_header(labels) or (in_head and any(labels))):
             self._columns = columns_of(labels)
-        elif "thead" in self._open and len(labels) == len(self._columns):
+        elif in_head and len(labels) == len(self._columns):
             # pandas names its index in a second row.
             self._columns = [(label,) if label else keys for label, keys in zip(labels, self._columns, strict=True)]
         else:
@@ -198,12 +222,14 @@ def _may_grow(text: str, end: int) -> bool:
 
 
 def _text_value(text: re.Match[str]) -> Value:
+    """Make the value of an element's text, which is either a CDATA section or has entities."""
     if text["raw"] is not None:
         return trimmed_value(text.string, *text.span("raw"), "field")
-    return _unescaped(trimmed_value(text.string, *text.span("escaped"), "field"))
+    return _decode_entities(trimmed_value(text.string, *text.span("escaped"), "field"))
 
 
-def _unescaped(value: Value) -> Value:
+def _decode_entities(value: Value) -> Value:
+    """Replace the entities in a value's text with their characters, and return the same value."""
     value.quoting = "markup"
     if "&" in value.text:
         entities = _ENTITY.finditer(value.text)

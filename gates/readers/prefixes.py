@@ -9,6 +9,8 @@ __all__ = ["Prefix", "PrefixStripper"]
 
 
 class _Form(NamedTuple):
+    """The patterns of one kind of prefix. Consecutive lines that have it make a run."""
+
     first: str
     """The prefix of the first line of a run."""
     later: str = ""
@@ -36,12 +38,15 @@ _FORMS = (
     # A diff whose hunk header is not shown. A dash with one space after it is a list's, and `+44` is a phone number's.
     _Form(r"\+(?=[^\d+-]|-----)|-(?=  |\t|-----B|[A-Za-z_]\w*[:=,(]|[\"{<])", r"\+(?![\d ]+[\r\n-])|-(?!-? ?\w+ )| "),
 )
+# A run of this form starts only below a hunk's header, so its first pattern matches nothing.
 _HUNK = _Form(r"(?!)", r"(?!\+\+\+ |--- )[-+ ]")
 _HUNK_HEADER = re.compile(r"@@(?: |$)")
 _LINE_END = re.compile(r"\r\n?|\n")
 _ANY_FIRST = regex.compile("|".join(f"({form.first})" for form in _FORMS))
 _LATER = {form: regex.compile(form.later or form.first) for form in (*_FORMS, _HUNK)}
+# No prefix is longer than this.
 _KEPT_OF_A_LINE = 300
+# No pattern looks further than this past a prefix.
 _LOOK_AHEAD = 24
 
 
@@ -63,21 +68,22 @@ class PrefixStripper:
         """The start of the line that is being read, or else of the one before."""
 
     def feed(self, chunk: str, last: bool) -> tuple[str, list[Prefix]]:
-        """The text without prefixes, and those."""
+        """Return the next stretch of the text without its prefixes, and the prefixes that were taken off."""
         text = self._held + chunk
         # A carriage return may be the first half of a line's end.
         tail = "\r" if text.endswith("\r") and not last else ""
         text = text.removesuffix(tail)
         pieces: list[str] = []
         prefixes = []
-        position = length = 0
+        position = 0
+        stripped_length = 0
         while position < len(text):
             if self._at_line_start:
                 end = self._end_of_prefix(text, position, last)
                 if end is None:
                     break
                 if end > position:
-                    prefixes.append(Prefix(length, text[position:end]))
+                    prefixes.append(Prefix(stripped_length, text[position:end]))
                 position = end
                 self._line = ""
             line_end = _LINE_END.search(text, position)
@@ -85,30 +91,39 @@ class PrefixStripper:
             self._line = (self._line + pieces[-1][:_KEPT_OF_A_LINE])[:_KEPT_OF_A_LINE]
             self._at_line_start = bool(line_end)
             position += len(pieces[-1])
-            length += len(pieces[-1])
+            stripped_length += len(pieces[-1])
         self._held = text[position:] + tail
         self._at_line_start |= last
         return "".join(pieces), prefixes
 
     def _end_of_prefix(self, text: str, start: int, last: bool) -> int | None:
-        """None if more text is needed to tell."""
+        """Return where the prefix of the line at `start` ends, which is `start` if it has none.
+
+        Returns None if more text is needed to tell.
+        """
         if text[start] in "\r\n":
             return start
-        form = _HUNK if _HUNK_HEADER.match(self._line) else self._form
-        # A pattern that looks ahead needs the next few characters.
-        is_short = (
+        may_grow = (
             not last
             and not _LINE_END.search(text, start, start + _KEPT_OF_A_LINE)
             and len(text) - start < _KEPT_OF_A_LINE
         )
-        for pattern in (_LATER[form], _ANY_FIRST) if form else (_ANY_FIRST,):
-            found = pattern.match(text, start, partial=is_short)
-            if found and is_short and (found.partial or len(text) - found.end() < _LOOK_AHEAD):
+        form = _HUNK if _HUNK_HEADER.match(self._line) else self._form
+        if form and (prefix := _LATER[form].match(text, start, partial=may_grow)):
+            if may_grow and _needs_more_text(prefix):
                 return None
-            if found and pattern is not _ANY_FIRST:
-                self._form = form
-                return int(found.end())
-        self._form = _FORMS[found.lastindex - 1] if found else None
+            self._form = form
+            return int(prefix.end())
+
+        prefix = _ANY_FIRST.match(text, start, partial=may_grow)
+        if prefix and may_grow and _needs_more_text(prefix):
+            return None
+        self._form = _FORMS[prefix.lastindex - 1] if prefix else None
         if self._form and self._form.not_after and re.search(self._form.not_after, self._line):
             self._form = None
-        return int(found.end()) if self._form else start
+        return int(prefix.end()) if self._form else start
+
+
+def _needs_more_text(prefix: regex.Match) -> bool:
+    """Whether a match is so near the end of the text that the next characters could change it."""
+    return bool(prefix.partial or len(prefix.string) - prefix.end() < _LOOK_AHEAD)

@@ -13,28 +13,31 @@ _BEGIN = re.compile(r"BEGIN [A-Z\d ]{0,20}PRIVATE KEY")
 _END = re.compile(r"END [A-Z\d ]{0,20}PRIVATE KEY")
 _BODY = re.compile(r"[A-Za-z\d+/]{32}")
 # A key that is cut short has no last line. It is over after this many values on end that are none of it.
-_PATIENCE = 12
+_MAX_OTHER_VALUES = 12
 
 
 class PrivateKeyLines:
-    """Follows the values of one text in order."""
+    """Is shown the values of one text in order, and marks those between the first and the last line of a key."""
 
     def __init__(self) -> None:
-        self._patience = 0
+        self._values_left = 0
+        """How many more values may pass before the open key is given up. It is 0 outside a key."""
         self._has_body = False
+        """Whether the last value was a full line of the key."""
 
-    def marked(self, values: list[Value]) -> list[Value]:
-        """The same values, with a suspect on those that may be a key's."""
+    def mark(self, values: list[Value]) -> list[Value]:
+        """Add a suspect to the values that may be part of a key, and return the same list."""
         for value in values:
-            if self._patience or "PRIVATE KEY" in value.text:
-                self._mark(value)
+            if self._values_left or "PRIVATE KEY" in value.text:
+                self._mark_value(value)
         return values
 
-    def _mark(self, value: Value) -> None:
+    def _mark_value(self, value: Value) -> None:
+        """Mark one value if it may be part of a key, and note whether the key begins or ends with it."""
         if _BEGIN.search(value.text):
-            self._patience = _PATIENCE
+            self._values_left = _MAX_OTHER_VALUES
             self._has_body = False
-        if not self._patience:
+        if not self._values_left:
             return
         is_body = bool(_BODY.search(value.text))
         # A key's last line may be short, but the lines after that are none of it.
@@ -42,6 +45,6 @@ class PrivateKeyLines:
             value.suspects += (PRIVATE_KEY_LINE,)
         if value.kind in ("prose", "field", "literal", "row") and value.text.strip():
             self._has_body = is_body
-        self._patience = _PATIENCE if is_body else self._patience - 1
+        self._values_left = _MAX_OTHER_VALUES if is_body else self._values_left - 1
         if _END.search(value.text):
-            self._patience = 0
+            self._values_left = 0

@@ -35,7 +35,10 @@ _HARDLY_A_WORD = 3.0  # A Zipf frequency: once in a million words.
 
 
 def is_login(word: str) -> bool:
-    """A variable that holds a user's name is made of words, and mostly says what it holds. A login is neither."""
+    """Whether a bare word is someone's login, and not a variable that holds one.
+
+    A variable is made of real words, and mostly says what it holds. A login is neither.
+    """
     return bool(_LOGIN.fullmatch(word)) and not _NAMES_A_USER.search(word) and not is_common(word, _HARDLY_A_WORD)
 
 

@@ -1,4 +1,4 @@
-"""Follows a shell script, whose words are commands, options and data all at once, with nothing to tell them apart."""
+"""Tells which lines belong to a shell script, where nothing sets commands, options and data apart."""
 
 import re
 
@@ -9,8 +9,10 @@ __all__ = ["ScriptLines"]
 _SHEBANG = re.compile(r"#! ?/\S*(?:\benv +)?\S*\b(?:ba|da|k|z)?sh\b")
 _STATEMENT = re.compile(
     r"""[ \t]* (?:
-      (?:el)?if[ ].*;[ ]?then | (?:for|while|until)[ ].*;[ ]?do | case[ ]\S+[ ]in | fi | esac
-    | set[ ]-[euxo]+(?:[ ]\w+)? | [\w-]+[ ]?\(\)(?:[ ]?\{|(?=\r?\n\{)) | (?:local|readonly|declare)[ ].*\w=.*
+      (?:el)?if[ ].*;[ ]?then | (?:for|while|until)[ ].*;[ ]?do | case[ ]\S+[ ]in | fi | esac  # control flow
+    | set[ ]-[euxo]+(?:[ ]\w+)?                # the shell's options
+    | [\w-]+[ ]?\(\)(?:[ ]?\{|(?=\r?\n\{))     # a function
+    | (?:local|readonly|declare)[ ].*\w=.*     # a declaration
     ) [ \t]*\r?$""",
     re.VERBOSE | re.MULTILINE,
 )

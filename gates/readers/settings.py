@@ -7,7 +7,7 @@ from gates.readers.references import is_reference
 from gates.readers.yaml_scalars import QUOTED
 from gates.text.labels import field_of, is_named_by_policy, is_personal, is_sentence
 from gates.text.mask_format import MASK
-from gates.text.values import Value
+from gates.text.values import Kind, Value
 
 __all__ = ["SettingsReader"]
 
@@ -22,11 +22,12 @@ _END_OF_VALUE = re.compile(r"[ \t]+(?:#|[\w.-]+=|\\|&&|\|\||[\w./-]+ -)|[ \t]*$"
 _NEXT_PAIR = re.compile(r"[;&,] ?[\w ]{1,30}[=:]")
 _NUMBER_OR_DATE = re.compile(r"-?\d+(?:\.\d+)?|\d{4}-\d\d-\d\d")
 _LONGEST_LINE = 8192
-_MOST_WORDS = 6
+# More words than this, without quotation marks, are a sentence.
+_MAX_WORDS = 6
 
 
 class SettingsReader:
-    """Takes a line at a time, since these files are mostly seen in part, and among other text."""
+    """Reads settings a line at a time, since these files are mostly seen in part, and among other text."""
 
     name = "settings"
 
@@ -34,6 +35,7 @@ class SettingsReader:
         self._section: tuple[str, ...] = ()
 
     def read(self, cursor: Cursor) -> Reading | None:
+        """Read a line that sets a key. A section's heading is noted as an outer key, and left to other readers."""
         line = cursor.line()
         if (section := _SECTION.fullmatch(line.text)) and not MASK.match(line.text):
             self._section = tuple(section[1].split(".")[-2:])
@@ -46,15 +48,20 @@ class SettingsReader:
         if not (" " in assignment["sign"] or keys[-1].isupper() or is_personal(*keys)):
             return None
         is_quoted = line.text.startswith(tuple(QUOTED), assignment.end())
-        value = _quoted(line, assignment.end()) if is_quoted else _bare(line, assignment, keys)
+        if is_quoted:
+            value = _quoted_setting(line, assignment.end())
+        else:
+            value = _bare_setting(line, assignment, keys)
         if not value:
             return None
         value.keys = keys
-        rest = trimmed_value(cursor.text, value.end + is_quoted, line.start + len(line.text), "literal")
+        rest_start = value.end + 1 if is_quoted else value.end
+        rest = trimmed_value(cursor.text, rest_start, line.start + len(line.text), "literal")
         return Reading([part for part in (value, rest) if part.text], line.end)
 
 
-def _quoted(line: Line, start: int) -> Value | None:
+def _quoted_setting(line: Line, start: int) -> Value | None:
+    """Return the string that opens at `start`, or None if it does not close on this line."""
     quote = line.text[start]
     if not (quoted := QUOTED[quote].match(line.text, start)):
         return None
@@ -64,8 +71,8 @@ def _quoted(line: Line, start: int) -> Value | None:
     return value
 
 
-def _bare(line: Line, assignment: re.Match[str], keys: tuple[str, ...]) -> Value | None:
-    """None unless the key is personal, and what follows it is one value."""
+def _bare_setting(line: Line, assignment: re.Match[str], keys: tuple[str, ...]) -> Value | None:
+    """Return a setting's value that has no quotation marks, if the key is personal and it is one value."""
     ending = _END_OF_VALUE.search(line.text, assignment.end())
     assert ending
     text = line.text[assignment.end() : ending.start()]
@@ -77,15 +84,17 @@ def _bare(line: Line, assignment: re.Match[str], keys: tuple[str, ...]) -> Value
     if not is_personal(*keys) or is_reference(text, keys[-1]) or _goes_on_past_its_value(text, keys):
         return None
     is_toml_number = " " in assignment["sign"] and keys[-1].islower() and _NUMBER_OR_DATE.fullmatch(text)
-    return Value(
-        text, line.start + assignment.end(), line.start + ending.start(), "number" if is_toml_number else "field"
-    )
+    kind: Kind = "number" if is_toml_number else "field"
+    return Value(text, line.start + assignment.end(), line.start + ending.start(), kind)
 
 
 def _goes_on_past_its_value(text: str, keys: tuple[str, ...]) -> bool:
-    """A connection string does, and so does a log's line or a sentence. A variable's password may have any words."""
+    """Whether the text after a key holds more than its value, as a connection string or a sentence does.
+
+    A password in an environment variable, or a field that the policy names, may have any words.
+    """
     if _NEXT_PAIR.search(text):
         return True
     if is_named_by_policy(*keys) or (keys[-1].isupper() and field_of(*keys) == "password"):
         return False
-    return is_sentence(text) or len(text.split()) > _MOST_WORDS
+    return is_sentence(text) or len(text.split()) > _MAX_WORDS

@@ -8,10 +8,11 @@ from gates.text.values import Value
 
 __all__ = ["Tree"]
 
+# Only the innermost keys tell what a value is.
 _KEYS_KEPT = 4
 # These bound the memory that one document can take.
-_DEEPEST = 200
-_MOST_HELD = 10_000
+_MAX_DEPTH = 200
+_MAX_HELD_VALUES = 10_000
 # OpenTelemetry, Kubernetes and HTTP archives write a pair as {"key": ..., "value": ...} or {"name": ..., "value": ...}.
 _NAMING_KEYS = ("key", "name", "label", "field", "parameterkey")
 _VALUE_KEYS = ("value", "parametervalue")
@@ -22,40 +23,49 @@ _LEVELS_SEARCHED = 3
 
 @dataclass(slots=True)
 class _Container:
+    """An open object, list, element or call, with the values in it that still wait for a label."""
+
     keys: tuple[str, ...]
     is_list: bool
     is_row: bool = False
     is_call: bool = False
     path: tuple[str, ...] = ()
     suspects: tuple[str, ...] = ()
+    """Labels whose values it may hold, though it does not stand under them."""
     key: str = ""
     """The key of the member that is being read."""
     index: int = 0
+    """How many members came before that one."""
     pair_name: str = ""
+    """What its `key` or `name` member says that its `value` member is."""
     is_person: bool = False
+    """Whether one of its keys has shown that it describes a person."""
     columns: Columns = field(default_factory=list)
     """The labels of the rows in it."""
     row_labels: list[str] = field(default_factory=list)
-    """Those of a table that lies on its side."""
+    """The label of each row, if it is a transposed table."""
     cells: dict[int, Value] = field(default_factory=dict)
     """A list's own values, by their index."""
-    unnamed: list[Value] = field(default_factory=list)
+    awaiting_name: list[Value] = field(default_factory=list)
     """What stands under its `value`, while its `key` has not come."""
-    names: list[Value] = field(default_factory=list)
+    awaiting_person: list[Value] = field(default_factory=list)
     """What stands under its `name`, while nothing has shown that it is a person."""
 
 
 class Tree:
-    """A label may come after its value. Such a value `awaits_label` until its container closes."""
+    """The stack of open containers. A reader reports each bracket, key and comma, and has it `place` each value.
+
+    A label may come after its value. Such a value `awaits_label` until the label comes or its container closes.
+    """
 
     def __init__(self, keys: tuple[str, ...] = ()) -> None:
         self._stack = [_Container(keys, is_list=False)]
-        self._too_deep = 0
+        self._levels_past_limit = 0
 
     @property
     def depth(self) -> int:
         """How many containers are open."""
-        return len(self._stack) - 1 + self._too_deep
+        return len(self._stack) - 1 + self._levels_past_limit
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -68,7 +78,13 @@ class Tree:
         return (*inner.keys, inner.key)[-_KEYS_KEPT:]
 
     @property
+    def _outer(self) -> _Container:
+        """The container around the innermost one, or the root if there is none."""
+        return self._stack[max(0, len(self._stack) - 2)]
+
+    @property
     def _path(self) -> tuple[str, ...]:
+        """All the keys above a value that would come next."""
         inner = self._stack[-1]
         return (*inner.path, inner.key) if inner.key else inner.path
 
@@ -83,9 +99,9 @@ class Tree:
         return self._stack[-1].pair_name
 
     def open(self, is_list: bool, keys: tuple[str, ...] | None = None, is_row: bool = False) -> None:
-        """Start a container, under other `keys` than its place gives it. A list in a list is a row in any case."""
-        if len(self._stack) > _DEEPEST:
-            self._too_deep += 1
+        """Start a container. `keys`, if given, replace those of its place. A list in a list is always a row."""
+        if len(self._stack) > _MAX_DEPTH:
+            self._levels_past_limit += 1
             return
         is_row = is_row or (is_list and self._stack[-1].is_list)
         self._stack.append(_Container(self.keys if keys is None else keys, is_list, is_row, path=self._path))
@@ -96,22 +112,25 @@ class Tree:
         self._stack[-1].is_call = True
 
     def open_arguments(self, is_row: bool) -> None:
-        """Start the arguments of a call, which do not stand under the keys, and may still be what those announce."""
+        """Start the arguments of a call that may hold a value or only fetch one.
+
+        They do not stand under the current keys, but a personal key becomes their suspect.
+        """
         suspects = self.keys[-1:] if is_personal(*self.keys) else self._stack[-1].suspects
         self.open(is_list=True, keys=(), is_row=is_row)
         self._stack[-1].suspects = suspects
 
     def close(self) -> None:
         """End the innermost container, if any is open."""
-        if self._too_deep:
-            self._too_deep -= 1
+        if self._levels_past_limit:
+            self._levels_past_limit -= 1
             return
         if len(self._stack) == 1:
             return
-        closed = self._stack.pop()
-        if closed.cells:
-            self._label_list(closed)
-        _release(closed)
+        container = self._stack.pop()
+        if container.cells:
+            self._label_list(container)
+        _release(container)
 
     def close_all(self) -> None:
         """End the document, however much of it is open."""
@@ -129,27 +148,27 @@ class Tree:
             inner.keys = ()
 
     def key(self, text: str) -> None:
-        """Start a member."""
+        """Start the member with this key. If only a person has such a key, the container's `name` is a person's."""
         inner = self._stack[-1]
         inner.key = text
         if not inner.is_person and is_of_a_person(text):
             inner.is_person = True
-            for name in inner.names:
-                _mark_as_a_persons(name)
-            inner.names.clear()
+            for name in inner.awaiting_person:
+                _mark_as_persons_name(name)
+            inner.awaiting_person.clear()
 
     def key_above(self, text: str) -> None:
         """Start a member of the container around the innermost one, as `row["ssn"] = ...` does."""
-        self._stack[max(0, len(self._stack) - 2)].key = text
+        self._outer.key = text
 
     def place(self, value: Value) -> None:
-        """Give a value its keys."""
+        """Give a value the keys of the current place, and keep hold of it if a later label may change them."""
         inner = self._stack[-1]
         value.keys = self.keys
         value.path = self._path
         value.suspects += inner.suspects
         may_be_labelled = inner.is_row or (inner.is_list and self._stack[-2].key.lower() in (*_HEADER_KEYS, "index"))
-        if may_be_labelled and not inner.key and len(inner.cells) < _MOST_HELD:
+        if may_be_labelled and not inner.key and len(inner.cells) < _MAX_HELD_VALUES:
             inner.cells[inner.index] = value
             value.awaits_label = inner.is_row
         is_naming = inner.key.lower() in _NAMING_KEYS or (inner.key == "type" and is_personal(value.text))
@@ -165,70 +184,78 @@ class Tree:
         if inner.pair_name and field_of(inner.pair_name) and not field_of(name):
             return
         inner.pair_name = name
-        for value in inner.unnamed:
+        for value in inner.awaiting_name:
             value.keys = (name,)
             value.awaits_label = False
-        inner.unnamed.clear()
+        inner.awaiting_name.clear()
 
     def _note_column(self, name: Value) -> None:
-        """A header may list an object for each column, as in "fields": [{"name": "ssn", "type": "text"}]."""
+        """Take a name for a column's label if its object is in a header, as in "fields": [{"name": "ssn"}]."""
         if len(self._stack) > 3 and self._stack[-2].is_list and self._stack[-3].key.lower() in _HEADER_KEYS:
             self._stack[-2].cells.setdefault(self._stack[-2].index, name)
 
-    def _label_list(self, closed: _Container) -> None:
-        """A list that has ended is a header, or a row, or neither."""
+    def _label_list(self, container: _Container) -> None:
+        """Keep a list that has ended as the header of later rows, or label its cells if it is a row."""
         outer = self._stack[-1]
-        labels = [cell.text for cell in closed.cells.values()]
-        is_named_header = outer.key.lower() in _HEADER_KEYS and not closed.is_row
-        is_first_row = closed.is_row and outer.is_list and not self._columns()
+        labels = [cell.text for cell in container.cells.values()]
+        is_named_header = outer.key.lower() in _HEADER_KEYS and not container.is_row
+        is_first_row = container.is_row and outer.is_list and not self._columns()
         if is_named_header or (is_first_row and is_header(labels)):
             outer.columns = columns_of(labels)
-        elif outer.key == "index" and not closed.is_row:
+        elif outer.key == "index" and not container.is_row:
             outer.row_labels = labels
-        elif closed.is_row and is_personal(label := self._row_label()):
-            for cell in closed.cells.values():
+        elif container.is_row and is_personal(label := self._row_label()):
+            for cell in container.cells.values():
                 cell.keys = (label,)
-        elif closed.is_row:
-            length = min(max(closed.index, max(closed.cells) + 1), _MOST_HELD)
-            label_row([closed.cells.get(index) for index in range(length)], self._columns())
+        elif container.is_row:
+            length = min(max(container.index, max(container.cells) + 1), _MAX_HELD_VALUES)
+            label_row([container.cells.get(index) for index in range(length)], self._columns())
 
     def _row_label(self) -> str:
-        labels = self._stack[max(0, len(self._stack) - 2)].row_labels
+        """The label that a transposed table gives the row that has just ended, if it gives one."""
+        labels = self._outer.row_labels
         index = self._stack[-1].index
         return labels[index] if index < len(labels) else ""
 
     def _columns(self) -> Columns:
-        return self._stack[-1].columns or self._stack[max(0, len(self._stack) - 2)].columns
+        """The header of the row that has just ended: an earlier row, or a member beside the list of rows."""
+        return self._stack[-1].columns or self._outer.columns
 
 
 def _hold_for_label(container: _Container, value: Value) -> None:
+    """Make a value wait in a container whose later members may say what it is.
+
+    A `value` waits for its `key`. A `name` waits for a sign that the container describes a person.
+    """
     if not container.key:
         return
     if container.key.lower() in _VALUE_KEYS and not container.pair_name:
-        held = container.unnamed
+        waiting = container.awaiting_name
     elif field_of(container.key) == "any_name" and _may_be_a_name(value):
         if container.is_person:
-            _mark_as_a_persons(value)
+            _mark_as_persons_name(value)
             return
-        held = container.names
+        waiting = container.awaiting_person
     else:
         return
-    if len(held) < _MOST_HELD:
-        held.append(value)
+    if len(waiting) < _MAX_HELD_VALUES:
+        waiting.append(value)
         value.awaits_label = True
 
 
 def _may_be_a_name(value: Value) -> bool:
+    """Whether a value stands under a bare `name`, and is written as a person's name would be."""
     first = value.text[:1]
     return first.isalpha() and not first.islower() and "_" not in value.text and field_of(*value.keys) == "any_name"
 
 
-def _mark_as_a_persons(name: Value) -> None:
+def _mark_as_persons_name(name: Value) -> None:
     name.keys = ("person", "name")
     name.awaits_label = False
 
 
 def _release(container: _Container) -> None:
+    """Let the values in a container stop waiting for a label, since none can come any more."""
     cells = container.cells.values() if container.is_row else ()
-    for value in (*cells, *container.unnamed, *container.names):
+    for value in (*cells, *container.awaiting_name, *container.awaiting_person):
         value.awaits_label = False

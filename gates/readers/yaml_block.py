@@ -5,7 +5,7 @@ import re
 from gates.readers.base import Cursor, Line, Reading, trimmed_value
 from gates.readers.references import is_reference
 from gates.readers.tree import Tree
-from gates.readers.yaml_flow import FLOW_START, flow_values
+from gates.readers.yaml_flow import FLOW_START, parse_flow
 from gates.readers.yaml_scalars import BLOCK_HEADER, LONE_WORD, lines_within, scalar_at
 from gates.text.labels import field_of, is_named_by_policy, is_personal, is_sentence
 from gates.text.mask_format import MASK
@@ -13,10 +13,11 @@ from gates.text.values import Value
 
 __all__ = ["YamlReader"]
 
+# All that stands on a line before its value. It matches any line, if only with nothing.
 _HEAD = re.compile(
     r"""
     (?P<indent>[ ]*) (?P<dashes>(?:-(?:[ ]+|$))*)
-    (?: (?:!![a-z]+[ ])?
+    (?: (?:!![a-z]+[ ])?  # perhaps a key, with its tag and its colon
         (?: "(?P<double>[^"]{1,80})" | '(?P<single>[^']{1,80})' | (?P<bare>[\w@][\w.@/-]*(?:[ ][\w.-]+){0,3}) )
         : (?:[ \t]+|$) )?
     (?P<properties> (?: (?:!!(?!seq[ ]\[|map[ ]\{)[a-z]+|&[\w-]+) (?:[ ]+|$) )* )  # tags and anchors
@@ -31,7 +32,10 @@ _SPEAKERS = ("user", "assistant", "system", "human", "ai", "bot", "agent", "cust
 
 
 class YamlReader:
-    """Prose has labels and lists too. A line that could be either stays prose, unless its keys are personal."""
+    """Follows the nesting of YAML by its indentation.
+
+    Prose has labels and lists too. A line that could be either stays prose, unless its keys are personal.
+    """
 
     name = "yaml"
 
@@ -41,6 +45,7 @@ class YamlReader:
         """The indentation of each open container, and whether it is a list."""
 
     def read(self, cursor: Cursor) -> Reading | None:
+        """Read a key or a list's item with its value, or a collection in brackets."""
         line = cursor.line()
         if not line.text.strip() or line.text.lstrip().startswith("#"):
             return None
@@ -48,9 +53,9 @@ class YamlReader:
         assert head
         start = line.start + head.end()
         if FLOW_START.match(cursor.text, start, line.end) and not MASK.match(cursor.text, start):
-            flow = flow_values(cursor, start)
+            flow = parse_flow(cursor, start)
             self._enter(head)
-            return Reading(flow.placed_in(self._tree), flow.end) if flow else None
+            return Reading(flow.place_values(self._tree), flow.end) if flow else None
         if not (_key_of(head) or head["dashes"]):
             self.end()
             return None
@@ -63,6 +68,7 @@ class YamlReader:
             self._levels.clear()
 
     def _read_member(self, cursor: Cursor, line: Line, head: re.Match[str]) -> Reading | None:
+        """Read a key or an item with its scalar and its comments. Returns None if the line is better read as prose."""
         key = _key_of(head)
         # All that may raise Unfinished comes before the tree is changed.
         is_yaml = self._is_surely_yaml(cursor, line, head)
@@ -74,7 +80,7 @@ class YamlReader:
             self._tree.place(value)
         if is_form_label or not (is_yaml or (value and is_personal(*value.keys))):
             return None
-        if value and _describes(value, key):
+        if value and _is_description(value, key):
             value.awaits_label = False
             return None
         values = [_key_value(line, head, is_yaml)] if key else []
@@ -107,6 +113,7 @@ class YamlReader:
             self._tree.key(key)
 
     def _next_member(self, indent: int, is_list: bool) -> None:
+        """Move on to the next member at this indentation. What is deeper closes, and a new level opens a container."""
         # A list may have the indentation of the key that it stands under, so it counts as a little deeper.
         level = (indent, is_list)
         while self._levels and self._levels[-1] > level:
@@ -124,6 +131,7 @@ def _key_of(head: re.Match[str]) -> str:
 
 
 def _key_value(line: Line, head: re.Match[str], is_yaml: bool) -> Value:
+    """Make the value that stands for a line's key itself, since a key may be personal too."""
     group = next(group for group in ("double", "single", "bare") if head[group])
     value = Value(head[group], line.start + head.start(group), line.start + head.end(group), "key")
     if group == "bare" and is_yaml:
@@ -152,7 +160,7 @@ def _scalar_below(cursor: Cursor, line: Line, indent: int) -> tuple[Value | None
     return value, end if value else line.end
 
 
-def _describes(value: Value, key: str) -> bool:
+def _is_description(value: Value, key: str) -> bool:
     """Whether an unquoted text under a personal key is about such a value, as in a docstring, or holds several."""
     is_plain = value.quoting in ("", "yaml") and not value.has_prefixes
     if not (is_plain and is_personal(*value.keys)):
@@ -170,5 +178,6 @@ def _describes(value: Value, key: str) -> bool:
 
 
 def _comment_between(text: str, start: int, end: int) -> list[Value]:
+    """Return a list of the one comment in this stretch, or an empty list."""
     mark = text.find("#", start, end)
     return [trimmed_value(text, mark + 1, end, "literal")] if mark >= 0 else []

@@ -20,8 +20,9 @@ LONE_WORD = re.compile(r"[&#](?=.*\d)\S{6,}")
 
 _AFTER_A_SCALAR = re.compile(r"[ \t]*+(?:#.*)?")
 _NO_CONTINUATION = re.compile(r":(?: |$)|^\s*(?:[#-]|$)")
+# These bound how long a stream waits.
 _LONGEST_SCALAR = 1_000_000
-_MOST_QUOTED_LINES = 100
+_MAX_QUOTED_LINES = 100
 
 
 def scalar_at(cursor: Cursor, line: Line, start: int, indent: int, is_yaml: bool) -> tuple[Value | None, int]:
@@ -40,10 +41,8 @@ def scalar_at(cursor: Cursor, line: Line, start: int, indent: int, is_yaml: bool
     last = line
     end = cursor.text.find(" #", start, line_end)
     if end < 0:
-        for following in lines_within(cursor, line, indent) if is_yaml else ():
-            if _NO_CONTINUATION.search(following.text):
-                break
-            last = following
+        if is_yaml:
+            last = _last_line_of_plain_scalar(cursor, line, indent)
         end = last.start + len(last.text)
     value = trimmed_value(cursor.text, start, end, "field")
     value.quoting = "yaml" if is_yaml else ""
@@ -60,9 +59,23 @@ def lines_within(cursor: Cursor, line: Line, indent: int) -> Iterator[Line]:
         yield following
 
 
+def _last_line_of_plain_scalar(cursor: Cursor, line: Line, indent: int) -> Line:
+    """Follow a scalar without quotation marks over the indented lines below, up to a key, an item or a comment."""
+    last = line
+    for following in lines_within(cursor, line, indent):
+        if _NO_CONTINUATION.search(following.text):
+            break
+        last = following
+    return last
+
+
 def _quoted_scalar(cursor: Cursor, line: Line, start: int, is_yaml: bool) -> tuple[Value, int] | None:
+    """Return the quoted scalar at `start`, and where the line after it starts.
+
+    Returns None if it does not close, or if more than a comment follows it.
+    """
     quote = cursor.text[start]
-    for last in itertools.islice(cursor.lines(line.start), _MOST_QUOTED_LINES if is_yaml else 1):
+    for last in itertools.islice(cursor.lines(line.start), _MAX_QUOTED_LINES if is_yaml else 1):
         line_end = last.start + len(last.text)
         if not (quoted := QUOTED[quote].match(cursor.text, start, line_end)):
             continue

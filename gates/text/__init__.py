@@ -1,1 +1,1 @@
-"""Reads text for a gate: files, JSON, tables, sentences and escapes."""
+"""What every step of the gate knows about text: values, labels, masks, edits, sentences and files."""

@@ -16,7 +16,10 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 
 class Edited:
-    """`text` is the original after the edits, which are in order and do not overlap."""
+    """The result of editing a text, as `text`, with a map between its places and those of the original.
+
+    The edits must be in order and must not overlap.
+    """
 
     __slots__ = ("_new_ends", "_new_starts", "_old_ends", "_old_starts", "text")
 
@@ -38,25 +41,25 @@ class Edited:
         self.text = "".join(pieces)
 
     def origin(self, place: int) -> int:
-        """Where a character was. One that an edit put in comes from the start of what it replaced."""
+        """Map a place of the edited text to the original. One inside an edit maps to the start of what it replaced."""
         index = bisect_right(self._new_starts, place) - 1
         if place < self._new_ends[index]:
             return self._old_starts[index]
         return self._old_ends[index] + place - self._new_ends[index]
 
     def span(self, start: int, end: int) -> tuple[int, int]:
-        """Where a stretch was, with the whole of each edit that it touches."""
+        """Map a stretch of the edited text to the original, taking in the whole of each edit that it touches."""
         index = bisect_right(self._new_starts, end - 1) - 1
         return self.origin(start), self._old_ends[index] + max(0, end - self._new_ends[index])
 
     def place(self, origin: int) -> int:
-        """Where a character of the original now is."""
+        """Map a place of the original to the edited text. One inside an edit maps to the start of its replacement."""
         index = bisect_right(self._old_starts, origin) - 1
         if origin < self._old_ends[index]:
             return self._new_starts[index]
         return self._new_ends[index] + origin - self._old_ends[index]
 
     def part_at(self, start: int, end: int) -> tuple[int, int]:
-        """Where a stretch of the original now is, with the whole of each edit that it touches."""
+        """Map a stretch of the original to the edited text, taking in the whole of each edit that it touches."""
         index = bisect_right(self._old_starts, end - 1) - 1
         return self.place(start), self._new_ends[index] + max(0, end - self._old_ends[index])

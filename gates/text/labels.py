@@ -24,21 +24,28 @@ _LISTS = tomllib.loads((files(__package__) / "labels.toml").read_text(encoding="
 
 
 def _fields_by_label(table: str) -> dict[str, str]:
-    return {skeleton(label): field for field, labels in _LISTS[table].items() for label in labels.split()}
+    """Invert a table of labels.toml, so that it maps the skeleton of each label to its kind of field."""
+    fields = {}
+    for field, labels in _LISTS[table].items():
+        for label in labels.split():
+            fields[skeleton(label)] = field
+    return fields
 
 
-def _words(name: str) -> frozenset[str]:
+def _word_list(name: str) -> frozenset[str]:
     return frozenset(_LISTS["words"][name].split())
 
 
+# labels.toml says what each of these lists means.
 _ANYWHERE = _fields_by_label("anywhere")
 _LAST = _fields_by_label("last")
-_FILLERS = _words("fillers")
-_PARTS = _words("parts")
-_ABOUT = _words("about")
-_REFERENCES = _words("references")
-_GRAMMAR = _words("grammar")
-_TYPES = {
+_FILLERS = _word_list("fillers")
+_PARTS = _word_list("parts")
+_ABOUT = _word_list("about")
+_REFERENCES = _word_list("references")
+_GRAMMAR = _word_list("grammar")
+# Each other kind of field that is personal has the name of its type.
+_TYPE_OF_FIELD = {
     "username": "name",
     "postcode": "address",
     "password": "secret",
@@ -51,16 +58,26 @@ _TYPES = {
 _HAVE_PROPERTIES = ("company", "job_title", "username", "sex", "any_name", "person")
 # A table with one of these may list machines.
 _OF_MACHINES = ("ip_address", "mac_address", "secret")
+# A key that names one row of a column: a number, an email address or a name.
 _ROW_INDEX = re.compile(r".*[\d@ ].*|[A-Z][a-z]+")
-_WORD = regex.compile(r"\p{Lu}{2,}s\b|\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+")
+_WORD = regex.compile(
+    r"""
+      \p{Lu}{2,}s\b                          # a plural acronym, such as SSNs
+    | \p{Lu}+(?!\p{Ll})                      # an acronym
+    | \p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+      # a word
+    """,
+    regex.VERBOSE,
+)
 _ASIDE = re.compile(r"\([^()]*\)|\[[^][]*\]")
+# Only this much of a label is read, which bounds the time.
 _LONGEST_LABEL = 300
-_MOST_WORDS = 4
+# A label of labels.toml is looked for in runs of up to this many words.
+_MAX_LABEL_WORDS = 4
 
 
 def type_of(field: str) -> str | None:
     """The type of personal data in a kind of field, if it surely holds any."""
-    return field if field in TIERS else _TYPES.get(field)
+    return field if field in TIERS else _TYPE_OF_FIELD.get(field)
 
 
 def is_personal(*keys: str) -> bool:
@@ -76,7 +93,10 @@ def is_named_by_policy(*keys: str) -> bool:
 
 @contextmanager
 def policy_labels(is_named: Callable[[tuple[str, ...]], bool] | None) -> Iterator[None]:
-    """Have the readers take these keys for personal too. They know a table or an element by its personal labels."""
+    """Within this context, keys for which `is_named` is true count as personal too.
+
+    The readers need this, since they know a table or an element by its personal labels.
+    """
     token = _NAMED_BY_POLICY.set(is_named)
     try:
         yield
@@ -116,40 +136,54 @@ def label_words(label: str) -> list[str]:
 
 @lru_cache(8192)
 def field_of(*keys: str) -> str:
-    """The kind of field under these keys, outermost first, as labels.toml names it. Empty if they tell nothing."""
+    """Return the kind of field under these keys, outermost first, as labels.toml names it, or "" if they tell nothing.
+
+    The innermost key decides. If that is not personal, it may inherit the kind of the keys above it.
+    """
     if not keys:
         return ""
     field = _field_of_label(keys[-1])
-    above = field_of(*keys[:-1])
-    if (above, field) == ("person", "any_name"):
+    outer_field = field_of(*keys[:-1])
+    if outer_field == "person" and field == "any_name":
         return "name"
-    if not type_of(above) and above not in ("any_name", "person"):
-        return field
     if type_of(field):
         return field
-    if skeleton(keys[-1]).rstrip("0123456789") in _PARTS and above != "person":
-        is_part_of_a_name = above == "any_name" and not field and "value" not in keys[-1].lower()
-        return "name" if is_part_of_a_name else above
-    is_two_below = len(keys) > 2 and not _field_of_label(keys[-2]) and skeleton(keys[-2]) not in _PARTS
-    if field not in ("", "person") or is_two_below or not _passes_down(above, keys[-1]):
+    if not type_of(outer_field) and outer_field not in ("any_name", "person"):
         return field
-    return above
+    return _inherited_field(keys, field, outer_field)
 
 
-def _passes_down(above: str, key: str) -> bool:
+def _inherited_field(keys: Sequence[str], field: str, outer_field: str) -> str:
+    """Choose between the `field` of the last key, which is not personal, and the `outer_field` of those above it."""
+    key = keys[-1]
+    # A part of a value, such as the `city` of an `address`, is of the same kind.
+    if skeleton(key).rstrip("0123456789") in _PARTS and outer_field != "person":
+        is_part_of_a_name = outer_field == "any_name" and not field and "value" not in key.lower()
+        return "name" if is_part_of_a_name else outer_field
+    if field not in ("", "person"):
+        return field
+    is_two_below = len(keys) > 2 and not _field_of_label(keys[-2]) and skeleton(keys[-2]) not in _PARTS
+    if is_two_below or not _is_row_key(key, outer_field):
+        return field
+    return outer_field
+
+
+def _is_row_key(key: str, outer_field: str) -> bool:
     """Whether a key only says which row a value is in, as in {"ssn": {"0": ...}}, so that the key above counts."""
-    if above in _HAVE_PROPERTIES:
+    if outer_field in _HAVE_PROPERTIES:
         return bool(_ROW_INDEX.fullmatch(key))
     return _ABOUT.isdisjoint(label_words(key))
 
 
 @lru_cache(8192)
 def _field_of_label(label: str) -> str:
+    """Return the kind of field that one label names: by its last words, or else by telling words within it."""
     label = re.sub(r"(?i)(?<=last)[ _-]?4", " four", label)
     words = [skeleton(word) for word in label_words(_ASIDE.sub("", label[:_LONGEST_LABEL]))]
     while words and not _known_ending(words) and words[-1] in _FILLERS:
         words.pop()
     field = _field_at_end(words, label)
+    # Such a key says where a secret is kept, as `existingSecret` does.
     if type_of(field) == "secret" and " " not in label and not _REFERENCES.isdisjoint(words[:-1]):
         return "technical"
     if type_of(field) or (words and words[-1] in _ABOUT):
@@ -158,12 +192,13 @@ def _field_of_label(label: str) -> str:
 
 
 def _field_at_end(words: Sequence[str], label: str) -> str:
+    """Return the kind of field that the last of a label's words name."""
     field, length = _known_ending(words) or ("", 0)
     before = [word for word in words[: len(words) - length] if word != "s"]
     if field == "any_name" and before:
         # `customer_name` is a person's, and `file_name` is not.
-        is_a_persons = _LAST.get(before[-1]) == "person" or before[-1] == "your"
-        return "name" if is_a_persons else ""
+        is_of_person = _LAST.get(before[-1]) == "person" or before[-1] == "your"
+        return "name" if is_of_person else ""
     if field or not words:
         return field
     # The environment runs words together, as in PGPASSWORD, and its STRIPE_KEY is never an index.
@@ -175,18 +210,18 @@ def _field_at_end(words: Sequence[str], label: str) -> str:
 
 
 def _field_within(label: str) -> str:
-    """The field of the last words that count wherever they stand."""
+    """Return the kind of field of the last words in a label that count wherever they stand, as `ssn` does."""
     words = [skeleton(word) for word in label_words(label)]
     for end in range(len(words), 0, -1):
-        known = _known_ending(words[:end])
-        if known and known[0] in _LISTS["anywhere"]:
-            return known[0]
+        ending = _known_ending(words[:end])
+        if ending and ending[0] in _LISTS["anywhere"]:
+            return ending[0]
     return ""
 
 
 def _known_ending(words: Sequence[str]) -> tuple[str, int] | None:
     """The field of the longest known label that these words end with, and how many of them it takes."""
-    for length in range(min(_MOST_WORDS, len(words)), 0, -1):
+    for length in range(min(_MAX_LABEL_WORDS, len(words)), 0, -1):
         joined = "".join(words[-length:])
         spellings = [joined]
         # A count of tokens and a list of keys are no secrets, and a notebook's cells are no phones.

@@ -1,4 +1,4 @@
-"""A text without what hides a value from a pattern: invisible characters, escapes, markup, colours and wide forms."""
+"""Undoes what hides a value from a pattern: invisible characters, escapes, markup, colours and wide forms."""
 
 import html
 import re
@@ -16,7 +16,7 @@ __all__ = ["normalised", "skeleton"]
 
 _EMPHASIS = r"(?:[*`]{1,3}|</?(?:b|i|u|em|strong|span|wbr|mark|code)/?>)"
 _ENCODED_WORD = r"=\?[\w*-]{1,40}\?[QqBb]\?[^?\s]{0,1000}\?="
-_ODD = regex.compile(
+_DISGUISE = regex.compile(
     rf"""
       (?P<nothing>
           (?:\x1b|\\{{1,8}}u001[bB]) \[ [\d;]{{0,40}} [A-Za-z] | \0          # a terminal's colours
@@ -31,21 +31,21 @@ _ODD = regex.compile(
     """,
     regex.VERBOSE,
 )
-_MAYBE_ODD = re.compile(r"[\\%&*`<\x1b\0]|=\?")
-_NO_LETTER = regex.compile(r"[^\p{L}\p{N}]+")
+_MAY_HAVE_A_DISGUISE = re.compile(r"[\\%&*`<\x1b\0]|=\?")
+_NOT_ALPHANUMERIC = regex.compile(r"[^\p{L}\p{N}]+")
 _ASCII_SIGNS = {code: None for code in range(128) if not chr(code).isalnum()}
 _ESCAPES = {"n": "\n", "r": "\n", "t": "\t"}
 
 
 def normalised(text: str) -> Edited:
-    """Each character of the result stands for one stretch of the original."""
-    if text.isascii() and not _MAYBE_ODD.search(text):
+    """Return a text with its disguises undone, and with a map back to the places of the original."""
+    if text.isascii() and not _MAY_HAVE_A_DISGUISE.search(text):
         return Edited(text, ())
     edits = []
-    for odd in _ODD.finditer(text):
-        plain = "" if odd["nothing"] else _plainer(odd[0])
-        if plain != odd[0]:
-            edits.append((odd.start(), odd.end(), plain))
+    for disguise in _DISGUISE.finditer(text):
+        plain = "" if disguise["nothing"] else _plain_form(disguise[0])
+        if plain != disguise[0]:
+            edits.append((disguise.start(), disguise.end(), plain))
     return Edited(text, edits)
 
 
@@ -53,10 +53,11 @@ def skeleton(text: str) -> str:
     """A text's letters and digits, without case or accents."""
     if text.isascii():
         return text.lower().translate(_ASCII_SIGNS)
-    return str(_NO_LETTER.sub("", unicodedata.normalize("NFKD", text).casefold()))
+    return str(_NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFKD", text).casefold()))
 
 
-def _decoded_words(words: str) -> str:
+def _decode_mail_words(words: str) -> str:
+    """Decode words such as `=?utf-8?q?Ren=C3=A9?=`, or return them as they are if they are malformed."""
     try:
         return str(make_header(decode_header(words)))
     except (HeaderParseError, LookupError, ValueError):
@@ -64,27 +65,40 @@ def _decoded_words(words: str) -> str:
 
 
 @lru_cache(4096)
-def _plainer(odd: str) -> str:
-    if odd.startswith("=?"):
-        return _decoded_words(odd)
-    if len(character := _unescaped(odd)) != 1:
-        return odd
-    if "\udc80" <= odd <= "\udcff":  # A byte that the file's encoding has no character for is most often a letter.
+def _plain_form(disguise: str) -> str:
+    """Return the plain character, or the nothing, that an escape or a character outside ASCII stands for.
+
+    The encoded words of a mail header give several characters.
+    """
+    if disguise.startswith("=?"):
+        return _decode_mail_words(disguise)
+    character = _unescape(disguise)
+    if len(character) != 1:
+        return disguise
+    # A byte that the file's encoding has no character for is most often a letter.
+    if "\udc80" <= disguise <= "\udcff":
         return "\N{LATIN SMALL LETTER E WITH ACUTE}"
     category = unicodedata.category(character)
-    if category in ("Cf", "Cs"):
+    if category in ("Cf", "Cs"):  # an invisible character, or half of a surrogate pair
         return ""
-    if category == "Nd":
+    if category == "Nd":  # a digit of any script
         return str(unicodedata.decimal(character))
     if category == "Pd" or character == "\N{MINUS SIGN}":
         return "-"
-    return plain if len(plain := unicodedata.normalize("NFKC", character)) == 1 else character
+    compatible = unicodedata.normalize("NFKC", character)
+    return compatible if len(compatible) == 1 else character
 
 
-def _unescaped(odd: str) -> str:
-    if odd[0] == "\\":
-        escape = odd.lstrip("\\")
-        return chr(int(escape[1:], 16)) if escape[0] == "u" else _ESCAPES.get(escape, escape)
-    if odd[0] == "%":
-        return urllib.parse.unquote(odd if "%" in odd[1:] else f"%{odd[-2:]}")
-    return html.unescape(html.unescape(odd)) if odd[0] == "&" else odd
+def _unescape(written: str) -> str:
+    """Decode one escape of JSON, Markdown, a URL or HTML, even if it was escaped again. Anything else stays."""
+    if written[0] == "\\":
+        escape = written.lstrip("\\")
+        if escape[0] == "u":
+            return chr(int(escape[1:], 16))
+        return _ESCAPES.get(escape, escape)
+    if written[0] == "%":
+        has_several_bytes = "%" in written[1:]
+        return urllib.parse.unquote(written if has_several_bytes else f"%{written[-2:]}")
+    if written[0] == "&":
+        return html.unescape(html.unescape(written))
+    return written

@@ -10,9 +10,18 @@ __all__ = ["first_boundary", "last_boundary", "sentences", "surrounding_sentence
 _END = re.compile(r"""[\r\n。！？]|[.!?]["'”’)\]*]{0,3}[ \t]""")  # noqa: RUF001
 # To take a word for an abbreviation only joins two sentences, while to miss one can cut a name or an address in two.
 _ABBREVIATION = re.compile(
-    r"(?:\b(?:[^\W\d_]|\d\d?|[A-Z][^\W\d_]{1,2}|Prof|Blvd|Corp|Dept|Avda|Sept|Pkwy|Capt|Mlle|Acct|Bldg"
-    r"|no|nr|ul|al|os|pl|av|bd|st|rd|dr|mr|ms|mrs|ave|apt|ext|tel|vs|etc|acct)|str)\Z"
+    r"""(?:
+      \b (?:
+          [^\W\d_] | \d\d? | [A-Z][^\W\d_]{1,2}  # an initial, an ordinal, or a short word with a capital
+        | Prof|Blvd|Corp|Dept|Avda|Sept|Pkwy|Capt|Mlle|Acct|Bldg
+        | no|nr|ul|al|os|pl|av|bd|st|rd|dr|mr|ms|mrs|ave|apt|ext|tel|vs|etc|acct
+      )
+    | str                                        # the end of a German street's name
+    ) \Z""",
+    re.VERBOSE,
 )
+_LONGEST_ABBREVIATION = 4
+_SPACE = re.compile(r"\s")
 # No rule looks further than this from what it finds.
 _MARGIN = 200
 # A sentence that is longer is cut between words.
@@ -20,13 +29,15 @@ _LONGEST_SENTENCE = 2000
 
 
 def _boundaries(text: str, first: int = 0, last: int = sys.maxsize) -> Iterator[int]:
-    for end in _END.finditer(text, first, last):
-        if end[0][0] != "." or not _ABBREVIATION.search(text, max(0, end.start() - 4), end.start()):
-            yield end.end()
+    """Yield each place between `first` and `last` where a sentence or a line has just ended."""
+    for ending in _END.finditer(text, first, last):
+        mark = ending.start()
+        if text[mark] != "." or not _ABBREVIATION.search(text, max(0, mark - _LONGEST_ABBREVIATION), mark):
+            yield ending.end()
 
 
 def sentences(text: str) -> Iterator[tuple[int, str]]:
-    """Each sentence that is not blank, without the space around it, and its start."""
+    """Yield the start and the text of each sentence that is not blank, without the space around it."""
     for start, end in itertools.pairwise([0, *_boundaries(text), len(text)]):
         if sentence := text[start:end].strip():
             yield text.index(sentence[0], start), sentence
@@ -39,11 +50,8 @@ def first_boundary(text: str) -> int:
 
 def last_boundary(text: str, end: int, first: int = 0) -> int:
     """The last place from `first` up to `end` where a sentence starts, or `first` if there is none."""
-    line = max(first, text.rfind("\n", first, end) + 1)
-    return max(_boundaries(text, line, end), default=line)
-
-
-_SPACE = re.compile(r"\s")
+    line_start = max(first, text.rfind("\n", first, end) + 1)
+    return max(_boundaries(text, line_start, end), default=line_start)
 
 
 def windows(text: str, size: int, overlap: int) -> Iterator[tuple[int, str]]:
@@ -51,7 +59,9 @@ def windows(text: str, size: int, overlap: int) -> Iterator[tuple[int, str]]:
 
     Windows are measured in characters, not words, since one long word can be hundreds of tokens.
     """
-    start, slack = 0, (size - overlap) // 4
+    # How far each edge may move back to fall on a space. Both together leave half a step, so windows always advance.
+    slack = (size - overlap) // 4
+    start = 0
     while start + size < len(text):
         end = _last_space(text, start + size - slack, start + size)
         yield start, text[start:end]
@@ -60,6 +70,7 @@ def windows(text: str, size: int, overlap: int) -> Iterator[tuple[int, str]]:
 
 
 def _last_space(text: str, low: int, high: int) -> int:
+    """The place of the last white space from `low` to `high`, or `high` if there is none."""
     return max((space.start() for space in _SPACE.finditer(text, low, high + 1)), default=high)
 
 
@@ -78,14 +89,18 @@ def surrounding_sentences(text: str, spans: Sequence[tuple[int, int]]) -> list[t
 
 
 def _previous_start(text: str, place: int) -> int:
+    """Where the sentence around a place starts. In an overlong sentence, it is the start of a word far enough back."""
     if place <= 0:
         return 0
-    first = max(0, place - _LONGEST_SENTENCE)
-    start = last_boundary(text, place, first)
-    return start if start > first or not first else text.rfind(" ", 0, first) + 1
+    limit = max(0, place - _LONGEST_SENTENCE)
+    start = last_boundary(text, place, limit)
+    if start > limit or limit == 0:
+        return start
+    return text.rfind(" ", 0, limit) + 1
 
 
 def _next_start(text: str, place: int) -> int:
+    """Where the sentence after a place starts. In an overlong sentence, it is the start of a word far enough on."""
     if place >= len(text):
         return len(text)
     limit = place + _LONGEST_SENTENCE

@@ -1,7 +1,6 @@
 """One value of a text, such as a JSON string, a table's cell or a stretch of prose, and how it is written there."""
 
 import base64
-import itertools
 import json
 import quopri
 from collections.abc import Iterator, Sequence
@@ -30,7 +29,10 @@ _BASE64_GROUP = 4
 
 @dataclass(eq=False, slots=True)
 class Value:
-    """`text` is decoded. `start` and `end` are where it is written: in its `parent`'s text, or else in the source."""
+    """A stretch of a text that detectors read as one, with its keys and the way back to where it is written.
+
+    `text` is decoded. `start` and `end` are where it is written: in its `parent`'s text, or else in the source.
+    """
 
     text: str
     start: int
@@ -42,9 +44,11 @@ class Value:
     """Labels whose values it may hold, such as the other headers of a malformed row."""
     quoting: Quoting = ""
     decoded: Edited | None = None
+    """The map between `text` and how it is written, if those differ."""
     parent: "Value | None" = None
+    """The value that it was found inside, such as the string that holds its JSON."""
     separator: str = ""
-    """That of its table, if it is a cell."""
+    """The separator of its table, if it is a cell."""
     lines: Sequence[tuple[int, int]] = ()
     """Where its lines are, counted from its start, if it is in base64."""
     in_code: bool = False
@@ -92,74 +96,85 @@ class Value:
         return start, end
 
     def escaped(self, text: str) -> str:
-        """How a text must be written to take the place of a stretch. Only a string can take a number's."""
+        """Escape a text that will replace a stretch of this value. In place of a number, it also gets quotes."""
         if self.kind == "number":
             return _quoted(text, self.quoting)
         return _escaped(text, self.quoting)
 
     def parent_edits(self, edits: Sequence[Edit], quotes_yaml: bool) -> list[Edit]:
-        """Turn edits of its own text into edits of the text that it is written in."""
+        """Turn ordered edits of its own text into edits of the text that it is written in.
+
+        With `quotes_yaml`, a bare scalar of YAML gets quotation marks where a mask would break it.
+        """
         if self.quoting == "base64":
-            return self._in_base64(edited(self.text, edits))
+            return self._base64_edits(edited(self.text, edits))
         breaks_yaml = self.quoting == "yaml flow" or (self.quoting == "yaml" and edits[0][0] == 0)
         if breaks_yaml and quotes_yaml:
-            return self._in_quotes(edits)
+            return self._quoted_yaml_edits(edits)
         return [(*self._span_in_parent(start, end), self.escaped(new)) for start, end, new in edits]
 
     def _span_in_parent(self, start: int, end: int) -> tuple[int, int]:
+        """Where a stretch of its text is written in its parent's text. In base64, that is all of the value."""
         if self.quoting == "base64":
             return self.start, self.end
         if self.decoded:
             start, end = self.decoded.span(start, end)
         return self.start + start, self.start + end
 
-    def _in_quotes(self, edits: Sequence[Edit]) -> list[Edit]:
-        """YAML would read a bare mask as a list, so the scalar gets quotation marks."""
+    def _quoted_yaml_edits(self, edits: Sequence[Edit]) -> list[Edit]:
+        """Rewrite the whole scalar in quotation marks, since YAML would read a bare mask as a list."""
         text = edited(self.text, edits).replace("\\", "\\\\").replace('"', '\\"')
         return [(self.start, self.end, f'"{text}"')]
 
-    def _in_base64(self, text: str) -> list[Edit]:
-        """Base64 is written anew as a whole. It keeps its lines, so that what stands between them stays."""
+    def _base64_edits(self, text: str) -> list[Edit]:
+        """Encode a new text, and share it out evenly over the old lines, so that what stands between them stays."""
         encoded = base64.b64encode(text.encode(errors="surrogateescape")).decode()
-        groups = len(encoded) // _BASE64_GROUP
-        cuts = [groups * number // len(self.lines) * _BASE64_GROUP for number in range(len(self.lines) + 1)]
-        return [
-            (self.start + start, self.start + end, encoded[first:last])
-            for (start, end), (first, last) in zip(self.lines, itertools.pairwise(cuts), strict=True)
-        ]
+        group_count = len(encoded) // _BASE64_GROUP
+        line_count = len(self.lines)
+        edits = []
+        for index, (start, end) in enumerate(self.lines):
+            first_group = group_count * index // line_count
+            next_group = group_count * (index + 1) // line_count
+            piece = encoded[first_group * _BASE64_GROUP : next_group * _BASE64_GROUP]
+            edits.append((self.start + start, self.start + end, piece))
+        return edits
 
 
 def source_edits(edits: dict[Value, list[Edit]], quotes_yaml: bool = False) -> list[Edit]:
     """Carry the edits of values outwards, through each one's escapes, until they are edits of the source."""
+    # The source itself is None, at depth 0. The deepest values go first, so that each has all its edits by its turn.
     by_depth: dict[int, dict[Value | None, list[Edit]]] = {0: {None: []}}
-    for value, own in edits.items():
+    for value, value_edits in edits.items():
         depth = sum(1 for _ in value.lineage())
-        by_depth.setdefault(depth, {})[value] = list(own)
+        by_depth.setdefault(depth, {})[value] = list(value_edits)
     for depth in range(max(by_depth), 0, -1):
-        outer = by_depth.setdefault(depth - 1, {})
-        for inner, own in by_depth.get(depth, {}).items():
-            if inner and own:
-                outer.setdefault(inner.parent, []).extend(inner.parent_edits(_in_order(own), quotes_yaml))
-    return _in_order(by_depth[0][None])
+        outer_level = by_depth.setdefault(depth - 1, {})
+        for inner, inner_edits in by_depth.get(depth, {}).items():
+            if inner and inner_edits:
+                parent_edits = inner.parent_edits(_sorted_apart(inner_edits), quotes_yaml)
+                outer_level.setdefault(inner.parent, []).extend(parent_edits)
+    return _sorted_apart(by_depth[0][None])
 
 
-def _in_order(edits: Sequence[Edit]) -> list[Edit]:
-    """Two edits may touch the same escape. It goes with the first."""
+def _sorted_apart(edits: Sequence[Edit]) -> list[Edit]:
+    """Sort edits, and trim them so that none overlap. An escape that two of them touch goes with the first."""
     ordered: list[Edit] = []
-    reached = 0
+    previous_end = 0
     for start, end, new in sorted(edits):
-        ordered.append((max(start, reached), max(end, reached), new))
-        reached = max(end, reached)
+        ordered.append((max(start, previous_end), max(end, previous_end), new))
+        previous_end = max(end, previous_end)
     return ordered
 
 
 def _quoted(text: str, quoting: Quoting) -> str:
+    """Write a text as a whole string, with its quotation marks, in SQL or else as in JSON."""
     if quoting == "sql":
         return f"'{_escaped(text, quoting)}'"
     return json.dumps(text, ensure_ascii=False)
 
 
 def _escaped(text: str, quoting: Quoting) -> str:
+    """Escape a text for a string of this quoting, without adding quotation marks."""
     if quoting == "csv":
         return text.replace('"', '""')
     if quoting == "sql":
