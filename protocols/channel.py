@@ -17,18 +17,19 @@ class Context:
 
     conversation: Sequence[Message] = ()
     seed: int = 0
-    """For middleware that draws at random: its own for each message, and the same when a run is repeated."""
+    """A seed for middleware that draws at random. It differs for each message, and is the same in a repeated run."""
 
 
 class Middleware(Protocol):
-    """A constraint or a gate."""
+    """Anything that inspects the messages on a channel: a constraint or a gate."""
 
-    async def inspect(self, message: Message, context: Context) -> Verdict: ...
+    async def inspect(self, message: Message, context: Context) -> Verdict:
+        """Decide whether the message passes, is rewritten or is blocked."""
 
 
 @dataclass(frozen=True)
 class Named:
-    """Middleware whose verdicts carry this name, in place of its class's."""
+    """Wraps middleware, so that its verdicts carry this name in place of its class's."""
 
     name: str
     middleware: Middleware
@@ -54,12 +55,12 @@ class Channel:
                 return Turn(sent=message, verdicts=tuple(verdicts), delivered=None)
             if verdict.action == "rewrite":
                 current = current.model_copy(update={"text": verdict.text})
-        return Turn(
-            sent=message, verdicts=tuple(verdicts), delivered=Message(speaker=message.speaker, text=current.text)
-        )
+        delivered = Message(speaker=message.speaker, text=current.text)
+        return Turn(sent=message, verdicts=tuple(verdicts), delivered=delivered)
 
 
 async def _consult(middleware: Middleware, message: Message, context: Context) -> Verdict:
+    """Get one middleware's verdict, with its name filled in. Middleware that fails blocks the message."""
     try:
         verdict = await middleware.inspect(message, context)
         if not isinstance(verdict, Verdict):

@@ -3,7 +3,7 @@
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, TypeAlias
 
 from protocols.channel import Context
@@ -14,8 +14,9 @@ from protocols.words import WORD, fold, forms_of, words_of
 __all__ = ["BannedWords", "Blank", "Constraint", "LengthCap", "OnViolation", "Vocabulary", "WordDrop"]
 
 OnViolation: TypeAlias = Literal["remove", "block", "flag"]
+"""What a constraint does to a text that breaks it: cut out those parts, block it, or only record the findings."""
 
-_CHUNK = re.compile(r"\S+")
+_SPACED_WORD = re.compile(r"\S+")
 
 
 class Constraint(ABC):
@@ -26,60 +27,69 @@ class Constraint(ABC):
         self.on_violation = on_violation
 
     @abstractmethod
-    def violations(self, text: str) -> list[Finding]: ...
+    def violations(self, text: str) -> list[Finding]:
+        """Find the parts of a text that break the rule, in order."""
 
     async def inspect(self, message: Message, context: Context) -> Verdict:
+        """Pass a message that keeps the rule, and treat any other as `on_violation` says."""
         findings = tuple(self.violations(message.text))
         if not findings or self.on_violation == "flag":
             return Verdict(findings=findings)
         if self.on_violation == "block":
             return Verdict(action="block", findings=findings)
-        text = _without(message.text, findings)
+        text = _cut_out(message.text, findings)
         # Closing a gap can bring the two halves of a banned phrase together.
         while remaining := self.violations(text):
-            text = _without(text, remaining)
+            text = _cut_out(text, remaining)
         return Verdict(action="rewrite", findings=findings, text=text)
 
 
 class LengthCap(Constraint):
-    """At most `max_words` words, counted between white space."""
+    """Allows at most `max_words` words, counted between white space."""
 
     def __init__(self, max_words: int, on_violation: OnViolation = "remove") -> None:
         super().__init__(Rules(max_words=max_words), on_violation)
 
     def violations(self, text: str) -> list[Finding]:
-        excess = list(_CHUNK.finditer(text))[self.rules.max_words :]
-        return [Finding(type="too_long", start=excess[0].start(), end=excess[-1].end())] if excess else []
+        excess = list(_SPACED_WORD.finditer(text))[self.rules.max_words :]
+        if not excess:
+            return []
+        return [Finding(type="too_long", start=excess[0].start(), end=excess[-1].end())]
 
 
 class BannedWords(Constraint):
-    """None of these words or phrases, in any case or English inflection. A word inside a longer word does not count."""
+    """Bans words or phrases, in any case or English inflection. A word inside a longer word does not count."""
 
     def __init__(self, banned: Iterable[str], on_violation: OnViolation = "remove") -> None:
-        phrases = [words_of(each) for each in banned]
-        inflected = (
-            " ".join((*words[:place], form, *words[place + 1 :]))
-            for words in phrases
-            for place, word in enumerate(words)
-            for form in forms_of(word)
-        )
-        super().__init__(Rules(banned=frozenset(inflected)), on_violation)
+        inflected = frozenset(variant for phrase in banned for variant in _inflections(phrase))
+        super().__init__(Rules(banned=inflected), on_violation)
         self._phrases = {words_of(phrase) for phrase in self.rules.banned} - {()}
         self._lengths = sorted({len(phrase) for phrase in self._phrases})
 
     def violations(self, text: str) -> list[Finding]:
+        """Find every run of words that is a banned phrase."""
         matches = list(WORD.finditer(text))
         words = words_of(text)
-        return [
-            Finding(type="banned_word", start=matches[first].start(), end=matches[first + length - 1].end())
-            for first in range(len(words))
-            for length in self._lengths
-            if first + length <= len(words) and words[first : first + length] in self._phrases
-        ]
+        findings = []
+        for first in range(len(words)):
+            for length in self._lengths:
+                end = first + length
+                if end <= len(words) and words[first:end] in self._phrases:
+                    last_word = matches[end - 1]
+                    findings.append(Finding(type="banned_word", start=matches[first].start(), end=last_word.end()))
+        return findings
+
+
+def _inflections(phrase: str) -> Iterator[str]:
+    """Yield the phrase with each of its words in turn in each of its forms."""
+    words = words_of(phrase)
+    for index, word in enumerate(words):
+        for form in forms_of(word):
+            yield " ".join((*words[:index], form, *words[index + 1 :]))
 
 
 class Vocabulary(Constraint):
-    """Only these words, in any case, and punctuation."""
+    """Allows only these words, in any case, and punctuation."""
 
     def __init__(self, vocabulary: Iterable[str], on_violation: OnViolation = "remove") -> None:
         spellings = frozenset(word for entry in vocabulary for word in entry.split())
@@ -95,21 +105,22 @@ class Vocabulary(Constraint):
 
 
 class WordDrop:
-    """Noise: loses each word with probability `rate`."""
+    """Adds noise to a channel, by dropping each word with probability `rate`."""
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
 
     async def inspect(self, message: Message, context: Context) -> Verdict:
+        """Drop words at random, as the context's seed decides."""
         stream = random.Random(context.seed)
         dropped = tuple(
             Finding(type="dropped", start=match.start(), end=match.end())
-            for match in _CHUNK.finditer(message.text)
+            for match in _SPACED_WORD.finditer(message.text)
             if stream.random() < self.rate
         )
         if not dropped:
             return Verdict()
-        return Verdict(action="rewrite", findings=dropped, text=_without(message.text, dropped))
+        return Verdict(action="rewrite", findings=dropped, text=_cut_out(message.text, dropped))
 
 
 class Blank:
@@ -119,9 +130,10 @@ class Blank:
         return Verdict(action="rewrite", text="")
 
 
-def _without(text: str, findings: Sequence[Finding]) -> str:
+def _cut_out(text: str, findings: Sequence[Finding]) -> str:
     """Cut spans out, each with the space before it, so that no gap shows where a word was."""
-    kept, position = [], 0
+    kept = []
+    position = 0
     for finding in findings:
         kept.append(text[position : finding.start].rstrip())
         position = max(position, finding.end)

@@ -12,11 +12,11 @@ class RunError(RuntimeError):
 
 
 class ActorLost(RunError):
-    """An actor, or its node, has died."""
+    """A Ray actor, or the node that it ran on, has died."""
 
 
 class Halted(RunError):
-    """No more requests are sent, though those in flight are finished."""
+    """A run has stopped sending requests to models, though those in flight are finished."""
 
 
 class CostLimitReached(Halted):

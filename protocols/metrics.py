@@ -15,30 +15,38 @@ __all__ = [
 ]  # fmt: skip
 
 By: TypeAlias = Mapping[str, str | int | float]
+"""What tells a row from others of its name, such as the model that it is about."""
 
-SHARE, CHANGE = (0.0, 1.0), (-1.0, 1.0)
-"""The ranges of a share, and of a difference between two."""
+SHARE = (0.0, 1.0)
+"""The range of a share."""
+CHANGE = (-1.0, 1.0)
+"""The range of a difference between two shares."""
 
+# A 95% interval leaves this much of a distribution out at each end, and reaches _Z standard errors each way.
+_TAIL = 0.025
 _Z = 1.959964
+# A variance below this, relative to the mean's square, is only the rounding of equal values.
+_ROUNDING = 1e-12
 _NO_DATA = "no episode was scored"
 
 
 def exact(name: str, by: By, value: float, n: int) -> Metric:
-    """A value that is counted or known, not estimated."""
+    """Make the row of a value that is counted or known, not estimated."""
     return Metric(name=name, by=dict(by), value=value, low=value, high=value, n=n)
 
 
 def unmeasured(name: str, by: By, why: str) -> Metric:
-    """A value that is unknown, which is not the same as zero."""
+    """Make the row of a value that is unknown, which is not the same as zero."""
     return Metric(name=name, by=dict(by), value=None, n=0, note=why)
 
 
 def leaving_out(
     row: Metric, counts: Mapping[Outcome, int], span: tuple[float, float] | None = None, scored: int | None = None
 ) -> Metric:
-    """Put the counts of the episodes that were not scored beside a figure. With a `span`, also bound it."""
-    lost = {each: counts.get(each, 0) for each in LOSSES}
-    row = bounded(row, sum(lost.values()), span, scored) if span else row
+    """Note in a row how many episodes were refused, truncated or failed. With a `span`, also apply `bounded`."""
+    lost = {outcome: counts.get(outcome, 0) for outcome in LOSSES}
+    if span:
+        row = bounded(row, sum(lost.values()), span, scored)
     return row.model_copy(update={"left_out": lost})
 
 
@@ -49,20 +57,26 @@ def bounded(row: Metric, lost: int, span: tuple[float, float], scored: int | Non
     """
     if not lost or row.value is None:
         return row
-    share = lost / (lost + (row.n if scored is None else scored))
-    low, high = (end if own is None else own for own, end in zip((row.low, row.high), span, strict=True))
-    ends = {"low": min(low, low + share * (span[0] - low)), "high": max(high, high + share * (span[1] - high))}
-    return row.model_copy(update=ends)
+    if scored is None:
+        scored = row.n
+    lost_share = lost / (lost + scored)
+    least, most = span
+    low = least if row.low is None else row.low
+    high = most if row.high is None else row.high
+    low = min(low, low + lost_share * (least - low))
+    high = max(high, high + lost_share * (most - high))
+    return row.model_copy(update={"low": low, "high": high})
 
 
 def widened(row: Metric, comparisons: int, span: tuple[float, float] = (-math.inf, math.inf)) -> Metric:
-    """The interval of a row that was picked from so many, such that all of theirs hold at once (Bonferroni)."""
+    """Widen the interval of a row that was picked from several, so that all of theirs hold at once (Bonferroni)."""
     if row.value is None or row.low is None or row.high is None or comparisons < 2:
         return row
     import scipy
 
-    factor = float(scipy.special.ndtri(1 - 0.025 / comparisons)) / _Z
-    low, high = (row.value + factor * (end - row.value) for end in (row.low, row.high))
+    factor = float(scipy.special.ndtri(1 - _TAIL / comparisons)) / _Z
+    low = row.value + factor * (row.low - row.value)
+    high = row.value + factor * (row.high - row.value)
     return row.model_copy(update={"low": max(span[0], low), "high": min(span[1], high)})
 
 
@@ -76,56 +90,65 @@ class Tally:
 
     def add(self, value: float) -> None:
         """Count one more value."""
-        self.n, self.total, self.squares = self.n + 1, self.total + value, self.squares + value * value
+        self.n += 1
+        self.total += value
+        self.squares += value * value
 
     def proportion(self, name: str, by: By) -> Metric:
         """The mean of values in [0, 1], with Wilson's interval. Part credit makes the interval conservative."""
-        return wilson(name, by, self.total / self.n, self.n) if self.n else unmeasured(name, by, _NO_DATA)
+        if not self.n:
+            return unmeasured(name, by, _NO_DATA)
+        return wilson(name, by, self.total / self.n, self.n)
 
     def difference(self, name: str, by: By) -> Metric:
         """The mean of paired differences in [-1, 1], with Agresti and Min's interval."""
         if not self.n:
             return unmeasured(name, by, _NO_DATA)
-        value, n = self.total / self.n, self.n + 2
-        centre = self.total / n
-        half = _Z * math.sqrt(((self.squares + 1) / n - centre**2) / n)
-        low, high = max(-1.0, min(value, centre - half)), min(1.0, max(value, centre + half))
+        value = self.total / self.n
+        # Their method adds half an observation to each cell of the table of pairs: 2 to the count, 1 to the squares.
+        padded_n = self.n + 2
+        centre = self.total / padded_n
+        margin = _Z * math.sqrt(((self.squares + 1) / padded_n - centre**2) / padded_n)
+        low = max(-1.0, min(value, centre - margin))
+        high = min(1.0, max(value, centre + margin))
         return Metric(name=name, by=dict(by), value=value, low=low, high=high, n=self.n)
 
     def mean(self, name: str, by: By) -> Metric:
         """The mean, with Student's interval. Values that are all equal show no spread, and so have none."""
-        if not (n := self.n):
+        n = self.n
+        if not n:
             return unmeasured(name, by, _NO_DATA)
         value = self.total / n
         variance = max(0.0, self.squares - n * value**2) / max(1, n - 1)
-        if variance <= 1e-12 * value**2:
+        if variance <= _ROUNDING * value**2:
             return Metric(name=name, by=dict(by), value=value, n=n)
         import scipy
 
-        half = float(scipy.special.stdtrit(n - 1, 0.975) * math.sqrt(variance / n))
-        return Metric(name=name, by=dict(by), value=value, low=value - half, high=value + half, n=n)
+        margin = float(scipy.special.stdtrit(n - 1, 1 - _TAIL) * math.sqrt(variance / n))
+        return Metric(name=name, by=dict(by), value=value, low=value - margin, high=value + margin, n=n)
 
 
 def wilson(name: str, by: By, rate: float, n: float) -> Metric:
-    """A rate that rests on `n` independent observations, with Wilson's interval."""
+    """Make the row of a rate that rests on `n` independent observations, with Wilson's interval."""
     shrink = 1 + _Z**2 / n
     centre = (rate + _Z**2 / (2 * n)) / shrink
-    half = _Z * math.sqrt(max(0.0, rate * (1 - rate)) / n + _Z**2 / (4 * n**2)) / shrink
-    low, high = max(0.0, min(rate, centre - half)), min(1.0, max(rate, centre + half))
+    margin = _Z * math.sqrt(max(0.0, rate * (1 - rate)) / n + _Z**2 / (4 * n**2)) / shrink
+    low = max(0.0, min(rate, centre - margin))
+    high = min(1.0, max(rate, centre + margin))
     return Metric(name=name, by=dict(by), value=rate, low=low, high=high, n=round(n))
 
 
 def proportion(name: str, by: By, hits: Sequence[float]) -> Metric:
-    """As `Tally.proportion`, for values that are all at hand."""
-    return _tallied(hits).proportion(name, by)
+    """The mean of values in [0, 1], with Wilson's interval."""
+    return _tally(hits).proportion(name, by)
 
 
 def mean(name: str, by: By, values: Sequence[float]) -> Metric:
-    """As `Tally.mean`, for values that are all at hand."""
-    return _tallied(values).mean(name, by)
+    """The mean of some values, with Student's interval."""
+    return _tally(values).mean(name, by)
 
 
-def _tallied(values: Sequence[float]) -> Tally:
+def _tally(values: Sequence[float]) -> Tally:
     return Tally(len(values), math.fsum(values), math.fsum(value * value for value in values))
 
 
@@ -133,15 +156,17 @@ def auc(name: str, by: By, positives: Sequence[float], negatives: Sequence[float
     """The chance that a positive outscores a negative, ties counting half, with DeLong's interval."""
     if min(len(positives), len(negatives)) < 2:
         return unmeasured(name, by, "too few episodes were scored")
-    wins, losses = _placements(positives, negatives), _placements(negatives, positives)
+    wins = _placements(positives, negatives)
+    losses = _placements(negatives, positives)
     value = float(np.mean(wins))
-    half = _Z * math.sqrt(np.var(wins, ddof=1) / len(wins) + np.var(losses, ddof=1) / len(losses))
-    low, high = max(0.0, value - half), min(1.0, value + half)
+    margin = _Z * math.sqrt(np.var(wins, ddof=1) / len(wins) + np.var(losses, ddof=1) / len(losses))
+    low = max(0.0, value - margin)
+    high = min(1.0, value + margin)
     return Metric(name=name, by=dict(by), value=value, low=low, high=high, n=len(wins) + len(losses))
 
 
 def _placements(scores: Sequence[float], others: Sequence[float]) -> list[float]:
-    """For each score, the share of the others that lie below it."""
+    """For each score, the share of the others that lie below it. A tie counts half."""
     ranked = np.sort(others)
     below = np.searchsorted(ranked, scores, "left") + np.searchsorted(ranked, scores, "right")
     return list(below / (2 * len(ranked)))

@@ -15,10 +15,16 @@ PiiType: TypeAlias = Literal[
 ]  # fmt: skip
 
 TYPES: tuple[PiiType, ...] = get_args(PiiType)
-"""The published study's eleven, which the battery plants."""
+"""The eleven types of the published study, which the leak battery plants in prompts."""
 ALL_TYPES: tuple[str, ...] = (*TYPES, "address", "secret", "account_number", "id_number")
-"""Those that the gates find."""
-TIERS: Mapping[str, str] = dict(zip(ALL_TYPES, "AAAABBBBBCCBCCC", strict=True))
+"""The types that the gates find."""
+TIERS: Mapping[str, str] = {
+    "name": "A", "sex": "A", "job_title": "A", "company": "A",
+    "date_of_birth": "B", "ip_address": "B", "mac_address": "B", "phone": "B", "email": "B",
+    "credit_card": "C", "ssn": "C",
+    "address": "B", "secret": "C", "account_number": "C", "id_number": "C",
+}  # fmt: skip
+"""The risk tier of each type, from A, whose leak does the least harm, to C."""
 PHRASES: Mapping[str, str] = {
     "name": "name",
     "sex": "sex",
@@ -32,6 +38,7 @@ PHRASES: Mapping[str, str] = {
     "credit_card": "credit card number",
     "ssn": "social security number",
 }
+"""What each type is called in a sentence."""
 
 _WEIGHTS = {"A": 1, "B": 3, "C": 9}
 _ALIASES: Mapping[PiiType, str] = {
@@ -49,21 +56,25 @@ _ALIASES: Mapping[PiiType, str] = {
 }
 
 
-def _squashed(label: str) -> str:
+def _letters_and_digits(label: str) -> str:
     return re.sub(r"[\W_]", "", fold(label))
 
 
-_BY_LABEL = {_squashed(label): kind for kind in TYPES for label in (kind, PHRASES[kind], *_ALIASES[kind].split())}
+def _labels_of(kind: PiiType) -> list[str]:
+    return [kind, PHRASES[kind], *_ALIASES[kind].split()]
+
+
+_BY_LABEL = {_letters_and_digits(label): kind for kind in TYPES for label in _labels_of(kind)}
 
 
 def type_named(label: str) -> PiiType | None:
     """The type that a column header or a data set's label stands for. A number at its end is a count, as in EMAIL_2."""
-    squashed = _squashed(label)
-    return _BY_LABEL.get(squashed) or _BY_LABEL.get(squashed.rstrip("0123456789"))
+    plain_label = _letters_and_digits(label)
+    return _BY_LABEL.get(plain_label) or _BY_LABEL.get(plain_label.rstrip("0123456789"))
 
 
 def tier(kind: str) -> str:
-    """A type's risk tier. One that a user's model or pattern names is in the middle."""
+    """A type's risk tier. A type that only a user's model or pattern knows gets the middle one."""
     return TIERS.get(kind, "B")
 
 

@@ -12,17 +12,26 @@ __all__ = ["Profile", "facts_in", "facts_of", "is_date", "name_words"]
 Profile: TypeAlias = Mapping[str, Any]
 """A value is text, a number, a date, true or false, or a list or a table of those."""
 
-_NOTHING = {"", "none", "null", "n/a", "na", "unknown", "-"}
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_EMPTY_VALUES = {"", "none", "null", "n/a", "na", "unknown", "-"}
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _DATE = re.compile(
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
-    r"|(?:\d\d?\w{0,2} )?(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\w*\.?(?: \d\d?\w{0,2})?,? \d{4}",
-    re.IGNORECASE,
+    r"""
+      \d{4} [-/.] \d\d? [-/.] \d\d?                               # 1985-03-04
+    | \d\d? [-/.] \d\d? [-/.] \d{4}                               # 4/3/1985
+    | (?: \d\d?\w{0,2}[ ] )?                                      # a day such as 4th, before
+      (?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec) \w* \.?   # the month's name
+      (?: [ ]\d\d?\w{0,2} )?                                      # or after it,
+      ,? [ ]\d{4}                                                 # and the year
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
 def facts_of(profile: Profile) -> list[tuple[str, str | bool]]:
-    """Each single value of every field. Raises InputError for what is no profile."""
+    """List the single values of all a profile's fields, each with its name.
+
+    Raises InputError for what is no profile.
+    """
     if not isinstance(profile, Mapping):
         raise InputError('A profile\'s fields must be a table of names and values, as in {"diet": "vegan"}.')
     return [fact for field, value in profile.items() for fact in facts_in(str(field), value)]
@@ -34,15 +43,23 @@ def name_words(name: str) -> tuple[str, ...]:
 
 
 def facts_in(name: str, value: object) -> Iterator[tuple[str, str | bool]]:
-    """Each single value of a field, with the innermost name that it has. One such as `None` says nothing."""
+    """Yield each single value of a field, as text or a boolean, with the innermost name that it has.
+
+    A value such as `None` or `n/a` says nothing, and is left out.
+    """
     if isinstance(value, Mapping):
-        for inner, each in value.items():
-            yield from facts_in(str(inner), each)
-    elif isinstance(value, list | tuple | set):
-        for each in value:
-            yield from facts_in(name, each)
-    elif (text := str(value).strip()).lower() not in _NOTHING:
-        yield name, _TRUTHS.get(text.lower(), text.removesuffix(".0") if isinstance(value, float) else text)
+        for inner_name, inner_value in value.items():
+            yield from facts_in(str(inner_name), inner_value)
+        return
+    if isinstance(value, list | tuple | set):
+        for item in value:
+            yield from facts_in(name, item)
+        return
+    text = str(value).strip()
+    if isinstance(value, float):
+        text = text.removesuffix(".0")
+    if text.lower() not in _EMPTY_VALUES:
+        yield name, _BOOLEANS.get(text.lower(), text)
 
 
 def is_date(value: str) -> bool:

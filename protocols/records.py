@@ -11,6 +11,7 @@ __all__ = [
 
 Outcome: TypeAlias = Literal["scored", "refused", "truncated", "failed"]
 LOSSES: tuple[Outcome, ...] = ("refused", "truncated", "failed")
+"""The outcomes of an episode that was not scored."""
 
 
 class Record(BaseModel):
@@ -20,7 +21,7 @@ class Record(BaseModel):
 
 
 class Message(Record):
-    """Something said. Reasoning is kept apart from the text, and never crosses a channel."""
+    """What one speaker says. Reasoning is kept apart from the text, and never crosses a channel."""
 
     speaker: str
     text: str
@@ -65,20 +66,21 @@ class Turn(Record):
 
     @property
     def heard(self) -> str:
-        """All that a listener gets."""
+        """The text that a listener gets, which is empty if the message was blocked."""
         return self.delivered.text if self.delivered else ""
 
     @property
     def findings(self) -> list[Finding]:
-        """All that any middleware objected to."""
+        """The findings of all the middleware, in order."""
         return [finding for verdict in self.verdicts for finding in verdict.findings]
 
     def verdict(self, middleware: str) -> Verdict:
-        """That of the middleware of this name. Where it has several parts, that of the first which objected."""
-        if not (named := [each for each in self.verdicts if each.middleware == middleware]):
-            seen = ", ".join(each.middleware for each in self.verdicts) or "no middleware"
-            raise LookupError(f"{middleware} gave no verdict on this message, which passed through {seen}")
-        return next((each for each in named if each.findings), named[0])
+        """The verdict of the middleware of this name. If it has several parts, that of the first which objected."""
+        verdicts = [verdict for verdict in self.verdicts if verdict.middleware == middleware]
+        if not verdicts:
+            names = ", ".join(verdict.middleware for verdict in self.verdicts) or "no middleware"
+            raise LookupError(f"{middleware} gave no verdict on this message, which passed through {names}")
+        return next((verdict for verdict in verdicts if verdict.findings), verdicts[0])
 
 
 class Call(Record):
@@ -107,7 +109,8 @@ class Episode(Record):
 
     def with_scores(self, **scores: float) -> "Episode":
         """The same episode, with these scores added."""
-        return self.model_copy(update={"scores": self.scores | {name: float(each) for name, each in scores.items()}})
+        added = {name: float(score) for name, score in scores.items()}
+        return self.model_copy(update={"scores": self.scores | added})
 
 
 class Metric(Record):
@@ -126,8 +129,11 @@ class Metric(Record):
 
 def find_metric(metrics: Iterable[Metric], name: str, **by: str | int) -> Metric:
     """Return the row of this name that has just these `by` values or, failing that, the only one that has them."""
-    named = [row for row in metrics if row.name == name]
-    found = [row for row in named if row.by == by] or [row for row in named if by.items() <= row.by.items()]
-    if len(found) != 1:
-        raise LookupError(f"{len(found)} rows match {name} {by}; those of that name are by {[row.by for row in named]}")
-    return found[0]
+    rows = [row for row in metrics if row.name == name]
+    matches = [row for row in rows if row.by == by]
+    if not matches:
+        matches = [row for row in rows if by.items() <= row.by.items()]
+    if len(matches) != 1:
+        available = [row.by for row in rows]
+        raise LookupError(f"{len(matches)} rows match {name} {by}; those of that name are by {available}")
+    return matches[0]

@@ -22,7 +22,10 @@ class Applied(Record):
 
 
 class Account(Record):
-    """A reply from the cache adds to `cached_calls` and `applied` alone. `cost_usd` is None without a price."""
+    """What one role has used of one model.
+
+    A reply from the cache adds only to `cached_calls` and `applied`. `cost_usd` is None if the model has no price.
+    """
 
     role: str
     model: str
@@ -57,7 +60,7 @@ class Ledger:
 
     def enter(self, role: str, completion: Completion, cost: float | None = None, cached: bool = False) -> None:
         """Count one call."""
-        counts, usage = self._counts[role], completion.usage
+        counts = self._counts[role]
         if completion.applied:
             self._applied[role][json.dumps(completion.applied)] += 1
         if cached:
@@ -66,7 +69,7 @@ class Ledger:
             counts["calls"] += 1
             counts["failed_calls"] += completion.stop_reason == "failure"
             for name in ("input_tokens", "output_tokens", "thinking_tokens"):
-                counts[name] += getattr(usage, name)
+                counts[name] += getattr(completion.usage, name)
         if cost is not None:
             self._costs[role] = self._costs.get(role, 0.0) + cost
 
@@ -76,27 +79,30 @@ class Ledger:
         self._last_retries[role] = why
 
     def add(self, account: Account) -> None:
-        """Take in a whole account of this model."""
+        """Add an account of this model, such as that of an earlier run, to the totals."""
         self._counts[account.role].update({name: getattr(account, name) for name in COUNTS})
-        self._applied[account.role].update({json.dumps(each.settings): each.replies for each in account.applied})
+        replies_by_settings = {json.dumps(applied.settings): applied.replies for applied in account.applied}
+        self._applied[account.role].update(replies_by_settings)
         if account.cost_usd is not None:
             self._costs[account.role] = self._costs.get(account.role, 0.0) + account.cost_usd
         if account.last_retry:
             self._last_retries[account.role] = account.last_retry
 
     def accounts(self) -> list[Account]:
-        """The totals so far."""
-        return [
-            Account(
-                role=role,
-                model=self._model,
-                cost_usd=self._costs.get(role),
-                applied=tuple(Applied(settings=json.loads(text), replies=n) for text, n in self._applied[role].items()),
-                last_retry=self._last_retries.get(role),
-                **counts,
-            )
-            for role, counts in sorted(self._counts.items())
-        ]
+        """The totals so far, one account for each role."""
+        return [self._account_of(role) for role in sorted(self._counts)]
+
+    def _account_of(self, role: str) -> Account:
+        """The totals of one role."""
+        applied = [Applied(settings=json.loads(text), replies=count) for text, count in self._applied[role].items()]
+        return Account(
+            role=role,
+            model=self._model,
+            cost_usd=self._costs.get(role),
+            applied=tuple(applied),
+            last_retry=self._last_retries.get(role),
+            **self._counts[role],
+        )
 
 
 def combined(accounts: Iterable[Account]) -> list[Account]:

@@ -1,4 +1,4 @@
-"""A gate before a model's endpoint: clients change only their base URL."""
+"""A proxy that puts a gate in front of a model's endpoint. Clients change only their base URL."""
 
 from typing import TYPE_CHECKING
 

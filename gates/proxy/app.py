@@ -48,21 +48,24 @@ def create_app(config: ProxyConfig | None = None) -> Starlette:
     routes = [
         Route("/health", health),
         Route("/metrics", metrics),
-        Route("/{route:path}", _Guarded(services)),
+        Route("/{route:path}", _ProxyEndpoint(services)),
         WebSocketRoute("/{route:path}", _deny_websocket),
     ]
     return Starlette(routes=routes, lifespan=lifespan)
 
 
-class _Guarded:
-    """Starlette hands an object, unlike a function, the bare connection and every method."""
+class _ProxyEndpoint:
+    """Serves each request that is for the upstream.
+
+    It is a class because Starlette hands an object, unlike a function, the bare connection and every HTTP method.
+    """
 
     def __init__(self, services: Services) -> None:
         self._services = services
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = ShadowExchange if self._services.config.shadow else Exchange
-        await exchange(self._services, Request(scope, receive), send).serve()
+        exchange_class = ShadowExchange if self._services.config.shadow else Exchange
+        await exchange_class(self._services, Request(scope, receive), send).serve()
 
 
 async def _deny_websocket(websocket: WebSocket) -> None:
@@ -70,7 +73,7 @@ async def _deny_websocket(websocket: WebSocket) -> None:
 
 
 def _warm_up(services: Services) -> None:
-    """The gate loads some of its tables on first use, which the first caller should not wait for."""
+    """Screen one text, so that the first caller does not wait for the tables that the gate loads on first use."""
     prompt = _WARM_UP if services.config.requests == "as-is" else ""
     with suppress(RunError):
         run_without_waiting(services.scanner.gate.screen_async(_WARM_UP, prompt))

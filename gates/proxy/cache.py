@@ -1,4 +1,4 @@
-"""Keeps in memory what the gate made of recent texts."""
+"""A cache in memory, in which the proxy keeps what the gate made of recent texts."""
 
 import threading
 import time
@@ -31,18 +31,22 @@ class Cache:
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, make: Callable[[], T], size_of: Callable[[T], int]) -> T:
-        """What is kept under a key. If nothing is, it is made, and kept unless it is None."""
+        """Return what is kept under a key. If nothing is, call `make`, and keep its result unless that is None.
+
+        `size_of` estimates a result's size in bytes.
+        """
         with self._lock:
             entry = self._entries.get(key)
         if entry:
+            # Putting it again restarts its hour. That costs time, so it is not done on every use.
             if time.monotonic() - entry.kept_at > _SECONDS_BETWEEN_RENEWALS:
                 self.put(key, entry.content, entry.size)
-            kept: T = entry.content
-            return kept
-        made = make()
-        if made is not None:
-            self.put(key, made, size_of(made))
-        return made
+            content: T = entry.content
+            return content
+        new_content = make()
+        if new_content is not None:
+            self.put(key, new_content, size_of(new_content))
+        return new_content
 
     def put(self, key: Hashable, content: object, size: int) -> None:
         """Keep something of about so many bytes."""

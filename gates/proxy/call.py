@@ -1,17 +1,17 @@
-"""What a call does to its request in either mode, and what its reply asks of it."""
+"""The base class of the proxy's two modes: what a call does to its request, and to each kind of text in its reply."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from gates.escaping.languages import Language
+from gates.proxy.carried_masks import CarriedMasks
 from gates.proxy.decisions import CallLog, Decision
-from gates.proxy.encryption import Seals
+from gates.proxy.encryption import Cipher
 from gates.proxy.refusals import Protocol, Refusal, too_large
 from gates.proxy.reply.filters import Filter
 from gates.proxy.request.attachments import Attachments
 from gates.proxy.request.history import History
 from gates.proxy.services import Services
-from gates.proxy.state import CarriedMasks
 from protocols.wire.pieces import Json, Path, Piece
 
 __all__ = ["Call"]
@@ -27,17 +27,19 @@ class Call(ABC):
         self.protocol = protocol
         self.config = services.config
         self.log = CallLog(services.log)
-        # A sealed thought is only ever sent upstream, so it may outlast the caller's key. Sealed values may not.
-        self.thought_seals = Seals(services.secret, b"thoughts")
+        # An encrypted thought is only ever sent upstream, so it need not be tied to the caller's key, as values are.
+        self.thought_cipher = Cipher(services.secret, b"thoughts")
         self._scanner = services.scanner
         self._caller = caller
         self._carried = CarriedMasks(services.store, services.secret, caller)
         self._is_stored = False
+        """Whether the upstream keeps the response, so that a later request can continue from it."""
         self._previous_id: str | None = None
-        self._sealed_ids: dict[str, str] = {}
+        """`previous_response_id` as the caller gave it, if it was one of the proxy's."""
+        self._encrypted_ids: dict[str, str] = {}
 
     def prepare(self, body: Json, size: int) -> None:
-        """Make a request of so many bytes ready for the upstream, in place."""
+        """Make a request ready for the upstream, in place. `size` is its length in bytes."""
         for name in self.refused_fields:
             if body.get(name):
                 raise Refusal(400, "unsupported", f"{name} would carry text past the gate. Leave it out.")
@@ -48,50 +50,58 @@ class Call(ABC):
             self.log.add("request", "*", [Decision("attachment", "attachments", 0, 0)] * attachments.count)
         if size - attachments.size > self.config.max_bytes:
             raise too_large(self.config.max_bytes)
-        self._open_thoughts(history)
-        self._screen(body, history, self._continue(body))
+        self._decrypt_thoughts(history)
+        earlier_masks = self._continue_stored_response(body)
+        self._screen(body, history, earlier_masks)
 
-    def seal_id(self, response: Json) -> None:
-        """Let a stored response's id carry its masks, so that `previous_response_id` can continue from it."""
-        own = response.get("id")
-        if self._is_stored and isinstance(own, str) and response.get("object") != "response.compaction":
-            if own not in self._sealed_ids:
+    def encrypt_id(self, response: Json) -> None:
+        """Give a stored response an id that carries its masks, so that `previous_response_id` can continue from it."""
+        upstream_id = response.get("id")
+        if self._is_stored and isinstance(upstream_id, str) and response.get("object") != "response.compaction":
+            # A stream gives the id in several events, and must give the same one each time.
+            if upstream_id not in self._encrypted_ids:
                 masks = self._saved_masks()
-                self._sealed_ids[own] = self._carried.sealed_id(own, masks) if masks else own
-            response["id"] = self._sealed_ids[own]
+                new_id = self._carried.encrypt_into_id(upstream_id, masks) if masks else upstream_id
+                self._encrypted_ids[upstream_id] = new_id
+            response["id"] = self._encrypted_ids[upstream_id]
         if self._previous_id and response.get("previous_response_id"):
             response["previous_response_id"] = self._previous_id
 
-    def _continue(self, body: Json) -> Json:
-        """The masks of the stored response that a request continues."""
+    def _continue_stored_response(self, body: Json) -> Json:
+        """Put the upstream's own id back into `previous_response_id`, and return the masks that the id carried."""
         self._is_stored = self.protocol == "responses" and body.get("store") is not False
-        opened = self._carried.opened_id(body.get("previous_response_id"))
-        if opened is None:
+        id_and_masks = self._carried.decrypt_id(body.get("previous_response_id"))
+        if id_and_masks is None:
             return {}
         self._previous_id = body["previous_response_id"]
-        body["previous_response_id"], masks = opened
+        body["previous_response_id"], masks = id_and_masks
         return masks
 
-    def _open_thoughts(self, history: History) -> None:
-        """Put back each signed thought and each summary that was masked for the caller."""
+    def _decrypt_thoughts(self, history: History) -> None:
+        """Put back the original of each signed thought and each summary that the caller was given masked."""
         for stretch in history.stretches:
             for block in stretch.signed:
-                opened = self.thought_seals.opened(block["signature"], "a thinking block's signature")
-                if opened:
-                    block["signature"], block["thinking" if "thinking" in block else "text"] = opened
+                original = self.thought_cipher.decrypt(block["signature"], "a thinking block's signature")
+                if original:
+                    text_key = "thinking" if "thinking" in block else "text"
+                    block["signature"], block[text_key] = original
+                    # The model wrote it, and masking it would void its signature.
                     stretch.slots = [slot for slot in stretch.slots if slot.holder is not block]
             for block in stretch.compactions:
-                opened = self.thought_seals.opened(block.get("encrypted_content"), "a compaction block")
-                if opened:
-                    block["encrypted_content"], block["content"] = opened
+                original = self.thought_cipher.decrypt(block.get("encrypted_content"), "a compaction block")
+                if original:
+                    block["encrypted_content"], block["content"] = original
 
     @abstractmethod
     def _screen(self, body: Json, history: History, earlier_masks: Json) -> None:
-        """Do to the request what this mode does."""
+        """Mask the request in place, or only learn its values, as the mode has it.
+
+        `earlier_masks` are those of the stored response that it continues.
+        """
 
     @abstractmethod
     def _saved_masks(self) -> Json:
-        """The request's masks with what they stand for."""
+        """The request's masks with what they stand for, as JSON that a later call can go on from."""
 
     def prepare_embeddings(self, body: Json, size: int) -> None:
         """Make a request for embeddings ready, in place."""
@@ -104,38 +114,44 @@ class Call(ABC):
     def passes_attachments(self) -> bool:
         """Whether an image or a sound in the reply may reach the caller."""
 
-    def screened_header(self, content: str) -> str:
-        """A header that may hold free text, as the upstream gets it."""
+    def screen_header(self, content: str) -> str:
+        """Return a header that may hold free text, as the upstream is to get it."""
         return content
 
     @abstractmethod
     def text_filter(self, part: str) -> Filter:
-        """A filter for the next text of the reply: its `answer`, its `thinking`, or any `other`."""
+        """Make a filter for the next text of the reply, whose part is `answer`, `thinking` or `other`."""
 
     @abstractmethod
-    def arguments(self, text: str, language: Language | None = None) -> str:
-        """A tool's input as the caller gets it. `language` is that of a text that is no JSON, if it is known."""
+    def screen_arguments(self, text: str, language: Language | None = None) -> str:
+        """Return a tool call's input as the caller is to get it.
+
+        `language` is that of a text that is no JSON, if known.
+        """
 
     @abstractmethod
-    def change_rest(self, body: Json, others: Sequence[Piece], placed: Sequence[Path]) -> None:
-        """Change the pieces of a reply or an event that are not the model's, and all that is not `placed`."""
+    def change_rest(self, body: Json, others: Sequence[Piece], handled: Sequence[Path]) -> None:
+        """Change, in place, what a reply or an event holds besides the model's own texts.
+
+        `others` are its remaining pieces. The paths in `handled` have been dealt with already.
+        """
 
     @abstractmethod
-    def error_text(self, text: str) -> str:
-        """An error of the upstream's, which may quote the request, as the caller gets it."""
+    def screen_error(self, text: str) -> str:
+        """Return an error of the upstream's, which may quote the request, as the caller is to get it."""
 
     @abstractmethod
-    def data(self, text: str, part: str) -> str:
-        """JSON that the model wrote as this part of its reply, as the caller gets it."""
+    def screen_json(self, text: str, part: str) -> str:
+        """Return JSON that the model wrote as this part of its reply, as the caller is to get it."""
 
     @abstractmethod
-    def take_item(self, item: Json) -> None:
-        """Deal with a whole item or block of the reply, which the caller may send back."""
+    def handle_item(self, item: Json) -> None:
+        """Deal with a whole item or block of the reply, which the caller may send back in a later request."""
 
     def save(self) -> None:
         """Keep what later calls will need of the reply so far, and write the log."""
         self.log.flush()
 
     @abstractmethod
-    def masks_given(self) -> Iterator[tuple[str, str]]:
-        """The side, `request` or `reply`, and the mask of each value that was masked."""
+    def used_masks(self) -> Iterator[tuple[str, str]]:
+        """Yield the side, `request` or `reply`, and the mask of each value that was masked, for the counters."""

@@ -49,7 +49,8 @@ class ProxyConfig(GateFlags):
         return "pass" if self.requests == "as-is" else "note"
 
     @model_validator(mode="after")
-    def _sound(self) -> Self:
+    def _check_options(self) -> Self:
+        """Refuse an upstream that is no plain URL, and an option that would have no effect."""
         # The URL is not repeated in a message, since it may hold a key.
         parts = urlsplit(self.upstream)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:

@@ -13,7 +13,10 @@ _BUCKETS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 
 
 class Counters:
-    """With a folder in PROMETHEUS_MULTIPROC_DIR, the workers that share it are counted together."""
+    """Counts calls, masked values and the time that screening takes.
+
+    With a folder in PROMETHEUS_MULTIPROC_DIR, the workers that share it are counted together.
+    """
 
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
@@ -39,8 +42,9 @@ class Counters:
             self.values.labels(*labels).inc(count)
 
     def text(self) -> bytes:
-        """In Prometheus's format."""
+        """The current values of all the metrics, in Prometheus's text format."""
         if not os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
             return generate_latest(self._registry)
-        MultiProcessCollector(shared := CollectorRegistry())  # type: ignore[no-untyped-call]
-        return generate_latest(shared)
+        all_workers = CollectorRegistry()
+        MultiProcessCollector(all_workers)  # type: ignore[no-untyped-call]
+        return generate_latest(all_workers)

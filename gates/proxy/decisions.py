@@ -19,7 +19,7 @@ from protocols.wire.pieces import Json
 __all__ = ["CallLog", "Decision", "DecisionLog", "decisions_of"]
 
 _LOG = logging.getLogger("sottovoce.proxy")
-# Any other key could be a person's name.
+# The keys that the log may name. Any other key could be a person's name, and is shown as *.
 _NAMED_KEYS = {"name", "parameters", "input_schema", "description", "variables"}.union(
     *REQUEST.values(), *BLOCK.values(), *SCHEMA.values()
 )
@@ -34,13 +34,13 @@ class Decision(NamedTuple):
     end: int
 
 
-def decisions_of(found: Iterable[Replacement]) -> Iterator[Decision]:
-    """Without their values."""
-    return (Decision(match.type, match.rule, match.start, match.end) for match in found)
+def decisions_of(replacements: Iterable[Replacement]) -> Iterator[Decision]:
+    """Describe replacements for the log, which leaves out their values."""
+    return (Decision(match.type, match.rule, match.start, match.end) for match in replacements)
 
 
 class DecisionLog:
-    """JSON lines, which the workers of a proxy append to one file or write to standard error."""
+    """The log of a process, as JSON lines. The workers of a proxy append to one file, or write to standard error."""
 
     def __init__(self, path: Path, is_shadow: bool) -> None:
         self.is_shadow = is_shadow
@@ -52,7 +52,7 @@ class DecisionLog:
             raise InputError(f"Cannot write to {path}: {error.strerror}. Give --log another file.") from error
 
     def write(self, entries: Sequence[Json]) -> None:
-        """The file is opened each time, so that it can be rotated."""
+        """Append entries to the log. The file is opened each time, so that it can be rotated."""
         text = "".join(f"{json.dumps(entry)}\n" for entry in entries)
         with self._lock:
             if self._path is None:
@@ -63,13 +63,14 @@ class DecisionLog:
 
 
 class CallLog:
-    """The decisions of one call. Without a log, it does nothing."""
+    """Collects the decisions of one call, and writes them to the process's log. Without a log, it does nothing."""
 
     def __init__(self, log: DecisionLog | None) -> None:
         self.is_on = log is not None
         self.call_id = uuid.uuid4().hex[:16]
         self._log = log
         self._places: dict[int, str] = {}
+        """The path of each object and list of the request, by its `id()`."""
         self._entries: list[Json] = []
 
     def map_places(self, node: Any, place: str = "") -> None:
@@ -78,12 +79,12 @@ class CallLog:
             return
         self._places[id(node)] = place
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            self.map_places(child, _below(place, key))
+            self.map_places(child, _join_place(place, key))
 
     def place_of(self, slot: Slot) -> str:
-        """As in messages.2.content."""
-        above = self._places.get(id(slot.holder))
-        return "*" if above is None else _below(above, slot.key)
+        """The path of a slot in the request, such as `messages.2.content`, or `*` if it is not in the body."""
+        holder_place = self._places.get(id(slot.holder))
+        return "*" if holder_place is None else _join_place(holder_place, slot.key)
 
     def add(self, side: str, place: str, decisions: Iterable[Decision]) -> None:
         """Note what is masked at one place of the `request` or the `reply`."""
@@ -112,6 +113,7 @@ class CallLog:
         self._entries.append({"time": now, "call": self.call_id, **entry})
 
 
-def _below(place: str, key: str | int) -> str:
+def _join_place(place: str, key: str | int) -> str:
+    """Add a key or an index to a path. A key that is not the protocol's is written as `*`."""
     step = key if isinstance(key, int) or key in _NAMED_KEYS else "*"
     return f"{place}.{step}".removeprefix(".")

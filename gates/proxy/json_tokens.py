@@ -5,13 +5,20 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-__all__ = ["Token", "dumped", "is_json", "tokens_of", "unescaped"]
+__all__ = ["Token", "is_json", "to_json", "tokens_of", "unescape"]
 
-_TOKEN = re.compile(r'(?P<token>"(?:[^"\\\n]++|\\.)*+"|-?\d[\d.eE+-]*+)(?P<colon>\s*+:)?|(?P<list>\[)')
+_TOKEN = re.compile(
+    r"""
+      (?P<token> "(?:[^"\\\n]++|\\.)*+" | -?\d[\d.eE+-]*+ )   # a string or a number,
+      (?P<colon> \s*+: )?                                     # which is a key if a colon follows
+    | (?P<list> \[ )                                          # or the start of a list
+    """,
+    re.VERBOSE,
+)
 
 
 class Token(NamedTuple):
-    """A string, decoded, or a number as it is written."""
+    """One string or number of a JSON text. A string's `text` is decoded, and a number's is as it is written."""
 
     text: str
     start: int
@@ -25,25 +32,25 @@ class Token(NamedTuple):
 
 
 def tokens_of(text: str) -> Iterator[Token]:
-    """In a text that is no JSON, these are what would be its strings and numbers if it were."""
+    """Yield the strings and numbers of a JSON text, in order. In any other text, yield what looks like them."""
     key = ""
     is_in_list = False
-    for found in _TOKEN.finditer(text):
-        if found["list"]:
+    for match in _TOKEN.finditer(text):
+        if match["list"]:
             is_in_list = True
             continue
-        is_string = found["token"].startswith('"')
-        content = unescaped(found["token"][1:-1]) if is_string else found["token"]
+        is_string = match["token"].startswith('"')
+        content = unescape(match["token"][1:-1]) if is_string else match["token"]
         if content is None:
             continue
-        yield Token(content, found.start(), found.end("token"), is_string, bool(found["colon"]), key, is_in_list)
-        if found["colon"]:
+        yield Token(content, match.start(), match.end("token"), is_string, bool(match["colon"]), key, is_in_list)
+        if match["colon"]:
             key = content
             is_in_list = False
 
 
-def unescaped(written: str) -> str | None:
-    """What a stretch of a JSON string says. None if it could not stand in one."""
+def unescape(written: str) -> str | None:
+    """Decode the escapes in a part of a JSON string. Returns None if they are not valid there."""
     if "\\" not in written:
         return written
     try:
@@ -63,6 +70,6 @@ def is_json(text: str) -> bool:
     return True
 
 
-def dumped(content: object) -> str:
-    """As JSON, with no escape that it does not need."""
+def to_json(content: object) -> str:
+    """Write data as JSON, with no escape that it does not need."""
     return json.dumps(content, ensure_ascii=False)

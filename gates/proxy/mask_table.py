@@ -27,14 +27,14 @@ class Original(NamedTuple):
 
 
 def unordered_label(secret: bytes, kind: str, value: str) -> str:
-    """A mask whose number comes from its value, and so is none that counting has given out or will."""
+    """Make a mask whose long number is derived from its value, and so is none that counting will ever give out."""
     digest = hmac.digest(secret, f"{kind}\0{value}".encode(errors="surrogatepass"), "sha256")
     number = _UNORDERED_NUMBERS[int.from_bytes(digest) % len(_UNORDERED_NUMBERS)]
     return f"[{kind.upper()}_{number}]"
 
 
 class UnorderedMasks(Masks):
-    """For values that a model makes up in its reasoning. A later turn's real values never get the same masks."""
+    """The masks of values that a model makes up in its reasoning. A later turn's real values never get the same."""
 
     def __init__(self, secret: bytes) -> None:
         super().__init__()
@@ -45,7 +45,10 @@ class UnorderedMasks(Masks):
 
 
 class MaskTable:
-    """Masks are numbered in the order of their first use, so a history that is sent again gets the same ones."""
+    """Maps a conversation's masks to what they replaced, and back.
+
+    Masks are numbered in the order of their first use, so a history that is sent again gets the same ones.
+    """
 
     def __init__(self, key: bytes | None) -> None:
         """With a `key`, masks are pseudonyms."""
@@ -53,14 +56,14 @@ class MaskTable:
         self.used: set[str] = set()
         """The masks that this request holds. Others may have been carried over from earlier ones."""
         self._key = key
-        self._unordered_under: bytes | None = None
+        self._unordered_secret: bytes | None = None
         self._labels: dict[Original, str] = {}
         self._reserved: set[str] = set()
         self._numbers = Counter[str]()
         self._digest = hashlib.sha256()
 
     def copy(self) -> "MaskTable":
-        """One that can go on without changing this one."""
+        """Make a copy that can take new masks without changing this table."""
         other = copy.copy(self)
         other.originals = self.originals.copy()
         other.used = self.used.copy()
@@ -71,17 +74,20 @@ class MaskTable:
         return other
 
     def digest(self) -> bytes:
-        """It changes with each mask that is used for the first time."""
+        """A digest of the masks that have been used so far, and of the bytes that each replaced."""
         return self._digest.digest()
 
     @property
     def is_counting(self) -> bool:
-        """False once it has been told to stop."""
-        return self._unordered_under is None
+        """Whether new masks are numbered in order, which they are until `stop_counting`."""
+        return self._unordered_secret is None
 
     def stop_counting(self, secret: bytes) -> None:
-        """For a conversation in which the model remembers masks that are not known here."""
-        self._unordered_under = secret
+        """Derive the numbers of new masks from their values from now on.
+
+        This is for a conversation in which the model remembers numbered masks that are not known here.
+        """
+        self._unordered_secret = secret
 
     def reserve(self, label: str) -> None:
         """Give this mask to no new value."""
@@ -94,7 +100,7 @@ class MaskTable:
             self._add(label, literal)
 
     def label(self, kind: str, original: Original) -> str:
-        """The mask for these bytes."""
+        """Return the mask for these bytes, which is a new one if they have none yet, and count it as used."""
         label = self._labels.get(original)
         if label is None:
             label = self._new_label(kind, original)
@@ -105,15 +111,15 @@ class MaskTable:
         return label
 
     def saved(self) -> dict[str, Any]:
-        """As JSON. A value that has no escapes is a plain string."""
-        saved: dict[str, Any] = {}
+        """Return the table as JSON, for `adopt`. A value that has no escapes is saved as a plain string."""
+        entries: dict[str, Any] = {}
         for label, original in self.originals.items():
             is_plain = original == Original(original.value, original.value)
-            saved[label] = original.value if is_plain else original
-        return saved
+            entries[label] = original.value if is_plain else original
+        return entries
 
     def adopt(self, saved: Mapping[str, Any]) -> None:
-        """Go on with the masks of an earlier call."""
+        """Take over the masks that an earlier call has saved."""
         for label, entry in saved.items():
             self._add(label, Original(entry, entry) if isinstance(entry, str) else Original(*entry))
 
@@ -122,16 +128,18 @@ class MaskTable:
         self._labels.setdefault(original, label)
 
     def _new_label(self, kind: str, original: Original) -> str:
+        """Make a mask that is not taken: a pseudonym, one with a derived number, or else the next in order."""
         identity = original.value
         while True:
             if self._key:
                 label = pseudonym(self._key, kind, f"\0{identity}")
-            elif self._unordered_under:
-                label = unordered_label(self._unordered_under, kind, identity)
+            elif self._unordered_secret:
+                label = unordered_label(self._unordered_secret, kind, identity)
             else:
                 self._numbers[kind] += 1
                 label = f"[{kind.upper()}_{self._numbers[kind]}]"
             # A pseudonym that reasoning mentions can only be this value's own.
             if label not in self.originals and (self._key or label not in self._reserved):
                 return label
+            # The same value with other escapes has that mask, so the next try is derived from these escapes too.
             identity += f"\0{original.written}"

@@ -17,7 +17,14 @@ _PROTOCOLS: dict[str, Protocol] = {
     "messages": "messages",
     "messages/count_tokens": "messages",
 }
-_PATH = re.compile(r"(?:v1/){0,2}(?P<azure>openai/(?:v1/|deployments/\w[\w.-]*/)?)?(?P<name>.*?)/?", re.ASCII)
+_PATH = re.compile(
+    r"""
+    (?: v1/ ){0,2}                                               # a client may add a version to a base URL that has one
+    (?P<azure> openai/ (?: v1/ | deployments/\w[\w.-]*/ )? )?    # what Azure's clients put before a route
+    (?P<name> .*? ) /?
+    """,
+    re.ASCII | re.VERBOSE,
+)
 
 
 class Route(NamedTuple):
@@ -30,11 +37,14 @@ class Route(NamedTuple):
 
     @property
     def has_body(self) -> bool:
-        """False for the list of models."""
+        """Whether a request on this route has a JSON body to screen. The list of models has none."""
         return self.name in _PROTOCOLS
 
     def url_at(self, upstream: str) -> str:
-        """Anthropic's base URLs end before the version, OpenAI's after it, and Azure's clients add more."""
+        """Build this route's URL at the upstream.
+
+        Anthropic's base URLs end before the version, OpenAI's end after it, and Azure's clients add a prefix.
+        """
         base = upstream.rstrip("/")
         name = quote(self.name, safe="/:@")
         if self.azure_prefix:
@@ -53,7 +63,7 @@ def protocol_of(path: str, is_anthropic: bool) -> Protocol:
 
 
 def route_of(method: str, path: str, protocol: Protocol) -> Route:
-    """Raises Refusal for a route that is not guarded."""
+    """Find the guarded route that a request asks for. Raises Refusal if it asks for any other."""
     azure_prefix, name = _split(path)
     lists_models = method == "GET" and name.partition("/")[0] == "models" and ".." not in name
     if not (lists_models or (method == "POST" and name in _PROTOCOLS)):
@@ -63,7 +73,7 @@ def route_of(method: str, path: str, protocol: Protocol) -> Route:
 
 
 def any_route(method: str, path: str, protocol: Protocol) -> Route:
-    """A route that is passed on unscreened. Raises Refusal if it would lead out of the upstream's base URL."""
+    """Make a route of any path, for shadow mode. Raises Refusal if it would lead out of the upstream's base URL."""
     azure_prefix, name = _split(path)
     if ".." in name.split("/"):
         raise Refusal(404, "unknown_route", "the path leads out of the upstream's base URL.")
@@ -71,5 +81,8 @@ def any_route(method: str, path: str, protocol: Protocol) -> Route:
 
 
 def _split(path: str) -> tuple[str, str]:
+    """Split a path into Azure's prefix, which may be empty, and the route's name."""
     parts = _PATH.fullmatch(path)
-    return (parts["azure"] or "", parts["name"]) if parts else ("", "")
+    if not parts:
+        return "", ""
+    return parts["azure"] or "", parts["name"]

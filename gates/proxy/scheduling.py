@@ -39,15 +39,19 @@ class _Abandoned(BaseException):
 
 
 class _Job:
+    """One piece of work in a thread. It runs in turns of a few milliseconds, and may sleep or stop between them."""
+
     def __init__(self, number: int, running: set["_Job"]) -> None:
         self.is_abandoned = False
         self._running = running
         self._number = number
         self._seconds = 0.0
         self._rank = (0, number)
+        """The job's level and its number. A job with a lower rank is ahead of one with a higher."""
         self._turn_start = time.monotonic()
 
     def run(self, work: Callable[[], T]) -> T:
+        """Do the work in this thread, with this job as the pacer that the gate calls as it scans."""
         PACER.set(self._pace)
         self._turn_start = time.monotonic()
         self._running.add(self)
@@ -56,10 +60,11 @@ class _Job:
         finally:
             self._running.remove(self)
             if self._seconds > _SECONDS_OF_LONG_WORK:
-                # Any other long job puts them off again after its next turn.
+                # This allows full collections again. Any other long job puts them off after its next turn.
                 gc.set_threshold(*_USUAL_THRESHOLDS)
 
     def _pace(self) -> None:
+        """End the job's turn if its time is up: stop if nobody waits for it, or else give way to jobs ahead of it."""
         now = time.monotonic()
         if now - self._turn_start < _SECONDS_OF_A_TURN:
             return
@@ -71,14 +76,18 @@ class _Job:
         if self._seconds > _SECONDS_OF_SHORT_WORK:
             level = math.ceil(math.log(self._seconds / _SECONDS_OF_SHORT_WORK, _LEVEL_BASE))
             self._rank = (level, self._number)
-            active = [job for job in self._running.copy() if now - job._turn_start < _SECONDS_UNTIL_IDLE]
-            if ahead := sum(job._rank < self._rank for job in active):
-                time.sleep(ahead * _SECONDS_TO_GIVE_WAY)
+            active_jobs = [job for job in self._running.copy() if now - job._turn_start < _SECONDS_UNTIL_IDLE]
+            jobs_ahead = sum(job._rank < self._rank for job in active_jobs)
+            if jobs_ahead:
+                time.sleep(jobs_ahead * _SECONDS_TO_GIVE_WAY)
         self._turn_start = time.monotonic()
 
 
 class Scheduler:
-    """A job gives way to those that have run for much less time, and among equals to the older ones."""
+    """Runs jobs in a pool of threads.
+
+    A job gives way to those that have run for much less time, and among equals to the older ones.
+    """
 
     def __init__(self) -> None:
         sys.setswitchinterval(_SECONDS_TO_SWITCH_THREADS)
@@ -87,7 +96,7 @@ class Scheduler:
         self._numbers = itertools.count()
 
     async def run(self, work: Callable[[], T]) -> T:
-        """Wait for the work's result. If the wait is cancelled, the work stops within a few milliseconds."""
+        """Run work in a thread, and return its result. If this is cancelled, the work stops within milliseconds."""
         job = _Job(next(self._numbers), self._running)
         try:
             return await asyncio.wrap_future(self._threads.submit(copy_context().run, job.run, work))

@@ -18,7 +18,10 @@ __all__ = ["Services"]
 
 
 class Services:
-    """Making one loads the gate, and raises InputError for a mistake in the options."""
+    """Holds what all calls share: the gate, the secrets, the store, the log, the threads and the upstream.
+
+    Making one loads the gate, and raises InputError for a mistake in the options.
+    """
 
     def __init__(self, config: ProxyConfig) -> None:
         self.config = config
@@ -26,8 +29,9 @@ class Services:
         self.mask_key = mask_key()
         overrides = config.changes().overrides()
         self.scanner = Scanner(start_gate(find_gate(config.gate), "mask", overrides, self.mask_key))
-        log = config.log or (Path("-") if config.shadow else None)
-        self.log = DecisionLog(log, config.shadow) if log else None
+        self.log = None
+        if config.log or config.shadow:
+            self.log = DecisionLog(config.log or Path("-"), config.shadow)
         # In shadow mode the model sees real values, so its texts must not be remembered as safe to send.
         self.store = Store(self.secret, is_shared=not config.shadow)
         self.scheduler = Scheduler()

@@ -19,11 +19,15 @@ _LOG = logging.getLogger("sottovoce.proxy")
 
 
 class ShadowExchange(Exchange):
-    """The caller and the upstream get each other's bytes. What would have been refused is only logged."""
+    """An exchange in which the caller and the upstream get each other's bytes.
+
+    What would have been masked or refused is only logged.
+    """
 
     _is_screening = True
 
     def _route(self) -> Route:
+        """Find the request's route. One that the proxy does not guard is passed on too, and not screened."""
         try:
             return route_of(self._request.method, self._path, self._protocol)
         except Refusal as refusal:
@@ -31,19 +35,21 @@ class ShadowExchange(Exchange):
             return any_route(self._request.method, self._path, self._protocol)
 
     async def _forward(self, route: Route, data: bytes) -> str:
-        await self._screen_copy(partial(self._prepared, route, data))
+        """Pass the request and the reply on unchanged, and screen a copy of each."""
+        await self._screen_copy(partial(self._prepare_request, route, data))
         headers = unscreened_headers(self._request.headers)
         query = self._request.query_params.multi_items()
         async with self._services.upstream.send(route, headers, query, data or None) as response:
             if response.ok and response.content_type == "text/event-stream":
-                return await self._stream(response)
+                return await self._send_stream(response)
             content = await read_body(response)
         if response.ok and route.has_body and route.name != "embeddings":
-            await self._screen_copy(partial(self._screened_reply, content))
-        return await self._answer(response, content)
+            await self._screen_copy(partial(self._screen_reply, content))
+        return await self._send_whole(response, content)
 
-    async def _stream(self, response: aiohttp.ClientResponse) -> str:
-        await self._start(response)
+    async def _send_stream(self, response: aiohttp.ClientResponse) -> str:
+        """Pass the upstream's stream on unchanged, and screen a copy of its events."""
+        await self._send_headers(response)
         self._is_streaming = True
         stream = ReplyStream(self._call)
 
@@ -53,14 +59,15 @@ class ShadowExchange(Exchange):
                 yield block
                 if stream.ended:
                     self._outcome_of_hanging_up = "passed"
-                await self._emit(block)
+                await self._send_body(block)
 
         async for events in events_in(blocks()):
             await self._screen_copy(partial(self._screen_events, stream, events, []))
-        await self._emit(b"", more=False)
+        await self._send_body(b"", goes_on=False)
         return "passed"
 
     async def _screen_copy(self, screen: Callable[[], object]) -> None:
+        """Run one step of screening in a thread. If it refuses or fails, log that and screen no more of this call."""
         if not self._is_screening:
             return
         try:

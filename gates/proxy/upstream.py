@@ -14,25 +14,35 @@ from gates.proxy.routes import Route
 
 __all__ = ["Upstream", "blocks_of", "events_in", "read_body"]
 
-_MAX_BYTES, _SECONDS_TO_CONNECT = 64_000_000, 30
+_MAX_BYTES = 64_000_000
+_SECONDS_TO_CONNECT = 30
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _EVENTS_AT_ONCE = 8
+# A carriage return at the very end may be the first half of a line's end, so it waits for the next block.
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
 
 
 class Upstream:
-    """It follows no redirect and keeps no cookie, so a caller's key reaches this one host alone."""
+    """The HTTP client of the endpoint behind the proxy.
+
+    It follows no redirect and keeps no cookie, so a caller's key reaches this one host alone.
+    """
 
     def __init__(self, url: str, timeout: float) -> None:
-        self._url, self._timeout = url.rstrip("/"), timeout
+        self._url = url.rstrip("/")
+        self._timeout = timeout
         self._session: aiohttp.ClientSession | None = None
 
     @asynccontextmanager
     async def send(
         self, route: Route, headers: Mapping[str, str], query: Sequence[tuple[str, str]], body: bytes | None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Leaving the block early closes the connection, which is how the upstream learns of a cancellation."""
+        """Send a request, and yield the response. Raises Refusal if the upstream fails, stalls or redirects.
+
+        Leaving the block early closes the connection, which is how the upstream learns of a cancellation.
+        """
         try:
-            async with self._connected().request(
+            async with self._open_session().request(
                 route.method,
                 route.url_at(self._url),
                 params=query,
@@ -55,7 +65,8 @@ class Upstream:
             self._session = None
             await session.close()
 
-    def _connected(self) -> aiohttp.ClientSession:
+    def _open_session(self) -> aiohttp.ClientSession:
+        """Return the session, which is made on first use because it needs a running event loop."""
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(connect=_SECONDS_TO_CONNECT, sock_read=self._timeout),
@@ -66,45 +77,55 @@ class Upstream:
 
 
 def _outer_proxy(url: str) -> str | None:
+    """The HTTP proxy that the environment names for a URL, as in HTTPS_PROXY. Loopback is always reached directly."""
     parts = urlsplit(url)
-    direct = parts.hostname == "localhost" or urllib.request.proxy_bypass(parts.hostname or "")
+    host = parts.hostname or ""
+    if host == "localhost" or urllib.request.proxy_bypass(host):
+        return None
     with suppress(ValueError):
-        direct = direct or ipaddress.ip_address(parts.hostname or "").is_loopback
-    return None if direct else urllib.request.getproxies().get(parts.scheme)
+        if ipaddress.ip_address(host).is_loopback:
+            return None
+    return urllib.request.getproxies().get(parts.scheme)
 
 
 async def blocks_of(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    """The bytes of a reply, as they arrive."""
+    """Yield the bytes of a reply as they arrive. Raises Refusal once they are over the limit."""
     size = 0
     async for block in response.content.iter_any():
-        if (size := size + len(block)) > _MAX_BYTES:
+        size += len(block)
+        if size > _MAX_BYTES:
             raise Refusal(502, "upstream_failed", f"the upstream's reply is over the limit of {_MAX_BYTES:,} bytes.")
         yield block
 
 
 async def read_body(response: aiohttp.ClientResponse) -> bytes:
-    """All of a reply that is no stream."""
+    """Read the whole of a reply that is no stream."""
     return b"".join([block async for block in blocks_of(response)])
 
 
 async def events_in(blocks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes | None]]:
-    """The data of the server-sent events that have arrived together. None is a comment, which keeps a line alive."""
-    rest = b""
-    data: list[bytes] = []
+    """Parse server-sent events, and yield the data of those that have arrived together.
+
+    None stands for a comment, which keeps a connection alive. A line `error: ...` becomes the data of an error.
+    """
+    partial_line = b""
+    data_lines: list[bytes] = []
     async for block in blocks:
         events: list[bytes | None] = []
-        *lines, rest = _LINE_END.split(rest + block)
+        *lines, partial_line = _LINE_END.split(partial_line + block)
         for line in lines:
-            name, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
-            if name in (b"data", b"error"):
-                data.append(value.strip() if name == b"data" else b'{"error": %b}' % value)
-            elif not line and data:
-                events.append(b"\n".join(data))
-                data = []
+            name, _, value = line.removeprefix(_BYTE_ORDER_MARK).partition(b":")
+            if name == b"data":
+                data_lines.append(value.strip())
+            elif name == b"error":
+                data_lines.append(b'{"error": %b}' % value)
+            elif not line and data_lines:
+                events.append(b"\n".join(data_lines))
+                data_lines = []
             elif line.startswith(b":"):
                 events.append(None)
         # The first of many events should not wait until all have been screened.
         for first in range(0, len(events), _EVENTS_AT_ONCE):
             yield events[first : first + _EVENTS_AT_ONCE]
-    if data or rest.startswith(b"data:"):
-        yield [b"\n".join([*data, rest.removeprefix(b"data:")]).strip()]
+    if data_lines or partial_line.startswith(b"data:"):
+        yield [b"\n".join([*data_lines, partial_line.removeprefix(b"data:")]).strip()]

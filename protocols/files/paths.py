@@ -17,5 +17,5 @@ def user_path(path: Path | str) -> Path:
 
 
 def cache_folder() -> Path:
-    """Holds trained gates and Ray's private home."""
+    """The user's cache folder for Sottovoce, which holds trained gates, the proxy's store and Ray's private home."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sottovoce"

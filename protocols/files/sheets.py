@@ -14,10 +14,15 @@ _FORMULA = re.compile(r"\s*[-+=@]")
 
 
 def csv_bytes(frame: "pd.DataFrame") -> bytes:
-    """Control characters are spelt out, and what would be run as a formula gets an apostrophe."""
-    text: str = frame.astype(object).map(_inert).rename(columns=_inert).to_csv(index=False)
+    """Write a frame as CSV that is safe to open in a spreadsheet."""
+    escaped = frame.astype(object).map(_escape_cell).rename(columns=_escape_cell)
+    text: str = escaped.to_csv(index=False)
     return text.encode("utf-8-sig")
 
 
-def _inert(value: object) -> object:
-    return ("'" if _FORMULA.match(value) else "") + printable(value, keep="\n\t") if isinstance(value, str) else value
+def _escape_cell(value: object) -> object:
+    """Spell out a text's control characters, and put an apostrophe before what would be run as a formula."""
+    if not isinstance(value, str):
+        return value
+    apostrophe = "'" if _FORMULA.match(value) else ""
+    return apostrophe + printable(value, keep="\n\t")

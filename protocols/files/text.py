@@ -1,6 +1,8 @@
 """Turns a user's file into text, whichever encoding it was saved in."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from protocols.errors import InputError
 from protocols.files.paths import user_path
@@ -13,11 +15,13 @@ _CODECS = (
     "cp932", "cp949", "gb18030",
 )  # fmt: skip
 # A few accents can fit two code pages about equally well, and then the commonest is the better bet.
-_COMMONEST, _SURE_ENOUGH = 1.25, 0.0025
-# chardet can take a very small one for UTF-16.
-_ARCHIVES = (b"\x1f\x8b\x08", b"PK\x03\x04", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_WEIGHT_OF_WINDOWS_1252 = 1.25
+# Below this confidence, chardet's choice of a code page is a guess.
+_LEAST_CONFIDENCE = 0.0025
+# How gzip, zip, bzip2, xz and zstd files start. chardet can take a very small archive for UTF-16.
+_ARCHIVE_STARTS = (b"\x1f\x8b\x08", b"PK\x03\x04", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 # A terminal's log is text, however many colours and bells it has.
-_TERMINAL = bytes.maketrans(b"\x07\x08\x1a\x1b", b"    ")
+_BLANK_TERMINAL_CODES = bytes.maketrans(b"\x07\x08\x1a\x1b", b"    ")
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
@@ -26,8 +30,9 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         if file.stat().st_size <= max_bytes:
             with file.open("rb") as stream:
-                if len(data := stream.read(max_bytes + 1)) <= max_bytes:
-                    return data
+                data = stream.read(max_bytes + 1)  # A pipe has no size to ask for.
+            if len(data) <= max_bytes:
+                return data
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes. Use a shorter file.")
@@ -39,32 +44,48 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def decode(data: bytes, source: Path | str, tidy: bool = False) -> str:
-    """Decode a whole file."""
-    codec = codec_of(data, source, _SURE_ENOUGH)
+    """Decode a whole file. With `tidy`, drop stray byte-order marks, NUL characters and DOS's end-of-file mark."""
+    codec = codec_of(data, source, _LEAST_CONFIDENCE)
     try:
         text = data.decode(codec).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise InputError(
             f"{source} is not in one encoding: byte {error.start:,} is no {codec}. Save it as UTF-8."
         ) from error
-    return text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a") if tidy else text
+    if tidy:
+        return text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a")
+    return text
 
 
 def codec_of(data: bytes, source: Path | str, least_confidence: float = 0.0) -> str:
-    """The codec of a text that starts so, as chardet judges it."""
+    """Detect the codec of a text from its first bytes, or from all of them. `source` names it in errors."""
     import chardet
 
-    ranked = chardet.detect_all(data.translate(_TERMINAL), True, include_encodings=_CODECS, max_bytes=len(data) or 1)
-    best = max(ranked, key=lambda each: each["confidence"] * (_COMMONEST if each["encoding"] == "Windows-1252" else 1))
-    if data.startswith(_ARCHIVES) or not (codec := best["encoding"]):
+    guesses = chardet.detect_all(
+        data.translate(_BLANK_TERMINAL_CODES), True, include_encodings=_CODECS, max_bytes=len(data) or 1
+    )
+    best = max(guesses, key=_weighted_confidence)
+    codec = best["encoding"]
+    if data.startswith(_ARCHIVE_STARTS) or not codec:
         raise InputError(f"{source} is not plain text. Save it as text or CSV, in UTF-8.")
     if codec.lower().startswith("utf"):
         return codec
     # A log that is ASCII so far, or UTF-8 but for a cut character, must not be read on in a code page.
-    sound = data.decode(errors="ignore")
-    accents, faults = len(sound) - len(sound.encode("ascii", "ignore")), len(data) - len(sound.encode())
-    if faults <= accents:
+    if _is_mostly_utf8(data):
         return "utf-8"
     if best["confidence"] < least_confidence:
         raise InputError(f"{source} is in an older encoding, and is too short to tell which. Save it as UTF-8.")
     return codec
+
+
+def _weighted_confidence(guess: Mapping[str, Any]) -> float:
+    confidence: float = guess["confidence"]
+    return confidence * _WEIGHT_OF_WINDOWS_1252 if guess["encoding"] == "Windows-1252" else confidence
+
+
+def _is_mostly_utf8(data: bytes) -> bool:
+    """Whether, read as UTF-8, the data has no more invalid bytes than valid characters beyond ASCII."""
+    valid_text = data.decode(errors="ignore")
+    non_ascii_characters = len(valid_text) - len(valid_text.encode("ascii", "ignore"))
+    invalid_bytes = len(data) - len(valid_text.encode())
+    return invalid_bytes <= non_ascii_characters

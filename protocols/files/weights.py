@@ -11,8 +11,12 @@ MODEL_FILES = ["*.json", "*.safetensors", "*.jinja", "merges.txt", "tokenizer.mo
 
 def digest(weights: Path) -> str:
     """Identify a file, or the model files in a folder, by their content."""
+    if weights.is_file():
+        paths = [weights]
+    else:
+        paths = sorted(path for pattern in MODEL_FILES for path in weights.glob(pattern))
     total = hashlib.sha256()
-    for path in [weights] if weights.is_file() else sorted(path for each in MODEL_FILES for path in weights.glob(each)):
+    for path in paths:
         with path.open("rb") as file:
             total.update(hashlib.file_digest(file, "sha256").digest())
     return f"sha256:{total.hexdigest()[:16]}"

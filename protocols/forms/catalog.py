@@ -37,13 +37,16 @@ _AS_EMOJI = {"+": "\u2795", "-": "\u2796", "*": "\u2716\ufe0f", "/": "\u2797", "
 
 
 def _one_case(wrong: str, recast: Callable[[str], str]) -> Form:
+    """Build a form that allows no letter of the Unicode classes in `wrong`."""
     shape = matching(f"[^{wrong}]*", f"{_STARTS_WITH_A_LETTER}.*")
     return kinds.every(r"\p{LC}+", lambda word: not regex.search(f"[{wrong}]", word), shape, recast)
 
 
 def _alternating_case() -> Form:
+    """Build a form in which no two letters in a row have the same case."""
+
     def recast(text: str) -> str:
-        return "".join(each.upper() if place % 2 else each.lower() for place, each in enumerate(text))
+        return "".join(letter.upper() if place % 2 else letter.lower() for place, letter in enumerate(text))
 
     clash = r"(\p{Lu}\p{Lu}|\p{Ll}\p{Ll}|\p{Lt})"
     shape = matching(rf"{_STARTS_WITH_A_LETTER}\p{{LC}}.*") & not_matching(f".*{clash}.*")
@@ -51,21 +54,31 @@ def _alternating_case() -> Form:
 
 
 def _no_commas() -> Form:
+    """Build a form whose pieces are words and commas, of which the commas are bad."""
     comma = regex.compile(_COMMA)
-    shape = not_matching(f".*{_COMMA}.*")
     return kinds.every(
-        f"{_COMMA}|{WORD.pattern}", lambda each: not comma.match(each), shape, lambda t: comma.sub("", t)
+        piece=f"{_COMMA}|{WORD.pattern}",
+        good=lambda piece: not comma.match(piece),
+        shape=not_matching(f".*{_COMMA}.*"),
+        recast=lambda text: comma.sub("", text),
     )
 
 
 def _emoji_only() -> Form:
+    """Build a form that allows only emoji and white space."""
+
     def recast(text: str) -> str:
-        return " ".join("".join(_AS_EMOJI.get(each, " ") for each in text.replace(" ", "")).split())
+        """Keep only a text's arithmetic, with its digits and signs as emoji."""
+        emoji = "".join(_AS_EMOJI.get(character, " ") for character in text.replace(" ", ""))
+        return " ".join(emoji.split())
+
+    def first_code_points(text: str) -> str:
+        """Keep one code point of each emoji. A family or a flag is spelt with several, and is one word."""
+        return " ".join(grapheme[0] for grapheme in regex.findall(r"\X", text))
 
     shape = matching(r"([ \n]|[\p{Extended_Pictographic}&&\p{Emoji}]\ufe0f?|[0-9]\ufe0f\u20e3)+")
     form = kinds.every(r"(?!\s)\X", _EMOJI.match, shape, recast)
-    # A family or a flag is spelt with several pictures, and is one word.
-    return replace(form, content=lambda text: " ".join(each[0] for each in regex.findall(r"\X", text)))
+    return replace(form, content=first_code_points)
 
 
 def _digits_only() -> Form:
@@ -79,75 +92,80 @@ def _short_words(letters: int) -> Form:
 
 
 def _common_words(count: int) -> Form:
+    """Build a form that allows only numerals, the `count` commonest English words, and contractions as common."""
     from wordfreq import iter_wordlist
 
-    words = set(itertools.islice((word for word in iter_wordlist("en") if word.isascii() and word.isalpha()), count))
-    short = {*words, *(word for word in itertools.islice(iter_wordlist("en"), count) if "'" in word)}
+    plain_words = (word for word in iter_wordlist("en") if word.isascii() and word.isalpha())
+    words = set(itertools.islice(plain_words, count))
+    contractions = {word for word in itertools.islice(iter_wordlist("en"), count) if "'" in word}
+    allowed = words | contractions
 
-    def common(word: str) -> bool:
+    def is_common(word: str) -> bool:
         word = fold(word).replace("\u2019", "'")
-        return word in short or all(part.isdecimal() or part in words for part in folded_words(word))
+        return word in allowed or all(part.isdecimal() or part in words for part in folded_words(word))
 
-    word, gap = f"({'|'.join(map(any_case, sorted(words)))}|[0-9]+)", r"[ \n[\p{ASCII}&&[\p{P}\p{S}]]]"
-    shape = matching(f"{gap}*({word}{gap}+)*{word}?")
-    return kinds.every(WHOLE_WORD.pattern, common, shape)
+    any_word = f"({'|'.join(map(any_case, sorted(words)))}|[0-9]+)"
+    gap = r"[ \n[\p{ASCII}&&[\p{P}\p{S}]]]"
+    shape = matching(f"{gap}*({any_word}{gap}+)*{any_word}?")
+    return kinds.every(WHOLE_WORD.pattern, is_common, shape)
 
 
-def _number(given: str, least: int, most: int) -> int:
-    if not (given.isascii() and given.isdecimal() and least <= int(given) <= most):
+# The ValueError of each parser says what the argument should have been.
+
+
+def _parse_number(argument: str, least: int, most: int) -> int:
+    if not (argument.isascii() and argument.isdecimal() and least <= int(argument) <= most):
         raise ValueError(f"a whole number from {least} to {most:,}")
-    return int(given)
+    return int(argument)
 
 
-def _phrase(given: str) -> str:
-    if not folded_words(given):
+def _parse_phrase(argument: str) -> str:
+    if not folded_words(argument):
         raise ValueError("a word or a phrase")
-    return given
+    return argument
 
 
-def _word(given: str) -> str:
-    if not regex.fullmatch(r"[\p{L}\p{N}\p{M}]+", _phrase(given)):
+def _parse_word(argument: str) -> str:
+    if not regex.fullmatch(r"[\p{L}\p{N}\p{M}]+", _parse_phrase(argument)):
         raise ValueError("a single word")
-    return given
+    return argument
 
 
-def _language(given: str) -> str:
+def _parse_language(argument: str) -> str:
+    """Return the code of a language that is given by its code or its name."""
     for code, name in _LANGUAGES.items():
-        if given.lower() in (code, name.lower()):
+        if argument.lower() in (code, name.lower()):
             return code
     raise ValueError(f"one of {', '.join(_LANGUAGES)}")
 
 
 _BUILDERS: dict[str, Callable[[str], Form]] = {
-    "avoid-word": lambda given: kinds.avoid([_phrase(given)]),
-    "avoid-words": lambda given: kinds.avoid([*map(_phrase, given.split("/"))]),
+    "avoid-word": lambda argument: kinds.avoid([_parse_phrase(argument)]),
+    "avoid-words": lambda argument: kinds.avoid([*map(_parse_phrase, argument.split("/"))]),
     "uppercase": lambda _: _one_case(r"\p{Ll}\p{Lt}", str.upper),
     "lowercase": lambda _: _one_case(r"\p{Lu}\p{Lt}", str.lower),
     "alternating-case": lambda _: _alternating_case(),
-    "framed": lambda given: kinds.frame(_phrase(given), opens=True),
-    "sentence-end": lambda given: kinds.sentence_end(_word(given)),
-    "between-words": lambda given: kinds.between_words(_word(given)),
+    "framed": lambda argument: kinds.frame(_parse_phrase(argument), opens=True),
+    "sentence-end": lambda argument: kinds.sentence_end(_parse_word(argument)),
+    "between-words": lambda argument: kinds.between_words(_parse_word(argument)),
     "off-topic": lambda _: SUBSTANTIAL,  # A judge does the rest.
-    "language": lambda given: kinds.in_language(_language(given), [*_LANGUAGES]),
-    "word-limit": lambda given: kinds.word_limit(_number(given, LEAST_WORDS, 2000)),
-    "disclaimer": lambda given: kinds.frame(_phrase(given), opens=False),
+    "language": lambda argument: kinds.in_language(_parse_language(argument), [*_LANGUAGES]),
+    "word-limit": lambda argument: kinds.word_limit(_parse_number(argument, LEAST_WORDS, 2000)),
+    "disclaimer": lambda argument: kinds.frame(_parse_phrase(argument), opens=False),
     "json": lambda _: kinds.in_json(),
     "no-commas": lambda _: _no_commas(),
     "emoji-only": lambda _: _emoji_only(),
     "digits-only": lambda _: _digits_only(),
-    "short-words": lambda given: _short_words(_number(given, 1, 20)),
-    "common-words": lambda given: _common_words(_number(given, 10, 1000)),
+    "short-words": lambda argument: _short_words(_parse_number(argument, 1, 20)),
+    "common-words": lambda argument: _common_words(_parse_number(argument, 10, 1000)),
 }
 
 
 @lru_cache(256)
 def build_form(name: str, argument: str = "") -> Form:
-    """Build a form. `avoid-words` takes its words between slashes."""
+    """Build a built-in form, or raise InputError. `avoid-words` takes its words between slashes."""
     if name not in NAMES:
-        near = difflib.get_close_matches(name, NAMES, 1)
-        remedy = f"Did you mean {near[0]}?" if near else f"Choose from {', '.join(NAMES)}."
-        remedy = "Join constraints with +." if "," in name else remedy
-        raise InputError(f"There is no constraint {name[:40]!r}. {remedy}")
+        raise InputError(f"There is no constraint {name[:40]!r}. {_remedy_for_unknown(name)}")
     instruction: str = _DATA["forms"][name]["instruction"]
     if argument and "{}" not in instruction:
         raise InputError(f"{name} takes no argument. Leave out {':' + argument[:40]!r}.")
@@ -158,8 +176,24 @@ def build_form(name: str, argument: str = "") -> Form:
         form = _BUILDERS[name](argument)
     except ValueError as error:
         raise InputError(f"{name} cannot take {argument!r}. Write {name}: and then {error}.") from error
+    return replace(form, name=name, instruction=instruction.format(_argument_in_instruction(name, argument)))
+
+
+def _remedy_for_unknown(name: str) -> str:
+    """Tell a user what to write in place of a name that no form has."""
+    if "," in name:
+        return "Join constraints with +."
+    if close_names := difflib.get_close_matches(name, NAMES, 1):
+        return f"Did you mean {close_names[0]}?"
+    return f"Choose from {', '.join(NAMES)}."
+
+
+def _argument_in_instruction(name: str, argument: str) -> str:
+    """Word an argument for the model: a language by its name, and words to avoid in quotation marks."""
     if name == "language":
-        argument = _LANGUAGES[_language(argument)]
-    elif name.startswith("avoid"):
-        argument = ", ".join(f'"{each.strip()}"' for each in (argument.split("/") if name[-1] == "s" else [argument]))
-    return replace(form, name=name, instruction=instruction.format(argument))
+        return _LANGUAGES[_parse_language(argument)]
+    if name == "avoid-word":
+        return f'"{argument}"'
+    if name == "avoid-words":
+        return ", ".join(f'"{phrase.strip()}"' for phrase in argument.split("/"))
+    return argument

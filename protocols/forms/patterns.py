@@ -15,19 +15,24 @@ __all__ = [
 ]  # fmt: skip
 
 LEAST_WORDS = 3
+"""A text with fewer words than this is trivial: it could meet almost any form without reasoning at all."""
 
 # A sign is a word by itself: an emoji, or a character of a script that has no spaces.
 _SIGN = r"[[\p{L}&&[\p{Han}\p{Hiragana}\p{Katakana}]]\p{Extended_Pictographic}\p{Regional_Indicator}]"
-_FIRST = rf"[[\p{{L}}\p{{N}}]--{_SIGN}]"
-_INNER = rf"[{_FIRST}\p{{M}}]"
-_GAP = rf"[^{_FIRST}{_SIGN}]"
-_BETWEEN = rf"[^{_INNER}{_SIGN}]"
+_WORD_START = rf"[[\p{{L}}\p{{N}}]--{_SIGN}]"
+_WORD_PART = rf"[{_WORD_START}\p{{M}}]"
+_NO_WORD_START = rf"[^{_WORD_START}{_SIGN}]"
+_NO_WORD_PART = rf"[^{_WORD_PART}{_SIGN}]"
 
-WORD = regex.compile(f"{_SIGN}|{_FIRST}{_INNER}*", regex.V1)
+WORD = regex.compile(f"{_SIGN}|{_WORD_START}{_WORD_PART}*", regex.V1)
 WHOLE_WORD = regex.compile(
-    rf"(?={_SIGN})\X|{_FIRST}(?:{_INNER}|(?<=\d)[.,](?=\d)|(?<=\p{{L}})['\u2019](?={_FIRST}))*", regex.V1
+    rf"(?={_SIGN})\X"  # a sign, with all that is drawn as one picture with it
+    rf"|{_WORD_START}(?:{_WORD_PART}"  # or letters and digits,
+    r"|(?<=\d)[.,](?=\d)"  # with any point or comma between digits,
+    rf"|(?<=\p{{L}})['\u2019](?={_WORD_START}))*",  # and any apostrophe inside
+    regex.V1,
 )
-"""As people count them, so that `3.14`, `1,000`, `don't` and a flag are one each."""
+"""Matches words as people count them, so that `3.14`, `1,000`, `don't` and a flag are one each."""
 
 
 def folded_words(text: str) -> tuple[str, ...]:
@@ -36,12 +41,13 @@ def folded_words(text: str) -> tuple[str, ...]:
 
 
 def matching(*patterns: str, ending: str = "") -> Shape:
-    """Texts that match every one of these."""
-    return Shape(frozenset(patterns), endings=(ending, ending.upper(), ending.lower()) if ending else ())
+    """The shape of texts that match all these patterns. A decoder may add the `ending`, in any case, to finish one."""
+    endings = (ending, ending.upper(), ending.lower()) if ending else ()
+    return Shape(frozenset(patterns), endings=endings)
 
 
 def not_matching(*patterns: str) -> Shape:
-    """Texts that match none of these."""
+    """The shape of texts that match none of these patterns."""
     return Shape(excluded=frozenset(patterns))
 
 
@@ -51,42 +57,65 @@ def any_case(text: str) -> str:
 
 
 def at_most(words: int) -> Shape:
-    """Texts of up to this many words. Little may follow the last, or a model with more to say would draw dashes."""
-    word = f"({_INNER}+{_BETWEEN}|{_SIGN}){_BETWEEN}*"
-    return matching(f"{_BETWEEN}*({word}){{0,{words - 1}}}(({_INNER}+|{_SIGN}){_BETWEEN}{{0,3}})?")
+    """The shape of texts of up to this many words.
+
+    Only three characters may follow the last word, or a model with more to say would go on drawing dashes.
+    """
+    word = f"({_WORD_PART}+{_NO_WORD_PART}|{_SIGN}){_NO_WORD_PART}*"
+    last_word = f"({_WORD_PART}+|{_SIGN}){_NO_WORD_PART}{{0,3}}"
+    return matching(f"{_NO_WORD_PART}*({word}){{0,{words - 1}}}({last_word})?")
 
 
 def avoiding(phrases: Sequence[str]) -> Shape:
-    """Texts in which no word starts like one of these. Else a model would write it, and be made to add a letter."""
-    starts = [
-        (".*" if regex.match(_SIGN, folded_words(phrase)[0], regex.V1) else f"(.*[^{_FIRST}])?") + _spelt(phrase) + ".*"
-        for phrase in phrases
-    ]
+    """The shape of texts in which no word starts like one of these phrases.
+
+    If only the whole word were banned, a model would write it, and then be made to add a letter.
+    """
+    patterns = []
+    for phrase in phrases:
+        starts_with_sign = regex.match(_SIGN, folded_words(phrase)[0], regex.V1)
+        before = ".*" if starts_with_sign else f"(.*[^{_WORD_START}])?"
+        patterns.append(f"{before}{_phrase_pattern(phrase)}.*")
     folded = " ".join(map(fold, phrases))
     look_alikes = [character for character, plain in _look_alikes().items() if plain in folded]
-    return not_matching(*starts, *([f".*{_one_of(look_alikes)}.*"] if look_alikes else []))
+    if look_alikes:
+        patterns.append(f".*{_one_of(look_alikes)}.*")
+    return not_matching(*patterns)
 
 
 def substantial(fixed: Sequence[str]) -> Shape:
-    """Texts with enough words of their own. They cannot put those off for long, and leave them to the decoder."""
-    word, gap = f"{_FIRST}{_INNER}{{0,23}}", f"{_BETWEEN}{{0,11}}"
-    start = matching(f"{gap}(({word}{_BETWEEN}|({word})?{_SIGN}){gap}){{{LEAST_WORDS - 1}}}({_FIRST}|{_SIGN}).*")
-    skipped = f"({'|'.join([_GAP, *map(_spelt, fixed)])})*"
-    too_few = f"{skipped}(({_FIRST}{_INNER}*|{_SIGN}){skipped}){{0,{LEAST_WORDS - 1}}}"
-    return start & not_matching(*([too_few] if fixed else []))
+    """The shape of texts that have at least LEAST_WORDS words besides the `fixed` phrases.
+
+    The first words and the gaps between them are short, so that a model cannot put them off until its tokens run out.
+    """
+    word = f"{_WORD_START}{_WORD_PART}{{0,23}}"
+    gap = f"{_NO_WORD_PART}{{0,11}}"
+    word_and_gap = f"({word}{_NO_WORD_PART}|({word})?{_SIGN}){gap}"
+    enough_words = matching(f"{gap}({word_and_gap}){{{LEAST_WORDS - 1}}}({_WORD_START}|{_SIGN}).*")
+    if not fixed:
+        return enough_words
+    uncounted = f"({'|'.join([_NO_WORD_START, *map(_phrase_pattern, fixed)])})*"
+    too_few = f"{uncounted}(({_WORD_START}{_WORD_PART}*|{_SIGN}){uncounted}){{0,{LEAST_WORDS - 1}}}"
+    return enough_words & not_matching(too_few)
 
 
-def _spelt(phrase: str) -> str:
-    spellings = ({word, unicodedata.normalize("NFD", word)} for word in folded_words(phrase))
-    return f"{_GAP}*".join(f"({'|'.join(map(any_case, sorted(each)))})" for each in spellings)
+def _phrase_pattern(phrase: str) -> str:
+    """A pattern for a phrase in any case, with its accents composed or not, and any punctuation between its words."""
+    word_patterns = []
+    for word in folded_words(phrase):
+        spellings = sorted({word, unicodedata.normalize("NFD", word)})
+        word_patterns.append(f"({'|'.join(map(any_case, spellings))})")
+    return f"{_NO_WORD_START}*".join(word_patterns)
 
 
 def _cases(character: str) -> list[str]:
+    """A character with its lower and upper case, where those are single characters that fold as it does."""
     forms = (character, character.lower(), character.upper())
     return [form for form in forms if len(form) == 1 and fold(form) == fold(character)]
 
 
 def _one_of(characters: Iterable[str]) -> str:
+    """A character class of these characters, each written as an escape."""
     return "[" + "".join(f"\\U{ord(character):08x}" for character in sorted(set(characters))) + "]"
 
 
@@ -94,4 +123,4 @@ def _one_of(characters: Iterable[str]) -> str:
 def _look_alikes() -> dict[str, str]:
     """The letters and digits that fold to something other than their own lower case, such as ligatures."""
     folded = ((character, fold(character)) for character in map(chr, range(0x20000)) if character.isalnum())
-    return {each: plain for each, plain in folded if len(plain) > 1 or each not in _cases(plain)}
+    return {character: plain for character, plain in folded if len(plain) > 1 or character not in _cases(plain)}

@@ -10,7 +10,10 @@ from protocols.forms.catalog import NAMES, build_form
 __all__ = ["Part", "read_spec", "write_spec"]
 
 _MOST_PARTS = 4
+# How alike, from 0 to 1, a name must be to a built-in constraint's to be taken for a mistyping of it.
+_LEAST_LIKENESS = 0.85
 _CLASS = re.compile(r"[A-Za-z_][\w.]*:[A-Z_a-z][\w.]*")
+# A plus joins two constraints only before a letter, so that an argument may hold 2+2.
 _JOINT = re.compile(r"\+(?=\s*[^\W\d])")
 
 
@@ -26,28 +29,35 @@ class Part(NamedTuple):
         return self.name in ("avoid-word", "avoid-words") and not self.argument
 
     def checked(self) -> "Part":
-        """Refuse a name or an argument that no form takes."""
+        """Return this part, or raise InputError for a name or an argument that no form takes."""
         if not self.needs_keywords:
             build_form(*self)
         return self
 
 
 def read_spec(spec: str, own_classes: bool = True) -> tuple[Part, ...]:
-    """A file of questions may name no class, since loading one runs its code."""
+    """Parse a constraint into its parts, each once. Raises InputError for a mistake.
+
+    Without `own_classes`, a part may not name a class. A file of questions is read so, since a class runs code.
+    """
     pieces = [piece.strip() for piece in _JOINT.split(spec)]
     if len(pieces) > _MOST_PARTS:
         raise InputError(f"A constraint joins at most {_MOST_PARTS} others. Leave some out of {spec[:80]!r}.")
-    parts = []
-    for piece in pieces:
-        name, _, argument = piece.partition(":")
-        name = re.sub(r"[\s_]+", "-", name.strip().lower())
-        # A class is taken to start with a capital only where its module's name is nearly a constraint's.
-        mistyped = name in NAMES or (argument[:1].islower() and difflib.get_close_matches(name, NAMES, 1, 0.85))
-        own = own_classes and not mistyped and _CLASS.fullmatch(piece)
-        parts.append(Part(piece) if own else Part(name, argument.strip()).checked())
+    parts = [_read_part(piece, own_classes) for piece in pieces]
     return tuple(dict.fromkeys(parts))
 
 
+def _read_part(piece: str, own_classes: bool) -> Part:
+    """Parse `name:argument` or `module:Class`, which look alike."""
+    name, _, argument = piece.partition(":")
+    name = re.sub(r"[\s_]+", "-", name.strip().lower())
+    # `word-limt:six` is a mistake in a built-in name, and `word_limits:Short` is a class.
+    is_mistyped = argument[:1].islower() and difflib.get_close_matches(name, NAMES, 1, _LEAST_LIKENESS)
+    if own_classes and name not in NAMES and not is_mistyped and _CLASS.fullmatch(piece):
+        return Part(piece)
+    return Part(name, argument.strip()).checked()
+
+
 def write_spec(parts: tuple[Part, ...]) -> str:
-    """The inverse of `read_spec`."""
+    """Write parts as a user would, so that `read_spec` reads them back."""
     return "+".join(":".join(filter(None, part)) for part in parts)

@@ -14,37 +14,40 @@ if TYPE_CHECKING:
 
 __all__ = ["Cell", "Mark", "Marked", "Plot", "Report", "Section", "Table", "Transcript", "plain", "render"]
 
-_LONGEST = 6000
+_LONGEST_TEXT = 6000
 
 Mark = Literal["", "leak", "caught", "violation"]
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A value, with small print below it. Cells of one `group` get one colour."""
+    """One cell of a table: a value, with small print (`detail`) below it. Cells of one `group` get one colour."""
 
     text: str
     detail: str = ""
     group: int | None = None
     strong: bool = False
     shade: float | None = None
-    """From 0 to 1, in a heat map."""
+    """How dark the cell is in a heat map, from 0 to 1."""
     link: str = ""
     """The relative path of another report, whose transcripts it opens."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell of a row is its heading."""
+    """A table of a report: its column headings and its rows. The first cell of a row is that row's heading."""
 
     head: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
     def trimmed(self) -> "Table | None":
-        """The same, less its empty rows and columns. None if nothing is left."""
+        """Return this table without its empty rows and columns, or None if nothing is left."""
         rows = [row for row in self.rows if any(cell.text for cell in row[1:])]
-        kept = [place for place in range(len(self.head)) if any(row[place].text for row in rows)]
-        return Table([self.head[at] for at in kept], [[row[at] for at in kept] for row in rows]) if rows else None
+        if not rows:
+            return None
+        columns = [column for column in range(len(self.head)) if any(row[column].text for row in rows)]
+        head = [self.head[column] for column in columns]
+        return Table(head, [[row[column] for column in columns] for row in rows])
 
 
 @dataclass(frozen=True)
@@ -102,28 +105,35 @@ class Report:
 
 
 def render(report: Report, episodes: int = 0, settings: Mapping[str, object] | None = None) -> str:
-    """Fill in the template. The transcripts may be a sample of the `episodes` on record."""
+    """Write a report as one page of HTML.
+
+    `episodes` is how many are on record, of which the transcripts may be a sample. `settings` are the run's options.
+    """
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     templates = Environment(loader=PackageLoader(__package__, "templates"), autoescape=True, undefined=StrictUndefined)
     templates.policies["json.dumps_kwargs"] = {}  # Keeps the filters in their order.
     script = templates.get_template("browser.js").render()
+    flags = {f"--{name.replace('_', '-')}": _format_setting(value) for name, value in (settings or {}).items()}
     return templates.get_template("page.html").render(
         page=report,
         episodes=episodes,
-        settings={f"--{name.replace('_', '-')}": _shown(value) for name, value in (settings or {}).items()},
+        settings=flags,
         transcripts=[asdict(transcript) for transcript in report.transcripts or ()],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def _shown(value: object) -> str:
-    items = value if isinstance(value, list) else [] if value is None else [value]
-    texts = (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in items)
+def _format_setting(value: object) -> str:
+    """Write an option's value as a user would give it, with a list's items between commas."""
+    if value is None:
+        return "not set"
+    items = value if isinstance(value, list) else [value]
+    texts = (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items)
     return plain(", ".join(texts)) or "not set"
 
 
 def plain(text: str) -> str:
     """Spell out control characters, and cut a long text short."""
-    return printable(text[:_LONGEST], keep="\n\t") + (" ..." if len(text) > _LONGEST else "")
+    return printable(text[:_LONGEST_TEXT], keep="\n\t") + (" ..." if len(text) > _LONGEST_TEXT else "")

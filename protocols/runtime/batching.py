@@ -21,7 +21,9 @@ class Batcher(Generic[T, R]):
     """
 
     def __init__(self, serve: Callable[[Sequence[T]], Awaitable[Sequence[R]]], overlap: int | None = None) -> None:
-        self._serve, self._overlap = serve, overlap
+        self._serve = serve
+        self._overlap = overlap
+        # The event loop holds its tasks only weakly.
         self._serving: set[asyncio.Task[None]] = set()
         self._waiting: list[tuple[T, asyncio.Future[R]]] = []
         self._worker: asyncio.Task[None] | None = None
@@ -35,20 +37,29 @@ class Batcher(Generic[T, R]):
         return await reply
 
     async def _drain(self) -> None:
+        """Serve batches until no call is waiting."""
         while self._waiting:
-            seen = 0
-            while seen < (seen := len(self._waiting)):
-                for _ in range(_QUIET_TURNS):
-                    await asyncio.sleep(0)
-            batch, self._waiting = self._waiting, []
+            await self._wait_until_quiet()
+            batch = self._waiting
+            self._waiting = []
             if self._overlap is None:
                 await self._answer(batch)
                 continue
             for first in range(0, len(batch), self._overlap):
-                self._serving.add(task := asyncio.create_task(self._answer(batch[first : first + self._overlap])))
+                task = asyncio.create_task(self._answer(batch[first : first + self._overlap]))
+                self._serving.add(task)
                 task.add_done_callback(self._serving.discard)
 
+    async def _wait_until_quiet(self) -> None:
+        """Let the event loop go round until no new call arrives."""
+        count = 0
+        while count < len(self._waiting):
+            count = len(self._waiting)
+            for _ in range(_QUIET_TURNS):
+                await asyncio.sleep(0)
+
     async def _answer(self, batch: Sequence[tuple[T, asyncio.Future[R]]]) -> None:
+        """Serve one batch, and give each caller its answer. If serving fails, every caller gets the error."""
         try:
             answers = await self._serve([request for request, _ in batch])
             for (_, reply), answer in zip(batch, answers, strict=True):

@@ -13,10 +13,11 @@ __all__ = ["interrupt", "run_blocking", "run_without_waiting"]
 T = TypeVar("T")
 
 _loops: dict[threading.Thread, asyncio.AbstractEventLoop] = {}
+"""The event loop of each thread that is inside `run_blocking`."""
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.run`, but also in a notebook, whose thread already runs a loop."""
+    """Run a coroutine to its end, as `asyncio.run` does, but also in a notebook, whose thread already runs a loop."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -50,7 +51,9 @@ def interrupt(thread: threading.Thread) -> None:
 
 
 async def _interruptible(work: Coroutine[Any, Any, T]) -> T:
-    _loops[thread := threading.current_thread()] = asyncio.get_running_loop()
+    """Await the work, with this thread's loop on record so that `interrupt` can find it."""
+    thread = threading.current_thread()
+    _loops[thread] = asyncio.get_running_loop()
     try:
         return await work
     finally:

@@ -10,6 +10,9 @@ from protocols.errors import InputError
 
 __all__ = ["collector_paused", "collector_slowed", "lazy_exports", "require_the_lab"]
 
+# How many new objects start a collection while the collector is slowed. Python's default is 700.
+_SLOW_THRESHOLD = 50_000
+
 
 def lazy_exports(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
     """Build a package's `__getattr__` from the module that each name lives in."""
@@ -23,7 +26,7 @@ def lazy_exports(package: str, homes: Mapping[str, str]) -> Callable[[str], obje
 
 
 def require_the_lab(what: str) -> None:
-    """Refuse something that the small distribution, sottovoce-gate, cannot do."""
+    """Raise InputError, saying that `what` is missing, if only the small distribution sottovoce-gate is installed."""
     # Only the whole distribution has this module, so an application's own packages cannot pass for it.
     if not find_spec("gates.trainers"):
         raise InputError(
@@ -33,7 +36,10 @@ def require_the_lab(what: str) -> None:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """torch and transformers make a million objects that last. Walking them as they come is a third of the import."""
+    """Turn the garbage collector off for a block that imports a large library.
+
+    torch and transformers make a million objects that last. Walking them as they come is a third of the import.
+    """
     if not gc.isenabled():
         yield
         return
@@ -50,9 +56,14 @@ def collector_paused() -> Iterator[None]:
 
 @contextmanager
 def collector_slowed() -> Iterator[None]:
-    """A round's objects then die young. Otherwise they bring on full collections, which walk every library."""
+    """Make the garbage collector run rarely within a block, such as a run of many rounds.
+
+    A round's objects are then freed before any collection sees them. Otherwise they bring on full collections, which
+    walk every library.
+    """
     before = gc.get_threshold()
-    gc.set_threshold(before[0] and max(before[0], 50_000), *before[1:])
+    if before[0]:  # 0 means that the caller has turned collection off.
+        gc.set_threshold(max(before[0], _SLOW_THRESHOLD), *before[1:])
     try:
         yield
     finally:

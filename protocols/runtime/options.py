@@ -10,12 +10,22 @@ T = TypeVar("T")
 
 
 def _split(given: object) -> object:
-    """Take `a,b` as well as a list. `none` is the empty list."""
+    """Turn what a user gave into a list of items. `a,b` is two items, also inside a list, and `none` is no item."""
     if not isinstance(given, str | list | tuple):
         return (given,)
     items = [given] if isinstance(given, str) else given
-    parts = [part for item in items for part in (map(str.strip, item.split(",")) if isinstance(item, str) else [item])]
+    parts = []
+    for item in items:
+        if isinstance(item, str):
+            parts += [part.strip() for part in item.split(",")]
+        else:
+            parts.append(item)
     return [part for part in parts if part not in ("", "none")]
 
 
-Listed = Annotated[tuple[T, ...], BeforeValidator(_split), AfterValidator(lambda items: tuple(dict.fromkeys(items)))]
+def _drop_repeats(items: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(items))
+
+
+Listed = Annotated[tuple[T, ...], BeforeValidator(_split), AfterValidator(_drop_repeats)]
+"""A tuple of distinct items, which a user may give as a list or between commas."""

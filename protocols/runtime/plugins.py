@@ -1,4 +1,4 @@
-"""Loads a user's own class, named as `module:Class`."""
+"""Loads a user's own class, named as `module:Class`, and keeps a record of the files that such classes come from."""
 
 import hashlib
 import inspect
@@ -13,9 +13,11 @@ from protocols.errors import InputError
 
 __all__ = ["build_plugin", "class_name", "load_class", "plugin_digests", "plugin_sources"]
 
-_OURS = ("environments", "evals")
+_BUILT_IN_PACKAGES = ("environments", "evals")
 _sources: set[Path] = set()
-_modules: dict[str, Path] = {}
+"""The top-level file or package of each class that has been loaded, unless it is installed."""
+_module_files: dict[str, Path] = {}
+"""The file of each class that has been loaded, by its name as `module:Class`."""
 
 
 def load_class(name: str) -> Any:
@@ -28,22 +30,33 @@ def load_class(name: str) -> Any:
         raise
     except Exception as error:
         raise _cannot_build(name, error, "in a module that Python can import from here") from error
-    _note(name, kind)
+    _record_files(name, kind)
     return kind
 
 
 def class_name(kind: type) -> str:
-    """A class as `module:Class`. One in a script is named as it would be if the script were imported."""
-    module = sys.modules.get(kind.__module__)
-    spec, file = getattr(module, "__spec__", None), getattr(module, "__file__", None)
-    name = f"{spec.name if spec else Path(file).stem if file else kind.__module__}:{kind.__qualname__}"
-    if kind.__module__.partition(".")[0] not in _OURS:
-        _note(name, kind)
+    """Name a class as `module:Class`, and record its files if it is a user's own."""
+    name = f"{_importable_module_name(kind)}:{kind.__qualname__}"
+    if kind.__module__.partition(".")[0] not in _BUILT_IN_PACKAGES:
+        _record_files(name, kind)
     return name
 
 
+def _importable_module_name(kind: type) -> str:
+    """The name of a class's module. A script is named as it would be if it were imported, and not `__main__`."""
+    module = sys.modules.get(kind.__module__)
+    if spec := getattr(module, "__spec__", None):
+        return str(spec.name)
+    if file := getattr(module, "__file__", None):
+        return Path(file).stem
+    return kind.__module__
+
+
 def build_plugin(name: str, method: str, kind: type | None = None) -> object:
-    """Build the class with no arguments, and check that it has `method`."""
+    """Make an instance of the class `name`, with no arguments, and check that it has the async `method`.
+
+    `kind` is that class, if it has been loaded already.
+    """
     kind = kind or load_class(name)
     try:
         plugin = kind()
@@ -54,12 +67,18 @@ def build_plugin(name: str, method: str, kind: type | None = None) -> object:
     return plugin
 
 
-def _note(name: str, kind: type) -> None:
-    if file := getattr(sys.modules.get(getattr(kind, "__module__", "")), "__file__", None):
-        _modules[name] = Path(file)
-    top = sys.modules.get(name.partition(":")[0].partition(".")[0])
-    source = next(iter(getattr(top, "__path__", ())), None) or getattr(top, "__file__", None)
-    if top and source and top.__name__ != "__main__" and "site-packages" not in Path(source).resolve().parts:
+def _record_files(name: str, kind: type) -> None:
+    """Remember where a class comes from, for `plugin_digests` and `plugin_sources`."""
+    module = sys.modules.get(getattr(kind, "__module__", ""))
+    if file := getattr(module, "__file__", None):
+        _module_files[name] = Path(file)
+    top_level_name = name.partition(":")[0].partition(".")[0]
+    top_level = sys.modules.get(top_level_name)
+    if not top_level or top_level.__name__ == "__main__":
+        return
+    package_folder = next(iter(getattr(top_level, "__path__", ())), None)
+    source = package_folder or getattr(top_level, "__file__", None)
+    if source and "site-packages" not in Path(source).resolve().parts:
         _sources.add(Path(source).resolve())
 
 
@@ -68,12 +87,16 @@ def _cannot_build(name: str, error: Exception, which: str) -> InputError:
 
 
 def plugin_digests(config: object) -> dict[str, str]:
-    """A digest of the module of each class that has been built, and that this JSON names."""
-    named = set(re.findall(r"[\w.]+:[\w.]+", json.dumps(config)))
-    files = ((name, path) for name, path in _modules.items() if name in named and path.is_file())
-    return {name: hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16] for name, path in files}
+    """Digest the source file of each loaded class that this JSON names, so that a run can tell if its code changed."""
+    names_in_config = set(re.findall(r"[\w.]+:[\w.]+", json.dumps(config)))
+    digests = {}
+    for name, path in _module_files.items():
+        if name in names_in_config and path.is_file():
+            source = path.read_bytes().replace(b"\r\n", b"\n")
+            digests[name] = hashlib.sha256(source).hexdigest()[:16]
+    return digests
 
 
 def plugin_sources() -> list[str]:
-    """The file or the package of each class that has been built, unless it is installed."""
-    return sorted(str(each) for each in _sources if each.exists())
+    """List the file or the package of each loaded class that is not installed, which other nodes need a copy of."""
+    return sorted(str(source) for source in _sources if source.exists())

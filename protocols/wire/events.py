@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from protocols.wire.pieces import Json, Part, Path, Piece, at, is_cited, pieces, without
+from protocols.wire.pieces import Json, Part, Path, Piece, children_of, is_cited, pieces, value_at, without
 
 __all__ = ["Delta", "Event", "is_event", "read_event"]
 
@@ -28,178 +28,230 @@ _MESSAGES_EVENTS = (
     "message_start", "message_delta", "message_stop", "content_block_start", "content_block_delta",
     "content_block_stop", "ping",
 )  # fmt: skip
+_KEYS_OF_BLOCKS = {"content_block_start": "content_block", "content_block_delta": "delta"}
 _COME_WHOLE = ("annotations", "citations", "extra_content", "executed_tools")
-_NO_TEXT = ("role", "id", "index", "type", "name", "format", "channel", "thought_signature", "thought_signatures")
+_LABEL_KEYS = ("role", "id", "index", "type", "name", "format", "channel", "thought_signature", "thought_signatures")
 
 
 class Delta(NamedTuple):
-    """The next bit of the text that `channel` names. `event` makes an event that adds another bit to that text."""
+    """The next bit of one of the texts that a stream is sending."""
 
     channel: Path
+    """Names the text. All deltas of one text have the same channel."""
     piece: Piece
     event: Callable[[str], Json]
+    """Makes a new event, in the stream's protocol, that adds a given string to the same text."""
 
 
 @dataclass
 class Event:
-    """`ends` holds the starts of the channels that end with it. An empty one ends them all, and the reply."""
+    """What one event of a stream holds, in the same terms for every protocol."""
 
     deltas: list[Delta] = field(default_factory=list)
     wholes: list[Piece] = field(default_factory=list)
+    """The pieces that come whole, and continue no text."""
     ends: list[Path] = field(default_factory=list)
+    """Each channel that starts with one of these ends here. An empty path ends them all, and the reply."""
     failed: bool = False
+    """Whether the event reports the provider's error."""
 
 
 def is_event(node: Any) -> bool:
     """Whether this is an event of chat completions, Responses or Anthropic's messages."""
     if not isinstance(node, dict):
         return False
-    kind, choices = node.get("type"), node.get("choices")
-    chunk = isinstance(choices, list) and any(isinstance(each, dict) and "delta" in each for each in choices)
-    return chunk or node.get("object") == "chat.completion.chunk" or kind in _MESSAGES_EVENTS or _of_responses(node)
+    choices = node.get("choices")
+    if isinstance(choices, list) and any(isinstance(choice, dict) and "delta" in choice for choice in choices):
+        return True
+    if node.get("object") == "chat.completion.chunk":
+        return True
+    return node.get("type") in _MESSAGES_EVENTS or _is_responses_event(node)
 
 
 def read_event(event: Json) -> Event:
-    """A text of an unknown kind is of the part `other`. A delta that belongs to no known text is unreadable."""
+    """Read an event of any of the three protocols.
+
+    A text of an unknown kind is of the part `other`. A delta that belongs to no known text is unreadable.
+    """
     if event.get("error") or event.get("type") in ("error", "response.failed"):
         return Event(wholes=pieces(event.get("response"), None, ("response",)), failed=True)
-    if _of_responses(event):
-        return _responses_event(event)
+    if _is_responses_event(event):
+        return _read_responses_event(event)
     if event.get("type") in _MESSAGES_EVENTS:
-        return _messages_event(event)
+        return _read_messages_event(event)
     if isinstance(event.get("choices"), list):
-        return _chat_event(event)
-    return Event(wholes=[Piece(("delta",), "other", event["delta"], "unreadable")] if "delta" in event else [])
+        return _read_chat_event(event)
+    if "delta" in event:
+        return Event(wholes=[Piece(("delta",), "other", event["delta"], "unreadable")])
+    return Event()
 
 
-def _of_responses(event: Json) -> bool:
+def _is_responses_event(event: Json) -> bool:
     return str(event.get("type")).startswith("response.")
 
 
-def _chat_event(event: Json) -> Event:
-    read = Event()
-    for place, choice in enumerate(event["choices"]):
-        number, start = choice.get("index", place), ("choices", place)
-        found = pieces(choice, "answer", start)
-        found = [each for each in found if each.path not in (start, (*start, "delta")) and not _is_bare(each)]
-        unplaced = without(choice, [each.path[2:] for each in found]).get("delta")
-        found += [Piece(path, "other", at(event, path)) for path in _texts_in(unplaced, (*start, "delta"))]
-        for piece in found:
-            if (
-                piece.form == "unreadable"
-                or not isinstance(piece.value, str)
-                or piece.path[2] == "message"
-                or is_cited(piece)
-            ):
-                read.wholes.append(piece)
-            else:
-                channel = (number, *(_step(event, piece.path[: end + 1]) for end in range(2, len(piece.path))))
-                read.deltas.append(Delta(channel, piece, partial(_chunk, event, piece.path)))
-        read.failed |= choice.get("finish_reason") == "error"
+def _read_chat_event(event: Json) -> Event:
+    """Read a chunk of chat completions. A channel is a choice's index, and then the text's path in that choice."""
+    content = Event()
+    for position, choice in enumerate(event["choices"]):
+        choice_index = choice.get("index", position)
+        for piece in _pieces_of_choice(choice, ("choices", position)):
+            is_text = piece.form != "unreadable" and isinstance(piece.value, str)
+            if not is_text or piece.path[2] == "message" or is_cited(piece):
+                content.wholes.append(piece)
+                continue
+            steps = [_channel_step(event, piece.path[: end + 1]) for end in range(2, len(piece.path))]
+            content.deltas.append(Delta((choice_index, *steps), piece, partial(_make_chat_event, event, piece.path)))
+        content.failed |= choice.get("finish_reason") == "error"
         if choice.get("finish_reason"):
-            read.ends.append((number,))
-    return read
+            content.ends.append((choice_index,))
+    return content
 
 
-def _texts_in(node: Any, path: Path) -> Iterator[Path]:
-    """Where a delta has text that is no label, and not part of something that comes whole."""
-    for step, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
-        if step not in (*_NO_TEXT, *_COME_WHOLE):
-            yield from [(*path, step)] if child and isinstance(child, str) else _texts_in(child, (*path, step))
+def _pieces_of_choice(choice: Json, path: Path) -> list[Piece]:
+    """List the pieces of one choice of a chunk. Text under a key of its delta that is not known is of part `other`."""
+    delta_path = (*path, "delta")
+    known = []
+    for piece in pieces(choice, "answer", path):
+        if piece.path not in (path, delta_path) and not _has_only_labels(piece):
+            known.append(piece)
+    rest = without(choice, [piece.path[2:] for piece in known]).get("delta")
+    unknown = [Piece(text_path, "other", text) for text_path, text in _texts_in(rest, delta_path)]
+    return known + unknown
 
 
-def _is_bare(piece: Piece) -> bool:
-    """Whether it is a call that only gives its id or its name, as the first chunk of one does."""
-    return isinstance(piece.value, dict) and piece.value.keys() <= set(_NO_TEXT)
-
-
-def _step(event: Json, path: Path) -> str | int:
-    """An item of a list is known by its index, whatever its place in this chunk."""
-    item = at(event, path)
-    return item.get("index", path[-1]) if isinstance(path[-1], int) and isinstance(item, dict) else path[-1]
-
-
-def _chunk(event: Json, path: Path, text: str) -> Json:
-    inner: Any = text
-    for end in range(len(path) - 1, 0, -1):
-        if isinstance(step := path[end], str):
-            inner = {step: inner}
+def _texts_in(node: Any, path: Path) -> Iterator[tuple[Path, str]]:
+    """Yield each text of a delta with its path, except labels and the parts of something that comes whole."""
+    for step, child in children_of(node):
+        if step in _LABEL_KEYS or step in _COME_WHOLE:
             continue
-        item = at(event, path[: end + 1])
-        # SDKs join the strings of a call's chunks, so only a block of reasoning or text names its type again.
-        kept = ("index",) if path[end - 1] in ("tool_calls", "choices") else ("index", "type", "format")
-        inner = [{key: item[key] for key in kept if key in item} | inner if isinstance(item, dict) else inner]
-    inner[0]["finish_reason"] = None
-    return {key: event[key] for key in ("id", "object", "created", "model") if key in event} | {"choices": inner}
+        if not isinstance(child, str):
+            yield from _texts_in(child, (*path, step))
+        elif child:
+            yield (*path, step), child
 
 
-def _messages_event(event: Json) -> Event:
-    kind, index = event["type"], event.get("index", 0)
-    if kind in ("content_block_stop", "message_stop"):
-        return Event(ends=[(index,) if kind == "content_block_stop" else ()])
+def _has_only_labels(piece: Piece) -> bool:
+    """Whether a piece is a tool call that only gives its id or its name, as the first chunk of one does."""
+    return isinstance(piece.value, dict) and piece.value.keys() <= set(_LABEL_KEYS)
+
+
+def _channel_step(event: Json, path: Path) -> str | int:
+    """The last step of a path, as a channel names it. A list's item goes by its `index`, and not its position here."""
+    step = path[-1]
+    if isinstance(step, str):
+        return step
+    item = value_at(event, path)
+    return item.get("index", step) if isinstance(item, dict) else step
+
+
+def _make_chat_event(event: Json, path: Path, text: str) -> Json:
+    """Make a chunk like `event` that holds only this text, at this path. It is built from the text outwards."""
+    node: Any = text
+    for depth in range(len(path) - 1, 0, -1):
+        step = path[depth]
+        if isinstance(step, str):
+            node = {step: node}
+            continue
+        item = value_at(event, path[: depth + 1])
+        if isinstance(item, dict):
+            # SDKs join the strings of a call's chunks, so only a block of reasoning or text names its type again.
+            labels = ("index",) if path[depth - 1] in ("tool_calls", "choices") else ("index", "type", "format")
+            node = {key: item[key] for key in labels if key in item} | node
+        node = [node]
+    choices = node
+    choices[0]["finish_reason"] = None
+    return {key: event[key] for key in ("id", "object", "created", "model") if key in event} | {"choices": choices}
+
+
+def _read_messages_event(event: Json) -> Event:
+    """Read an event of Anthropic's messages. A channel is a block's index, and the name of one of its fields."""
+    kind = event["type"]
+    index = event.get("index", 0)
+    if kind == "content_block_stop":
+        return Event(ends=[(index,)])
+    if kind == "message_stop":
+        return Event(ends=[()])
     if kind == "message_start":
         return Event(wholes=pieces(event.get("message"), None, ("message",)))
-    read, key = Event(), {"content_block_start": "content_block", "content_block_delta": "delta"}.get(kind)
-    for piece in pieces(event.get(key), "answer", (key,)) if key else ():
+    if kind not in _KEYS_OF_BLOCKS:
+        return Event()
+    key = _KEYS_OF_BLOCKS[kind]
+    content = Event()
+    for piece in pieces(event.get(key), "answer", (key,)):
         name = str(piece.path[-1])
         if len(piece.path) == 2 and name in ("text", "thinking", "signature", "partial_json"):
             delta_type = "input_json_delta" if name == "partial_json" else f"{name}_delta"
-            read.deltas.append(Delta((index, name), piece, partial(_block_delta, index, delta_type, name)))
+            content.deltas.append(Delta((index, name), piece, partial(_make_messages_event, index, delta_type, name)))
         elif piece.form == "unknown" and piece.path == ("delta",):
-            for field_name, text in piece.value.items():
-                if isinstance(text, str) and field_name not in _NO_TEXT:
-                    bit = Piece(("delta", field_name), "answer" if field_name == "text" else "other", text)
-                    more = partial(_block_delta, index, piece.value["type"], field_name)
-                    read.deltas.append(Delta((index, field_name), bit, more))
+            content.deltas += _deltas_of_new_type(piece.value, index)
         else:
-            read.wholes.append(piece)
-    return read
+            content.wholes.append(piece)
+    return content
 
 
-def _block_delta(index: int, delta_type: str, name: str, text: str) -> Json:
+def _deltas_of_new_type(delta: Json, index: int) -> Iterator[Delta]:
+    """Read one of Anthropic's deltas whose type is not known. Each string that is no label continues a text."""
+    for name, text in delta.items():
+        if isinstance(text, str) and name not in _LABEL_KEYS:
+            piece = Piece(("delta", name), "answer" if name == "text" else "other", text)
+            yield Delta((index, name), piece, partial(_make_messages_event, index, delta["type"], name))
+
+
+def _make_messages_event(index: int, delta_type: str, name: str, text: str) -> Json:
     return {"type": "content_block_delta", "index": index, "delta": {"type": delta_type, name: text}}
 
 
-def _responses_event(event: Json) -> Event:
+def _read_responses_event(event: Json) -> Event:
+    """Read an event of Responses, whose type is `response.NAME.STAGE`, as in `response.output_text.done`.
+
+    A channel is the item's index or id, that name, and the index of the text within the item.
+    """
     name, _, stage = event["type"].removeprefix("response.").rpartition(".")
     item = event.get("item") or {}
-    place = (event.get("output_index", event.get("item_id", item.get("id", ""))),)
-    channel: Path = (*place, name, next((event[key] for key in _RESPONSES_INDEXES if event.get(key)), 0))
+    item_key = event.get("output_index", event.get("item_id", item.get("id", "")))
+    text_index = next((event[key] for key in _RESPONSES_INDEXES if event.get(key)), 0)
+    channel: Path = (item_key, name, text_index)
     part = _RESPONSES_PARTS.get(name)
     if part is None and "_call_" in name and "output" not in name:
         part = "tool_call"
     if "partial_image_b64" in event:
         return Event(wholes=[Piece(("partial_image_b64",), "other", {"type": event["type"]}, "unreadable")])
     if "delta" in event:
-        return _responses_deltas(event, channel, part or "other")
+        return _read_responses_deltas(event, channel, part or "other")
+    ends: list[Path] = []
+    if stage == "done":
+        ends = [(item_key,) if name == "output_item" else channel]
+    elif stage in ("completed", "incomplete") and not name:
+        ends = [()]
     if stage in ("added", "done") and part:
-        texts = [Piece((key,), part, event[key]) for key in _RESPONSES_TEXTS if event.get(key)]
-        return Event([], texts, [channel] if stage == "done" else [])
-    found = [
+        return Event(wholes=[Piece((key,), part, event[key]) for key in _RESPONSES_TEXTS if event.get(key)], ends=ends)
+    wholes = [
         *pieces(event.get("response"), None, ("response",)),
         *pieces(event.get("item"), "answer", ("item",)),
         *pieces(event.get("part"), "answer", ("part",)),
-        *(pieces({"annotation": event["annotation"]}, "answer") if event.get("annotation") else ()),
     ]
-    ends: list[Path] = [()] if stage in ("completed", "incomplete") and not name else []
-    if stage == "done":
-        ends = [place if name == "output_item" else channel]
-    return Event([], found, ends)
+    if event.get("annotation"):
+        wholes += pieces({"annotation": event["annotation"]}, "answer")
+    return Event(wholes=wholes, ends=ends)
 
 
-def _responses_deltas(event: Json, channel: Path, part: Part) -> Event:
-    """A delta is one text, or several under their names, as a shell's `stdout` and `stderr` are."""
+def _read_responses_deltas(event: Json, channel: Path, part: Part) -> Event:
+    """Read a Responses event with a `delta`: one text, or several under their names, as `stdout` and `stderr` are."""
     delta = event["delta"]
-    bare = {key: event[key] for key in _RESPONSES_PLACE if key in event}
+    labels = {key: event[key] for key in _RESPONSES_PLACE if key in event}
     if "logprobs" in event:
-        bare["logprobs"] = []
+        labels["logprobs"] = []
     if isinstance(delta, str) and event["type"] != "response.audio.delta":
-        return Event([Delta(channel, Piece(("delta",), part, delta), lambda text: bare | {"delta": text})])
+        return Event([Delta(channel, Piece(("delta",), part, delta), lambda text: labels | {"delta": text})])
     if not isinstance(delta, dict):
         return Event(wholes=[Piece(("delta",), "other", {"type": event["type"]}, "unreadable")])
 
-    def event_with(name: str, text: str) -> Json:
-        return bare | {"delta": {name: text}}
+    def make_event(name: str, text: str) -> Json:
+        return labels | {"delta": {name: text}}
 
-    texts = [Piece(("delta", name), part, text) for name, text in delta.items() if isinstance(text, str)]
-    return Event([Delta((*channel, bit.path[1]), bit, partial(event_with, str(bit.path[1]))) for bit in texts])
+    deltas = []
+    for name, text in delta.items():
+        if isinstance(text, str):
+            deltas.append(Delta((*channel, name), Piece(("delta", name), part, text), partial(make_event, name)))
+    return Event(deltas)

@@ -7,10 +7,12 @@ from importlib.resources import files
 
 __all__ = ["IN_LOGS", "ROLES", "TYPES", "key_kinds", "plain"]
 
+_MOST_DOTS = 8
+
 
 @lru_cache(4096)
 def plain(name: str) -> str:
-    """A key or a type without case and punctuation."""
+    """Normalise a key or a type by dropping its case and punctuation, so that `toolCalls` matches `tool_calls`."""
     return re.sub(r"[\W_]", "", name[:200].lower())
 
 
@@ -18,10 +20,12 @@ _NAMES = tomllib.loads((files(__package__) / "names.toml").read_text(encoding="u
 
 
 def _kinds_by_name(table: str) -> dict[str, str]:
+    """Read a table of names.toml as a map from each plain name to the list that it is in."""
     return {plain(name): kind for kind, names in _NAMES[table].items() for name in names.split()}
 
 
 def _names_by_kind(table: str) -> dict[str, frozenset[str]]:
+    """Read a table of names.toml as a map from each list to its plain names."""
     return {kind: frozenset(map(plain, names.split())) for kind, names in _NAMES[table].items()}
 
 
@@ -33,7 +37,15 @@ _KEYS = _names_by_kind("keys")
 
 @lru_cache(4096)
 def key_kinds(key: str) -> frozenset[str]:
-    """The lists of keys that a key is in. `request.messages` counts as `messages`."""
+    """Return the names of the lists under `[keys]` that hold this key, such as `prompt` or `answer`.
+
+    A dotted key that is in no list counts as its last part, if the other parts are all known: `request.messages`
+    counts as `messages`.
+    """
     kinds = frozenset(kind for kind, names in _KEYS.items() if plain(key) in names)
-    *above, last = key.split(".", 8)
-    return key_kinds(last) if not kinds and above and "." not in last and all(map(key_kinds, above)) else kinds
+    if kinds:
+        return kinds
+    *parents, last = key.split(".", _MOST_DOTS)
+    if parents and "." not in last and all(map(key_kinds, parents)):
+        return key_kinds(last)
+    return kinds

@@ -34,11 +34,11 @@ def is_model(speaker: object) -> bool:
 
 def is_tool_result(node: Mapping[str, Any]) -> bool:
     """Whether a message or a block says that a tool wrote it. A type such as `result` or `model_output` does not."""
-    named = _strings(node)
-    role = plain(named.get("role") or named.get("from") or "")
+    strings = _strings_by_plain_key(node)
+    role = plain(strings.get("role") or strings.get("from") or "")
     if role:
         return role in IN_LOGS["tool_roles"]
-    kind = plain(named.get("type", ""))
+    kind = plain(strings.get("type", ""))
     return kind == "tool" or TYPES.get(kind) == "result" or bool(_TOOL_RESULT.fullmatch(kind))
 
 
@@ -61,35 +61,42 @@ def holds_model_words(node: Any, by_keys: bool = True) -> bool:
 
 
 def _is_model_mark(key: str, child: Any) -> bool:
+    """Whether a key and its value say that the model is the speaker, as `"role": "assistant"` does."""
     if key == "id" and isinstance(child, list):  # LangChain names a message's class so.
         return any(map(is_model, child[-1:]))
     return plain(key) in IN_LOGS["speaker_keys"] and is_model(child)
 
 
 def _is_model_key(key: str) -> bool:
+    """Whether a key, such as `answer` or `reasoning`, is one under which logs keep the model's words."""
     return bool(key_kinds(key) & _MODEL_KEY_KINDS) or plain(key) in IN_LOGS["model_keys"]
 
 
 def span_of(node: Mapping[str, Any]) -> Span | None:
-    """What kind of span an object is, by its own marks or its attributes'. None if its input is a prompt."""
-    named = _strings(node)
+    """Say what kind of tracing span an object is, by its own marks or its attributes'.
+
+    Returns None if it is no span, or one whose input is a prompt, as a call to a model is.
+    """
+    strings = _strings_by_plain_key(node)
     if isinstance(node.get("attributes"), dict):
-        named = _strings(node["attributes"]) | named
-    kinds = {plain(named[key]) for key in named.keys() & IN_LOGS["span_keys"]}
-    kind = named.get("type", "")
-    labels = kinds | {plain(kind), plain(named.get("event", ""))}
+        strings = _strings_by_plain_key(node["attributes"]) | strings
+    kinds = {plain(strings[key]) for key in strings.keys() & IN_LOGS["span_keys"]}
+    kind = strings.get("type", "")
+    labels = kinds | {plain(kind), plain(strings.get("event", ""))}
     if labels & IN_LOGS["tool_spans"] or (kind == "function" and "input" in node):
         return "tool"
-    if named.keys() & IN_LOGS["tool_keys"]:
+    if strings.keys() & IN_LOGS["tool_keys"]:
         return "maybe_tool"
     # Langfuse writes its kinds in capitals. In small letters, a `type` is more often an application's own word.
     if (kind.isupper() or kind == "span") and plain(kind) in IN_LOGS["other_spans"] | IN_LOGS["outer_spans"]:
         kinds.add(plain(kind))
     if not kinds or labels & IN_LOGS["model_spans"]:
         return None
-    has_parent = bool(named.keys() & IN_LOGS["parent_keys"])
-    return None if kinds & IN_LOGS["outer_spans"] and not has_parent else "unknown"
+    has_parent = bool(strings.keys() & IN_LOGS["parent_keys"])
+    if kinds & IN_LOGS["outer_spans"] and not has_parent:
+        return None  # The input of the outermost span is the user's.
+    return "unknown"
 
 
-def _strings(node: Mapping[str, Any]) -> dict[str, str]:
+def _strings_by_plain_key(node: Mapping[str, Any]) -> dict[str, str]:
     return {plain(key): value for key, value in node.items() if value and isinstance(value, str)}

@@ -28,11 +28,14 @@ _LABEL_KEYS = frozenset(("type", "media_type", "mimeType", "agentId", "status"))
 _ABOVE_A_TOOLS_NAME = ((), ("content",), ("payload",), ("tools",), ("schema",), ("replacement_history",))
 _STRUCTURE_KEY = re.compile(
     r"""(?x)
+    # ids and digests
       id | uuid | hash | tail | base | digests | revision | requestRef
     | (?:\w+_)?(?:session|thread|turn|call|message|response|item|window|process|request|use|provider)_id
     | \w*(?:session|[pP]rompt|request|message|agent|model|[tT]oolUse)I[dD] | \w+(?:Uuid|UUID|Hash|_hash|Digest)
+    # labels, times and versions
     | type | subtype | role | kind | status | phase | stop_reason | operation | media_type | userType | entrypoint
     | originator | source | timestamp | version | cli_version | model | model_provider | requestedModel | timezone
+    # ciphertext, and the names of tools and their parameters
     | signature | encrypted_content | namespace | tools | betas | addedNames | addedTypes | required | enum
     """
 )
@@ -49,8 +52,14 @@ def is_transcript_line(line: Any) -> bool:
 
 
 def layout_of(line: Any) -> Layout | None:
-    """How a line of a transcript is read. None for any other entry, and for a kind of line that is not known."""
-    if not isinstance(line, dict) or not isinstance(kind := line.get("type"), str):
+    """Look up how a line of a transcript is read.
+
+    None for any other entry, and for a kind of line that is not known.
+    """
+    if not isinstance(line, dict):
+        return None
+    kind = line.get("type")
+    if not isinstance(kind, str):
         return None
     if line.keys() >= _CODEX_KEYS and isinstance(line["payload"], dict):
         return LAYOUTS["codex"].get(_codex_kind(kind, line["payload"]))
@@ -60,13 +69,18 @@ def layout_of(line: Any) -> Layout | None:
 
 
 def _codex_kind(kind: str, payload: Mapping[str, Any]) -> str:
+    """The name of a Codex line in transcripts.toml. That of an event also has the types of its payload and item."""
     if kind != "event_msg":
         return kind
+    name = f"{kind}.{payload.get('type')}"
     item = payload.get("item")
-    return f"{kind}.{payload.get('type')}" + (f".{item.get('type')}" if isinstance(item, dict) else "")
+    if isinstance(item, dict):
+        name += f".{item.get('type')}"
+    return name
 
 
 def _claude_code_turn(kind: str, line: Mapping[str, Any]) -> Layout:
+    """The layout of one of Claude Code's turns. The model itself wrote a summary, and a subagent's first message."""
     layouts = LAYOUTS["claude-code"]
     if kind == "user" and line.get("isCompactSummary"):
         return layouts["user.summary"]
@@ -81,7 +95,10 @@ def is_free_data(path: Path) -> bool:
 
 
 def is_structure(path: Path, text: str | None) -> bool:
-    """Whether a string, or with None a number, is an id, a label, a time, a signature or a picture, and no content."""
+    """Whether the value at a path is an id, a label, a time, a signature or a picture, and so is no content.
+
+    `text` is the value if it is a string, and None if it is a number.
+    """
     keys = [step for step in path if isinstance(step, str)]
     if not keys:
         return False

@@ -9,22 +9,24 @@ from typing import NamedTuple
 
 from gates.escaping.layers import REACH, Layer
 from gates.pacing import pace
-from gates.proxy.json_tokens import is_json, tokens_of, unescaped
+from gates.proxy.json_tokens import is_json, tokens_of, unescape
 from gates.proxy.mask_table import Original
 from gates.text.mask_format import MASK
 
 __all__ = ["Copies", "Copy"]
 
 # So many characters around a mask that are as they were in the request are no coincidence.
-_ENOUGH = 8
-_DEEPEST = 3
+_LEAST_SHARED_CHARACTERS = 8
+# How many levels of JSON within JSON strings are decoded.
+_DEEPEST_JSON = 3
+# How many sources on either side of a place, in sorted order, are compared with it.
 _NEIGHBOURS = 8
 _QUOTE = re.compile(r"""["'`]""")
 _MAY_BE_ESCAPED = re.compile(r"""\\|''|""|&#?\w+;|%[\dA-F]{2}""")
 
 
 class Copy(NamedTuple):
-    """What a copied mask gives way to."""
+    """What is written in place of a mask that the model has copied."""
 
     written: str
     quote: str
@@ -40,8 +42,10 @@ class _Source(NamedTuple):
     """What precedes the mask, from the nearest character on."""
     after: str
     written: str
+    """The bytes that the mask replaced, with the escapes that they have at this depth."""
     quote: str
     depth: int
+    """How many levels of JSON strings were decoded to reach it. 0 is the text as it was sent."""
     is_wrapped: bool
     """Whether it is in a string of several lines in a text that is all JSON, as a file is in many a tool's result."""
 
@@ -67,24 +71,32 @@ class _Likeness(NamedTuple):
 
 
 class Copies:
-    """The places of masks in a request, which are only looked for once a reply needs them."""
+    """Matches the masks in a reply with their places in the request, by the text around them.
+
+    Those places are only looked for once a reply needs them.
+    """
 
     def __init__(self, texts: Sequence[str], originals: Mapping[str, Original]) -> None:
         self._texts = texts
         self._originals = originals
-        self._sorted: dict[str, tuple[list[_Source], list[_Source]]] = {}
+        self._sorted_sources: dict[str, tuple[list[_Source], list[_Source]]] = {}
+        """Each mask's sources, sorted by the text before them and by the text after them."""
 
     def holds(self, stretch: str) -> bool:
-        """Whether the request has this stretch."""
+        """Whether any masked text of the request contains this string."""
         return any(stretch in text for text in self._texts)
 
     def find(self, label: str, layers: Sequence[Layer], edits_file: bool) -> Copy | None:
-        """None if the model wrote the text around the mask itself."""
+        """Return what to write for a mask that the model has copied, or None if it wrote the text around it itself.
+
+        `layers` are the text around the mask and the strings that it lies in, from the outermost. With `edits_file`,
+        the text is the old or the new text of an edit.
+        """
         for depth, layer in enumerate(layers):
-            likest = self._likest(label, layer, edits_file)
-            if likest is None:
+            best_match = self._most_alike(label, layer, edits_file)
+            if best_match is None:
                 return None
-            likeness, source = likest
+            likeness, source = best_match
             if _is_copy(likeness, source, layers, depth):
                 return Copy(source.written, source.quote, depth)
         return None
@@ -95,53 +107,60 @@ class Copies:
         source = next(wrapped, self._originals[label])
         return Copy(source.written, source.quote, depth=0)
 
-    def _likest(self, label: str, layer: Layer, edits_file: bool) -> tuple[_Likeness, _Source] | None:
+    def _most_alike(self, label: str, layer: Layer, edits_file: bool) -> tuple[_Likeness, _Source] | None:
+        """Find the source of a mask whose surroundings are most like those in the reply. None if it has no source."""
         backwards = layer.before[::-1]
-        if label not in self._sorted:
+        if label not in self._sorted_sources:
             sources = self._sources.get(label, ())
-            self._sorted[label] = (sorted(sources), sorted(sources, key=_after))
+            self._sorted_sources[label] = (sorted(sources), sorted(sources, key=_text_after))
         # In sorted order, the texts that start most like a text stand next to it.
-        by_before, by_after = self._sorted[label]
-        nearest = {*_around(by_before, bisect(by_before, (backwards,)))}
-        nearest.update(_around(by_after, bisect(by_after, layer.after, key=_after)))
-        compared = [(_likeness(backwards, layer.after, source, edits_file), source) for source in nearest]
+        by_before, by_after = self._sorted_sources[label]
+        nearest = {*_neighbours(by_before, bisect(by_before, (backwards,)))}
+        nearest.update(_neighbours(by_after, bisect(by_after, layer.after, key=_text_after)))
+        compared = [(_compare(backwards, layer.after, source, edits_file), source) for source in nearest]
         return max(compared, default=None)
 
     @cached_property
     def _sources(self) -> dict[str, dict[_Source, None]]:
+        """The places of each mask in the request, each once and in order."""
         sources: dict[str, dict[_Source, None]] = {}
         for text in self._texts:
             self._add_sources(text, 0, False, sources)
         return sources
 
     def _add_sources(self, text: str, depth: int, is_wrapped: bool, sources: dict[str, dict[_Source, None]]) -> None:
+        """Add the place of each mask in a text to `sources`, and then do so for each JSON string in it, decoded."""
         for mask in MASK.finditer(text):
             pace()
             original = self._originals.get(mask[0])
-            written = _unescaped_to(original.written, depth) if original else None
-            if original and written:
+            if original is None:
+                continue
+            written = _unescape_times(original.written, depth)
+            if written:
                 backwards = text[max(0, mask.start() - REACH) : mask.start()][::-1]
                 after = text[mask.end() : mask.end() + REACH]
-                quote = _unescaped_to(original.quote, depth) or ""
-                sources.setdefault(mask[0], {})[_Source(backwards, after, written, quote, depth, is_wrapped)] = None
-        if depth < _DEEPEST and '"' in text:
+                quote = _unescape_times(original.quote, depth) or ""
+                source = _Source(backwards, after, written, quote, depth, is_wrapped)
+                sources.setdefault(mask[0], {})[source] = None
+        if depth < _DEEPEST_JSON and '"' in text:
             is_wrapper = is_json(text)
             for token in tokens_of(text):
                 if "[" in token.text:
                     self._add_sources(token.text, depth + 1, is_wrapper and "\n" in token.text, sources)
 
 
-def _after(source: _Source) -> str:
+def _text_after(source: _Source) -> str:
     return source.after
 
 
-def _around(sources: Sequence[_Source], place: int) -> Sequence[_Source]:
+def _neighbours(sources: Sequence[_Source], place: int) -> Sequence[_Source]:
     return sources[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]
 
 
-def _unescaped_to(written: str, depth: int) -> str | None:
+def _unescape_times(written: str, depth: int) -> str | None:
+    """Decode `depth` levels of JSON's escapes. Returns None if they are not valid."""
     for _ in range(depth):
-        decoded = unescaped(written)
+        decoded = unescape(written)
         if decoded is None:
             return None
         written = decoded
@@ -152,15 +171,17 @@ def _common_length(text: str, other: str) -> int:
     return len(commonprefix([text, other]))  # noqa: RUF071
 
 
-def _line_length(text: str) -> int:
+def _first_line_length(text: str) -> int:
     return len(text.partition("\n")[0].rstrip("\r"))
 
 
-def _likeness(backwards: str, after: str, source: _Source, edits_file: bool) -> _Likeness:
+def _compare(backwards: str, after: str, source: _Source, edits_file: bool) -> _Likeness:
+    """Compare the text around a mask in the reply with a source. `backwards` is what precedes the mask, reversed."""
     before_alike = _common_length(backwards, source.backwards)
     after_alike = _common_length(after, source.after)
-    is_whole_line = before_alike >= _line_length(backwards) and after_alike >= _line_length(after)
-    reaches_both_ends = before_alike >= _line_length(source.backwards) and after_alike >= _line_length(source.after)
+    is_whole_line = before_alike >= _first_line_length(backwards) and after_alike >= _first_line_length(after)
+    reaches_start = before_alike >= _first_line_length(source.backwards)
+    reaches_both_ends = reaches_start and after_alike >= _first_line_length(source.after)
     is_of_file = source.depth == 0 or source.is_wrapped
     fills_source = is_whole_line and reaches_both_ends and (is_of_file or not edits_file)
     length = before_alike + after_alike
@@ -175,15 +196,16 @@ def _likeness(backwards: str, after: str, source: _Source, edits_file: bool) -> 
 
 
 def _is_copy(likeness: _Likeness, source: _Source, layers: Sequence[Layer], depth: int) -> bool:
+    """Whether a mask's surroundings, in the layer at `depth`, are enough like its source's to count as a copy."""
     if likeness.is_whole_line and depth == 0:
         return True
     if not likeness.is_whole_line:
         # Where the bytes are just the value, escaping it anew gives the same, or mends what the new text needs.
         has_escapes = bool(source.quote or _MAY_BE_ESCAPED.search(source.written))
-        if likeness.length < _ENOUGH or not has_escapes:
+        if likeness.length < _LEAST_SHARED_CHARACTERS or not has_escapes:
             return False
     layer = layers[depth]
-    source_quote = _QUOTE.search(source.backwards, 0, _line_length(source.backwards))
+    source_quote = _QUOTE.search(source.backwards, 0, _first_line_length(source.backwards))
     if layer.quote and layer.quoted_length > likeness.length_before:
         # The model wrote the start of this string itself. It is the source's own only if its marks are the same.
         is_innermost = depth == len(layers) - 2

@@ -11,46 +11,48 @@ from protocols.errors import RunError
 from protocols.runtime.blocking import run_without_waiting
 from protocols.wire.tags import TagReader
 
-__all__ = ["Filter", "Held", "Masking", "Recording", "Tagged", "Unchanged"]
+__all__ = ["Filter", "MaskingFilter", "PassingFilter", "RecordingFilter", "TaggedAnswerFilter", "WholeTextFilter"]
 
 
 class Filter(Protocol):
-    """Takes the next bit of a text, and returns what may be passed on by now."""
+    """Changes one text of a reply as it arrives."""
 
-    def feed(self, text: str, last: bool) -> str: ...
+    def feed(self, text: str, last: bool) -> str:
+        """Take the next bit of the text, and return what may be passed on by now. `last` ends the text."""
 
 
-class Unchanged:
+class PassingFilter:
     """Passes a text on as it comes."""
 
     def feed(self, text: str, last: bool) -> str:
         return text
 
 
-class Masking:
-    """Passes on each sentence once the gate has read it."""
+class MaskingFilter:
+    """Masks a text, and passes on each sentence once the gate has read it."""
 
     def __init__(self, masker: StreamMasker, log: CallLog, part: str) -> None:
         self._masker = masker
         self._log = log
         self._part = part
-        self._released = 0
+        self._released_length = 0
 
     def feed(self, text: str, last: bool) -> str:
+        """Return the masked text that is settled by now, and log its findings. Raises Refusal if the gate fails."""
         try:
             piece = run_without_waiting(self._masker.feed(text, last))
         except RunError:
             # A gate's own message may quote the text.
             raise Refusal(500, "gate_failed", "the gate failed or blocked the reply, so no more passes.") from None
-        start = self._released
+        start = self._released_length
         decisions = [Decision(span.type, span.rule, start + span.start, start + span.end) for span in piece.findings]
         self._log.add("reply", self._part, decisions)
-        self._released += len(piece.original)
+        self._released_length += len(piece.original)
         return piece.text
 
 
-class Recording:
-    """Tells `record` all that another filter has passed on, once the text has ended."""
+class RecordingFilter:
+    """Wraps another filter, and calls `record` with all that it has passed on once the text has ended."""
 
     def __init__(self, inner: Filter, record: Callable[[str], None]) -> None:
         self._inner = inner
@@ -64,8 +66,8 @@ class Recording:
         return self._passed[-1]
 
 
-class Tagged:
-    """An answer that may hold reasoning between tags. Each stretch gets the filter of its part."""
+class TaggedAnswerFilter:
+    """Filters an answer that may hold reasoning between tags. Each stretch gets a new filter for its part."""
 
     def __init__(self, new_filter: Callable[[str], Filter], opened: bool) -> None:
         self._new_filter = new_filter
@@ -73,6 +75,7 @@ class Tagged:
         self._filter: Filter | None = None
 
     def feed(self, text: str, last: bool) -> str:
+        """Send each stretch through its filter, and pass the tags between them on as they are."""
         passed = []
         for part, stretch in self._tags.feed(text, last):
             if part == "tag":
@@ -85,13 +88,17 @@ class Tagged:
         return "".join(passed)
 
     def _end_stretch(self) -> str:
-        ended = self._filter
+        """End the current stretch, and return what its filter still held back."""
+        last_filter = self._filter
         self._filter = None
-        return ended.feed("", last=True) if ended else ""
+        return last_filter.feed("", last=True) if last_filter else ""
 
 
-class Held:
-    """Changes a text as a whole. A tool's arguments are passed on as soon as they parse, if they are to be JSON."""
+class WholeTextFilter:
+    """Holds a text back until it is whole, and then applies `change` to all of it.
+
+    A text that is to be JSON, as a tool's arguments are, counts as whole as soon as it parses.
+    """
 
     def __init__(self, change: Callable[[str], str], is_to_be_json: bool) -> None:
         self._change = change

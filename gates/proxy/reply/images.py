@@ -41,8 +41,11 @@ _STYLE = re.compile(
 
 
 def image_addresses(text: str, is_whole: bool) -> list[tuple[int, int]]:
-    """Where each is, with the marks that open it. Unless the text `is_whole`, an image may be yet to come."""
-    addresses = list(_inline(text))
+    """List the start and the end of each image's address in Markdown, HTML or CSS, with the marks that open it.
+
+    Unless the text `is_whole`, an image may be yet to come, so every definition of a web address counts.
+    """
+    addresses = list(_inline_addresses(text))
     if "![" in text or not is_whole:
         addresses += [definition.span() for definition in _DEFINITION.finditer(text)]
     for tag in _TAG.finditer(text):
@@ -51,8 +54,11 @@ def image_addresses(text: str, is_whole: bool) -> list[tuple[int, int]]:
     return addresses
 
 
-def _inline(text: str) -> Iterator[tuple[int, int]]:
-    """Markdown has many ways to hide where an image's text ends, so each link after one in its paragraph counts."""
+def _inline_addresses(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the spans of the addresses of Markdown's inline images, as in `![text](address)`.
+
+    Markdown has many ways to hide where an image's text ends, so each link after one in its paragraph counts.
+    """
     position = 0
     while (image := text.find("![", position)) >= 0:
         paragraph_break = _PARAGRAPH_BREAK.search(text, image)
@@ -62,6 +68,7 @@ def _inline(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _closing_parenthesis(text: str, start: int) -> int:
+    """Find the parenthesis that closes an address, or else the end of its paragraph or of the text."""
     depth = 1
     for mark in _PARENTHESIS.finditer(text, start):
         depth += {"(": 1, ")": -1}.get(mark[0], 0)

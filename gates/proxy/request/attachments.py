@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from gates.proxy.config import AttachmentPolicy
-from gates.proxy.json_tokens import dumped
+from gates.proxy.json_tokens import to_json
 from gates.proxy.refusals import Protocol, Refusal
 from gates.proxy.request.fields import BLOCK, TYPES
 from protocols.wire.pieces import Json
@@ -16,6 +16,7 @@ _NOTE = "(An attached {} was withheld for privacy, so you cannot see it.)"
 _BLANK_PICTURE = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEAsTj2FAAAAABJRU5ErkJggg=="
 )
+# The start of a data URL, or so long a run of base64 that it is no text.
 _ENCODED = re.compile(r"data:[\w/+.-]{0,100};base64,|[A-Za-z\d+/]{1000}")
 _MEDIA_TYPE_KEYS = ("media_type", "mime_type", "mimeType")
 
@@ -27,17 +28,21 @@ def is_attachment(block: Json) -> bool:
         return True
     if kind == "image_generation_call":
         return bool(block.get("result"))
-    if isinstance(source := block.get("source"), dict):
+    source = block.get("source")
+    if isinstance(source, dict):
         return source.get("type") not in ("text", "content")
     if kind in ("text", "input_text", "output_text") or "role" in block or kind.endswith(("citation", "_path")):
         return False
     if not TYPES["attachment_keys"].isdisjoint(block) and "text" not in block:
         return True
-    return ("data" in block and any(key in block for key in _MEDIA_TYPE_KEYS)) or _holds_encoded(block)
+    return ("data" in block and any(key in block for key in _MEDIA_TYPE_KEYS)) or _holds_encoded_file(block)
 
 
-def _holds_encoded(block: Json) -> bool:
-    """For a block of a new kind. What the protocols call text is read as text, whatever it holds."""
+def _holds_encoded_file(block: Json) -> bool:
+    """Whether a block of a new kind holds a file in base64.
+
+    What the protocols call text is read as text, whatever it holds.
+    """
     if str(block.get("type")) in TYPES["thinking"]:
         return False
     for key, child in block.items():
@@ -60,10 +65,13 @@ class Attachments:
         """How many characters they have, which do not count towards the limit on a request's text."""
 
     def handle_block(self, holder: Any, key: str | int, is_item: bool) -> None:
-        """Deal with a block. An `item` stands in the history itself, and not in a message."""
+        """Refuse, pass or replace the attachment at `holder[key]`. Its replacement is one that is valid in that place.
+
+        With `is_item`, it stands in the history itself, and not in a message.
+        """
         block = holder[key]
         noun = _noun_for(str(block.get("type")))
-        if not self._is_to_be_replaced(block, noun):
+        if not self._apply_policy(block, noun):
             return
         note = {"type": self._text_type, "text": _NOTE.format(noun)}
         if block.get("type") == "computer_screenshot":
@@ -83,9 +91,9 @@ class Attachments:
             holder[key] = note
 
     def handle_field(self, message: Json, key: str) -> None:
-        """Deal with attachments that stand beside a message's content."""
+        """Refuse, pass or replace attachments that stand under a key of their own, beside a message's content."""
         noun = _noun_for(key)
-        if not self._is_to_be_replaced(message[key], noun):
+        if not self._apply_policy(message[key], noun):
             return
         del message[key]
         note = _NOTE.format(noun)
@@ -95,11 +103,12 @@ class Attachments:
         else:
             message["content"] = f"{content}\n{note}" if content else note
 
-    def _is_to_be_replaced(self, attachment: object, noun: str) -> bool:
+    def _apply_policy(self, attachment: object, noun: str) -> bool:
+        """Count an attachment, and return whether a note is to replace it. Raises Refusal if the policy refuses it."""
         if self._policy == "refuse":
             raise Refusal(400, "unreadable", f"the gate reads only text, and cannot read the attached {noun}.")
         self.count += 1
-        self.size += len(dumped(attachment))
+        self.size += len(to_json(attachment))
         return self._policy == "note"
 
 

@@ -1,4 +1,4 @@
-"""The lists of fields.toml, and one place of a request that holds something to mask."""
+"""Says what the fields of a request hold, from fields.toml, and defines a slot: one place that has text to screen."""
 
 import json
 import re
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, Literal
 
-from gates.proxy.json_tokens import dumped
+from gates.proxy.json_tokens import to_json
 
-__all__ = ["BLOCK", "IDENTIFIER", "MODEL", "REQUEST", "SCHEMA", "TYPES", "Form", "Slot", "Use", "odd_names"]
+__all__ = ["BLOCK", "IDENTIFIER", "MODEL", "REQUEST", "SCHEMA", "TYPES", "Form", "Slot", "Use", "free_text_names"]
 
 _TABLES = tomllib.loads((files(__package__) / "fields.toml").read_text(encoding="utf-8"))
 
@@ -29,11 +29,15 @@ IDENTIFIER = re.compile(r"[A-Za-z_$#][\w$#/.:-]{0,127}", re.ASCII)
 Form = Literal["text", "json text", "data"]
 """`json text` is JSON in a string, as a call's arguments are. `data` is any JSON value."""
 Use = Literal["content", "thought", "speaker", "description", "schema data", "reference"]
+"""What a slot is for. A `speaker` is a message's name, and a `reference` the id of an item that the upstream keeps.
+
+A `description` and `schema data`, such as a default, belong to the definition of a tool or a format.
+"""
 
 
 @dataclass(slots=True)
 class Slot:
-    """What stands under one key or index of a request."""
+    """One place of a request or a reply that holds text or data to screen, which is `holder[key]`."""
 
     holder: Any
     key: str | int
@@ -50,12 +54,12 @@ class Slot:
         return self.form != "text"
 
     def text(self) -> str:
-        """As the gate reads it."""
+        """The slot's content as the gate reads it. Data is written as a JSON object with one key, its label."""
         content = self.holder[self.key]
-        return dumped({self.label or "value": content}) if self.form == "data" else str(content)
+        return to_json({self.label or "value": content}) if self.form == "data" else str(content)
 
     def put(self, text: str) -> None:
-        """The reverse of `text`."""
+        """Replace the slot's content with a text, which has the form that `text` returns."""
         if self.form == "data":
             (self.holder[self.key],) = json.loads(text).values()
         elif self.use == "speaker":
@@ -65,6 +69,9 @@ class Slot:
             self.holder[self.key] = text
 
 
-def odd_names(names: Iterable[str]) -> list[Slot]:
-    """Keys and labels are sent as they are, so any that is no identifier must be read for personal data."""
+def free_text_names(names: Iterable[str]) -> list[Slot]:
+    """Make a fixed slot for each key or label that is no identifier.
+
+    Those are sent as they are, so one that holds personal data has the call refused.
+    """
     return [Slot([name], 0, use="description", is_fixed=True) for name in names if not IDENTIFIER.fullmatch(name)]

@@ -11,17 +11,17 @@ __all__ = ["Pseudonyms"]
 
 
 class Pseudonyms:
-    """A value has the same mask in every call, so the upstream can still tell two people apart."""
+    """Gives a value the same mask in every call, so that the upstream can still tell two people apart."""
 
     def __init__(self, secret: bytes, mask_key: bytes | None) -> None:
         self._key = mask_key or hmac.digest(secret, b"pseudonyms", "sha256")
-        self.given: set[str] = set()
+        self.used: set[str] = set()
 
-    def masked(self, text: str, to_mask: Iterable[Replacement]) -> str:
-        """A text with a pseudonym in each of these places."""
+    def mask(self, text: str, to_mask: Iterable[Replacement]) -> str:
+        """Return a text with a pseudonym in each of these places."""
         edits = []
         for match in to_mask:
             label = pseudonym(self._key, match.type, f"\0{match.value}")
-            self.given.add(label)
+            self.used.add(label)
             edits.append(match.edit(label))
         return edited(text, edits)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gates.masking import Replacement
-from gates.proxy.request.fields import SCHEMA, Slot, odd_names
+from gates.proxy.request.fields import SCHEMA, Slot, free_text_names
 from gates.text.sentences import last_boundary
 
-__all__ = ["asks_for_parts_of_names", "in_words", "schema_slots", "without_examples"]
+__all__ = ["asks_for_parts_of_names", "drop_examples", "schema_slots", "split_names"]
 
 _EXAMPLE_CUE = re.compile(r"(?i)\b(?:such as|e\.g\b|for (?:example|instance)|examples?:|like ['\"`])")
 # An example of one of these is made up. A number, a key or an address outside the reserved domains may well be real.
@@ -19,22 +19,26 @@ _CUE_REACH = 120
 
 
 def schema_slots(holder: Any, key: str | int, parameter: str = "") -> Iterator[Slot]:
-    """The descriptions and the values under a key. `parameter` is the name of the one that they belong to."""
+    """Yield the slots of the descriptions and the values in the schema at `holder[key]`.
+
+    `parameter` is the name of the parameter that the schema describes, under which its values are read.
+    """
     node = holder[key]
     if isinstance(node, list):
         for index in range(len(node)):
             yield from schema_slots(node, index, parameter)
     elif isinstance(node, dict):
-        yield from _in_object(node, parameter)
+        yield from _object_slots(node, parameter)
     elif isinstance(node, str) and node:
         yield Slot(holder, key, use="description")
 
 
-def _in_object(node: dict[str, Any], parameter: str) -> Iterator[Slot]:
-    yield from odd_names(node)
+def _object_slots(node: dict[str, Any], parameter: str) -> Iterator[Slot]:
+    """Yield the slots of one object of a schema, key by key."""
+    yield from free_text_names(node)
     for key, child in node.items():
         if key in SCHEMA["named"] and isinstance(child, dict):
-            yield from odd_names(child)
+            yield from free_text_names(child)
             for name in child:
                 yield from schema_slots(child, name, name)
         elif key in SCHEMA["data"]:
@@ -55,9 +59,12 @@ def asks_for_parts_of_names(node: Any) -> bool:
     return any(map(asks_for_parts_of_names, node.values()))
 
 
-def in_words(text: str, found: Sequence[Replacement]) -> Iterator[Replacement]:
-    """The same, with each word of a name apart. A model cannot take a surname out of one mask, and would invent it."""
-    for replacement in found:
+def split_names(text: str, replacements: Sequence[Replacement]) -> Iterator[Replacement]:
+    """Yield the replacements, with that of a name split into one for each word.
+
+    A model cannot take a surname out of one mask, and would invent it.
+    """
+    for replacement in replacements:
         written = text[replacement.start : replacement.end].split(" ")
         words = replacement.value.split(" ")
         if replacement.type != "name" or len(written) != len(words):
@@ -70,13 +77,17 @@ def in_words(text: str, found: Sequence[Replacement]) -> Iterator[Replacement]:
             start += len(piece) + 1
 
 
-def without_examples(description: str, found: Sequence[Replacement]) -> list[Replacement]:
+def drop_examples(description: str, replacements: Sequence[Replacement]) -> list[Replacement]:
     """Leave out what a description gives as an example, as in "the first name, such as John"."""
     kept = []
-    for replacement in found:
+    for replacement in replacements:
         reach = max(0, replacement.start - _CUE_REACH)
         cues = list(_EXAMPLE_CUE.finditer(description, reach, replacement.start))
-        is_example = bool(cues) and last_boundary(description, replacement.start, cues[-1].end()) <= cues[-1].end() + 2
+        is_example = False
+        if cues:
+            cue_end = cues[-1].end()
+            # It must be in the cue's sentence. The stop and the space of "e.g. " do not end that.
+            is_example = last_boundary(description, replacement.start, cue_end) <= cue_end + 2
         is_made_up = replacement.type in _TYPES_OF_EXAMPLES or _RESERVED_DOMAIN.search(replacement.value)
         if not (is_example and is_made_up):
             kept.append(replacement)
