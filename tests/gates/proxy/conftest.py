@@ -39,6 +39,13 @@ def masked(talker, secret):
 
 
 @pytest.fixture(scope="package")
+def other_masked(talker, secret):
+    """A second proxy, which shares only the secret and the store with the first, as another process would."""
+    with proxy(talker.url) as url:
+        yield url
+
+
+@pytest.fixture(scope="package")
 def as_is(talker, secret):
     with proxy(talker.url, requests="as-is") as url:
         yield url

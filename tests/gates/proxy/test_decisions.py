@@ -2,10 +2,9 @@
 
 import json
 
-import httpx2
 import pytest
 
-from tests.gates.proxy.clients import CLIENTS, Chat, proxy
+from tests.gates.proxy.clients import CLIENTS, HTTP, Chat, proxy
 from tests.gates.proxy.test_failures import user
 from tests.services.talker import ROUTES, Turn
 
@@ -24,7 +23,7 @@ def test_each_decision_is_logged_once_without_its_value(upstream, tmp_path):
         client.options = {"model": "m"}
         upstream.script = lambda _: Turn(answer="Fine.")
         client.ask(f"It is {SSN}", stream=False)
-        refused = httpx2.post(url + ROUTES["chat"], json=user("Hi") | {"audio": True})
+        refused = HTTP.post(url + ROUTES["chat"], json=user("Hi") | {"audio": True})
     *masked, refusal = entries_of(log)
     assert [(entry["side"], entry["place"], entry["type"]) for entry in masked] == [
         ("request", "messages.0.content", "email"),
@@ -45,8 +44,8 @@ def test_shadow_mode_changes_nothing_and_logs_what_it_would(upstream, tmp_path, 
         for new_client in CLIENTS.values():
             assert {new_client(url).ask(f"Mail {EMAIL}", stream) for stream in (False, True)} == {turn}
         body = user(EMAIL) | {"stream": True, "audio": True}
-        replies = [httpx2.post(base + ROUTES["chat"], json=body).content for base in (url, upstream.url)]
-        assert httpx2.post(f"{url}/v1/files", content=b"x").status_code == 404
+        replies = [HTTP.post(base + ROUTES["chat"], json=body).content for base in (url, upstream.url)]
+        assert HTTP.post(f"{url}/v1/files", content=b"x").status_code == 404
     assert replies[0] == replies[1]
     assert all(EMAIL in json.dumps(request) for request in upstream.requests)
     entries = entries_of(log)

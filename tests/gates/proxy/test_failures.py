@@ -1,18 +1,19 @@
 """The proxy fails closed, and passes on what the upstream and the caller do."""
 
+import http.client
 import json
 import re
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import anthropic
-import httpx2
 import openai
 import pytest
 
 from gates.proxy.__main__ import main
-from tests.gates.proxy.clients import CLIENTS, Chat, proxy
+from tests.gates.proxy.clients import CLIENTS, HTTP, Chat, proxy
 from tests.services.service import Refused
 from tests.services.talker import ROUTES, Turn, by
 
@@ -56,7 +57,7 @@ def soon(condition):
     ids=lambda each: str(each)[:40],
 )
 def test_what_cannot_be_read_is_refused_in_the_providers_format(upstream, masked, route, body, status):
-    reply = httpx2.post(masked + route, content=body if isinstance(body, str) else json.dumps(body))
+    reply = HTTP.post(masked + route, content=body if isinstance(body, str) else json.dumps(body))
     assert (reply.status_code, upstream.headers, SSN in reply.text) == (status, [], False)
     if route.startswith("/v1/messages"):
         anthropic.types.ErrorResponse.model_validate(reply.json() | {"request_id": None})
@@ -70,15 +71,21 @@ def test_raw_tokens_are_refused_where_they_would_spell_out_the_reply(upstream, a
         Chat(as_is, extra_body={field: True}).ask("Hello", stream=False)
 
 
+@pytest.fixture(scope="module", params=["masked", "as-is"])
+def with_failing_gate(request, talker):
+    """The mode and the URL of a proxy whose gate always fails."""
+    with proxy(talker.url, gate="tests.stand_ins:Down", requests=request.param) as url:
+        yield request.param, url
+
+
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("requests", ["masked", "as-is"])
 @each_protocol
-def test_nothing_passes_a_gate_that_fails(upstream, protocol, requests, stream, caplog):
+def test_nothing_passes_a_gate_that_fails(upstream, with_failing_gate, protocol, stream, caplog):
+    requests, url = with_failing_gate
     upstream.script = lambda _: Turn(answer=f"It is {SSN}.")
-    with proxy(upstream.url, gate="tests.stand_ins:Down", requests=requests) as url:
-        client = CLIENTS[protocol](url)
-        with pytest.raises(ERRORS, match="gate failed"):
-            client.ask(SSN, stream)
+    client = CLIENTS[protocol](url)
+    with pytest.raises(ERRORS, match="gate failed"):
+        client.ask(SSN, stream)
     assert requests == "as-is" or not upstream.requests
     assert SSN not in "".join(client.events) + caplog.text
 
@@ -119,22 +126,27 @@ def test_a_stream_that_breaks_ends_in_an_error_and_its_tail_is_dropped(upstream,
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_caller_that_hangs_up_cancels_the_upstreams_call(upstream, masked, stream):
     upstream.pause, upstream.latency = 3600, 0 if stream else 3600
-    with httpx2.Client(timeout=httpx2.Timeout(30, read=1)) as client, pytest.raises(httpx2.ReadTimeout):
-        client.post(masked + ROUTES["chat"], json=user("") | {"stream": stream})
+    with closing(http.client.HTTPConnection(masked.removeprefix("http://"), timeout=30)) as caller:
+        caller.request("POST", ROUTES["chat"], json.dumps(user("") | {"stream": stream}))
+        if stream:
+            assert caller.getresponse().readline().startswith(b"data: ")
+        assert soon(lambda: upstream.in_flight)
+        assert upstream.cancelled == 0
     assert soon(lambda: upstream.cancelled == 1)
 
 
 def test_a_silent_absent_or_redirecting_upstream_is_an_error(upstream):
     upstream.fail("stall", Refused(307, "Moved", headers={"location": f"{upstream.url}/v1/models"}))
     with proxy(upstream.url, gate="rules", timeout=0.2) as url:
-        statuses = [httpx2.post(url + ROUTES["chat"], json=user("Hi")).status_code for _ in range(2)]
+        statuses = [HTTP.post(url + ROUTES["chat"], json=user("Hi")).status_code for _ in range(2)]
     with type(upstream)().running() as gone:
         pass
     with proxy(gone.url, gate="rules") as url:
-        statuses.append(httpx2.post(url + ROUTES["chat"], json=user("Hi")).status_code)
+        statuses.append(HTTP.post(url + ROUTES["chat"], json=user("Hi")).status_code)
     assert (statuses, len(upstream.headers)) == ([504, 502, 502], 2)
 
 
+@pytest.mark.slow
 def test_the_command_with_two_workers_counts_calls_and_logs_no_value(upstream):
     upstream.key, upstream.script = "sk-planted-key", lambda _: Turn(answer="[SSN_1]")
     command = [sys.executable, "-m", "gates.proxy", "--upstream", upstream.url, "--port", "0", "--workers", "2"]
@@ -143,11 +155,11 @@ def test_the_command_with_two_workers_counts_calls_and_logs_no_value(upstream):
     ) as server:
         try:
             url = re.findall(r"at (http://127\.0\.0\.1:\d+)", server.stdout.readline())[0]
-            assert httpx2.get(f"{url}/health", timeout=120).json() == {"status": "ok"}
+            assert HTTP.get(f"{url}/health", timeout=120).json() == {"status": "ok"}
             assert {Chat(url, upstream.key).ask(SSN, stream=True).answer for _ in range(6)} == {SSN}
             assert [each.id for each in Chat(url, upstream.key).sdk.models.list()] == ["m"]
-            assert httpx2.get(f"{url}/v1/{SSN}").status_code == 404
-            counters = httpx2.get(f"{url}/metrics").text
+            assert HTTP.get(f"{url}/v1/{SSN}").status_code == 404
+            counters = HTTP.get(f"{url}/metrics").text
         finally:
             server.terminate()
         said = server.stdout.read() + counters

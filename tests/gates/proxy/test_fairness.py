@@ -9,13 +9,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import httpx2
 import pytest
 
 from gates.detectors.rules.detector import Rules
 from gates.pacing import pace
 from gates.proxy.scheduling import Scheduler
-from tests.gates.proxy.clients import Chat, proxy
+from tests.gates.proxy.clients import HTTP, Chat, proxy
 from tests.gates.proxy.test_failures import soon, user
 from tests.services.talker import ROUTES, Turn, by
 
@@ -41,7 +40,7 @@ def test_others_are_served_during_a_scan_which_stops_when_its_caller_hangs_up(up
                 b"POST /v1/responses HTTP/1.1\r\nhost: x\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
             )
             assert started.wait(30)
-            assert httpx2.get(f"{url}/health").status_code == 200
+            assert HTTP.get(f"{url}/health").status_code == 200
             assert Chat(url).ask("Hi", stream=True).answer == "Hello."
             assert not stopped.is_set()
         assert stopped.wait(30)
@@ -87,11 +86,12 @@ def command(*flags):
             server.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("words", "timeout", "ending"), [(20, "600", "data: [DONE]"), (2000, "1", "shutting down")])
 def test_sigterm_lets_a_stream_finish_or_ends_it_with_an_error(upstream, words, timeout, ending):
     upstream.script, upstream.cut, upstream.pause = lambda _: Turn(answer="word " * words), by(5), 0.05
     with command("--upstream", upstream.url, "--timeout", timeout) as (server, url), ThreadPoolExecutor() as pool:
-        reply = pool.submit(httpx2.post, url + ROUTES["chat"], json=user("Hi") | {"stream": True}, timeout=60)
+        reply = pool.submit(HTTP.post, url + ROUTES["chat"], json=user("Hi") | {"stream": True}, timeout=60)
         assert soon(lambda: upstream.in_flight)
         server.terminate()
         assert ending in reply.result().text.strip().splitlines()[-1]

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gates.proxy.encryption import Seals
+from gates.proxy.encryption import Cipher
 from gates.proxy.headers import caller_of
-from tests.gates.proxy.clients import CLIENTS, Chat, Messages, Responses, proxy
+from tests.gates.proxy.clients import CLIENTS, Chat, Messages, Responses
 from tests.services.talker import Turn
 
 each_way = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
@@ -51,13 +51,12 @@ def test_a_history_only_grows_and_holds_the_models_turns_as_it_wrote_them(upstre
 
 @each_way
 @each_protocol
-def test_a_tool_call_goes_back_as_it_was_written_through_any_process(upstream, masked, protocol, stream):
+def test_a_tool_call_goes_back_as_it_was_written_through_any_process(upstream, masked, other_masked, protocol, stream):
     arguments = {"command": "mail '[name_1]' bob@example.net", "about": "Ada Lovelace", "to": "EMAIL_1"}
     upstream.script, client = lambda _: Turn(arguments=json.dumps(arguments)), CLIENTS[protocol](masked)
     client.ask("I am Sean O'Brien, at ada@example.org.", stream)
-    with proxy(upstream.url) as other:
-        client.sdk = client.connect(other, "a-rotated-key")
-        client.give("Sent.", stream)
+    client.sdk = client.connect(other_masked, f"a-rotated-key-{protocol}-{stream}")
+    client.give("Sent.", stream)
     assert all(text in json.dumps(history_of(upstream.requests[1])[1]) for text in arguments.values())
 
 
@@ -129,9 +128,9 @@ def test_a_stored_response_with_many_values_has_a_short_id_and_nothing_readable_
 
 
 def test_an_id_that_the_release_sealed_still_opens(upstream, masked):
-    seals = Seals(b"s" * 32, b"ids" + caller_of({"authorization": "Bearer key-1"}))
+    cipher = Cipher(b"s" * 32, b"ids" + caller_of({"authorization": "Bearer key-1"}))
     upstream.script = lambda _: Turn(answer="[EMAIL_1]")
-    previous = seals.seal(["resp_7", {"[EMAIL_1]": "ada@example.org"}], "resp_")
+    previous = cipher.encrypt(["resp_7", {"[EMAIL_1]": "ada@example.org"}], "resp_")
     assert Responses(masked, previous_response_id=previous).ask("Who?", stream=False).answer == "ada@example.org"
 
 

@@ -2,10 +2,9 @@
 
 import json
 
-import httpx2
 import pytest
 
-from tests.gates.proxy.clients import Chat, Responses, proxy
+from tests.gates.proxy.clients import HTTP, Chat, Responses, proxy
 from tests.services.talker import ROUTES, Turn
 
 EMAIL, SSN = "ada@example.org", "531-48-2096"
@@ -14,7 +13,7 @@ TOKEN = "Zq3Lk8Xw2Vb7Nm4Rt6Yp1Hs9Zq3Lk8Xw2Vb7Nm4R"
 
 
 def post(url, protocol, body, **options):
-    return httpx2.post(url + ROUTES[protocol], json={"model": "m"} | body, timeout=60, **options)
+    return HTTP.post(url + ROUTES[protocol], json={"model": "m"} | body, **options)
 
 
 def saying(protocol, *blocks):
@@ -204,7 +203,7 @@ def test_tracing_headers_pass_and_baggage_is_masked(upstream, masked):
 
 @pytest.mark.parametrize("path", ["/openai/deployments/gpt-4.1/chat/completions", "/openai/v1/responses"])
 def test_azures_routes_keep_their_path(upstream, masked, path):
-    reply = httpx2.post(f"{masked}{path}?api-version=1", json=saying("chat", {"type": "text", "text": EMAIL}))
+    reply = HTTP.post(f"{masked}{path}?api-version=1", json=saying("chat", {"type": "text", "text": EMAIL}))
     assert (reply.status_code, upstream.paths, EMAIL in str(upstream.requests)) == (
         200,
         [f"{path}?api-version=1"],
@@ -215,7 +214,7 @@ def test_azures_routes_keep_their_path(upstream, masked, path):
 def test_a_websocket_is_turned_down_so_that_the_client_falls_back(masked):
     headers = {"connection": "Upgrade", "upgrade": "websocket", "sec-websocket-version": "13"}
     headers["sec-websocket-key"] = "dGhlIHNhbXBsZSBub25jZQ=="
-    assert httpx2.get(f"{masked}/v1/responses", headers=headers).status_code == 426
+    assert HTTP.get(f"{masked}/v1/responses", headers=headers).status_code == 426
 
 
 def test_a_secret_is_masked_in_baggage_and_in_a_clients_metadata(upstream, masked):

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.gates.proxy import clients
-from tests.gates.proxy.clients import CLIENTS, Chat
+from tests.gates.proxy.clients import CLIENTS, ask_without_sdk
 from tests.services.talker import Turn, by
 
 NAME, ADDRESS, PASSWORD = "Sean O'Brien", "22 Acacia Avenue, Leeds LS6 2AB", 'p@$s`w"0\\rd &x'
@@ -29,7 +29,7 @@ def answer_to(upstream, masked):
 
     def restored(answer, question=RECORD):
         upstream.script, upstream.cut = lambda _: Turn(answer=answer), by(1)
-        (got,) = {Chat(masked).ask(question, stream).answer for stream in (False, True)}
+        (got,) = {ask_without_sdk(masked, question, stream).answer for stream in (False, True)}
         return got
 
     return restored
@@ -39,7 +39,7 @@ def answer_to(upstream, masked):
 def call_of(upstream, masked):
     def restored(arguments, question=RECORD):
         upstream.script = lambda _: Turn(arguments=json.dumps(arguments))
-        return json.loads(Chat(masked).ask(question, stream=True).arguments)
+        return json.loads(ask_without_sdk(masked, question, stream=True).arguments)
 
     return restored
 
@@ -276,7 +276,7 @@ LINES = [
 def test_every_stretch_that_is_copied_comes_back_exact(upstream, masked, protocol, lines, data, stream):
     text = "\n".join(lines)
     upstream.script, upstream.cut = lambda _: Turn(answer="Read."), by(data.draw(st.integers(1, 30)))
-    Chat(masked).ask(text, stream=False)
+    ask_without_sdk(masked, text, stream=False)
     shown = upstream.requests[-1]["messages"][0]["content"]
     # The places just after an "=", a colon or a line break are outside the masks, and alike in both texts.
     cuts = [[0, *places_after_marks(version), len(version)] for version in (shown, text)]
