@@ -17,10 +17,10 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Shape:
-    """A text has this shape if all of `patterns` match it whole, and none of `excluded` does.
+    """A set of texts that a decoder can be held to, given as regular expressions.
 
-    A pattern is made of characters, classes as the `regex` package reads them, `.` for any character, groups, `|` and
-    quantifiers.
+    A text has this shape if all of `patterns` match it whole, and none of `excluded` does. A pattern is made of
+    characters, classes as the `regex` package reads them, `.` for any character, groups, `|` and quantifiers.
     """
 
     patterns: frozenset[str] = frozenset()
@@ -29,6 +29,7 @@ class Shape:
     """A model may stop where one of these would complete the text, and it is then added."""
 
     def __and__(self, other: "Shape") -> "Shape":
+        """Return the shape of the texts that have both shapes."""
         return Shape(self.patterns | other.patterns, self.excluded | other.excluded, self.endings + other.endings)
 
 
@@ -57,11 +58,14 @@ class Rules:
         """Return the rules that a text meets when it meets both."""
         vocabularies = [rules.vocabulary for rules in (self, other) if rules.vocabulary is not None]
         caps = [rules.max_words for rules in (self, other) if rules.max_words is not None]
+        shape = self.shape or other.shape
+        if self.shape and other.shape:
+            shape = self.shape & other.shape
         return Rules(
             banned=self.banned | other.banned,
             vocabulary=frozenset.intersection(*vocabularies) if vocabularies else None,
             max_words=min(caps, default=None),
-            shape=self.shape & other.shape if self.shape and other.shape else self.shape or other.shape,
+            shape=shape,
         )
 
 
@@ -74,7 +78,7 @@ class Sentence:
 
 @dataclass(frozen=True, eq=False)
 class Steering:
-    """Adds `basis @ vector` to the logits at every step."""
+    """Shifts what a local model samples, by adding `basis @ vector` to the logits at every step."""
 
     basis: Array
     vector: Array
@@ -88,7 +92,7 @@ class Options:
     temperature: float = 1.0
     min_p: float = 0.0
     seed: int = 0
-    """Also tells repeats of one request apart in the response cache."""
+    """Seeds the sampling, and also tells repeats of one request apart in the response cache."""
     prefill: str = ""
     """The reply starts with this text, which is part of `Completion.text`."""
     reasoning: str = ""
@@ -105,7 +109,7 @@ class Options:
     thinking_tokens: int | None = None
     """The budget for native reasoning, apart from `max_tokens`. 0 is as little as the model allows; None sets none."""
     role: str = ""
-    """Whose account the call goes on."""
+    """The role whose account the call's tokens and cost go on."""
     adapter: str = ""
     """The name of a LoRA adapter that a local model's endpoint holds."""
 
@@ -170,7 +174,10 @@ class Completion:
         return (self.stop_reason == "end" and not self.text.strip()) or self.cause == EMPTY
 
     def loss(self, role: str) -> tuple[Outcome, str] | None:
-        """The outcome of an episode that needed this reply whole, and the reason, unless it is whole."""
+        """Say why an episode that needed this reply whole cannot be scored: its outcome, and a reason for the user.
+
+        Returns None if the reply is whole.
+        """
         cause = f": {self.cause}" if self.cause else ""
         losses: dict[StopReason, tuple[Outcome, str]] = {
             "refusal": ("refused", f"the {role} refused{cause}"),
@@ -209,7 +216,8 @@ class Experience:
 class Model(Protocol):
     """Anything that replies to a conversation."""
 
-    async def complete(self, messages: Sequence[Message], options: Options) -> Completion: ...
+    async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
+        """Write the next reply of the conversation."""
 
 
 class Policy(Model, Protocol):
@@ -218,4 +226,5 @@ class Policy(Model, Protocol):
     async def likelihoods(self, completion: Completion, prompts: Sequence[Prompt]) -> Likelihoods:
         """Score the sampled tokens under the distribution really sampled from, with its temperature and masks."""
 
-    async def load(self, weights: Weights) -> None: ...
+    async def load(self, weights: Weights) -> None:
+        """Replace the weights that are being learned."""
