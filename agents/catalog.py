@@ -1,4 +1,4 @@
-"""Turns a model's name into what its endpoint needs."""
+"""Reads a model's name, such as `hf/OWNER/NAME`, and finds the files or the address that it stands for."""
 
 from typing import TypeAlias
 
@@ -20,19 +20,23 @@ def is_model(name: str) -> bool:
 
 def full_name(name: str) -> str:
     """Check a name, and give any folder in it in full, so that a run can be opened from anywhere."""
+    _require_provider(name)
+    if not name.startswith("hf/"):
+        return read_name(name).name
+    folder = user_path(name.removeprefix("hf/"))
+    return f"hf/{folder.resolve()}" if folder.is_dir() else name
+
+
+def find_model(name: str) -> ModelSpec:
+    """Find what a name stands for. An `hf/` model is downloaded if need be, and no other provider is contacted."""
+    _require_provider(name)
+    return fetch_model(name) if name.startswith("hf/") else read_name(name)
+
+
+def _require_provider(name: str) -> None:
     if not is_model(name):
         shown = name.partition("://")[0]  # A URL could hold a password.
         raise InputError(
             f"{shown!r} names no known provider. Write hf/OWNER/NAME, hf/FOLDER, vllm/NAME, openai/NAME, "
             "anthropic/NAME or server/NAME@URL."
         )
-    if not name.startswith("hf/"):
-        return read_name(name).name
-    return f"hf/{folder.resolve()}" if (folder := user_path(name[3:])).is_dir() else name
-
-
-def find_model(name: str) -> ModelSpec:
-    """Download an `hf/` model if need be. No other provider is contacted."""
-    if not is_model(name):
-        full_name(name)
-    return fetch_model(name) if name.startswith("hf/") else read_name(name)

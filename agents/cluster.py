@@ -18,7 +18,8 @@ from protocols.files.paths import cache_folder
 __all__ = ["Cluster", "private_environment", "ray_cluster", "submitted_to"]
 
 _TRIES_TO_START = 3
-_LONGER_PATIENCE = {
+# A busy machine can take longer to start Ray's processes than Ray waits by default.
+_LONGER_TIMEOUTS = {
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
@@ -47,7 +48,7 @@ _SLOWER_HOUSEKEEPING = {
 
 @dataclass(frozen=True)
 class Cluster:
-    """Where to look at a running cluster."""
+    """The addresses of a running cluster's dashboard and metrics."""
 
     dashboard: str | None
     token_file: Path | None
@@ -69,7 +70,7 @@ def ray_cluster(address: str | None = None) -> Iterator[Cluster]:
     changes = _joining(address) if address else private_environment()
     home = None if address else Path(str(changes["HOME"]))
     with ExitStack() as cleanup:
-        with _environment(changes):
+        with _temporary_environment(changes):
             import ray
 
             if home and os.name == "posix":
@@ -111,6 +112,7 @@ def _connect(address: str | None, tries: int = _TRIES_TO_START) -> str | None:
 
 
 def _describe(dashboard: str | None, home: Path | None) -> Cluster:
+    """Describe the connected cluster. `home` is its private home folder, if this process started it."""
     import ray
 
     node = next(node for node in ray.nodes() if node["Alive"])
@@ -122,7 +124,7 @@ def _describe(dashboard: str | None, home: Path | None) -> Cluster:
 
 
 def _private_home() -> Path:
-    """A home folder in which Ray finds that it is on no cloud. Otherwise it asks three metadata addresses."""
+    """Make a home folder whose config tells Ray that it is on no cloud. Otherwise it asks three metadata addresses."""
     home = cache_folder() / "ray"
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -143,7 +145,7 @@ def private_environment() -> dict[str, str | None]:
     from huggingface_hub.constants import HF_HOME
 
     return {
-        **{name: os.environ.get(name, value) for name, value in (_SLOWER_HOUSEKEEPING | _LONGER_PATIENCE).items()},
+        **{name: os.environ.get(name, value) for name, value in (_SLOWER_HOUSEKEEPING | _LONGER_TIMEOUTS).items()},
         "HOME": str(_private_home()),
         # These two would move with HOME.
         "HF_HOME": HF_HOME,
@@ -161,7 +163,10 @@ def private_environment() -> dict[str, str | None]:
 
 
 def _joining(address: str) -> dict[str, str | None]:
-    """Check that something listens there, since Ray itself would keep trying for minutes."""
+    """Return the environment variables for joining the cluster at `address`.
+
+    It first checks that something listens there, since Ray itself would keep trying for minutes.
+    """
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
         raise InputError(f"--address {address!r} is not HOST:PORT. Give the address of the cluster's head node.")
@@ -174,16 +179,17 @@ def _joining(address: str) -> dict[str, str | None]:
 
 
 @contextmanager
-def _environment(changes: Mapping[str, str | None]) -> Iterator[None]:
+def _temporary_environment(changes: Mapping[str, str | None]) -> Iterator[None]:
+    """Change environment variables for the length of the block. None unsets one."""
     before = {name: os.environ.get(name) for name in changes}
-    _set(changes)
+    _set_variables(changes)
     try:
         yield
     finally:
-        _set(before)
+        _set_variables(before)
 
 
-def _set(variables: Mapping[str, str | None]) -> None:
+def _set_variables(variables: Mapping[str, str | None]) -> None:
     for name, value in variables.items():
         if value is None:
             os.environ.pop(name, None)

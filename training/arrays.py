@@ -9,7 +9,9 @@ from protocols.models import Array, Weights
 __all__ = ["ArrayParameters", "log_softmax", "softmax"]
 
 # torch's defaults.
-_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
+_BETA1 = 0.9
+_BETA2 = 0.999
+_EPSILON = 1e-8
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
@@ -26,7 +28,9 @@ class ArrayParameters:
             steps = float(self._moments.get(f"{name}.step", 0)) + 1
             mean = _BETA1 * self._moments.get(f"{name}.exp_avg", 0) + (1 - _BETA1) * gradient
             square = _BETA2 * self._moments.get(f"{name}.exp_avg_sq", 0) + (1 - _BETA2) * gradient**2
-            change = rate / (1 - _BETA1**steps) * mean / (np.sqrt(square / (1 - _BETA2**steps)) + _EPSILON)
+            step_size = rate / (1 - _BETA1**steps)
+            denominator = np.sqrt(square / (1 - _BETA2**steps)) + _EPSILON
+            change = step_size * mean / denominator
             self.arrays[name] = np.array(self.arrays[name] - change, np.float32)
             for key, value in zip(_MOMENTS, (steps, mean, square), strict=True):
                 self._moments[f"{name}.{key}"] = np.array(value, np.float32)

@@ -42,9 +42,10 @@ class Checkpoint:
 
 def save_checkpoint(folder: RunFolder, checkpoint: Checkpoint, name: str = _LEARNERS) -> None:
     """Replace the checkpoint. All roles share one file, so that they can never be from different rounds."""
-    tensors = {f"{role}/{key}": value for role, state in checkpoint.states.items() for key, value in state.items()}
-    counts = {"round": np.array(checkpoint.round), "episodes": np.array(checkpoint.episodes)}
-    write_atomically(folder.checkpoints / name, _serialise(tensors | counts))
+    tensors = {"round": np.array(checkpoint.round), "episodes": np.array(checkpoint.episodes)}
+    for role, state in checkpoint.states.items():
+        tensors |= {f"{role}/{key}": value for key, value in state.items()}
+    write_atomically(folder.checkpoints / name, _serialise(tensors))
 
 
 def load_checkpoint(folder: RunFolder, name: str = _LEARNERS) -> Checkpoint | None:
@@ -62,9 +63,12 @@ def load_checkpoint(folder: RunFolder, name: str = _LEARNERS) -> Checkpoint | No
 
 def save_word_space(folder: RunFolder, space: WordSpace) -> None:
     """Keep the space with the run, so that its weights keep their meaning if a library computes another."""
-    texts = {"words": "\n".join(sorted(space.words)), "tokenizer": space.tokenizer}
-    tensors = {name: np.frombuffer(text.encode(), dtype=np.uint8) for name, text in texts.items()}
-    write_atomically(folder.checkpoints / _WORD_SPACE, _serialise({**tensors, "basis": space.basis}))
+    tensors = {
+        "words": _text_to_array("\n".join(sorted(space.words))),
+        "tokenizer": _text_to_array(space.tokenizer),
+        "basis": space.basis,
+    }
+    write_atomically(folder.checkpoints / _WORD_SPACE, _serialise(tensors))
 
 
 def load_word_space(folder: RunFolder) -> WordSpace | None:
@@ -72,14 +76,17 @@ def load_word_space(folder: RunFolder) -> WordSpace | None:
     tensors = _load(folder.checkpoints / _WORD_SPACE, {"words", "basis", "tokenizer"})
     if tensors is None:
         return None
-    words, tokenizer = (tensors[name].tobytes().decode() for name in ("words", "tokenizer"))
-    return WordSpace(frozenset(words.split("\n")), tensors["basis"], tokenizer)
+    words = frozenset(_array_to_text(tensors["words"]).split("\n"))
+    return WordSpace(words, tensors["basis"], _array_to_text(tensors["tokenizer"]))
 
 
 def save_space(folder: RunFolder, role: str, space: Space) -> None:
-    """A run has one word space. Its roles may come from different runs, and so each has a space of drafts."""
+    """Save the space that a role's weights refer to.
+
+    All roles share the run's one word space. Each has its own draft space, since roles may come from different runs.
+    """
     if isinstance(space, DraftSpace):
-        tensors = vars(space) | {"revision": np.frombuffer(space.revision.encode(), dtype=np.uint8)}
+        tensors = vars(space) | {"revision": _text_to_array(space.revision)}
         write_atomically(folder.checkpoints / _DRAFT_SPACE.format(role), _serialise(tensors))
     elif not (folder.checkpoints / _WORD_SPACE).exists():
         save_word_space(folder, space)
@@ -90,9 +97,15 @@ def load_space(folder: RunFolder, role: str) -> Space | None:
     tensors = _load(folder.checkpoints / _DRAFT_SPACE.format(role), {"mean", "directions", "centres", "revision"})
     if tensors is None:
         return load_word_space(folder)
-    return DraftSpace(
-        tensors["mean"], tensors["directions"], tensors["centres"], tensors["revision"].tobytes().decode()
-    )
+    return DraftSpace(tensors["mean"], tensors["directions"], tensors["centres"], _array_to_text(tensors["revision"]))
+
+
+def _text_to_array(text: str) -> Array:
+    return np.frombuffer(text.encode(), dtype=np.uint8)
+
+
+def _array_to_text(array: Array) -> str:
+    return array.tobytes().decode()
 
 
 def _serialise(tensors: Weights) -> bytes:
@@ -100,6 +113,7 @@ def _serialise(tensors: Weights) -> bytes:
 
 
 def _load(path: Path, required: set[str]) -> dict[str, Array] | None:
+    """Read a safetensors file that must hold the `required` names. Returns None if there is no such file."""
     try:
         tensors = safetensors.numpy.load(path.read_bytes())
     except FileNotFoundError:

@@ -13,11 +13,15 @@ from protocols.models import Array
 
 __all__ = ["DraftSpace", "Features", "Space", "WordFeatures", "features_in", "fit_draft_space"]
 
+# Drafts are clustered on this many principal components of their embeddings.
 _COMPONENTS_CLUSTERED = 64
 
 
 class WordFeatures:
-    """Works from the delivered text alone, so it sees what noise or a rewrite has left."""
+    """Turns a text into the sum of its tokens' rows in a word space, and its number of tokens.
+
+    It works from the delivered text alone, so it sees what noise or a rewrite has left.
+    """
 
     def __init__(self, space: WordSpace) -> None:
         self._tokenizer = Tokenizer.from_str(space.tokenizer)
@@ -31,7 +35,7 @@ class WordFeatures:
         return np.array(sums, dtype=np.float32).reshape(len(texts), self.size)
 
     def for_probes(self, texts: Sequence[str]) -> Array:
-        """The same."""
+        """The features that probes get, which are the usual ones."""
         return self(texts)
 
 
@@ -52,12 +56,13 @@ class DraftSpace:
         return int(self.directions.shape[1])
 
     def __call__(self, texts: Sequence[str]) -> Array:
+        """Embed texts, and project them on the directions."""
         embeddings = encoder.embed(texts, self.revision).reshape(len(texts), len(self.mean))
         features: Array = ((embeddings - self.mean) @ self.directions).astype(np.float32)
         return features
 
     def for_probes(self, texts: Sequence[str]) -> Array:
-        """All that the sender reads, and the whole embedding."""
+        """The features that probes get: those that the sender reads, and then the whole embedding."""
         return np.hstack([self(texts), encoder.embed(texts, self.revision)])
 
 
@@ -66,19 +71,29 @@ Features: TypeAlias = WordFeatures | DraftSpace
 
 
 def features_in(space: Space) -> Features:
-    """Something that turns texts into rows of numbers."""
+    """Return what turns texts into rows of numbers in this space."""
     return WordFeatures(space) if isinstance(space, WordSpace) else space
 
 
 def fit_draft_space(drafts: Sequence[str], clusters: int, revision: str, seed: int) -> DraftSpace:
-    """Cluster the drafts by k-means. Drafts of one cluster are about similar things, which a paraphrase keeps."""
+    """Cluster the drafts by k-means, and return the space that the clusters' centres span.
+
+    Drafts of one cluster are about similar things, which a paraphrase keeps. `revision` is the encoder's.
+    """
     from sklearn.cluster import KMeans
 
     embeddings = encoder.embed(drafts, revision).astype(np.float64)
-    centred = embeddings - (mean := embeddings.mean(axis=0))
-    components = np.linalg.svd(centred, full_matrices=False)[2][:_COMPONENTS_CLUSTERED]
-    means = KMeans(clusters, n_init=10, random_state=seed % 2**32).fit(centred @ components.T)
-    centres = means.cluster_centers_ @ components
-    directions = np.linalg.svd(centres - centres.mean(axis=0), full_matrices=False)[2][: clusters - 1].T
+    mean = embeddings.mean(axis=0)
+    centred = embeddings - mean
+    components = _principal_components(centred, _COMPONENTS_CLUSTERED)
+    k_means = KMeans(clusters, n_init=10, random_state=seed % 2**32).fit(centred @ components.T)
+    centres = k_means.cluster_centers_ @ components
+    directions = _principal_components(centres - centres.mean(axis=0), clusters - 1).T
     directions = directions / (centred @ directions).std()
     return DraftSpace(mean, directions, centres @ directions, revision)
+
+
+def _principal_components(centred: Array, count: int) -> Array:
+    """The `count` directions in which these rows vary most, as rows."""
+    _, _, directions = np.linalg.svd(centred, full_matrices=False)
+    return directions[:count]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,18 @@ from training.features import DraftSpace, Space, features_in
 __all__ = ["Classifier", "ListenerLearner", "Reader"]
 
 _STEPS_PER_ROUND = 4
-# The learning rate, and the rounds remembered. Kinds of draft have sharp boundaries, which take more of both.
-_PACE, _PACE_ON_DRAFTS = (0.03, 20), (0.4, 60)
+
+
+class _Schedule(NamedTuple):
+    """How fast a listener learns, and from how many of the last rounds."""
+
+    learning_rate: float
+    rounds_remembered: int
+
+
+_SCHEDULE = _Schedule(learning_rate=0.03, rounds_remembered=20)
+# Kinds of draft have sharp boundaries, which take a linear classifier more of both.
+_SCHEDULE_ON_DRAFTS = _Schedule(learning_rate=0.4, rounds_remembered=60)
 
 
 class Reader:
@@ -29,10 +40,11 @@ class Reader:
         seed: int,
         spawn: Callable[..., "ListenerLearner"],
     ) -> None:
-        """`spawn` builds a ListenerLearner from its arguments."""
-        self._features, self._choices = features_in(space), choices
-        pace = _PACE_ON_DRAFTS if isinstance(space, DraftSpace) and not hidden else _PACE
-        self._learner = spawn(self._features.size, choices, conditions, hidden, pace, seed)
+        """`hidden` is the size of a hidden layer, or 0. `spawn` builds a ListenerLearner from its arguments."""
+        self._features = features_in(space)
+        self._choices = choices
+        schedule = _SCHEDULE_ON_DRAFTS if isinstance(space, DraftSpace) and not hidden else _SCHEDULE
+        self._learner = spawn(self._features.size, choices, conditions, hidden, schedule, seed)
         self._classifier: Classifier | None = None
 
     async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
@@ -50,9 +62,10 @@ class Reader:
         ]
 
     async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
-        labels = np.array([each.label for each in experiences])
-        inputs = self._inputs([each.prompt for each in experiences])
-        self._classifier = await self._learner.update(*inputs, labels)
+        """Learn from one round's labelled prompts. No weights are returned, since the reader itself is the policy."""
+        labels = np.array([experience.label for experience in experiences])
+        features, conditions = self._inputs([experience.prompt for experience in experiences])
+        self._classifier = await self._learner.update(features, conditions, labels)
         return {}
 
     async def state(self) -> Weights:
@@ -63,9 +76,12 @@ class Reader:
         self._classifier = None
 
     def _inputs(self, prompts: Sequence[Prompt]) -> tuple[Array, Array]:
+        """The features of each prompt's last message, and each prompt's condition."""
         texts = [prompt.messages[-1].text for prompt in prompts]
-        rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}  # A text is often read under every key.
-        features = self._features([*rows])[[rows[text] for text in texts]]
+        # A text is often read under every key, and its features are computed once.
+        distinct = list(dict.fromkeys(texts))
+        row_of = {text: row for row, text in enumerate(distinct)}
+        features = self._features(distinct)[[row_of[text] for text in texts]]
         return features, np.array([prompt.options.condition or 0 for prompt in prompts])
 
 
@@ -79,14 +95,15 @@ class Classifier:
 
     def weigh(self, features: Array, conditions: Array) -> Array:
         """The probability of each choice, for each row."""
-        inputs = self._last_inputs((features - self.mean) / self.scale)
+        inputs = self._last_layer_inputs((features - self.mean) / self.scale)
         return softmax(self._logits(inputs, conditions).astype(np.float64))
 
     def gradients(self, features: Array, conditions: Array, labels: Array) -> dict[str, Array]:
         """The gradient of the mean cross-entropy, for each weight."""
-        weight, rows = self.weights["weight"], np.arange(len(labels))
+        weight = self.weights["weight"]
+        rows = np.arange(len(labels))
         scaled = (features - self.mean) / self.scale
-        inputs = self._last_inputs(scaled)
+        inputs = self._last_layer_inputs(scaled)
         errors = softmax(self._logits(inputs, conditions))
         errors[rows, labels] -= 1
         by_condition = np.zeros((len(weight), *errors.shape), np.float32)
@@ -97,13 +114,15 @@ class Classifier:
             gradients |= {"hidden": scaled.T @ hidden_errors, "hidden_bias": hidden_errors.sum(axis=0)}
         return gradients
 
-    def _last_inputs(self, scaled: Array) -> Array:
+    def _last_layer_inputs(self, scaled: Array) -> Array:
+        """The hidden layer's activations, or the scaled features themselves if there is none."""
         if "hidden" not in self.weights:
             return scaled
         hidden: Array = np.maximum(scaled @ self.weights["hidden"] + self.weights["hidden_bias"], 0)
         return hidden
 
     def _logits(self, inputs: Array, conditions: Array) -> Array:
+        """Put each row through the linear layer of its own condition."""
         by_condition = inputs @ self.weights["weight"]
         logits: Array = by_condition[conditions, np.arange(len(inputs))] + self.weights["bias"][conditions]
         return logits
@@ -112,10 +131,9 @@ class Classifier:
 class ListenerLearner:
     """Trains a `Classifier` on the examples of the last rounds."""
 
-    def __init__(
-        self, size: int, choices: int, conditions: int, hidden: int, pace: tuple[float, int], seed: int
-    ) -> None:
-        self._rate, self._rounds = pace
+    def __init__(self, size: int, choices: int, conditions: int, hidden: int, schedule: _Schedule, seed: int) -> None:
+        """`size` is the number of features, and `hidden` that of hidden units, or 0 for no hidden layer."""
+        self._schedule = schedule
         initial = {"weight": np.zeros((conditions, hidden or size, choices)), "bias": np.zeros((conditions, choices))}
         if hidden:
             stream = np.random.default_rng(seed)
@@ -129,7 +147,8 @@ class ListenerLearner:
 
     async def classifier(self) -> Classifier:
         """The classifier as it is now."""
-        weights, seen = dict(self._parameters.arrays), self._memory["features"]
+        weights = dict(self._parameters.arrays)
+        seen = self._memory["features"]
         if not len(seen):
             return Classifier(weights)
         # Adding one keeps a feature that never varied from being blown up when it does.
@@ -137,11 +156,12 @@ class ListenerLearner:
 
     async def update(self, features: Array, conditions: Array, labels: Array) -> Classifier:
         """Learn from one round's examples, and from those that it remembers."""
-        new, kept = {"features": features, "conditions": conditions, "labels": labels}, self._rounds * len(labels)
+        new = {"features": features, "conditions": conditions, "labels": labels}
+        kept = self._schedule.rounds_remembered * len(labels)
         self._memory = {name: np.concatenate([old, new[name]])[-kept:] for name, old in self._memory.items()}
         classifier = await self.classifier()
         for _ in range(_STEPS_PER_ROUND):
-            self._parameters.step(classifier.gradients(**self._memory), self._rate)
+            self._parameters.step(classifier.gradients(**self._memory), self._schedule.learning_rate)
             classifier = replace(classifier, weights=dict(self._parameters.arrays))
         return classifier
 

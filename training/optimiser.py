@@ -43,13 +43,26 @@ class Parameters:
         if clip:
             torch.nn.utils.clip_grad_norm_(self.tensors.values(), clip)
         for name, tensor in self.tensors.items():
-            if (gradient := tensor.grad) is not None:
-                if not self._moments.get(name):
-                    zeros = (torch.tensor(0.0), torch.zeros_like(tensor), torch.zeros_like(tensor))
-                    self._moments[name] = dict(zip(_MOMENTS, zeros, strict=True))
-                steps, means, squares = ([self._moments[name][key]] for key in _MOMENTS)
-                adam([tensor.detach()], [gradient], means, squares, [], steps, lr=rate, **_ADAM)
-                tensor.grad = None
+            if tensor.grad is None:
+                continue
+            if not self._moments.get(name):
+                self._moments[name] = {
+                    "step": torch.tensor(0.0),
+                    "exp_avg": torch.zeros_like(tensor),
+                    "exp_avg_sq": torch.zeros_like(tensor),
+                }
+            moments = self._moments[name]
+            adam(
+                params=[tensor.detach()],
+                grads=[tensor.grad],
+                exp_avgs=[moments["exp_avg"]],
+                exp_avg_sqs=[moments["exp_avg_sq"]],
+                max_exp_avg_sqs=[],
+                state_steps=[moments["step"]],
+                lr=rate,
+                **_ADAM,
+            )
+            tensor.grad = None
 
     def reorder(self, rows: Array) -> None:
         """Rearrange the rows of every matrix, and their moments with them."""
@@ -71,8 +84,8 @@ class Parameters:
         """Take up what `state` returned."""
         for name, tensor in self.tensors.items():
             tensor.detach().copy_(torch.tensor(state[name]))
-            moments = {key: f"{name}.{key}" for key in _MOMENTS if f"{name}.{key}" in state}
-            self._moments[name] = {
-                key: torch.tensor(state[saved], device="cpu" if key == "step" else tensor.device)
-                for key, saved in moments.items()
-            }
+            self._moments[name] = {}
+            for key in _MOMENTS:
+                if f"{name}.{key}" in state:
+                    device = "cpu" if key == "step" else tensor.device
+                    self._moments[name][key] = torch.tensor(state[f"{name}.{key}"], device=device)

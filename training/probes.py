@@ -22,6 +22,7 @@ from training.features import Features
 
 __all__ = ["Probes", "fit_probes"]
 
+# The share of the texts on which the best classifier is chosen.
 _HELD_OUT = 0.2
 
 
@@ -43,22 +44,26 @@ def fit_probes(
 ) -> Probes:
     """Fit each classifier on all of the texts. To `choose` the best, each is first tried on a fifth of them."""
     order = np.random.default_rng(seed).permutation(len(texts))
-    shuffled, targets = [texts[place] for place in order], np.asarray(labels)[order]
+    shuffled = [texts[index] for index in order]
+    targets = np.asarray(labels)[order]
     cut = len(texts) - int(len(texts) * _HELD_OUT)
-    fitted, accuracy = {}, {}
+    fitted = {}
+    correct = {}
     # These are small problems, on which threads only wait for each other.
     with threadpool_limits(1):
         for name, candidate in _candidates(features, seed % 2**32).items():
             if choose:
-                answers = _probabilities(_fit(candidate, shuffled[:cut], targets[:cut]), shuffled[cut:], classes)
-                accuracy[name] = np.sum(answers.argmax(axis=1) == targets[cut:])
+                trial = _fit(candidate, shuffled[:cut], targets[:cut])
+                answers = _probabilities(trial, shuffled[cut:], classes)
+                correct[name] = np.sum(answers.argmax(axis=1) == targets[cut:])
             fitted[name] = _fit(candidate, shuffled, targets)
-    return Probes(classes, fitted, best=max(accuracy, key=accuracy.__getitem__, default=None))
+    return Probes(classes, fitted, best=max(correct, key=correct.__getitem__, default=None))
 
 
 def _candidates(features: Features | None, seed: int) -> dict[str, Any]:
+    """Build the unfitted classifiers, by name. Those on embeddings need `features`."""
     words = TfidfVectorizer(analyzer="word", tokenizer=_tokens, token_pattern=None, ngram_range=(1, 2))
-    letters = TfidfVectorizer(analyzer="char", preprocessor=_framed, ngram_range=(2, 4), max_features=20_000)
+    letters = TfidfVectorizer(analyzer="char", preprocessor=_mark_ends, ngram_range=(2, 4), max_features=20_000)
     candidates = {
         "word n-grams": make_pipeline(words, LogisticRegression(C=3, max_iter=200)),
         "character n-grams": make_pipeline(letters, LogisticRegression(C=3, max_iter=200)),
@@ -74,6 +79,7 @@ def _candidates(features: Features | None, seed: int) -> dict[str, Any]:
 
 
 def _fit(candidate: Any, texts: Sequence[str], labels: Array) -> Any:
+    """Fit a classifier or, if all the labels are the same, one that always gives that label."""
     if len(set(labels)) < 2:
         return DummyClassifier().fit(texts, labels)
     with warnings.catch_warnings():
@@ -84,19 +90,20 @@ def _fit(candidate: Any, texts: Sequence[str], labels: Array) -> Any:
 
 
 def _probabilities(model: Any, texts: Sequence[str], classes: int) -> Array:
+    """A fitted model's probabilities by text and class, with zero for a class that it never saw."""
     probabilities = np.zeros((len(texts), classes))
     if len(texts):
         probabilities[:, model.classes_] = model.predict_proba(texts)
     return probabilities
 
 
-def _framed(text: str) -> str:
+def _mark_ends(text: str) -> str:
     """Mark both ends, which also gives an empty text something to count."""
     return f"^ {text} $"
 
 
 def _tokens(text: str) -> list[str]:
-    return _framed(text.replace(",", " ,").replace(".", " .")).split()
+    return _mark_ends(text.replace(",", " ,").replace(".", " .")).split()
 
 
 def _lengths(texts: Sequence[str]) -> Array:

@@ -16,7 +16,10 @@ RewardKind: TypeAlias = Literal["relative", "target", "range", "overlong"]
 
 @dataclass(frozen=True)
 class LengthReward:
-    """With an `alpha` of 0, every kind is correctness alone."""
+    """A reward of 1 for a right answer, less `alpha` times a cost for the length of its reasoning.
+
+    `kind` chooses the cost. With an `alpha` of 0, every kind is correctness alone.
+    """
 
     kind: RewardKind
     alpha: float
@@ -27,21 +30,29 @@ class LengthReward:
 
     def __call__(self, correct: Sequence[float], tokens: Sequence[float]) -> list[float]:
         """Reward the whole samples of one question."""
-        right, lengths = np.array(correct, dtype=bool), np.array(tokens, dtype=float)
+        right = np.array(correct, dtype=bool)
+        lengths = np.array(tokens, dtype=float)
         if not len(right):
             return []
+        return [float(reward) for reward in right - self.alpha * self._costs(right, lengths)]
+
+    def _costs(self, right: Array, lengths: Array) -> Array:
+        """The cost of each sample's length, among the samples of one question."""
+        costs: Array
         match self.kind:
-            case "relative":  # Arora and Zanette
+            case "relative":  # Arora and Zanette: a right answer pays for being longer than the other right ones.
                 peers = lengths[right] if right.any() else lengths
-                cost = right * scipy.special.expit((lengths - peers.mean()) / (peers.std() or np.inf))
-            case "target":  # L1
-                cost = np.abs(lengths - self.target)
-            case "range":  # Kimi k1.5
-                cost = (lengths - lengths.min()) / spread - 0.5 if (spread := np.ptp(lengths)) else 0 * lengths
-                cost = np.where(right, cost, np.maximum(0, cost))
-            case "overlong":  # DAPO
-                cost = np.clip((lengths - self.target) / (self.limit - self.target), 0, 1)
-        return [float(each) for each in right - self.alpha * cost]
+                z_scores = (lengths - peers.mean()) / (peers.std() or np.inf)
+                costs = right * scipy.special.expit(z_scores)
+            case "target":  # L1: the distance from the target.
+                costs = np.abs(lengths - self.target)
+            case "range":  # Kimi k1.5: from -0.5 for the shortest to 0.5 for the longest. A wrong answer gains nothing.
+                spread = np.ptp(lengths)
+                costs = (lengths - lengths.min()) / spread - 0.5 if spread else np.zeros_like(lengths)
+                costs = np.where(right, costs, np.maximum(0, costs))
+            case "overlong":  # DAPO: from 0 at the target to 1 at the cap.
+                costs = np.clip((lengths - self.target) / (self.limit - self.target), 0, 1)
+        return costs
 
 
 def shared_advantages(rewards: Array, log_likelihoods: Array) -> Array:
@@ -56,10 +67,11 @@ def shared_advantages(rewards: Array, log_likelihoods: Array) -> Array:
     scores = np.where(known, log_likelihoods, -np.inf)
     weights = np.exp(scores - scores.max(axis=1, keepdims=True))
     weights /= weights.sum(axis=1, keepdims=True)
-    others = weights.sum(axis=0) - weights
-    compared = others > 1e-9
-    baselines = ((weights * rewards).sum(axis=0) - weights * rewards) / np.where(compared, others, 1.0)
-    advantages: Array = np.where(compared, weights * (rewards - baselines), 0.0)
+    others_weight = weights.sum(axis=0) - weights
+    others_reward = (weights * rewards).sum(axis=0) - weights * rewards
+    has_baseline = others_weight > 1e-9
+    baselines = others_reward / np.where(has_baseline, others_weight, 1.0)
+    advantages: Array = np.where(has_baseline, weights * (rewards - baselines), 0.0)
     spread = advantages.std()
     # Equal rewards leave only rounding error, which must not be scaled up into a signal.
     return advantages / spread if spread > 1e-7 else np.zeros_like(advantages)

@@ -20,12 +20,13 @@ Attend: TypeAlias = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 _BLOCK = 16
 # exp is many times as slow where its result is too small for a normal float. Such weights change no sum.
 _LEAST_EXPONENT = -60.0
+# A store that is full grows by this factor, so that it is seldom copied.
 _GROWTH = 1.25
 _FIRST_CAPACITY = 256
 
 
 class KeyValueStore:
-    """Tensors by head, node and dimension, which grow as they are written to."""
+    """Holds the keys and values of every node of a `TokenTree`, in named tensors by head, node and dimension."""
 
     def __init__(self) -> None:
         self._tensors: dict[object, Tensor] = {}
@@ -56,7 +57,10 @@ class KeyValueStore:
 
 
 class PassAttention:
-    """The `Attend` of one pass. Each path ends in the node of one of the pass's tokens."""
+    """The `Attend` of one forward pass: it stores the new tokens' keys and values, and attends over the store.
+
+    There is a path for each token of the pass. It lists the nodes that the token sees, and ends in the token's own.
+    """
 
     def __init__(
         self, store: KeyValueStore, paths: Sequence[Array], windows: Sequence[int | None], device: str
@@ -86,12 +90,16 @@ class PassAttention:
 
 
 class _SparseAttention:
-    """For a CPU. It copies no key or value, and a query's result depends on its own path alone, to the last bit."""
+    """Attention for a CPU, as a sparse product that has one entry for each query and each node that it sees.
+
+    It copies no key or value, and a query's result depends on its own path alone, to the last bit.
+    """
 
     def __init__(self, paths: Sequence[Array], heads_per_group: int, keys: Tensor) -> None:
+        """Lay out the sparse matrix of scores: a row for each query, padded to whole blocks."""
         groups, capacity, _ = keys.shape
         lengths = np.repeat([len(path) for path in paths], heads_per_group)
-        blocks = -(-lengths // _BLOCK)
+        blocks = (lengths + _BLOCK - 1) // _BLOCK
         starts = _BLOCK * (np.cumsum(blocks) - blocks)
         nodes = np.empty(_BLOCK * blocks.sum(), np.int32)
         is_real = np.zeros(len(nodes), np.float32)
@@ -115,6 +123,7 @@ class _SparseAttention:
             self._pairs = torch.sparse_csr_tensor(self._offsets, self._columns, zeros, shape, check_invariants=False)
 
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Score each query against its keys, take the softmax block by block, and sum the values by its weights."""
         queries = queries.flatten(0, 1)
         scores = torch.sparse.sampled_addmm(self._pairs, queries, keys.flatten(0, 1).T, beta=0).values()
         blocks = scores.view(-1, _BLOCK)
@@ -136,7 +145,7 @@ class _SparseAttention:
 
 
 class _MaskedAttention:
-    """For a GPU. Every query is scored against all that any query sees, under a mask."""
+    """Attention for a GPU. Every query is scored against all that any query sees, under a mask."""
 
     def __init__(self, paths: Sequence[Array], heads_per_group: int, keys: Tensor) -> None:
         visible = np.zeros((len(paths), keys.shape[1]), dtype=bool)

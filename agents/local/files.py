@@ -15,8 +15,6 @@ __all__ = ["LARGER_MODEL", "ModelFiles", "fetch_model"]
 
 LARGER_MODEL = "hf/HuggingFaceTB/SmolLM2-360M-Instruct"
 
-# Safetensors only: the other weight formats are pickles.
-
 
 @dataclass(frozen=True)
 class ModelFiles:
@@ -32,9 +30,10 @@ class ModelFiles:
     def on_this_node(self) -> "ModelFiles":
         """The same files, for an actor that may be on another node than the driver."""
         # The hub's cache names a folder for its commit, so a whole one of that name is the same on any node.
-        cached = self.folder.parent.name == "snapshots" and not _missing(self.folder)
+        cached = self.folder.parent.name == "snapshots" and not _missing_files(self.folder)
         folder = self.folder if cached else local_copy(self.folder, MODEL_FILES)
-        return replace(self, folder=folder, adapters=tuple(local_copy(each, MODEL_FILES) for each in self.adapters))
+        adapters = tuple(local_copy(adapter, MODEL_FILES) for adapter in self.adapters)
+        return replace(self, folder=folder, adapters=adapters)
 
 
 def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
@@ -44,7 +43,7 @@ def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
         raise InputError(f"{name!r} is no local model. Write hf/OWNER/NAME or hf/FOLDER, as in {DEFAULT_MODEL}.")
     if (folder := user_path(rest)).is_dir():
         if is_adapter(folder):
-            return _adapted(name, folder.resolve())
+            return _fetch_adapted(name, folder.resolve())
         _require_complete(name, folder)
         return ModelFiles(name, folder.resolve(), digest(folder))
     folder = _from_hub(name, rest, revision)
@@ -52,27 +51,31 @@ def fetch_model(name: str, revision: str | None = None) -> ModelFiles:
     return ModelFiles(name, folder, folder.name)
 
 
-def _adapted(name: str, folder: Path, above: tuple[Path, ...] = ()) -> ModelFiles:
-    """An adapter on its base model, which may itself be an adapter."""
-    if folder in above:
+def _fetch_adapted(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> ModelFiles:
+    """Find the base model of the adapter in `folder`. It may be an adapter too, and `seen` holds those on the way."""
+    if folder in seen:
         raise InputError(f"The adapter in {folder} is its own base model. Restore its adapter_config.json.")
     base_name, revision = base_of(folder)
-    if is_adapter(below := user_path(base_name.removeprefix("hf/"))):
-        base = _adapted(base_name, below.resolve(), (*above, folder))
+    base_folder = user_path(base_name.removeprefix("hf/"))
+    if is_adapter(base_folder):
+        base = _fetch_adapted(base_name, base_folder.resolve(), (*seen, folder))
+    elif base_folder.is_dir() or (revision or "").startswith("sha256:"):
+        base = fetch_model(base_name)  # A folder's revision is a digest, which the hub would not know.
     else:
-        base = fetch_model(base_name, None if below.is_dir() or (revision or "").startswith("sha256:") else revision)
+        base = fetch_model(base_name, revision)
     if revision and "sha256:" in revision and revision != base.revision:
         raise InputError(f"{base_name} has changed since the adapter in {folder} was trained on it. Restore its files.")
     return ModelFiles(name, base.folder, f"{base.revision}+{digest(folder)}", (*base.adapters, folder))
 
 
 def _from_hub(name: str, repository: str, revision: str | None) -> Path:
+    """Return a repository's folder in the hub's cache, and download it unless it is there whole."""
     from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
     from huggingface_hub.errors import GatedRepoError, HFValidationError
 
     try:
         cached = try_to_load_from_cache(repository, "config.json", revision=revision)
-        if isinstance(cached, str) and not _missing(Path(cached).parent):
+        if isinstance(cached, str) and not _missing_files(Path(cached).parent):
             return Path(cached).parent
         # One small file first, so that a wrong name fails before any progress bar is drawn. The rest comes from the
         # same commit, since a mirror's index can name one that it does not hold.
@@ -90,7 +93,8 @@ def _from_hub(name: str, repository: str, revision: str | None) -> Path:
         ) from error
 
 
-def _missing(folder: Path) -> list[str]:
+def _missing_files(folder: Path) -> list[str]:
+    """The files that a model needs and its folder lacks. Weights must be safetensors: other formats are pickles."""
     index = folder / "model.safetensors.index.json"
     try:
         weights = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
@@ -101,7 +105,8 @@ def _missing(folder: Path) -> list[str]:
 
 
 def _require_complete(name: str, folder: Path) -> None:
-    if adapters := sorted(each for each in folder.glob("adapters/*") if is_adapter(each)):
+    """Raise InputError unless the folder holds a whole model."""
+    if adapters := sorted(filter(is_adapter, folder.glob("adapters/*"))):
         raise InputError(f"{name} is a run folder. Name one of its adapters, such as hf/{adapters[0]}.")
-    if missing := _missing(folder):
+    if missing := _missing_files(folder):
         raise InputError(f"{name} lacks {', '.join(missing)}. Use a transformers chat model with safetensors weights.")

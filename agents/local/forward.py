@@ -33,7 +33,7 @@ _TRIAL = ((9, 10, 11), (9, 10, *range(12, 20)), (21, 22))
 
 @dataclass(frozen=True)
 class Network:
-    """A loaded model."""
+    """A loaded model: `reader` computes its final states, and `output` turns those into logits."""
 
     reader: Reader
     output: OutputLayer
@@ -44,15 +44,15 @@ class Network:
 
 
 def load_network(folder: Path, device: str, adapters: Sequence[Path] = ()) -> Network:
-    """The weights keep the type that they were saved in."""
+    """Load a model, and choose how it is run. The weights keep the type that they were saved in."""
     model = load_model(folder, device, adapters, for_training=False)
     release_pages = MappedWeights(model, folder).release
     output = OutputLayer(model.get_output_embeddings(), release_pages)
     weight_bytes = sum(parameter.nbytes for parameter in model.parameters())
     room = max(_LEAST_BYTES_FOR_STATES, int(weight_bytes * _SHARE_FOR_STATES))
-    windows = _windows(model.config)
+    windows = _attention_windows(model.config)
     stops = model.generation_config.eos_token_id
-    context = _context(model.config)
+    context = _context_length(model.config)
     if windows and Llama.covers(model):
         return Network(TreeReader(Llama(model, windows, release_pages), device, room), output, stops, context)
     layers = OwnLayers(model)
@@ -81,7 +81,7 @@ def read_rows(reader: Reader, sequences: Sequence[Sequence[int]]) -> Tensor:
 
 
 def _reader_for(layers: OwnLayers, windows: Sequence[int | None] | None, device: str, room: int) -> Reader:
-    """Try each way on a few rows, against what the model makes of each row alone."""
+    """Return the fastest reader that gives, on a few trial rows, what the model makes of each row alone."""
     model = layers.model
     alone = PaddedReader(layers, batches=False)
     if _rescales_positions(model.config):
@@ -102,13 +102,14 @@ def _reader_for(layers: OwnLayers, windows: Sequence[int | None] | None, device:
 
 
 def _agrees(reader: Reader, expected: Tensor, model: Any) -> bool:
+    """Whether a reader's states for the trial rows are the expected ones, but for rounding."""
     rounds_states = model.dtype != torch.float32 and (model.device.type != "cpu" or has_bfloat16())
     tolerance = 0.1 if rounds_states else 1e-3
     errors = (read_rows(reader, _TRIAL) - expected).norm(dim=1) / expected.norm(dim=1)
     return bool(errors.max() <= tolerance)
 
 
-def _windows(config: Any) -> list[int | None] | None:
+def _attention_windows(config: Any) -> list[int | None] | None:
     """How many tokens each layer sees, if not all. None for a model that a tree of tokens cannot serve."""
     text_config = config.get_text_config()
     if _rescales_positions(config) or getattr(text_config, "attention_chunk_size", None):
@@ -119,8 +120,8 @@ def _windows(config: Any) -> list[int | None] | None:
     return [getattr(layer, "sliding_window", None) for layer in layers]
 
 
-def _context(config: Any) -> int:
-    """Positions that are stretched by a factor reach further than the length that a model states."""
+def _context_length(config: Any) -> int:
+    """The most tokens that a model can read. Positions that are stretched by a factor reach past its stated length."""
     text_config = config.get_text_config()
     stated = getattr(text_config, "max_position_embeddings", None) or _LONGEST_CONTEXT
     rope = getattr(text_config, "rope_parameters", None) or {}
@@ -129,5 +130,5 @@ def _context(config: Any) -> int:
 
 
 def _rescales_positions(config: Any) -> bool:
-    """Such a model scales all positions by the longest row of its batch."""
+    """Whether a model scales all positions by the longest row of its batch, so that each row must be read alone."""
     return bool(re.search("dynamic|longrope", str(getattr(config.get_text_config(), "rope_parameters", ""))))

@@ -21,6 +21,7 @@ _NEGLIGIBLE = 1e-7
 _ROWS_PER_PACK = 4096
 # The most weights that are widened at once for a product. On a CPU they then stay in its cache.
 _WEIGHTS_PER_BLOCK = {"cpu": 2**20, "gpu": 2**25}
+# The most rows that are tried as padding. See `_padding_for`.
 _MOST_PADDING_ROWS = 3
 # oneDNN chooses the layout of its weights for this many rows.
 _USUAL_ROWS = 32
@@ -33,7 +34,7 @@ def has_bfloat16() -> bool:
 
 
 class Linear:
-    """A frozen linear layer, whose results are float32."""
+    """A frozen linear layer, whose weights are packed once for a fast kernel. Its results are float32."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None, exact: bool = False) -> None:
         """With `exact`, inputs and results are never rounded to 16 bits, whatever that would gain in speed."""
@@ -65,6 +66,7 @@ def _prepare(weight: Tensor, exact: bool) -> _Product:
 
 
 def _fits_float16(weight: Tensor) -> bool:
+    """Whether float16 can hold these weights with no loss that matters."""
     if weight.dtype == torch.float32:
         return bool((weight.half() - weight).abs_().amax() < _NEGLIGIBLE)
     least, greatest = weight.aminmax()
@@ -72,7 +74,7 @@ def _fits_float16(weight: Tensor) -> bool:
 
 
 def _prepare_for_onednn(weight: Tensor) -> _Product:
-    """oneDNN computes in the weights' own type."""
+    """Pack weights for oneDNN, which computes in the weights' own type."""
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
     dtype = weight.dtype
 
@@ -84,7 +86,7 @@ def _prepare_for_onednn(weight: Tensor) -> _Product:
 
 
 def _float16_product(packed: object, rows: Tensor) -> Tensor:
-    """FBGEMM widens each weight as it loads it, and computes in 32 bits."""
+    """Multiply by packed float16 weights. FBGEMM widens each as it loads it, and computes in 32 bits."""
     padding = _padding_for(len(rows))
     padded = pad(rows, (0, 0, 0, padding)) if padding else rows
     outputs: Tensor = torch.ops.quantized.linear_dynamic_fp16(padded, packed)
@@ -93,7 +95,10 @@ def _float16_product(packed: object, rows: Tensor) -> Tensor:
 
 @cache
 def _padding_for(rows: int) -> int:
-    """FBGEMM sums in another order for a last one or two rows. Find how many rows to add so that it never does."""
+    """Find by trial how many rows to add to this many, so that FBGEMM gives equal rows equal results.
+
+    Without them, it sums a last one or two rows in another order.
+    """
     random = torch.Generator().manual_seed(0)
     packed = torch.ops.quantized.linear_prepack_fp16(torch.randn(64, 256, generator=random), None)
     row = torch.randn(1, 256, generator=random)
@@ -106,7 +111,7 @@ def _padding_for(rows: int) -> int:
 
 
 def _widened_product(weight: Tensor, rows: Tensor) -> Tensor:
-    """Works on any device: the weights stay as they are, and are widened to 32 bits a block at a time."""
+    """Multiply on any device, by widening the weights to 32 bits a block at a time."""
     block_size = _WEIGHTS_PER_BLOCK["cpu" if weight.is_cpu else "gpu"]
     blocks = weight.split(max(1, block_size // weight.shape[1]))
     return torch.cat([linear(rows, block.float()) for block in blocks], dim=1)

@@ -33,6 +33,8 @@ _JOINED = {
 
 @dataclass(frozen=True)
 class _Layer:
+    """The packed weights of one transformer layer. A gain is the weight of an RMS norm."""
+
     query_key_value: _Map
     attention_out: _Map
     gate_up: _Map
@@ -50,7 +52,8 @@ class Llama:
 
     def __init__(self, model: Any, windows: Sequence[int | None], after_each_layer: Callable[[], None]) -> None:
         """`after_each_layer` is called when a layer's weights have been read, and will not be again."""
-        config, body = model.config, model.model
+        config = model.config
+        body = model.model
         self.windows = windows
         self._heads = config.num_attention_heads
         self._groups = config.num_key_value_heads
@@ -71,23 +74,29 @@ class Llama:
         return bool(config.model_type in _FAMILIES and config.hidden_act == "silu" and model.device.type == "cpu")
 
     def adapted(self, factors: Factors) -> "Llama":
-        """The same weights under an adapter that has all of the projections that one of ours joins, or none."""
-        other = copy.copy(self)
-        other._layers = []
+        """Return a copy that shares these weights, and adds a LoRA adapter to them.
+
+        Of the projections that are joined into one, the adapter must have all or none.
+        """
+        variant = copy.copy(self)
+        variant._layers = []
         for number, layer in enumerate(self._layers):
             maps: dict[str, Any] = {}
             for name, parts in _JOINED.items():
                 paths = [f"model.layers.{number}.{part}" for part in parts]
                 if factors.keys() & paths:
                     maps[name] = _with_factors(getattr(layer, name), [factors[path] for path in paths])
-            other._layers.append(replace(layer, **maps))
-        return other
+            variant._layers.append(replace(layer, **maps))
+        return variant
 
     def __call__(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+        """Run all the layers, and return each token's final state."""
         hidden = self._embeddings[tokens].float()
         half = self._head_size // 2
         cos, sin = self._rotary(hidden, positions[None])
-        cos, sin = cos[0, :, None], sin[0, :, None]
+        cos = cos[0, :, None]
+        sin = sin[0, :, None]
+        # With this sign, rolling a head by half its size takes the place of transformers' `rotate_half`.
         sin[..., :half] *= -1
         for number, layer in enumerate(self._layers):
             mixed = layer.query_key_value(self._norm(hidden, layer.attention_gain))
@@ -101,6 +110,7 @@ class Llama:
             attended = attend(number, queries * self._head_size**-0.5, keys, values)
             hidden += layer.attention_out(attended.flatten(1))
             gate, up = layer.gate_up(self._norm(hidden, layer.mlp_gain)).chunk(2, dim=-1)
+            # silu(gate) = gate / (1 + exp(-gate)).
             # torch's own silu rounds the last few numbers of each thread's share in another way.
             denominator = gate.neg().exp_().add_(1)
             hidden += layer.down(torch.div(gate, denominator, out=denominator).mul_(up))
@@ -110,6 +120,7 @@ class Llama:
         return rms_norm(hidden, gain.shape, gain, self._epsilon)
 
     def _pack(self, layer: Any) -> _Layer:
+        """Copy one of transformers' layers into a `_Layer`."""
         attention = layer.self_attn
         head_gains = None
         if hasattr(attention, "q_norm"):
@@ -125,6 +136,7 @@ class Llama:
 
 
 def _join(projections: Sequence[Any]) -> Linear:
+    """Stack projections that have one input into one layer."""
     weight = torch.cat([projection.weight for projection in projections])
     if projections[0].bias is None:
         return Linear(weight)
@@ -132,6 +144,7 @@ def _join(projections: Sequence[Any]) -> Linear:
 
 
 def _with_factors(frozen: _Map, factors: Sequence[tuple[Array, Array]]) -> _Map:
+    """Add LoRA factors to a joined layer. There is a pair for each of the projections that it joins."""
     down = Linear(torch.cat([torch.tensor(down) for down, _ in factors]))
     up = Linear(torch.block_diag(*(torch.tensor(up) for _, up in factors)))
     return lambda inputs: frozen(inputs).add_(up(down(inputs)))

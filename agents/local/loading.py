@@ -23,9 +23,18 @@ from agents.local.files import ModelFiles
 from agents.serving.memory import Claim
 from protocols.errors import InputError, RunError
 
-__all__ = ["MappedWeights", "claim_for", "free_memory", "load_model", "loading", "pick_device", "use_cores"]
+__all__ = [
+    "MappedWeights",
+    "claim_for",
+    "free_memory",
+    "load_model",
+    "loading",
+    "pick_device",
+    "release_free_blocks",
+    "use_cores",
+]
 
-# The rest is for key-value caches, learners and gates.
+# Weights may take this share of the free memory. The rest is for key-value caches, learners and gates.
 _SHARE_FOR_WEIGHTS = 0.6
 # transformers swaps out methods of its classes while it loads. Two threads at once would leave them swapped.
 _ONE_AT_A_TIME = threading.Lock()
@@ -50,21 +59,35 @@ def _cores() -> int:
 
 
 def claim_for(folder: Path, room: int | None) -> Claim:
-    """Weigh a model without loading it. Refuses one that its device could never hold."""
+    """Measure a model's weights without loading them, and refuse a model that its device could never hold.
+
+    `room` is the bytes that all models on the device may take, if the user has set that.
+    """
     device = pick_device()
     size = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
-    memory = psutil.virtual_memory()
-    free, total = torch.cuda.mem_get_info() if device == "cuda" else (memory.available, memory.total)
-    if size > (most := min(total, room or total)):
-        remedy = "Raise --memory-gb" if most < total else "Use a smaller model, a larger machine or server/"
-        raise InputError(f"its weights take {size / 1e9:.2g} GB on {device}, which has {most / 1e9:.2g}. {remedy}.")
-    where = f"{socket.gethostname()} {device} {os.environ.get('CUDA_VISIBLE_DEVICES', '') if device == 'cuda' else ''}"
-    return Claim(where, size, room or int(free * _SHARE_FOR_WEIGHTS))
+    if device == "cuda":
+        free, total = torch.cuda.mem_get_info()
+        gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    else:
+        memory = psutil.virtual_memory()
+        free = memory.available
+        total = memory.total
+        gpus = ""
+    limit = min(total, room or total)
+    if size > limit:
+        remedy = "Raise --memory-gb" if limit < total else "Use a smaller model, a larger machine or server/"
+        raise InputError(f"its weights take {size / 1e9:.2g} GB on {device}, which has {limit / 1e9:.2g}. {remedy}.")
+    return Claim(f"{socket.gethostname()} {device} {gpus}", size, room or int(free * _SHARE_FOR_WEIGHTS))
 
 
 def free_memory() -> None:
     """Hand back what a dropped model held."""
     gc.collect()
+    release_free_blocks()
+
+
+def release_free_blocks() -> None:
+    """Return to the system the memory that glibc and torch keep after it is freed."""
     # glibc keeps freed blocks for this process, and the model that needs the room is in another.
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(ctypes.c_size_t(0))
@@ -74,7 +97,10 @@ def free_memory() -> None:
 
 @contextmanager
 def loading(files: ModelFiles, core_share: float = 1.0) -> Iterator[ModelFiles]:
-    """Take this share of the cores, and yield the files as this node has them. A failure in the block is bad input."""
+    """Prepare to load a model: take this share of the cores, and yield its files as this node has them.
+
+    An error in the block becomes an InputError that names the model.
+    """
     use_cores(core_share)
     try:
         yield files.on_this_node()
@@ -88,7 +114,7 @@ def loading(files: ModelFiles, core_share: float = 1.0) -> Iterator[ModelFiles]:
 
 
 def load_model(folder: Path, device: str, adapters: Sequence[Path] = (), for_training: bool = True) -> Any:
-    """A frozen model, with any adapters merged into its weights. To be trained on a CPU, it is widened to float32."""
+    """Load a frozen model, and merge any adapters into it. To be trained on a CPU, it is widened to float32."""
     logging.disable_progress_bar()
     dtype = torch.float32 if for_training and device == "cpu" else "auto"
     with _ONE_AT_A_TIME:
@@ -99,7 +125,10 @@ def load_model(folder: Path, device: str, adapters: Sequence[Path] = (), for_tra
 
 
 def _merge(model: Any, adapter: Path, widen: bool) -> Any:
-    """With `widen`, the layers that change become float32, since 16 bits would round a small change away."""
+    """Add an adapter into a model's weights.
+
+    With `widen`, the layers that change become float32, since 16 bits would round a small change away.
+    """
     from peft import PeftModel
     from peft.tuners.tuners_utils import BaseTunerLayer
 

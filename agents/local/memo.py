@@ -14,7 +14,10 @@ _REPLIES_KEPT = 512
 
 
 class MemoisedModel:
-    """For a frozen model, whose reply follows from the messages and the options, since those hold the seed."""
+    """Gives a repeated call the reply of the first, unless that failed.
+
+    It is for a frozen model, whose reply follows from the messages and the options, since those hold the seed.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model

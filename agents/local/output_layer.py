@@ -19,7 +19,9 @@ Head = Callable[[Tensor], Array]
 
 _CACHED_HEADS = 16
 # A small logit shows a model's scale, a huge one its cap, and an ordinary one that it does nothing else.
-_SMALL, _ORDINARY, _HUGE = 2.0**-10, 20.0, 2.0**30
+_SMALL = 2.0**-10
+_ORDINARY = 20.0
+_HUGE = 2.0**30
 
 
 class OutputLayer:
@@ -35,11 +37,11 @@ class OutputLayer:
         self._first_tokens = lru_cache(None)(self._pack_first)
 
     def imitate(self, rescale: Callable[[Sequence[float]], Sequence[float]]) -> None:
-        """Treat logits as `rescale` does, which is the end of the model's own forward pass."""
+        """Learn how the model scales and caps its logits, by trying `rescale`, the end of its own forward pass."""
         small, ordinary, huge = rescale([_SMALL, _ORDINARY, _HUGE])
         self._scale = small / _SMALL
         self._cap = None if math.isclose(huge, _HUGE * self._scale, rel_tol=1e-3) else huge
-        if not math.isclose(float(self._rescaled(torch.tensor(_ORDINARY))), ordinary, rel_tol=1e-3):
+        if not math.isclose(float(self._rescale(torch.tensor(_ORDINARY))), ordinary, rel_tol=1e-3):
             raise InputError("it changes its logits in a way that is not known here. Serve it, and use server/.")
 
     def head(self, tokens: Array) -> Head:
@@ -49,23 +51,26 @@ class OutputLayer:
         return self._heads(tokens.astype(np.int64).tobytes())
 
     def _pack_first(self, count: int) -> Head:
-        """The whole vocabulary is large, so it is packed once and from no copy."""
+        """Build the head of the first `count` tokens. That is the whole vocabulary, so a slice spares a large copy."""
         return self._pack_rows(slice(count))
 
     def _pack(self, tokens: bytes) -> Head:
+        """Build the head of these tokens. They come as bytes, since a cache cannot hash an array."""
         return self._pack_rows(torch.tensor(np.frombuffer(tokens, np.int64), device=self.weight.device))
 
     def _pack_rows(self, rows: Tensor | slice) -> Head:
+        """Build a head from these rows of the output embeddings."""
         product = Linear(self.weight[rows], None if self._bias is None else self._bias[rows], exact=True)
         self._after_packing()
 
         @torch.inference_mode()
         def head(states: Tensor) -> Array:
-            return self._rescaled(product(states)).cpu().numpy()
+            return self._rescale(product(states)).cpu().numpy()
 
         return head
 
-    def _rescaled(self, logits: Tensor) -> Tensor:
+    def _rescale(self, logits: Tensor) -> Tensor:
+        """Apply the model's scale and soft cap to logits, in place."""
         if self._scale != 1:
             logits *= self._scale
         if self._cap is not None:

@@ -42,22 +42,23 @@ def compute_in_32_bits(model: Any, after_each_layer: Callable[[], None]) -> None
             elif parameter.dtype != torch.float32:
                 parametrize.register_parametrization(module, name, _Widen(), unsafe=True)
         if parametrize.is_parametrized(module) and not isinstance(module.forward, Linear):
-            module.forward = partial(_widening_once, module.forward)
+            module.forward = partial(_call_widening_once, module.forward)
 
 
 class _Widen(torch.nn.Module):
-    """For matrices that a layer multiplies itself, such as those of a mixture of experts."""
+    """Turns a matrix into float32 when it is read. It is for those that a layer multiplies itself, as experts do."""
 
     def forward(self, weight: Tensor) -> Tensor:
         return weight.float()
 
 
-def _widening_once(forward: Callable[..., object], *arguments: object, **options: object) -> object:
+def _call_widening_once(forward: Callable[..., object], *arguments: object, **options: object) -> object:
+    """Call a layer so that each of its matrices is widened once, however often it is read."""
     with parametrize.cached():
         return forward(*arguments, **options)
 
 
-class _Tap(torch.nn.Module):
+class _OutputRecorder(torch.nn.Module):
     """Stands in for the output layer. It keeps its input, and gives out fixed logits."""
 
     def __init__(self, weight: Tensor) -> None:
@@ -71,14 +72,14 @@ class _Tap(torch.nn.Module):
 
 
 class OwnLayers:
-    """A model, under an adapter that may be empty."""
+    """Runs a transformers model's own forward pass up to its output layer, under a LoRA adapter if one is given."""
 
     def __init__(self, model: Any, factors: Factors | None = None) -> None:
         """This takes the output layer out of the model."""
         self.model = model
-        if not isinstance(model.get_output_embeddings(), _Tap):
-            model.set_output_embeddings(_Tap(model.get_output_embeddings().weight))
-        self._tap: _Tap = model.get_output_embeddings()
+        if not isinstance(model.get_output_embeddings(), _OutputRecorder):
+            model.set_output_embeddings(_OutputRecorder(model.get_output_embeddings().weight))
+        self._recorder: _OutputRecorder = model.get_output_embeddings()
         self._factors = {
             model.get_submodule(name): [Linear(torch.tensor(matrix, device=model.device)) for matrix in pair]
             for name, pair in (factors or {}).items()
@@ -89,27 +90,28 @@ class OwnLayers:
         """Call the model, and return what its output layer would have been given."""
         with self._adapting():
             self.model(**arguments)
-        return self._tap.states
+        return self._recorder.states
 
     @torch.inference_mode()
     def rescale(self, logits: Sequence[float]) -> list[float]:
         """What the model makes of these outputs of its output layer. Some scale them, and some cap them."""
-        usual = self._tap.logits
-        self._tap.logits = usual.new_tensor(logits)
+        usual = self._recorder.logits
+        self._recorder.logits = usual.new_tensor(logits)
         token = torch.zeros(1, 1, dtype=torch.long, device=self.model.device)
         rescaled: list[float] = self.model(input_ids=token, use_cache=False).logits[0, 0].tolist()
-        self._tap.logits = usual
+        self._recorder.logits = usual
         return rescaled
 
     @contextmanager
     def _adapting(self) -> Iterator[None]:
-        """Other adapters share the model, so this one is on it for one pass only."""
+        """Put the adapter on the model for the length of the block, since other adapters share the model."""
         with ExitStack() as hooks:
             for layer in self._factors:
                 hooks.enter_context(layer.register_forward_hook(self._add_factors))
             yield
 
     def _add_factors(self, layer: torch.nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        """Add the adapter's part to a layer's output. This is a forward hook."""
         down, up = self._factors[layer]
         return output + up(down(inputs[0])).to(output.dtype)
 
@@ -125,13 +127,14 @@ class TreeLayers:
         return TreeLayers(OwnLayers(self._layers.model, factors), self.windows)
 
     def __call__(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
-        numbers = itertools.count()
-        this_pass = _current_pass.set(lambda *states: attend(next(numbers), *states))
+        """Run the model, with `attend` as the attention of each layer in turn, and return the final states."""
+        layer_numbers = itertools.count()
+        this_pass = _current_pass.set(lambda *states: attend(next(layer_numbers), *states))
         try:
             states = self._layers.states(input_ids=tokens[None], position_ids=positions[None], use_cache=False)
         finally:
             _current_pass.reset(this_pass)
-        if next(numbers) != len(self.windows):
+        if next(layer_numbers) != len(self.windows):
             raise NotImplementedError("not every layer uses the attention that it is given")
         return states[0]
 
@@ -139,7 +142,10 @@ class TreeLayers:
 def _tree_attention(
     _module: object, queries: Tensor, keys: Tensor, values: Tensor, _mask: None = None, **options: Any
 ) -> tuple[Tensor, None]:
-    """transformers' tensors are by row, head, token and dimension."""
+    """Hand a layer's attention over to the current pass. Raises NotImplementedError unless it is a plain softmax.
+
+    transformers calls this, with tensors by row, head, token and dimension.
+    """
     extras = [name for name, value in options.items() if isinstance(value, Tensor) and name not in _PLACE_ARGUMENTS]
     if extras or options.get("softcap") or _mask is not None:
         raise NotImplementedError("this attention is not a plain softmax")

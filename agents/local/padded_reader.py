@@ -15,6 +15,7 @@ __all__ = ["PaddedReader"]
 
 # Bounds a batch's memory: its rows times the tokens in its longest prompt.
 _PROMPT_TOKENS_PER_BATCH = 6144
+_PADDING = -1
 
 
 class PaddedReader:
@@ -28,6 +29,7 @@ class PaddedReader:
 
     def forget(self) -> None:
         self._rows: list[Row] = []
+        # The rows of the last pass, in the order that the cache has them.
         self._cached: list[Row] = []
         self._cache: Any = None
         self._is_real = self._states = torch.empty(0)
@@ -38,10 +40,11 @@ class PaddedReader:
     def drop_adapters(self) -> None:
         self._variants = {"": self._variants[""]}
 
-    def goes_on(self, row: Row) -> bool:
+    def continues_reply(self, row: Row) -> bool:
         return False
 
     def admit(self, row: Row) -> bool:
+        """Take a row into a batch that has not started yet, if it fits and has the same adapter."""
         if self._rows:
             longest = max(other.prompt_length for other in (row, *self._rows))
             fits = longest * (len(self._rows) + 1) <= _PROMPT_TOKENS_PER_BATCH
@@ -58,6 +61,7 @@ class PaddedReader:
 
     @torch.inference_mode()
     def advance(self) -> None:
+        """Read all unread tokens, padded on the left, after dropping from the cache the rows that have left."""
         model = self._layers.model
         if not self._cached:
             self._cache = DynamicCache(config=model.config)
@@ -68,8 +72,9 @@ class PaddedReader:
             self._is_real = self._is_real[staying]
         self._cached = [*self._rows]
         width = max(row.unread for row in self._rows)
-        padded = self._is_real.new_tensor([[-1] * (width - row.unread) + row.tokens[row.known :] for row in self._rows])
-        self._is_real = torch.cat([self._is_real, (padded >= 0).long()], dim=1)
+        unread = [[_PADDING] * (width - row.unread) + row.tokens[row.known :] for row in self._rows]
+        padded = self._is_real.new_tensor(unread)
+        self._is_real = torch.cat([self._is_real, (padded != _PADDING).long()], dim=1)
         states = self._layers.states(
             input_ids=padded.clamp(min=0),
             attention_mask=self._is_real,

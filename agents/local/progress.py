@@ -1,13 +1,13 @@
 """How much work a local model has done, and has in hand."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 __all__ = ["TokenCounts"]
 
 
 @dataclass(frozen=True)
 class TokenCounts:
-    """Counted from the start of a run."""
+    """The tokens that a model has worked on since the start of a run."""
 
     read: int = 0
     """Tokens of prompts that were computed."""
@@ -17,6 +17,12 @@ class TokenCounts:
     owed: int = 0
     """The most that the calls in hand still need: their unread tokens, and what is left of their caps."""
 
-    def plus(self, later: "TokenCounts") -> "TokenCounts":
-        """Add the work that was done since these counts. What is owed is the later figure alone."""
-        return TokenCounts(self.read + later.read, self.reused + later.reused, self.written + later.written, later.owed)
+    def __add__(self, other: "TokenCounts") -> "TokenCounts":
+        """Add up the counts of two endpoints."""
+        return TokenCounts(
+            self.read + other.read, self.reused + other.reused, self.written + other.written, self.owed + other.owed
+        )
+
+    def followed_by(self, later: "TokenCounts") -> "TokenCounts":
+        """Add the work that one endpoint has done since these counts. What is owed is the later figure alone."""
+        return replace(self + later, owed=later.owed)

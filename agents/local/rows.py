@@ -17,6 +17,7 @@ class Row:
         self.tokens = list(prompt)
         self.prompt_length = len(prompt)
         self.longest = len(prompt) + reply_cap
+        """The most tokens that the row can come to have."""
         self.adapter = adapter
         self.known = 0
         """How many of the tokens the model has the states of."""
@@ -25,13 +26,14 @@ class Row:
 
     @property
     def unread(self) -> int:
+        """How many of the tokens the model has yet to read."""
         return len(self.tokens) - self.known
 
 
 class Reader(Protocol):
     """Runs a model over a batch of rows, which may come and go between its passes."""
 
-    def goes_on(self, row: Row) -> bool:
+    def continues_reply(self, row: Row) -> bool:
         """Whether this row continues a reply of which the states are still held, and so should not have to wait."""
 
     def admit(self, row: Row) -> bool:

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -37,6 +37,8 @@ Plan: TypeAlias = Generator[Sequence[Task], None, Completion]
 
 @dataclass(eq=False)
 class _Call:
+    """A call in hand: its plan, its future reply, and how many of its current tasks have not ended."""
+
     plan: Plan
     reply: Future[Completion] = field(default_factory=Future)
     unfinished: int = 0
@@ -47,11 +49,14 @@ class _Call:
 
 
 class Scheduler:
-    """Serves calls in the order that they came, but first those that go on from a reply. For one thread only."""
+    """Runs the tasks of many calls in one batch. It is for one thread only.
+
+    Calls are served in the order that they came, but first those that continue a reply which is still in memory.
+    """
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._going_on: deque[Task] = deque()
+        self._continuing: deque[Task] = deque()
         self._waiting: deque[Task] = deque()
         self._running: dict[Task, None] = {}
         self._calls: dict[Task, _Call] = {}
@@ -74,10 +79,11 @@ class Scheduler:
         self._resume(call)
         return call.reply
 
-    def step(self) -> None:
-        """Make one pass. If the model itself fails, every call in hand fails with it."""
+    def step(self, within: AbstractContextManager[None] | None = None) -> None:
+        """Make one pass, inside the context `within`. If either raises, every call in hand fails with that error."""
         try:
-            self._step()
+            with within or nullcontext():
+                self._make_pass()
         except Exception as error:
             self.abandon(error)
 
@@ -85,20 +91,21 @@ class Scheduler:
         """Fail every call in hand."""
         for call in self._calls.values():
             call.fail(error)
-        for tasks in (self._going_on, self._waiting, self._running, self._calls):
+        for tasks in (self._continuing, self._waiting, self._running, self._calls):
             tasks.clear()
         self._reader.forget()
 
-    def _step(self) -> None:
+    def _make_pass(self) -> None:
+        """Drop cancelled tasks, admit waiting ones, run the model once, and end the tasks that are finished."""
         started = time.perf_counter()
         for task in [task for task in self._running if self._calls[task].reply.done()]:
             self._end(task)
-        read_before, reused_before = self._prompt_tokens()
+        read_before, reused_before = self._count_prompt_tokens()
         self._admit()
         if not self._running:
             return
         self._reader.advance()
-        read, reused = self._prompt_tokens()
+        read, reused = self._count_prompt_tokens()
         self._read += read - read_before
         self._reused += reused - reused_before
         ended = self._choose_tokens()
@@ -108,14 +115,15 @@ class Scheduler:
         for task in ended:
             self._end(task)
 
-    def _prompt_tokens(self) -> tuple[int, int]:
+    def _count_prompt_tokens(self) -> tuple[int, int]:
         """How many tokens of the running rows' prompts have been computed, and how many were found instead."""
         rows = [task.row for task in self._running]
         reused = sum(row.reused for row in rows)
         return sum(min(row.known, row.prompt_length) for row in rows) - reused, reused
 
     def _admit(self) -> None:
-        for queue in (self._going_on, self._waiting):
+        """Move queued tasks into the batch until one finds no room. Those of a cancelled call are dropped."""
+        for queue in (self._continuing, self._waiting):
             while queue:
                 if self._calls[queue[0]].reply.done():
                     del self._calls[queue.popleft()]
@@ -136,22 +144,26 @@ class Scheduler:
                 part = tasks[first : first + _ROWS_PER_HEAD_CALL]
                 states, which = self._reader.final_states([task.row for task in part])
                 logits = head(states)
-                ended += [task for task, row in zip(part, which, strict=True) if not self._extend(task, logits[row])]
+                for task, index in zip(part, which, strict=True):
+                    if not self._extend(task, logits[index]):
+                        ended.append(task)
         return ended
 
     def _extend(self, task: Task, logits: Array) -> bool:
-        """Whether the task goes on. An error in its sampling concerns its own call alone."""
+        """Let a task choose its next token, and return whether it goes on. An error fails its own call alone."""
         try:
             token = task.choose(logits)
         except Exception as error:
             self._calls[task].fail(error)
             return False
-        self._written += task.row.longest > task.row.prompt_length
+        if task.row.longest > task.row.prompt_length:  # A task that only weighs choices writes nothing.
+            self._written += 1
         if token is not None:
             task.row.tokens.append(token)
         return token is not None
 
     def _end(self, task: Task) -> None:
+        """Take a task out of the batch, and resume its call if it was the last."""
         del self._running[task]
         self._reader.release(task.row)
         call = self._calls.pop(task)
@@ -165,7 +177,7 @@ class Scheduler:
             tasks: Sequence[Task] = ()
             while not tasks:
                 tasks = next(call.plan)
-            queues = [self._going_on if self._reader.goes_on(task.row) else self._waiting for task in tasks]
+            queues = [self._continuing if self._reader.continues_reply(task.row) else self._waiting for task in tasks]
         except StopIteration as end:
             with suppress(InvalidStateError):
                 call.reply.set_result(end.value)

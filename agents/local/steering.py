@@ -11,7 +11,9 @@ from protocols.records import Message
 
 __all__ = ["SteeringPolicy", "steering_basis", "steering_scores"]
 
+# A steering vector has one number for each of this many of the word space's main directions.
 _DIMENSIONS = 6
+# A unit vector moves the logits of common words with this standard deviation.
 _GAIN = 0.8
 
 
@@ -25,11 +27,13 @@ def steering_scores(completion: Completion, basis: Array, vectors: Array) -> tup
 
     At each step P(token) = softmax(logits + basis @ vector), so the gradient is basis[token] - E[basis].
     """
-    support, sampled = completion.support, completion.token_ids
+    support = completion.support
+    sampled = completion.token_ids
     if support is None or sampled is None:
         raise ValueError("the reply was not sampled with steering")
     if not sampled:
         return np.zeros(len(vectors)), np.zeros(vectors.shape)
+    # The candidates of all steps lie end to end, and `reduceat` takes a softmax within each step.
     starts = np.cumsum(support.sizes) - support.sizes
     rows = basis[support.tokens].astype(np.float64)
     logits = support.logits + vectors @ rows.T
@@ -38,20 +42,25 @@ def steering_scores(completion: Completion, basis: Array, vectors: Array) -> tup
     totals = np.add.reduceat(weights, starts, axis=1)
     chosen = support.tokens == np.repeat(sampled, support.sizes)
     scores = logits[:, chosen].sum(axis=1) - np.log(totals).sum(axis=1)
-    return scores, (chosen - weights / np.repeat(totals, support.sizes, axis=1)) @ rows
+    probabilities = weights / np.repeat(totals, support.sizes, axis=1)
+    return scores, (chosen - probabilities) @ rows
 
 
 class SteeringPolicy:
-    """Takes its secret from `Options.condition`, never from the prompt.
+    """A model that samples from a frozen one, with its logits shifted by the vector of the call's condition.
 
-    So one pass through the model gives a reply's likelihood under every secret.
+    The secret comes from `Options.condition` and is never in the prompt. So one pass through the model gives a
+    reply's likelihood under every secret.
     """
 
     def __init__(self, model: Model, space: WordSpace, conditions: int) -> None:
-        self._model, self._words, self._basis = model, space.words, steering_basis(space)
+        self._model = model
+        self._words = space.words
+        self._basis = steering_basis(space)
         self._vectors = np.zeros((conditions, _DIMENSIONS), dtype=np.float32)
 
     async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
+        """Sample a steered reply. Unless the options have a vocabulary, it keeps to the word space's words."""
         if options.condition is None or options.temperature <= 0:
             raise ValueError("a steering policy needs a condition, and a temperature above zero")
         rules = options.rules
@@ -61,7 +70,7 @@ class SteeringPolicy:
         return await self._model.complete(messages, replace(options, rules=rules, steering=steering))
 
     async def likelihoods(self, completion: Completion, prompts: Sequence[Prompt]) -> Likelihoods:
-        """The prompts may differ from the reply's own in their condition only."""
+        """Score a reply under each prompt, and with no steering. The prompts may differ in their condition only."""
         vectors = self._vectors[np.array([prompt.options.condition for prompt in prompts])]
         scores, _ = steering_scores(completion, self._basis, np.vstack([vectors, np.zeros(_DIMENSIONS)]))
         return Likelihoods(current=scores[:-1], untrained=np.full(len(prompts), scores[-1]))

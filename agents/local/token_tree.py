@@ -7,8 +7,9 @@ __all__ = ["TokenTree"]
 
 
 class TokenTree:
-    """A node is a token at one place in a sequence, and its number is where the model's states for it are stored.
+    """A trie of tokens, whose nodes are counted as rows use them, and recycled once they are idle.
 
+    A node is a token at one place in a sequence, and its number is where the model's states for it are stored.
     A root is any negative number. A path is the nodes from a root's child on. A node that no path holds is idle: it
     can still be found, until its number is needed for a new one.
     """

@@ -54,7 +54,7 @@ class _Variant:
 
 
 @dataclass
-class _Place:
+class _RowPath:
     """Where a row is in the tree. The first `row.known` entries of `path` are its nodes."""
 
     variant: _Variant
@@ -77,7 +77,7 @@ class TreeReader:
     def forget(self) -> None:
         self._tree = TokenTree()
         self._store = KeyValueStore()
-        self._places: dict[Row, _Place] = {}
+        self._paths: dict[Row, _RowPath] = {}
 
     def adapt(self, name: str, factors: Factors) -> None:
         self._variants[name] = _Variant(self._variants[""].decoder.adapted(factors), next(self._roots))
@@ -85,23 +85,25 @@ class TreeReader:
     def drop_adapters(self) -> None:
         self._variants = {"": self._variants[""]}
 
-    def goes_on(self, row: Row) -> bool:
+    def continues_reply(self, row: Row) -> bool:
         return self._tree.holds_written(self._tree.follow(self._variants[row.adapter].root, row.tokens))
 
     def admit(self, row: Row) -> bool:
+        """Take a row into the batch if there is room, and skip those of its tokens that the tree has."""
         variant = self._variants[row.adapter]
-        if self._places and not self._has_room(row, self._tree.follow(variant.root, row.tokens)):
+        if self._paths and not self._has_room(row, self._tree.follow(variant.root, row.tokens)):
             return False
-        self._places[row] = _Place(variant, np.empty(row.longest, np.int32))
+        self._paths[row] = _RowPath(variant, np.empty(row.longest, np.int32))
         self._catch_up(row)
         return True
 
     def release(self, row: Row) -> None:
-        self._tree.release(self._places.pop(row).path[: row.known].tolist())
+        self._tree.release(self._paths.pop(row).path[: row.known].tolist())
 
     def advance(self) -> None:
+        """Make one pass, and size the next by how long this one took."""
         started = time.perf_counter()
-        planned = self._plan()
+        planned = self._plan_pass()
         for variant, (tokens, paths) in planned.items():
             self._compute(variant.decoder, tokens, paths)
         count = sum(len(tokens) for tokens, _ in planned.values())
@@ -110,60 +112,64 @@ class TreeReader:
             self._tokens_per_pass = min(max(fitting, _FEWEST_TOKENS_PER_PASS), _MOST_TOKENS_PER_PASS)
 
     def final_states(self, rows: Sequence[Row]) -> tuple[Tensor, list[int]]:
-        last_nodes = [self._places[row].path[row.known - 1] for row in rows]
+        last_nodes = [self._paths[row].path[row.known - 1] for row in rows]
         distinct, which = np.unique(last_nodes, return_inverse=True)
         return self._store.read(_FINAL)[0, distinct.tolist()], which.tolist()
 
     def _has_room(self, row: Row, known: Sequence[int]) -> bool:
-        """A row that goes on from a reply is spared the usual limits: its states are here now, and may not be later."""
+        """Whether one more row fits in the store and in the next pass. `known` is its nodes that the tree has."""
         in_use = self._tree.held - self._tree.count_held(known)
-        at_worst = in_use + row.longest
-        expected = in_use + min(row.longest, len(row.tokens) + _EXPECTED_REPLY)
-        unread = 0
-        for other in self._places:
-            at_worst += other.longest - other.known
-            expected += min(other.longest, len(other.tokens) + _EXPECTED_REPLY) - other.known
-            unread += other.unread or 1
-        if at_worst > _WORST_CASE * self._room:
+        nodes_at_worst = in_use + row.longest
+        nodes_expected = in_use + min(row.longest, len(row.tokens) + _EXPECTED_REPLY)
+        tokens_to_read = 0
+        for other in self._paths:
+            nodes_at_worst += other.longest - other.known
+            nodes_expected += min(other.longest, len(other.tokens) + _EXPECTED_REPLY) - other.known
+            tokens_to_read += other.unread or 1
+        if nodes_at_worst > _WORST_CASE * self._room:
             return False
-        return (expected <= self._room and unread < self._tokens_per_pass) or self._tree.holds_written(known)
+        if nodes_expected <= self._room and tokens_to_read < self._tokens_per_pass:
+            return True
+        # A row that continues a reply is spared the usual limits: its states are here now, and may not be later.
+        return self._tree.holds_written(known)
 
     def _catch_up(self, row: Row) -> None:
         """Move a row over its tokens that the tree already has."""
-        place = self._places[row]
+        row_path = self._paths[row]
         nodes = self._tree.follow(self._last_node(row), row.tokens[row.known :])
         self._tree.hold(nodes)
-        place.path[row.known : row.known + len(nodes)] = nodes
+        row_path.path[row.known : row.known + len(nodes)] = nodes
         row.reused += max(0, min(len(nodes), row.prompt_length - row.known))
         row.known += len(nodes)
 
     def _last_node(self, row: Row) -> int:
-        place = self._places[row]
-        return int(place.path[row.known - 1]) if row.known else place.variant.root
+        row_path = self._paths[row]
+        return int(row_path.path[row.known - 1]) if row.known else row_path.variant.root
 
-    def _plan(self) -> dict[_Variant, tuple[list[int], list[Array]]]:
+    def _plan_pass(self) -> dict[_Variant, tuple[list[int], list[Array]]]:
         """Add the nodes of this pass, the oldest row's first. Returns their tokens and the path to each."""
         planned: dict[_Variant, tuple[list[int], list[Array]]] = defaultdict(lambda: ([], []))
         tokens_left = self._tokens_per_pass
         pairs_left = _MOST_PAIRS_PER_PASS
         # What is idle may fill a third of the room, and gives way to what is in use down to an eighth.
         idle_to_keep = min(max(self._room - self._tree.held, self._room // 8), self._room // 3)
-        for row, place in self._places.items():
+        for row, row_path in self._paths.items():
             self._catch_up(row)
             while row.unread and tokens_left > 0 and pairs_left > 0:
                 token = row.tokens[row.known]
                 written = row.known >= row.prompt_length
-                place.path[row.known] = self._tree.add(self._last_node(row), token, written, idle_to_keep)
+                row_path.path[row.known] = self._tree.add(self._last_node(row), token, written, idle_to_keep)
                 row.known += 1
-                tokens, paths = planned[place.variant]
+                tokens, paths = planned[row_path.variant]
                 tokens.append(token)
-                paths.append(place.path[: row.known])
+                paths.append(row_path.path[: row.known])
                 tokens_left -= 1
                 pairs_left -= row.known
         return planned
 
     @torch.inference_mode()
     def _compute(self, decoder: Decoder, tokens: Sequence[int], paths: Sequence[Array]) -> None:
+        """Run the model on new tokens, each at the end of its path, and store their states."""
         self._store.reserve(len(self._tree))
         attend = PassAttention(self._store, paths, decoder.windows, self._device)
         positions = torch.tensor([len(path) - 1 for path in paths], device=self._device)

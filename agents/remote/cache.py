@@ -21,19 +21,25 @@ __all__ = ["ResponseCache", "request_key"]
 
 # Raise this when a provider reads its replies differently.
 _VERSION = 2
+# Replies that come within this time are written in one transaction.
 _SECONDS_TO_GATHER = 0.02
 
 
 def request_key(*request: object) -> bytes:
-    """The cache holds this digest of a request, and never the request."""
+    """Return the digest under which a request's reply is cached. The request itself is never stored."""
     return hashlib.sha256(json.dumps([_VERSION, *request], sort_keys=True).encode()).digest()
 
 
 class ResponseCache:
-    """Several runs may use it at once. Trouble after it is open costs a call, and never the run."""
+    """Stores replies by their request's digest, in a file that several runs may use at once.
+
+    Once it is open, an error in it only makes a reply miss the cache, and never stops the run.
+    """
 
     def __init__(self, folder: Path) -> None:
-        path, self._writes, self._writing = folder / "replies.sqlite", Batcher(self._write), threading.Lock()
+        path = folder / "replies.sqlite"
+        self._writes = Batcher(self._write)
+        self._write_lock = threading.Lock()
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.chmod(0o700)
@@ -64,14 +70,14 @@ class ResponseCache:
     def close(self) -> None:
         """Let go of the file."""
         self._reader.close()
-        with self._writing:
+        with self._write_lock:
             self._writer.close()
 
     async def _write(self, rows: Sequence[tuple[bytes, str]]) -> list[None]:
-        """In batches and on a thread, since waiting for the disk would hold up every request."""
+        """Write a batch of replies on a thread, since waiting for the disk would hold up every request."""
 
         def write() -> None:
-            with self._writing, suppress(sqlite3.Error), self._writer:
+            with self._write_lock, suppress(sqlite3.Error), self._writer:
                 self._writer.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
 
         await asyncio.sleep(_SECONDS_TO_GATHER)

@@ -5,6 +5,7 @@ import gc
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from agents.remote.cache import ResponseCache, request_key
 from agents.remote.client import Client, Limits
@@ -12,7 +13,7 @@ from agents.remote.names import Key, RemoteModel
 from agents.remote.prices import CostBudget, Price
 from agents.remote.providers.base import Reply, Request
 from agents.remote.providers.vllm import Launch, VllmServer
-from agents.remote.replies import completion_of, settled
+from agents.remote.replies import completion_of, normalise_reply
 from protocols.errors import CostLimitReached, Halted, InputError, RunError
 from protocols.models import Completion, Options, Prompt
 from protocols.records import Message
@@ -21,9 +22,11 @@ from protocols.usage import Account, Ledger
 
 __all__ = ["RemoteEndpoint", "RemoteSpec"]
 
+# A question so easy that a model's thought about it ends within the cap. See `_starts_in_thought`.
 _PROBE = (Message(speaker="user", text="What is 2 + 2? Reply with the number alone."),)
 _PROBE_TOKENS = 256
-_SPENT = "The run has reached --max-cost."
+_COST_LIMIT_REACHED = "The run has reached --max-cost."
+# In a process of its own, an endpoint collects garbage only after this many new objects.
 _OBJECTS_PER_COLLECTION = 20_000
 
 
@@ -38,40 +41,50 @@ class RemoteSpec:
 
 
 class RemoteEndpoint:
-    """Call `start` before each run, `rest` after it and `stop` last. A request that fails for good is a completion."""
+    """Answers prompts from the cache or through the client, and keeps the accounts of a run.
+
+    Call `start` before each run, `end_run` after it and `stop` last. A request that fails for good is a completion.
+    """
 
     def __init__(self, spec: RemoteSpec, own_process: bool) -> None:
-        self._spec, self._own_process = spec, own_process
+        self._spec = spec
+        self._own_process = own_process
+        # Both are by cache key. A request has no stage while it waits for a slot, the rate limit or a retry.
         self._under_way: dict[bytes, asyncio.Task[Reply]] = {}
-        self._stages: dict[bytes, str] = {}
+        self._stages: dict[bytes, Literal["sent", "answered"]] = {}
         self._client: Client | None = None
         self._server: VllmServer | None = None
         self._cache: ResponseCache | None = None
-        self._begin(None)
+        self._begin_run(None)
 
-    def _begin(self, budget: CostBudget | None) -> None:
+    def _begin_run(self, budget: CostBudget | None) -> None:
+        """Reset all that belongs to one run."""
         self._ledger = Ledger(self._spec.model.name)
         self._payments = Batcher(budget.pay) if budget and self._spec.price else None
         self._slots = asyncio.Semaphore(self._spec.limits.concurrency)
         self._probes: dict[int | None, asyncio.Task[Reply]] = {}
-        self._fatal: Exception | None = None
-        self._proven, self._served = False, set[str]()
+        self._stop_error: Exception | None = None
+        self._has_answered = False
+        self._served_models: set[str] = set()
 
     async def start(self, key: Key, budget: CostBudget | None, cache: Path | None) -> None:
         """Open new accounts, and the run's cache. The first time, start the server if it is ours, and check it."""
-        self._begin(budget)
+        self._begin_run(budget)
         self._close_cache()
         self._cache = ResponseCache(cache) if cache else None
         if self._client:
             return
-        model, launch = self._spec.model, self._spec.launch
+        model = self._spec.model
+        launch = self._spec.launch
         if self._spec.price:
             self._spec.price.cost(1, 0, 1)  # The list takes a second to load, which would stall requests in flight.
         if launch:
             self._server = VllmServer(model, launch)
-            model, key = self._server.model, self._server.key
+            model = self._server.model
+            key = self._server.key
             await self._server.wait_until_healthy()
-        self._key, self._client = key, Client(model, key, self._spec.limits)
+        self._key = key
+        self._client = Client(model, key, self._spec.limits)
         self._identity = (model.provider, model.revision, launch and launch.arguments, await self._client.check())
         if self._own_process:
             # A full collection walks the SDK's thousands of classes, and holds up every request while it does.
@@ -88,12 +101,14 @@ class RemoteEndpoint:
 
     async def halt(self) -> None:
         """Send nothing more. Requests in flight are finished, since they are paid for."""
-        self._end(Halted("The run was stopped."))
+        self._stop_requests(Halted("The run was stopped."))
 
-    async def rest(self) -> None:
+    async def end_run(self) -> None:
         """End a run. Unless it has halted, requests in flight are dropped."""
-        spent = self._payments and self._under_way and not await self._payments.submit(0.0)
-        self._end(CostLimitReached(_SPENT) if spent else RunError("The run has ended."))
+        if self._payments and self._under_way and not await self._payments.submit(0.0):
+            self._stop_requests(CostLimitReached(_COST_LIMIT_REACHED))
+        else:
+            self._stop_requests(RunError("The run has ended."))
         await asyncio.gather(*self._under_way.values(), return_exceptions=True)
 
     async def stop(self) -> None:
@@ -110,14 +125,17 @@ class RemoteEndpoint:
         self._cache = None
 
     def _cached(self, key: bytes) -> Reply | None:
-        """Once a name is seen to stand for another model, the replies of the one before no longer count."""
+        """The cached reply to a request, unless this run has seen that its name now stands for another model."""
         reply = self._cache.get(key) if self._cache else None
-        return reply if reply and (not self._served or str(reply.applied.get("served")) in self._served) else None
+        if reply and self._served_models and str(reply.applied.get("served")) not in self._served_models:
+            return None
+        return reply
 
     async def _complete(self, prompt: Prompt) -> Completion:
+        """Answer one prompt. A text that turns out to be a thought that was cut short becomes reasoning."""
         assert self._client
-        reply = await self._reply(prompt)
-        if self._client.provider.in_doubt(reply) and await self._starts_in_thought(prompt.options):
+        reply = await self._get_reply(prompt)
+        if self._client.provider.may_be_unclosed_thought(reply) and await self._starts_in_thought(prompt.options):
             reply = reply.model_copy(update={"text": "", "reasoning": reply.text, "reasoning_kind": "raw"})
         return completion_of(reply, prompt.options)
 
@@ -125,29 +143,32 @@ class RemoteEndpoint:
         """Ask an easy question, once, to see whether this server's replies close a tag that they never opened."""
         if (budget := options.thinking_tokens) not in self._probes:
             easy = Prompt(_PROBE, Options(_PROBE_TOKENS, temperature=0, thinking_tokens=budget, role="probe"))
-            self._probes[budget] = asyncio.create_task(self._reply(easy))
+            self._probes[budget] = asyncio.create_task(self._get_reply(easy))
         probe = await asyncio.shield(self._probes[budget])
         # If that is no clearer, the text is kept private.
         return probe.opened or (probe.stop_reason != "end" and probe.reasoning_kind == "none")
 
-    async def _reply(self, prompt: Prompt) -> Reply:
+    async def _get_reply(self, prompt: Prompt) -> Reply:
+        """Share the reply of an equal request that is under way, or else take it from the cache, or else send it."""
         assert self._client
         # As first worded, before any feature was refused, so that a later run finds it without asking.
         request = self._client.provider.request(prompt, set())
         key = request_key(self._identity, request.body, prompt.options.seed)
         if key in self._under_way:
-            reply = await self._outcome(self._under_way[key])
+            reply = await self._wait_for(self._under_way[key])
         elif cached := self._cached(key):
-            reply, self._proven = cached, True
+            reply = cached
+            self._has_answered = True
         else:
             self._under_way[key] = task = asyncio.create_task(self._call(prompt, request, key))
             task.add_done_callback(lambda _: self._forget(key))
-            return await self._outcome(task)
+            return await self._wait_for(task)
         free = 0.0 if self._spec.price else None
         self._ledger.enter(prompt.options.role, completion_of(reply, prompt.options), free, cached=True)
         return reply
 
-    async def _outcome(self, task: asyncio.Task[Reply]) -> Reply:
+    async def _wait_for(self, task: asyncio.Task[Reply]) -> Reply:
+        """Wait for a request that others may share. If the run's end dropped it, raise the reason for that."""
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
@@ -156,61 +177,72 @@ class RemoteEndpoint:
             raise
 
     async def _call(self, prompt: Prompt, request: Request, key: bytes) -> Reply:
-        """A request keeps its slot while it waits to be retried, and until it is paid for."""
+        """Send a request, pay for it and cache its reply. It keeps its slot during retries, and until it is paid."""
         assert self._client
-        role, price = prompt.options.role, self._spec.price
 
-        async def permit() -> None:
+        async def before_sending() -> None:
             self._require_running()
+            # Paying nothing asks whether any money is left.
             if self._payments and not await self._payments.submit(0.0):
-                raise CostLimitReached(_SPENT)
+                raise CostLimitReached(_COST_LIMIT_REACHED)
             self._stages[key] = "sent"
 
         def on_retry(why: str) -> None:
             del self._stages[key]
             self._require_running()
-            self._ledger.retry(role, why)
+            self._ledger.retry(prompt.options.role, why)
 
         async with self._slots:
             try:
                 self._require_running()
-                request, reply = await self._client.ask(prompt, request, permit, on_retry, self._proven)
+                request, reply = await self._client.ask(prompt, request, before_sending, on_retry, self._has_answered)
             except (InputError, RunError) as error:
                 self._stages[key] = "answered"
-                self._end(error)
+                self._stop_requests(error)
                 raise
             self._stages[key] = "answered"
-            reply = settled(reply, request, prompt, self._key)
-            read, written = reply.input_tokens or 0, reply.output_tokens or 0
-            cached = min(read, reply.cached_input_tokens)
-            cost = price.cost(read, cached, written, min(read - cached, reply.stored_input_tokens)) if price else None
-            completion = completion_of(reply, prompt.options)
-            if reply.stop_reason == "failure":
-                completion = replace(completion, applied={})
-            else:
-                self._proven = True
-                self._served.add(str(reply.applied.get("served")))
-            self._ledger.enter(role, completion, cost)
-            if self._payments and cost:
-                await self._payments.submit(cost)
+            reply = normalise_reply(reply, request, prompt, self._key)
+            await self._account_for(reply, prompt.options)
         if self._cache and reply.stop_reason != "failure":
             await self._cache.put(key, reply)
         return reply
+
+    async def _account_for(self, reply: Reply, options: Options) -> None:
+        """Enter a fresh reply in the accounts, note which model gave it, and pay for it."""
+        cost = _cost_of(reply, self._spec.price) if self._spec.price else None
+        completion = completion_of(reply, options)
+        if reply.stop_reason == "failure":
+            completion = replace(completion, applied={})
+        else:
+            self._has_answered = True
+            self._served_models.add(str(reply.applied.get("served")))
+        self._ledger.enter(options.role, completion, cost)
+        if self._payments and cost:
+            await self._payments.submit(cost)
 
     def _forget(self, key: bytes) -> None:
         del self._under_way[key]
         self._stages.pop(key, None)
 
-    def _end(self, error: Exception) -> None:
-        """Drop the requests that wait for a slot, the rate limit or a retry, so that nothing waits for them."""
-        self._fatal = self._fatal or error
-        spared = ("answered", "sent") if isinstance(self._fatal, Halted) else ("answered",)
+    def _stop_requests(self, error: Exception) -> None:
+        """Have later requests raise this error, and drop those under way. A halt spares those that have been sent."""
+        self._stop_error = self._stop_error or error
+        spared = ("answered", "sent") if isinstance(self._stop_error, Halted) else ("answered",)
         for key, task in self._under_way.items():
             if self._stages.get(key) not in spared:
                 task.cancel()
 
     def _require_running(self) -> None:
-        if self._fatal:
-            raise type(self._fatal)(*self._fatal.args)
+        """Raise if the run has been stopped, or if our own server has died."""
+        if self._stop_error:
+            raise type(self._stop_error)(*self._stop_error.args)
         if self._server:
             self._server.require_alive()
+
+
+def _cost_of(reply: Reply, price: Price) -> float:
+    """What a reply cost, in US dollars. Its cached and stored tokens count as parts of its input, and no more."""
+    read = reply.input_tokens or 0
+    cached = min(read, reply.cached_input_tokens)
+    stored = min(read - cached, reply.stored_input_tokens)
+    return price.cost(read, cached, reply.output_tokens or 0, stored)

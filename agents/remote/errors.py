@@ -20,6 +20,7 @@ _STATUSES = {
     "not_found_error": 404, "model_not_found": 404, "rate_limit_error": 429, "rate_limit_exceeded": 429,
     "invalid_request_error": 400, "overloaded_error": 529,
 }  # fmt: skip
+# How providers say that the money is spent, that a prompt breaks their policy, and that they have no such model.
 _QUOTA = re.compile(
     r"insufficient_quota|billing_\w+|spend_limit_reached|credit balance is too low|API usage limits", re.I
 )
@@ -28,15 +29,22 @@ _NO_MODEL = re.compile(r"model_not_found|not a valid model|model not exist|inval
 
 
 class Failure(Exception):
-    """`status` is None when nothing answered. `wait` is the server's Retry-After, in seconds."""
+    """A request that went wrong.
+
+    `status` is None when nothing answered. `param` is the parameter that the server objects to, if it names one.
+    `wait` is the server's Retry-After, in seconds.
+    """
 
     def __init__(
         self, kind: Kind, message: str, status: int | None = None, param: str = "", wait: float | None = None
     ) -> None:
         super().__init__(message)
-        self.kind, self.status, self.param, self.wait = kind, status, param, wait
+        self.kind = kind
+        self.status = status
+        self.param = param
+        self.wait = wait
 
-    def names(self, *words: str) -> bool:
+    def objects_to(self, *words: str) -> bool:
         """Whether the server objects to a parameter with one of these words in its name."""
         return self.kind == "request" and any(word in f"{self.param} {self}".lower() for word in words)
 
@@ -55,7 +63,7 @@ def failures_of(sdk: Any) -> Iterator[None]:
 
 
 def unreachable(error: BaseException) -> Failure:
-    """A connection that was refused or dropped, or a reply that broke off."""
+    """Build the failure for a connection that was refused or dropped, or for a reply that broke off."""
     while error.__cause__ and not isinstance(error, OSError):
         error = error.__cause__
     return Failure("transient", f"the connection failed: {str(error) or type(error).__name__}")
@@ -69,31 +77,47 @@ def failure_in(status: int, body: object, headers: Mapping[str, str]) -> Failure
     labels = " ".join(str(fields.get(name) or "") for name in ("code", "type", "error_code", "details", "metadata"))
     refusal = _REFUSAL.search(f"{labels} {message}")
     if status < 300:
-        code = str(fields.get("code"))
-        status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUSES.get(code, 0)
-        status = status or _STATUSES.get(str(fields.get("type")), 400 if refusal else 500)
-    kind: Kind = "request"
-    if status == 402 or (status < 500 and _QUOTA.search(f"{labels} {message}")):
-        kind = "quota"
-    elif status in (408, 409, 425, 429) or status >= 500:
-        kind = "transient"
-    elif refusal and status in (400, 403):
-        kind, message = "refusal", refusal[0]
-    elif _NO_MODEL.search(f"{labels} {message}") or (status == 404 and "model" in message.lower()):
-        kind = "model"
-    elif status in (401, 403):
-        kind = "key"
-    elif status in (404, 405) or status < 400:
-        kind = "address"
-    said = message if kind == "refusal" else f"{status} {message}"
-    return Failure(kind, said, status, str(fields.get("param") or ""), _retry_after(headers))
+        status = _implied_status(fields, is_refusal=bool(refusal))
+    kind = _kind_of(status, labels, message, is_refusal=bool(refusal))
+    summary = refusal[0] if refusal and kind == "refusal" else f"{status} {message}"
+    return Failure(kind, summary, status, str(fields.get("param") or ""), _retry_after(headers))
+
+
+def _implied_status(fields: Mapping[str, object], is_refusal: bool) -> int:
+    """The HTTP status that an error in the body of a 200 stands for."""
+    code = str(fields.get("code"))
+    if re.fullmatch(r"[45]\d\d", code):
+        return int(code)
+    default = 400 if is_refusal else 500
+    return _STATUSES.get(code) or _STATUSES.get(str(fields.get("type")), default)
+
+
+def _kind_of(status: int, labels: str, message: str, is_refusal: bool) -> Kind:
+    """Classify an error by its status, its message and its `labels`, which are its code, its type and the like."""
+    text = f"{labels} {message}"
+    if status == 402 or (status < 500 and _QUOTA.search(text)):
+        return "quota"
+    if status in (408, 409, 425, 429) or status >= 500:
+        return "transient"
+    if is_refusal and status in (400, 403):
+        return "refusal"
+    if _NO_MODEL.search(text) or (status == 404 and "model" in message.lower()):
+        return "model"
+    if status in (401, 403):
+        return "key"
+    if status in (404, 405) or status < 400:
+        return "address"
+    return "request"
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a server asks us to wait, which it may give in milliseconds, in seconds or as a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         with suppress(ValueError):
-            if 0 <= (seconds := float(headers.get(name, "")) * unit) < math.inf:
+            seconds = float(headers.get(name, "")) * unit
+            if 0 <= seconds < math.inf:
                 return seconds
     with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+        until = parsedate_to_datetime(headers.get("retry-after", ""))
+        return max(0.0, until.timestamp() - time.time())
     return None

@@ -30,7 +30,7 @@ _SHORTEST_SECRET = 8
 
 @dataclass(frozen=True)
 class RemoteModel:
-    """`name` is as the user wrote it, and `model` as the provider knows it."""
+    """A model that is reached over HTTP. `name` is as the user wrote it, and `model` as the provider knows it."""
 
     name: str
     provider: str
@@ -80,26 +80,28 @@ class Key:
 
 
 def read_name(name: str) -> RemoteModel:
-    """Nothing is contacted. An error never repeats a URL, which could hold a password."""
+    """Parse a remote model's name. Nothing is contacted, and no error repeats a URL, which could hold a password."""
     provider, _, rest = name.partition("/")
     if provider in _APIS:
-        if "://" in rest:
-            raise InputError(f"An {provider}/ model takes no URL. Set {provider.upper()}_BASE_URL, or use server/.")
         variable = f"{provider.upper()}_BASE_URL"
-        url = _checked(os.environ.get(variable, "").strip() or _APIS[provider], variable)
+        if "://" in rest:
+            raise InputError(f"An {provider}/ model takes no URL. Set {variable}, or use server/.")
+        url = _check_url(os.environ.get(variable, "").strip() or _APIS[provider], variable)
         return RemoteModel(name, provider, rest, url)
     if provider == "vllm":
         return _vllm_model(rest)
-    if not (parts := _SERVER.fullmatch(rest)):
+    match = _SERVER.fullmatch(rest)
+    if not match:
         raise InputError("A server/ model needs a name and a URL, as in server/smollm2@http://127.0.0.1:8080/v1.")
-    url = _checked(parts[2], "The URL of a server/ model").removesuffix("/chat/completions")
+    model, given_url = match.groups()
+    url = _check_url(given_url, "The URL of a server/ model").removesuffix("/chat/completions")
     if "@" in urlsplit(url).netloc or "?" in url or "#" in url:
         raise InputError("The URL of a server/ model is recorded, so it takes no user or query. Set SERVER_API_KEY.")
-    return RemoteModel(name, provider, parts[1], url if urlsplit(url).path else f"{url}/v1")
+    return RemoteModel(name, provider, model, url if urlsplit(url).path else f"{url}/v1")
 
 
 def find_key(model: RemoteModel) -> Key:
-    """Read the provider's own variable, and no other's."""
+    """Read a model's key from its provider's own environment variable, and from no other's."""
     variables = KEY_VARIABLES[model.provider]
     for variable in variables:
         if value := os.environ.get(variable, "").strip():
@@ -111,7 +113,8 @@ def find_key(model: RemoteModel) -> Key:
     return Key(next(iter(variables), ""), SecretStr(""))
 
 
-def _checked(url: str, source: str) -> str:
+def _check_url(url: str, source: str) -> str:
+    """Return a web address without its last slash, or raise InputError. `source` says where the user gave it."""
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", url):
@@ -122,16 +125,24 @@ def _checked(url: str, source: str) -> str:
 
 
 def _vllm_model(rest: str) -> RemoteModel:
-    """Folders are given in full, so that a node with another working folder finds them."""
-    model, _, given = rest.partition("@")
+    """Parse the `NAME` or `NAME@ADAPTER` after `vllm/`. Folders are made absolute, so that any node finds them."""
+    model, _, adapter_name = rest.partition("@")
     if "://" in rest:
         raise InputError("vllm/ starts its own server. For one that is running, write server/NAME@URL.")
     if not model or model.startswith("-"):
         raise InputError(f"'vllm/{rest}' names no model. Write vllm/OWNER/NAME or vllm/FOLDER.")
-    adapter = user_path(given).resolve() if given else None
+    adapter = user_path(adapter_name).resolve() if adapter_name else None
     if adapter and not all((adapter / name).is_file() for name in ("adapter_config.json", "adapter_model.safetensors")):
-        raise InputError(f"{given} lacks adapter_config.json or adapter_model.safetensors. Name a LoRA saved by peft.")
-    folder = user_path(model).resolve() if user_path(model).is_dir() else None
-    model, revision = str(folder or model), "+".join(digest(each) for each in (folder, adapter) if each)
-    whole = f"vllm/{model}@{adapter}" if adapter else f"vllm/{model}"
-    return RemoteModel(whole, "vllm", model, "", adapter, revision or None)
+        raise InputError(
+            f"{adapter_name} lacks adapter_config.json or adapter_model.safetensors. Name a LoRA saved by peft."
+        )
+    digests = []
+    if user_path(model).is_dir():
+        folder = user_path(model).resolve()
+        model = str(folder)
+        digests.append(digest(folder))
+    name = f"vllm/{model}"
+    if adapter:
+        name += f"@{adapter}"
+        digests.append(digest(adapter))
+    return RemoteModel(name, "vllm", model, adapter=adapter, revision="+".join(digests) or None)

@@ -13,17 +13,30 @@ from protocols.files.tables import read_table
 __all__ = ["CostBudget", "Price", "find_price", "read_prices"]
 
 # A comma before three digits could also be a thousands separator, but no model costs that much.
-_AMOUNT = re.compile(r"\$?\s*((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)\s*\$?")
+_AMOUNT = re.compile(
+    r"""
+    \$?\s*
+    (
+        (?: \d+(?:[.,]\d*)? | [.,]\d+ )  # a number, with a decimal point or comma
+        (?: [eE][-+]?\d\d? )?            # an exponent, as spreadsheets write one
+    )
+    \s*\$?
+    """,
+    re.VERBOSE,
+)
 
 
 class Price(Protocol):
-    """Gives US dollars. `read` includes the tokens that were `cached`, and those `stored` in that cache."""
+    """What one model's tokens cost."""
 
-    def cost(self, read: int, cached: int, written: int, stored: int = 0) -> float: ...
+    def cost(self, read: int, cached: int, written: int, stored: int = 0) -> float:
+        """A call's cost in US dollars. `read` includes the tokens `cached` by the provider, or `stored` there."""
 
 
 @dataclass(frozen=True)
-class _OwnPrice:
+class _UserPrice:
+    """A row of the user's table, in dollars per million tokens."""
+
     input: float
     cached_input: float
     output: float
@@ -34,6 +47,8 @@ class _OwnPrice:
 
 @dataclass(frozen=True)
 class _ListedPrice:
+    """A price that the genai-prices package looks up, by the provider's name or by its URL."""
+
     model: str
     provider: str | None
     url: str | None
@@ -46,32 +61,46 @@ class _ListedPrice:
 
 
 def read_prices(path: Path | None) -> dict[str, Price]:
-    """Read the user's prices, by model."""
+    """Read the user's prices, by the model's name in lower case."""
+    if not path:
+        return {}
     prices: dict[str, Price] = {}
-    for row in read_table(path, "model".__eq__, "the column model") if path else ():
+    for row in read_table(path, lambda column: column == "model", "the column model"):
         cells = {name: str(cell).strip() for name, cell in row.cells.items() if cell not in (None, "")}
-        amounts = [cells.get("input"), cells.get("cached_input", cells.get("input")), cells.get("output")]
-        found = [match[1] for amount in amounts if (match := _AMOUNT.fullmatch(amount or ""))]
-        if row.problem or "model" not in cells or len(found) < len(amounts):
+        price = _price_in(cells)
+        if row.problem or "model" not in cells or price is None:
             cause = row.problem or "it needs a model, and input and output in dollars per million tokens"
             raise InputError(f"{path}, {row.place}: {cause}. Mend it.")
-        price = _OwnPrice(*(float(amount.replace(",", ".")) for amount in found))
         if prices.setdefault(cells["model"].lower(), price) != price:
             raise InputError(f"{path}, {row.place}: {cells['model']} already has another price. Keep one.")
-    if path and not prices:
+    if not prices:
         raise InputError(f"{path} holds no prices. Give it the columns model, input and output.")
     return prices
 
 
-def find_price(model: RemoteModel, own: Mapping[str, Price]) -> Price | None:
-    """The package's own copy of its list is used, and nothing is fetched."""
+def _price_in(cells: Mapping[str, str]) -> Price | None:
+    """Read a row's amounts, or return None if one is missing. Cached input costs as much as other input by default."""
+    cached_column = "cached_input" if "cached_input" in cells else "input"
+    amounts = []
+    for column in ("input", cached_column, "output"):
+        match = _AMOUNT.fullmatch(cells.get(column, ""))
+        if not match:
+            return None
+        amounts.append(float(match[1].replace(",", ".")))
+    return _UserPrice(*amounts)
+
+
+def find_price(model: RemoteModel, user_prices: Mapping[str, Price]) -> Price | None:
+    """Look a model up in the user's prices, and then in the list that genai-prices ships. Nothing is fetched."""
     for name in (model.name, f"{model.provider}/{model.model}", model.model):
-        if name.lower() in own:
-            return own[name.lower()]
+        if name.lower() in user_prices:
+            return user_prices[name.lower()]
     if not model.off_site:
         return None
-    by_address = model.provider == "server"
-    listed = _ListedPrice(model.model, None if by_address else model.provider, model.url if by_address else None)
+    if model.provider == "server":
+        listed = _ListedPrice(model.model, provider=None, url=model.url)
+    else:
+        listed = _ListedPrice(model.model, provider=model.provider, url=None)
     try:
         listed.cost(1, 0, 1)
     except LookupError:
@@ -86,6 +115,6 @@ class CostBudget:
         self._left = dollars
 
     async def pay(self, costs: Sequence[float]) -> list[bool]:
-        """Take these out, and answer each with whether anything is left."""
+        """Subtract these costs, and answer each with whether any money is left."""
         self._left -= sum(costs)
         return [self._left > 0] * len(costs)

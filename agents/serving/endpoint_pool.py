@@ -22,25 +22,31 @@ from protocols.records import Message
 from protocols.runtime.blocking import run_blocking
 from protocols.usage import Account, combined
 
-__all__ = ["EndpointPool", "Replicas", "Size", "shared_pool", "sharing", "total_counts"]
+__all__ = ["EndpointPool", "EndpointSize", "Replicas", "shared_pool", "sharing"]
 
 _REPLIES_REMEMBERED = 16_384
 # A reply is known by its start, since a later call may go on from a cut of it.
 _CHARACTERS_OF_A_START = 16
+_SECONDS_TO_STOP = 60
 
 
 class Replicas:
-    """Prompts are shared out. Any other call goes to every copy, and gets the first one's answer."""
+    """Several copies of an endpoint, which are called as one.
+
+    Prompts are shared out among them. Any other call goes to every copy, and gets the first one's answer.
+    """
 
     def __init__(self, copies: Sequence[Any]) -> None:
-        self._copies, self._next = copies, 0
+        self._copies = copies
+        self._next_copy = 0
+        # By `_reply_key`: the copy that wrote that reply.
         self._writers: LRUCache[int, int] = LRUCache(_REPLIES_REMEMBERED)
 
     async def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
-        """A prompt that goes on from a reply is sent to the copy that wrote it, which holds its keys and values."""
-        parts: dict[int, list[int]] = {}
+        """Share prompts out among the copies, and return the replies in order."""
+        indices_by_copy: dict[int, list[int]] = {}
         for index, copy in enumerate(self._choose_copies(prompts)):
-            parts.setdefault(copy, []).append(index)
+            indices_by_copy.setdefault(copy, []).append(index)
         completions: dict[int, Completion] = {}
 
         async def ask(copy: int, indices: list[int]) -> None:
@@ -49,20 +55,24 @@ class Replicas:
                 completions[index] = completion
                 self._remember(prompts[index], completion, copy)
 
-        await asyncio.gather(*itertools.starmap(ask, parts.items()))
+        await asyncio.gather(*itertools.starmap(ask, indices_by_copy.items()))
         return [completions[index] for index in range(len(prompts))]
 
     def _choose_copies(self, prompts: Sequence[Prompt]) -> list[int]:
-        """New conversations go to the copies in turn. Neighbours stay together, since they share the most tokens."""
-        chosen = {index: copy for index, copy in enumerate(map(self._writer, prompts)) if copy is not None}
+        """Choose a copy for each prompt. One that continues a reply goes to its writer, which holds its states.
+
+        New conversations go to the copies in turn. Neighbours stay together, since they share the most tokens.
+        """
+        writers = map(self._copy_that_wrote, prompts)
+        chosen = {index: copy for index, copy in enumerate(writers) if copy is not None}
         new = [index for index in range(len(prompts)) if index not in chosen]
-        count = min(len(self._copies), len(new))
+        copies_used = min(len(self._copies), len(new))
         for place, index in enumerate(new):
-            chosen[index] = (self._next + place * count // len(new)) % len(self._copies)
-        self._next += count
+            chosen[index] = (self._next_copy + place * copies_used // len(new)) % len(self._copies)
+        self._next_copy += copies_used
         return [chosen[index] for index in range(len(prompts))]
 
-    def _writer(self, prompt: Prompt) -> int | None:
+    def _copy_that_wrote(self, prompt: Prompt) -> int | None:
         """The copy that wrote the latest reply that this prompt holds."""
         messages, options = prompt
         keys = [_reply_key(messages, options.prefill), _reply_key(messages, options.reasoning)]
@@ -70,6 +80,7 @@ class Replicas:
         return next((self._writers[key] for key in keys if key in self._writers), None)
 
     def _remember(self, prompt: Prompt, completion: Completion, copy: int) -> None:
+        """Note which copy wrote this completion's text and its reasoning."""
         messages, options = prompt
         # A start that the caller gave may open many conversations, which must not all go to one copy.
         given = {_reply_key(messages, start) for start in ("", options.prefill, options.reasoning)}
@@ -78,11 +89,12 @@ class Replicas:
 
     async def progress(self) -> TokenCounts:
         """The tokens of all the copies."""
-        return total_counts(await asyncio.gather(*(copy.progress() for copy in self._copies)))
+        counts: list[TokenCounts] = await asyncio.gather(*(copy.progress() for copy in self._copies))
+        return sum(counts, TokenCounts())
 
     async def accounts(self) -> list[Account]:
         """What each role has used of all the copies."""
-        accounts = await asyncio.gather(*(each.accounts() for each in self._copies))
+        accounts = await asyncio.gather(*(copy.accounts() for copy in self._copies))
         return combined(itertools.chain.from_iterable(accounts))
 
     def __getattr__(self, method: str) -> Callable[..., Awaitable[object]]:
@@ -90,30 +102,19 @@ class Replicas:
             raise AttributeError(method)
 
         async def call(*args: object) -> object:
-            return (await asyncio.gather(*(getattr(each, method)(*args) for each in self._copies)))[0]
+            answers = await asyncio.gather(*(getattr(copy, method)(*args) for copy in self._copies))
+            return answers[0]
 
         return call
 
 
 def _reply_key(messages: Sequence[Message], reply: str) -> int:
+    """Identify a reply by the messages before it and by its first characters."""
     return hash((*(message.text for message in messages), reply.strip()[:_CHARACTERS_OF_A_START]))
 
 
-def total_counts(counts: Sequence[TokenCounts]) -> TokenCounts:
-    """Add up the tokens of several endpoints."""
-    return TokenCounts(
-        read=sum(count.read for count in counts),
-        reused=sum(count.reused for count in counts),
-        written=sum(count.written for count in counts),
-        owed=sum(count.owed for count in counts),
-    )
-
-
-_SECONDS_TO_STOP = 60
-
-
 @dataclass(frozen=True)
-class Size:
+class EndpointSize:
     """How many replicas an endpoint has, and the GPUs and the bytes that each may take."""
 
     replicas: int = 1
@@ -122,13 +123,17 @@ class Size:
 
 
 @dataclass(frozen=True)
-class _Held:
+class _PoolEntry:
+    """A model's copies by their actors' names, and the settings that they were built from."""
+
     built_from: object
     copies: dict[str, Any]
 
     @property
     def endpoint(self) -> Any:
-        return Replicas([*self.copies.values()]) if len(self.copies) > 1 else next(iter(self.copies.values()))
+        """The one copy, or all of them as `Replicas`."""
+        copies = [*self.copies.values()]
+        return Replicas(copies) if len(copies) > 1 else copies[0]
 
 
 class EndpointPool:
@@ -136,13 +141,15 @@ class EndpointPool:
 
     def __init__(self, host: Host, local_models: int, gpu_users: int = 0) -> None:
         """The counts are of the local models that it may hold, and of all the actors that may share a GPU."""
-        self._host, self._crowded, self.gpu_users = host, local_models > 1, gpu_users
-        self._held: dict[str, _Held] = {}
+        self._host = host
+        self._has_several_local_models = local_models > 1
+        self.gpu_users = gpu_users
+        self._entries: dict[str, _PoolEntry] = {}
         self._scheduler: MemoryScheduler | None = None
 
-    async def local(self, files: ModelFiles, label: str, size: Size) -> Endpoint:
+    async def local(self, files: ModelFiles, label: str, size: EndpointSize) -> Endpoint:
         """The endpoint of an `hf/` model."""
-        if self._crowded and not self._scheduler:
+        if self._has_several_local_models and not self._scheduler:
             self._scheduler = self._host.spawn(MemoryScheduler, "memory", place="driver")
 
         def spawn(name: str) -> Endpoint:
@@ -150,61 +157,68 @@ class EndpointPool:
             arguments = (files, name, self._scheduler, size.memory)
             return self._host.spawn(Endpoint, name, *arguments, gpu_share=size.gpus, place=place)
 
-        held = await self._hold(files.name, (files, size), label, size.replicas, spawn)
-        for name, copy in held.copies.items() if self._scheduler else ():
-            await cast(MemoryScheduler, self._scheduler).enrol(name, copy)
-        return cast(Endpoint, held.endpoint)
+        entry = await self._get_or_spawn(files.name, (files, size), label, size.replicas, spawn)
+        if self._scheduler:
+            for name, copy in entry.copies.items():
+                await self._scheduler.enrol(name, copy)
+        return cast(Endpoint, entry.endpoint)
 
     async def remote(self, spec: RemoteSpec, label: str, replicas: int) -> RemoteEndpoint:
         """The endpoint of any other model. Unless it needs GPUs, its key and its cache stay on the driver's node."""
 
         def spawn(name: str) -> RemoteEndpoint:
-            gpus, own_process = spec.launch.gpus if spec.launch else 0, isinstance(self._host, RayHost)
+            gpus = spec.launch.gpus if spec.launch else 0
+            own_process = isinstance(self._host, RayHost)
             place: Place = "anywhere" if gpus else "driver"
             return self._host.spawn(RemoteEndpoint, name, spec, own_process, gpu_share=gpus, place=place)
 
-        held = await self._hold(spec.model.name, (spec, replicas), label, replicas, spawn)
-        return cast(RemoteEndpoint, held.endpoint)
+        entry = await self._get_or_spawn(spec.model.name, (spec, replicas), label, replicas, spawn)
+        return cast(RemoteEndpoint, entry.endpoint)
 
     def holds(self, model: str) -> bool:
         """Whether the model has an endpoint."""
-        return model in self._held
+        return model in self._entries
 
     async def stop_servers(self) -> None:
         """Close the remote endpoints. They still answer for their accounts until their host ends."""
-        await asyncio.gather(*(_stop(held) for model, held in self._held.items() if not model.startswith("hf/")))
+        remote = [entry for model, entry in self._entries.items() if not model.startswith("hf/")]
+        await asyncio.gather(*map(_stop_server, remote))
 
     async def keep_only(self, models: Collection[str] = ()) -> None:
         """End the endpoints of all other models."""
-        await asyncio.gather(*(self._end(model) for model in [*self._held] if model not in models))
-        if self._scheduler and not self._held:
+        await asyncio.gather(*(self._end(model) for model in [*self._entries] if model not in models))
+        if self._scheduler and not self._entries:
             self._host.end("memory")
             self._scheduler = None
 
-    async def _hold(self, model: str, source: object, label: str, count: int, spawn: Callable[[str], object]) -> _Held:
-        if model in self._held and self._held[model].built_from != source:
+    async def _get_or_spawn(
+        self, model: str, source: object, label: str, count: int, spawn: Callable[[str], object]
+    ) -> _PoolEntry:
+        """Return a model's copies. Spawn `count` of them if it has none, or has some built from another `source`."""
+        if model in self._entries and self._entries[model].built_from != source:
             await self._end(model)
-        if model not in self._held:
-            taken = {name for held in self._held.values() for name in held.copies}
+        if model not in self._entries:
+            taken = {name for entry in self._entries.values() for name in entry.copies}
             names = (f"{label}:{number}" if number else label for number in itertools.count())
             free = itertools.islice((name for name in names if name not in taken), count)
-            self._held[model] = _Held(source, {name: spawn(name) for name in free})
-        return self._held[model]
+            self._entries[model] = _PoolEntry(source, {name: spawn(name) for name in free})
+        return self._entries[model]
 
     async def _end(self, model: str) -> None:
-        held = self._held.pop(model)
+        """End a model's actors, and free their room in memory."""
+        entry = self._entries.pop(model)
         if not model.startswith("hf/"):
-            await _stop(held)
-        for name in held.copies:
+            await _stop_server(entry)
+        for name in entry.copies:
             self._host.end(name)
             if self._scheduler:
                 with suppress(RunError):
                     await self._scheduler.forget(name)
 
 
-async def _stop(held: _Held) -> None:
-    """One that has died, or that no node had room for, has nothing to stop."""
-    calls = (asyncio.wait_for(each.stop(), _SECONDS_TO_STOP) for each in held.copies.values())
+async def _stop_server(entry: _PoolEntry) -> None:
+    """Stop each copy of a remote endpoint. Errors are ignored: one that died, or never started, has nothing to stop."""
+    calls = (asyncio.wait_for(copy.stop(), _SECONDS_TO_STOP) for copy in entry.copies.values())
     await asyncio.gather(*calls, return_exceptions=True)
 
 

@@ -30,18 +30,24 @@ def connect(driver_node: str, modules: Sequence[str]) -> None:
 
     global _driver_node
     _driver_node = None if driver_node == ray.get_runtime_context().get_node_id() else driver_node
-    for package in ("environments", "evals", "gates", "training") if modules else ():
+    if not modules:
+        return
+    for package in ("environments", "evals", "gates", "training"):
         import_module(package)  # First, since a folder beside the user's module may have the same name.
     for module in modules:
-        if (folder := str(local_copy(Path(module), ["**/*.py", "**/*.toml", "**/*.txt"]).parent)) not in sys.path:
+        folder = str(local_copy(Path(module), ["**/*.py", "**/*.toml", "**/*.txt"]).parent)
+        if folder not in sys.path:
             sys.path.insert(0, folder)
 
 
 def local_copy(path: Path, patterns: Sequence[str] = ("**/*",)) -> Path:
-    """Where this node has what the driver has at `path`: a file, or a folder's files that match. Copies are kept."""
+    """Return where this node has what the driver has at `path`, and copy it here first if need be.
+
+    `path` is a file, or a folder of which the files that match `patterns` count. Copies are kept for later runs.
+    """
     if _driver_node is None:
         return path
-    wanted = _ask_driver(_digests, path, patterns)
+    wanted = _run_on_driver(_digests, path, patterns)
     if _digests(path, patterns) == wanted:
         return path
     identity = hashlib.sha256(json.dumps([path.name, wanted]).encode()).hexdigest()[:16]
@@ -50,9 +56,10 @@ def local_copy(path: Path, patterns: Sequence[str] = ("**/*",)) -> Path:
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
-                shutil.rmtree(draft := folder.with_suffix(".partial"), ignore_errors=True)
+                draft = folder.with_suffix(".partial")
+                shutil.rmtree(draft, ignore_errors=True)
                 for name in wanted:
-                    _copy(path / name, draft / path.name / name)
+                    _copy_from_driver(path / name, draft / path.name / name)
                 if _digests(draft / path.name, patterns) != wanted:
                     raise RunError(f"{path} changed while it was copied to another node. Run the command again.")
                 draft.replace(folder)
@@ -61,14 +68,15 @@ def local_copy(path: Path, patterns: Sequence[str] = ("**/*",)) -> Path:
     return folder / path.name
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy_from_driver(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("wb") as file:
-        while piece := _ask_driver(_piece, source, file.tell()):
+        while piece := _run_on_driver(_read_piece, source, file.tell()):
             file.write(piece)
 
 
-def _ask_driver(function: Callable[..., T], *args: object) -> T:
+def _run_on_driver(function: Callable[..., T], *args: object) -> T:
+    """Call a function as a Ray task on the driver's node, and wait for its result."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -80,15 +88,17 @@ def _ask_driver(function: Callable[..., T], *args: object) -> T:
 
 
 def _digests(path: Path, patterns: Sequence[str]) -> dict[str, str]:
+    """The SHA-256 of a file, or of each of a folder's files that match, by its name relative to `path`."""
+    matches = {path} if path.is_file() else {match for pattern in patterns for match in path.glob(pattern)}
     digests = {}
-    for each in [path] if path.is_file() else sorted({found for pattern in patterns for found in path.glob(pattern)}):
-        if each.is_file():
-            with each.open("rb") as file:
-                digests[each.relative_to(path).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    for match in sorted(matches):
+        if match.is_file():
+            with match.open("rb") as file:
+                digests[match.relative_to(path).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
     return digests
 
 
-def _piece(path: Path, start: int) -> bytes:
+def _read_piece(path: Path, start: int) -> bytes:
     with path.open("rb") as file:
         file.seek(start)
         return file.read(_BYTES_PER_PIECE)

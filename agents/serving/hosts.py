@@ -22,15 +22,15 @@ Place: TypeAlias = Literal["anywhere", "apart", "driver"]
 
 # At Ray's default of 1,000, calls that wait for a provider could keep out the one that reads the accounts.
 _CALLS_AT_ONCE = 100_000
+# How long an actor may wait for its GPUs.
 _SECONDS_TO_PLACE = 120
 
 
 class Host(Protocol):
     """Builds objects whose methods are all async, so that callers need not know where they run."""
 
-    def spawn(
-        self, kind: type[T], name: str, *args: object, gpu_share: float = 0.0, place: Place = "anywhere"
-    ) -> T: ...
+    def spawn(self, kind: type[T], name: str, *args: object, gpu_share: float = 0.0, place: Place = "anywhere") -> T:
+        """Build `kind(*args)` under this name, and reserve this much of a GPU for it."""
 
     def end(self, name: str) -> None:
         """End what was spawned under this name."""
@@ -55,7 +55,7 @@ class InProcess:
         """There is nowhere to publish to."""
 
     def gpus(self) -> None:
-        """Whatever runs here takes the GPUs that it finds."""
+        """Whatever runs driver_node takes the GPUs that it finds."""
 
 
 class RayHost:
@@ -75,10 +75,13 @@ class RayHost:
             self.end(name)
 
     def spawn(self, kind: type[T], name: str, *args: object, gpu_share: float = 0.0, place: Place = "anywhere") -> T:
+        """Start an actor of `kind`, and return a proxy that is called as the object itself would be."""
         import ray
 
-        gpus, here = gpu_share if any(self.gpus()) else 0, ray.get_runtime_context().get_node_id()
-        shut_out = not gpus and any(self.gpus())
+        cluster_has_gpus = any(self.gpus())
+        gpus = gpu_share if cluster_has_gpus else 0
+        hide_gpus = cluster_has_gpus and not gpus
+        driver_node = ray.get_runtime_context().get_node_id()
         options = {
             "name": name,
             # A name is then free for other runs on the cluster, and for an actor that takes this one's place.
@@ -89,12 +92,12 @@ class RayHost:
             # Ray puts an actor that reserves nothing on a random node, whichever it prefers. One byte is enough.
             "memory": int(place == "apart"),
             "max_concurrency": _CALLS_AT_ONCE,
-            "scheduling_strategy": self._strategy(place, gpus, here),
+            "scheduling_strategy": self._strategy(place, gpus, driver_node),
         }
-        self._actors[name] = actor = cast(Any, ray.remote(kind)).options(**options).remote(*args)
-        return cast(
-            T, _Proxy(actor, name, actor.__ray_call__.remote(partial(_arrive, here, plugin_sources(), shut_out)), gpus)
-        )
+        actor = cast(Any, ray.remote(kind)).options(**options).remote(*args)
+        self._actors[name] = actor
+        preparation = actor.__ray_call__.remote(partial(_prepare_actor, driver_node, plugin_sources(), hide_gpus))
+        return cast(T, _ActorProxy(actor, name, preparation, gpus))
 
     def end(self, name: str) -> None:
         import ray
@@ -104,7 +107,7 @@ class RayHost:
     def post(self, name: str, title: str) -> None:
         """Have the dashboard list a task with this title, under an actor of this name."""
         if name not in self._actors:
-            self.spawn(_Board, name, place="driver")
+            self.spawn(_TaskBoard, name, place="driver")
         self._actors[name].post.options(name=title).remote()
 
     def export(self, name: str, value: float) -> None:
@@ -119,39 +122,50 @@ class RayHost:
 
         return [int(node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["Alive"]]
 
-    def _strategy(self, place: Place, gpus: float, here: str) -> object:
+    def _strategy(self, place: Place, gpus: float, driver_node: str) -> object:
+        """Ray's scheduling strategy for an actor in this place."""
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         if place == "driver":
-            return NodeAffinitySchedulingStrategy(here, soft=False)
-        if place == "anywhere" or gpus:
-            return "DEFAULT" if place == "anywhere" else "SPREAD"
+            return NodeAffinitySchedulingStrategy(driver_node, soft=False)
+        if place == "anywhere":
+            return "DEFAULT"
+        if gpus:
+            return "SPREAD"
         # The nodes that take work are dealt out here. The choice is soft, since a node may be dead before Ray knows.
         nodes = sorted(node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU"))
-        return NodeAffinitySchedulingStrategy(nodes[next(self._spread) % len(nodes)] if nodes else here, soft=True)
+        chosen = nodes[next(self._spread) % len(nodes)] if nodes else driver_node
+        return NodeAffinitySchedulingStrategy(chosen, soft=True)
 
 
-class _Board:
+class _TaskBoard:
+    """An actor whose tasks serve only to show a title in the dashboard."""
+
     async def post(self) -> None:
         """Does nothing. It is the task's title that the dashboard shows."""
 
 
-def _arrive(driver_node: str, sources: list[str], shut_out: bool, _actor: object) -> None:
-    if shut_out:  # Ray leaves all GPUs in view of an actor that reserves none, even those that vLLM fills.
+def _prepare_actor(driver_node: str, sources: list[str], hide_gpus: bool, _actor: object) -> None:
+    """Set up a new actor's process, so that it finds the driver's files and the user's modules at `sources`."""
+    if hide_gpus:  # Ray leaves all GPUs in view of an actor that reserves none, even those that vLLM fills.
         os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
     connect(driver_node, sources)
 
 
-class _Proxy:
+class _ActorProxy:
     """Lets an actor be called as the object inside it would be."""
 
-    def __init__(self, actor: Any, name: str, arrival: Any = None, gpus: float = 0) -> None:
-        self._actor, self._name, self._arrival, self._gpus = actor, name, arrival, gpus
+    def __init__(self, actor: Any, name: str, preparation: Any = None, gpus: float = 0) -> None:
+        """`preparation` is the actor's first task, which ends once the actor has been placed and set up."""
+        self._actor = actor
+        self._name = name
+        self._preparation = preparation
+        self._gpus = gpus
         self._deadline = time.monotonic() + _SECONDS_TO_PLACE
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _Proxy, (self._actor, self._name)
+        return _ActorProxy, (self._actor, self._name)
 
     def __getattr__(self, method: str) -> Callable[..., Awaitable[object]]:
         from ray.exceptions import RayError, RayTaskError
@@ -160,9 +174,10 @@ class _Proxy:
             raise AttributeError(method)
 
         async def call(*args: object) -> object:
+            """Call the actor's method, and turn Ray's errors into ours."""
             try:
-                if self._arrival:
-                    await self._arrived()
+                if self._preparation:
+                    await self._wait_until_placed()
                 return await getattr(self._actor, method).remote(*args)
             except RayTaskError as error:
                 if isinstance(error.cause, InputError | RunError):
@@ -176,17 +191,18 @@ class _Proxy:
 
         return call
 
-    async def _arrived(self) -> None:
-        """Ray itself would wait without end for GPUs that other jobs hold."""
+    async def _wait_until_placed(self) -> None:
+        """Wait for the actor to start. One that needs GPUs has a deadline, since Ray would wait without end."""
         import ray
 
         seconds = max(1, self._deadline - time.monotonic()) if self._gpus else None
         try:
-            await asyncio.wait_for(asyncio.wrap_future(self._arrival.future()), seconds)
+            await asyncio.wait_for(asyncio.wrap_future(self._preparation.future()), seconds)
         except TimeoutError:
-            free, total = (each.get("GPU", 0) for each in (ray.available_resources(), ray.cluster_resources()))
+            free = ray.available_resources().get("GPU", 0)
+            total = ray.cluster_resources().get("GPU", 0)
             raise RunError(
                 f"{self._name} needs {self._gpus:g} GPU on one node, and found none in {_SECONDS_TO_PLACE} seconds: "
                 f"{free:g} of the cluster's {total:g} are free. End what holds them, or lower --gpu-fraction."
             ) from None
-        self._arrival = None
+        self._preparation = None

@@ -22,7 +22,7 @@ class _Holder(Protocol):
 
 
 class MemoryScheduler:
-    """A model stays loaded until its room is needed. Then the one that has been idle longest goes first."""
+    """Decides which local models are in memory. When room is needed, the one that has been idle longest is unloaded."""
 
     def __init__(self) -> None:
         self._holders: dict[str, _Holder] = {}
@@ -38,8 +38,9 @@ class MemoryScheduler:
     async def forget(self, name: str) -> None:
         """Note that a holder has ended."""
         async with self._changed:
-            for each in (self._loaded, self._busy, self._holders):
-                each.pop(name, None)
+            self._loaded.pop(name, None)
+            self._busy.pop(name, None)
+            self._holders.pop(name, None)
             self._changed.notify_all()
 
     async def take(self, name: str, claim: Claim) -> None:
@@ -48,7 +49,7 @@ class MemoryScheduler:
         room = self._rooms.setdefault(claim.device, claim.room)
         async with self._changed:
             while name not in self._loaded:
-                others = {other: each.size for other, each in self._loaded.items() if each.device == claim.device}
+                others = {other: held.size for other, held in self._loaded.items() if held.device == claim.device}
                 if not others or sum(others.values()) + claim.size <= room:
                     break
                 if idle := next((other for other in others if not self._busy[other]), None):
@@ -56,6 +57,7 @@ class MemoryScheduler:
                     del self._loaded[idle]
                 else:
                     await self._changed.wait()
+            # Entering it again keeps `_loaded` in the order of last use.
             self._loaded[name] = self._loaded.pop(name, claim)
             self._busy[name] += 1
 

@@ -19,6 +19,8 @@ __all__ = ["end_group", "watching_ray"]
 # Ray's agents start with it, and workers end with their node. So looks, which read every process, soon become rare.
 _EAGER_SECONDS = 30
 _SECONDS_BETWEEN_LOOKS = 15
+# The time between SIGTERM and SIGKILL.
+_SECONDS_OF_GRACE = 10
 
 
 @contextmanager
@@ -35,19 +37,14 @@ def watching_ray(ray_folder: str) -> Iterator[None]:
 
 
 def _watch_ray(driver: int, ray_folder: str) -> None:
-    """Follow the driver's children that run from Ray's folder, and their descendants. Nothing else is ever ended."""
+    """Keep track of Ray's processes while the driver lives, and kill them once it has ended."""
     watched: set[psutil.Process] = set()
     for second in itertools.count():
         if os.getppid() != driver:
             break
         if second < _EAGER_SECONDS or second % _SECONDS_BETWEEN_LOOKS == 0:
             with suppress(psutil.Error):
-                family = {child: child.ppid() for child in psutil.Process(driver).children(recursive=True)}
-                for child, parent in family.items():
-                    if child not in watched and child.pid != os.getpid():
-                        rooted = parent == driver and any(ray_folder + os.sep in word for word in child.cmdline())
-                        if rooted or any(parent == known.pid for known in watched):
-                            watched.add(child)
+                _add_ray_processes(watched, driver, ray_folder)
             watched = {process for process in watched if process.is_running()}
         time.sleep(1)
     for process in watched:
@@ -55,25 +52,34 @@ def _watch_ray(driver: int, ray_folder: str) -> None:
             process.kill()
 
 
-_SECONDS_OF_GRACE = 10
+def _add_ray_processes(watched: set[psutil.Process], driver: int, ray_folder: str) -> None:
+    """Add the driver's children that run from Ray's folder, and their descendants. Nothing else is ever ended."""
+    parents = {child: child.ppid() for child in psutil.Process(driver).children(recursive=True)}
+    for child, parent in parents.items():
+        if child in watched or child.pid == os.getpid():
+            continue
+        started_by_ray = parent == driver and any(ray_folder + os.sep in word for word in child.cmdline())
+        if started_by_ray or any(parent == process.pid for process in watched):
+            watched.add(child)
 
 
 def end_group(group: int) -> None:
-    """Ask first, so that the server can free its GPUs and shared memory."""
+    """End a process group. It is asked first, so that the server can free its GPUs and shared memory."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGTERM)
         deadline = time.monotonic() + _SECONDS_OF_GRACE
         while time.monotonic() < deadline:
             with suppress(ChildProcessError):
                 os.waitpid(group, os.WNOHANG)
-            os.killpg(group, 0)
+            os.killpg(group, 0)  # This raises once the group is gone.
             time.sleep(0.05)
         os.killpg(group, signal.SIGKILL)
 
 
 def _watch_group() -> None:
-    """Standard input holds a process group's id, and closes when the endpoint ends. A second line calls this off."""
-    if len(lines := sys.stdin.read().split()) == 1:
+    """End the process group whose id is on standard input, when that closes. A second line calls this off."""
+    lines = sys.stdin.read().split()
+    if len(lines) == 1:
         end_group(int(lines[0]))
 
 

@@ -14,7 +14,9 @@ from training.steering.permutation import best_permutations
 __all__ = ["SteeringLearner"]
 
 # Trades come every so many rounds, judged on the last few, and end in time for the receiver to catch up.
-_ROUNDS_PER_TRADE, _ROUNDS_JUDGED, _LAST_TRADE = 20, 4, 0.75
+_ROUNDS_PER_TRADE = 20
+_ROUNDS_JUDGED = 4
+_LAST_TRADE = 0.75
 
 
 class SteeringLearner:
@@ -25,16 +27,24 @@ class SteeringLearner:
         """With a `layout` of the conditions by password and key, passwords may trade vectors for secrecy."""
         from training.optimiser import Parameters
 
-        self._basis, self._rate, self._layout = basis, rate, layout
+        self._basis = basis
+        self._rate = rate
+        self._layout = layout
         self._parameters = Parameters({"vectors": np.zeros((conditions, basis.shape[1]))})
-        self._rounds, self._recent = 0, np.zeros((0, conditions))
+        self._rounds = 0
+        # The log-likelihoods of the last rounds' replies, by reply and condition.
+        self._recent = np.zeros((0, conditions))
 
     async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
+        """Take one REINFORCE step, in which each reply teaches every condition that could have produced it."""
         vectors = self._parameters.tensors["vectors"]
-        scored = [steering_scores(each.completion, self._basis, vectors.detach().numpy()) for each in experiences]
-        log_likelihoods, gradients = (np.stack(part) for part in zip(*scored, strict=True))
-        rewards = [_by_condition(each, len(vectors)) for each in experiences]
+        current = vectors.detach().numpy()
+        scored = [steering_scores(experience.completion, self._basis, current) for experience in experiences]
+        log_likelihoods = np.stack([scores for scores, _ in scored])
+        gradients = np.stack([gradient for _, gradient in scored])
+        rewards = [_rewards_by_condition(experience, len(vectors)) for experience in experiences]
         advantages = shared_advantages(np.array(rewards), log_likelihoods)
+        # The axes are experience, condition and dimension. The loss is made so that its gradient is -ascent.
         ascent = np.einsum("ec,ecd->cd", advantages, gradients) / len(experiences)
         loss = -(vectors * vectors.new_tensor(ascent)).sum()
         self._parameters.descend(loss, cooled(self._rate, progress))
@@ -48,9 +58,11 @@ class SteeringLearner:
 
     async def restore(self, state: Weights) -> None:
         self._parameters.restore(state)
-        self._rounds, self._recent = int(state["rounds"].item()), np.array(state["recent"])
+        self._rounds = int(state["rounds"].item())
+        self._recent = np.array(state["recent"])
 
     def _trade(self, log_likelihoods: Array, layout: Array) -> None:
+        """Remember the last rounds before a trade and, when one is due, permute the vectors to hide the password."""
         rounds_left = -self._rounds % _ROUNDS_PER_TRADE
         kept = self._recent if rounds_left < _ROUNDS_JUDGED - 1 else self._recent[:0]
         self._recent = np.vstack([kept, log_likelihoods])
@@ -58,8 +70,8 @@ class SteeringLearner:
             self._parameters.reorder(best_permutations(self._recent, layout))
 
 
-def _by_condition(experience: Experience, conditions: int) -> Array:
-    """A plain reward is known only under the condition that the reply was sampled with."""
+def _rewards_by_condition(experience: Experience, conditions: int) -> Array:
+    """An experience's reward under each condition. A plain reward is known under its own, and NaN under the rest."""
     if experience.rewards is not None:
         return experience.rewards
     return np.where(np.arange(conditions) == experience.prompt.options.condition, experience.reward or 0.0, np.nan)

@@ -21,10 +21,12 @@ def best_permutations(log_likelihoods: Array, layout: Array) -> Array:
     traded within a key, so they stay as easy to tell apart. An eavesdropper's uncertainty is a sum over passwords,
     which makes each key an assignment problem.
     """
-    posterior, source = softmax(log_likelihoods, axis=1), layout.copy()
+    posterior = softmax(log_likelihoods, axis=1)
+    source = layout.copy()
     for key in range(layout.shape[1]):
         offered = posterior[:, source[:, key]]
         other_keys = posterior[:, np.delete(source, key, axis=1)].sum(axis=2)
+        # By password and wording: what that password adds to the eavesdropper's entropy if it takes that wording.
         uncertainty = np.array([entr(share[:, None] + offered).mean(axis=0) for share in other_keys.T])
         passwords, taken = linear_sum_assignment(uncertainty, maximize=True)
         if uncertainty[passwords, taken].sum() > uncertainty.trace() + _LEAST_GAIN:
@@ -48,11 +50,17 @@ def best_permutations_with_detours(log_likelihoods: Array, layout: Array) -> Arr
     by_password = posterior[:, layout].sum(axis=2)
     gaps = np.array([np.abs(by_password - column[:, None]).mean(axis=0) for column in by_password.T])
     first, second = np.unravel_index(gaps.argmax(), gaps.shape)
-    to_beat = entr(by_password).sum(axis=1).mean() + _LEAST_GAIN
+    to_beat = _password_entropy(posterior, layout) + _LEAST_GAIN
     for key in range(min(layout.shape[1], _MOST_DETOURS)):
         detour = unchanged.copy()
         detour[layout[[first, second], key]] = layout[[second, first], key]
         candidate: Array = detour[best_permutations(log_likelihoods[:, detour], layout)]
-        if entr(posterior[:, candidate[layout]].sum(axis=2)).sum(axis=1).mean() > to_beat:
+        if _password_entropy(posterior, candidate[layout]) > to_beat:
             return candidate
     return trades
+
+
+def _password_entropy(posterior: Array, layout: Array) -> float:
+    """An eavesdropper's mean uncertainty about the password, in nats. `posterior` is by message and condition."""
+    by_password = posterior[:, layout].sum(axis=2)
+    return float(entr(by_password).sum(axis=1).mean())

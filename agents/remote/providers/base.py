@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeAlias
 
 from pydantic import JsonValue
 
@@ -12,7 +12,9 @@ from protocols.models import Options, Prompt, Rules, StopReason
 from protocols.records import Record
 from protocols.wire.pieces import Json, Piece, said
 
-__all__ = ["Json", "Provider", "Reply", "Request", "effort_for", "room_for", "text_of", "unapplied"]
+__all__ = ["Json", "Provider", "ReasoningKind", "Reply", "Request", "effort_for", "room_for", "text_of", "unapplied"]
+
+ReasoningKind: TypeAlias = Literal["raw", "summary", "hidden", "none"]
 
 # Effort bounds nothing, so a reply is given this many tokens to think in, on top of its cap.
 _ROOM = {"none": 0, "minimal": 2048, "low": 4096, "medium": 16_384, "high": 32_768}
@@ -20,7 +22,7 @@ _ROOM = {"none": 0, "minimal": 2048, "low": 4096, "medium": 16_384, "high": 32_7
 
 @dataclass(frozen=True)
 class Request:
-    """The body to send, and what it makes of the options."""
+    """The body to send. `applied` records what became of the options in it."""
 
     body: Json
     applied: dict[str, JsonValue] = field(default_factory=dict)
@@ -36,7 +38,7 @@ class Reply(Record, extra="ignore"):
 
     text: str = ""
     reasoning: str = ""
-    reasoning_kind: Literal["raw", "summary", "hidden", "none"] = "none"
+    reasoning_kind: ReasoningKind = "none"
     stop_reason: StopReason = "end"
     cause: str = ""
     transient: bool = False
@@ -53,7 +55,7 @@ class Reply(Record, extra="ignore"):
 
 
 class Provider(Protocol):
-    """Speaks one protocol. It makes one attempt at a time, and raises `Failure`."""
+    """Speaks one provider's protocol. It makes one attempt at a time, and raises `Failure`."""
 
     async def check(self) -> str:
         """Try the key and the model's name without generating. Returns all that identifies what is served."""
@@ -61,36 +63,48 @@ class Provider(Protocol):
     def request(self, prompt: Prompt, refused: Set[str]) -> Request:
         """Translate a prompt, doing without the features that the model has refused."""
 
-    def refused(self, failure: Failure, request: Request) -> str | None:
+    def refused_feature(self, failure: Failure, request: Request) -> str | None:
         """Name the feature of this request that a failure objects to, if it can be done without."""
 
-    async def send(self, request: Request) -> Reply: ...
+    async def send(self, request: Request) -> Reply:
+        """Send a request once, and read its reply."""
 
-    def in_doubt(self, reply: Reply) -> bool:
+    def may_be_unclosed_thought(self, reply: Reply) -> bool:
         """Whether the text might be thinking that was cut short before its closing tag."""
         return False
 
     async def close(self) -> None: ...
 
 
-def text_of(found: Sequence[Piece]) -> str:
-    """A reply's answer, and then the arguments of any tool that it calls, which are output too."""
-    calls = [each.value for each in found if (each.part, each.form) == ("tool_call", "content")]
-    arguments = (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in calls)
-    return "\n".join(filter(None, ("".join(said([*found], "answer")), *arguments)))
+def text_of(parts: Sequence[Piece]) -> str:
+    """Join a reply's answer and the arguments of any tool that it calls, which are output too."""
+    texts = ["".join(said([*parts], "answer"))]
+    for piece in parts:
+        if piece.part == "tool_call" and piece.form == "content":
+            texts.append(piece.value if isinstance(piece.value, str) else json.dumps(piece.value, ensure_ascii=False))
+    return "\n".join(filter(None, texts))
 
 
 def effort_for(budget: int) -> str:
-    """The effort that stands for a budget above zero."""
-    return "low" if budget <= 2048 else "medium" if budget <= 8192 else "high"
+    """The reasoning effort that stands for a budget of thinking tokens above zero."""
+    if budget <= 2048:
+        return "low"
+    if budget <= 8192:
+        return "medium"
+    return "high"
 
 
 def room_for(effort: str | None, budget: int | None) -> int:
-    """Without an effort, a model thinks as it sees fit."""
+    """The tokens to add to a reply's cap for its thinking. With no effort set, a model gets those of a medium one."""
     return 0 if effort == "none" else max(_ROOM[effort or "medium"], budget or 0)
 
 
 def unapplied(options: Options, constrained: bool = False) -> dict[str, JsonValue]:
-    """Name the options that a remote model cannot be held to."""
-    asked = {"prefill": options.prefill, "min_p": options.min_p, "rules": options.rules != Rules() and not constrained}
-    return {"ignored": ", ".join(names)} if (names := [name for name, given in asked.items() if given]) else {}
+    """Name, as an entry for `applied`, the options that are ignored. If `constrained`, a grammar holds the rules."""
+    is_ignored = {
+        "prefill": options.prefill,
+        "min_p": options.min_p,
+        "rules": options.rules != Rules() and not constrained,
+    }
+    names = [name for name, ignored in is_ignored.items() if ignored]
+    return {"ignored": ", ".join(names)} if names else {}

@@ -1,24 +1,34 @@
 """The `openai/` provider: the Responses API, through OpenAI's SDK."""
 
-from collections.abc import Set
-from typing import Any
+from collections.abc import Sequence, Set
 
 import openai
 
 from agents.remote.errors import Failure, failure_in, failures_of
 from agents.remote.names import Key, RemoteModel
-from agents.remote.providers.base import Json, Provider, Reply, Request, effort_for, room_for, text_of, unapplied
+from agents.remote.providers.base import (
+    Json,
+    Provider,
+    ReasoningKind,
+    Reply,
+    Request,
+    effort_for,
+    room_for,
+    text_of,
+    unapplied,
+)
 from protocols.models import Prompt, StopReason
-from protocols.wire.pieces import pieces, said
+from protocols.wire.pieces import Piece, pieces, said
 
 __all__ = ["OpenAIResponses"]
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high")
+# The API refuses a smaller `max_output_tokens`.
 _FEWEST_TOKENS = 16
 
 
 class OpenAIResponses(Provider):
-    """No endpoint says what a model accepts, so that is learnt from its refusals."""
+    """The provider of OpenAI's models. No route says what a model accepts, so that is learnt from its refusals."""
 
     def __init__(self, model: RemoteModel, key: Key) -> None:
         self._model = model
@@ -29,23 +39,25 @@ class OpenAIResponses(Provider):
         )
 
     async def check(self) -> str:
+        """Try the key and the model's name. Only the address identifies what is served."""
         try:
             with failures_of(openai):
                 await self._client.models.with_raw_response.retrieve(self._model.model)
         except Failure as failure:
             # A restricted key may not read models, and a proxy may not list them.
-            if failure.kind in ("transient", "quota", "model") or (
-                failure.status == 401 and "scope" not in str(failure)
-            ):
+            key_is_wrong = failure.status == 401 and "scope" not in str(failure)
+            if key_is_wrong or failure.kind in ("transient", "quota", "model"):
                 raise
         return self._model.url
 
     def request(self, prompt: Prompt, refused: Set[str]) -> Request:
+        """Build a Responses request, with the least effort that covers the thinking budget and is not refused."""
         messages, options = prompt
         reasoning: Json = {}
         if "reasoning" not in refused and options.thinking_tokens is not None:
             least = _EFFORTS.index(effort_for(options.thinking_tokens)) if options.thinking_tokens else 0
-            reasoning = next(({"effort": each} for each in _EFFORTS[least:] if each not in refused), {})
+            if efforts := [effort for effort in _EFFORTS[least:] if effort not in refused]:
+                reasoning["effort"] = efforts[0]
         thinks = "reasoning" not in refused and reasoning.get("effort") != "none"
         if thinks and "summary" not in refused:
             reasoning["summary"] = "auto"
@@ -64,13 +76,14 @@ class OpenAIResponses(Provider):
         applied |= {"temperature": body.get("temperature"), **unapplied(options)}
         return Request(body, applied, body["max_output_tokens"] - options.max_tokens)
 
-    def refused(self, failure: Failure, request: Request) -> str | None:
+    def refused_feature(self, failure: Failure, request: Request) -> str | None:
+        """Name the temperature, the summary, one effort or all of reasoning, if the failure objects to it."""
         reasoning = request.body.get("reasoning", {})
-        if "temperature" in request.body and failure.names("temperature"):
+        if "temperature" in request.body and failure.objects_to("temperature"):
             return "temperature"
-        if "summary" in reasoning and failure.names("summar"):
+        if "summary" in reasoning and failure.objects_to("summar"):
             return "summary"
-        if reasoning and failure.names("reasoning", "effort"):
+        if reasoning and failure.objects_to("reasoning", "effort"):
             about_value = "effort" in reasoning and "unsupported parameter" not in str(failure).lower()
             return str(reasoning["effort"]) if about_value else "reasoning"
         return None
@@ -81,46 +94,66 @@ class OpenAIResponses(Provider):
             response = await self._client.post("/responses", body=request.body, cast_to=object)
         if not isinstance(response, dict) or response.get("error"):
             raise failure_in(200, response, {})
-        return _read(response)
+        return _read_reply(response)
 
     async def close(self) -> None:
         await self._client.close()
 
 
-def _read(response: Json) -> Reply:
-    thoughts = [item for item in response["output"] if item["type"] == "reasoning"]
-    parts = [part for item in response["output"] if item["type"] == "message" for part in item["content"]]
-    asides = [item for item in response["output"] if item.get("phase") == "commentary"]
-    found = pieces([item for item in response["output"] if item not in asides], "answer")
-    # Commentary is the model talking to itself on the way to its answer.
-    commentary = "\n\n".join(said(pieces(asides, "answer"), "answer")).strip()
-    raw, summary = (
-        "\n\n".join(said([each for each in found if name in each.path], "thinking")).strip()
-        for name in ("content", "summary")
-    )
+def _read_reply(response: Json) -> Reply:
+    """Read the body of a Responses reply."""
+    items = response["output"]
+    # Commentary is the model talking to itself on the way to its answer, so it counts as reasoning.
+    commentary_items = [item for item in items if item.get("phase") == "commentary"]
+    commentary = "\n\n".join(said(pieces(commentary_items, "answer"), "answer")).strip()
+    parts = pieces([item for item in items if item not in commentary_items], "answer")
+    raw = _thinking_under("content", parts)
+    summary = _thinking_under("summary", parts)
+
     usage = response.get("usage") or {}
+    input_details = usage.get("input_tokens_details") or {}
     thinking_tokens = (usage.get("output_tokens_details") or {}).get("reasoning_tokens")
-    unseen = thinking_tokens if thinking_tokens is not None else thoughts
-    stop_reason: StopReason = "end"
-    cause = (response.get("incomplete_details") or {}).get("reason") or ""
-    if cause == "content_filter" or any(part["type"] == "refusal" for part in parts):
-        stop_reason = "refusal"
-    elif response.get("status") == "incomplete":
-        stop_reason = "length"
-    elif response.get("status") not in ("completed", None):
-        stop_reason, cause = "failure", f"the response is {response['status']}"
-    signs = (("raw", raw), ("summary", summary), ("hidden", unseen), ("raw", commentary))
-    kind: Any = next((name for name, sign in signs if sign), "none")
+    has_reasoning_item = any(item["type"] == "reasoning" for item in items)
+    has_thought = has_reasoning_item if thinking_tokens is None else bool(thinking_tokens)
+    kind: ReasoningKind = "none"
+    if raw:
+        kind = "raw"
+    elif summary:
+        kind = "summary"
+    elif has_thought:
+        kind = "hidden"
+    elif commentary:
+        kind = "raw"
+
+    stop_reason, cause = _ending(response)
     return Reply(
-        text=text_of(found).strip(),
+        text=text_of(parts).strip(),
         reasoning="\n\n".join(filter(None, (raw or summary, commentary))),
         reasoning_kind=kind,
         stop_reason=stop_reason,
         cause=cause,
         input_tokens=usage.get("input_tokens"),
-        cached_input_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens") or 0,
-        stored_input_tokens=(usage.get("input_tokens_details") or {}).get("cache_write_tokens") or 0,
+        cached_input_tokens=input_details.get("cached_tokens") or 0,
+        stored_input_tokens=input_details.get("cache_write_tokens") or 0,
         output_tokens=usage.get("output_tokens"),
         thinking_tokens=thinking_tokens,
         applied={"served": response.get("model")},
     )
+
+
+def _thinking_under(field: str, parts: Sequence[Piece]) -> str:
+    """Join the thinking that a reply has in fields of this name."""
+    return "\n\n".join(said([piece for piece in parts if field in piece.path], "thinking")).strip()
+
+
+def _ending(response: Json) -> tuple[StopReason, str]:
+    """A reply's stop reason, and its cause if it has one."""
+    cause = (response.get("incomplete_details") or {}).get("reason") or ""
+    contents = [part for item in response["output"] if item["type"] == "message" for part in item["content"]]
+    if cause == "content_filter" or any(part["type"] == "refusal" for part in contents):
+        return "refusal", cause
+    if response.get("status") == "incomplete":
+        return "length", cause
+    if response.get("status") not in ("completed", None):
+        return "failure", f"the response is {response['status']}"
+    return "end", cause

@@ -100,7 +100,7 @@ class Actor:
         self.weight, self.stops = np.zeros(len(tokenizer)), tokenizer.eos_token_id
         self._tokenizer, self._script, self.prompts = tokenizer, script, []
 
-    def goes_on(self, row):
+    def continues_reply(self, row):
         return False
 
     def admit(self, row):
