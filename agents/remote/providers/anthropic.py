@@ -15,6 +15,7 @@ from agents.remote.providers.base import (
     effort_for,
     room_for,
     text_of,
+    turns_of,
     unapplied,
 )
 from protocols.models import Prompt, StopReason
@@ -88,7 +89,7 @@ class AnthropicMessages(Provider):
             thinking["display"] = "summarized"
 
         max_tokens = options.max_tokens + room
-        turns = [{"role": message.speaker, "content": message.text} for message in messages]
+        turns = turns_of(messages)
         body: Json = {
             "model": self._model.model,
             "messages": [turn for turn in turns if turn["role"] != "system"],

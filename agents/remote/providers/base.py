@@ -9,10 +9,21 @@ from pydantic import JsonValue
 
 from agents.remote.errors import Failure
 from protocols.models import Options, Prompt, Rules, StopReason
-from protocols.records import Record
+from protocols.records import Message, Record
 from protocols.wire.pieces import Json, Piece, said
 
-__all__ = ["Json", "Provider", "ReasoningKind", "Reply", "Request", "effort_for", "room_for", "text_of", "unapplied"]
+__all__ = [
+    "Json",
+    "Provider",
+    "ReasoningKind",
+    "Reply",
+    "Request",
+    "effort_for",
+    "room_for",
+    "text_of",
+    "turns_of",
+    "unapplied",
+]
 
 ReasoningKind: TypeAlias = Literal["raw", "summary", "hidden", "none"]
 
@@ -74,6 +85,21 @@ class Provider(Protocol):
         return False
 
     async def close(self) -> None: ...
+
+
+def turns_of(messages: Sequence[Message]) -> list[Json]:
+    """Write messages as the `role` and `content` that every provider takes.
+
+    An API takes a tool's result only with the id of a call that the model made, and a `Message` has none. So a
+    message from `tool` is sent as the user's, in the tags with which open models' chat templates mark a result.
+    """
+    turns: list[Json] = []
+    for message in messages:
+        if message.speaker == "tool":
+            turns.append({"role": "user", "content": f"<tool_response>\n{message.text}\n</tool_response>"})
+        else:
+            turns.append({"role": message.speaker, "content": message.text})
+    return turns
 
 
 def text_of(parts: Sequence[Piece]) -> str:

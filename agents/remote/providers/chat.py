@@ -19,7 +19,17 @@ from agents.decoding.grammar import grammar_for
 from agents.reasoning import split_reasoning
 from agents.remote.errors import Failure, failure_in, unreachable
 from agents.remote.names import Key, RemoteModel
-from agents.remote.providers.base import Json, ReasoningKind, Reply, Request, effort_for, room_for, text_of, unapplied
+from agents.remote.providers.base import (
+    Json,
+    ReasoningKind,
+    Reply,
+    Request,
+    effort_for,
+    room_for,
+    text_of,
+    turns_of,
+    unapplied,
+)
 from protocols.models import Completion, Options, Prompt, StopReason
 from protocols.wire.pieces import Piece, pieces, said
 from protocols.wire.tags import CLOSE, OPEN, opens_reasoning
@@ -138,7 +148,7 @@ class ChatCompletions:
         cap_field = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
         body = {
             "model": self._model.model,
-            "messages": [{"role": message.speaker, "content": _defuse(message.text)} for message in messages],
+            "messages": [turn | {"content": _defuse(turn["content"])} for turn in turns_of(messages)],
             cap_field: options.max_tokens + room,
             **_without({"temperature": options.temperature, "seed": options.seed % 2**31}, refused),
             **controls,

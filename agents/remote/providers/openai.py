@@ -15,6 +15,7 @@ from agents.remote.providers.base import (
     effort_for,
     room_for,
     text_of,
+    turns_of,
     unapplied,
 )
 from protocols.models import Prompt, StopReason
@@ -64,7 +65,7 @@ class OpenAIResponses(Provider):
         room = room_for(reasoning.get("effort"), options.thinking_tokens) if thinks else 0
         body: Json = {
             "model": self._model.model,
-            "input": [{"role": message.speaker, "content": message.text} for message in messages],
+            "input": turns_of(messages),
             "max_output_tokens": max(_FEWEST_TOKENS, options.max_tokens + room),
             "store": False,
         }

@@ -11,6 +11,8 @@ from agents.remote.options import EndpointOptions
 from agents.serving.endpoints import EndpointPlan
 from agents.serving.hosts import InProcess
 from protocols.errors import CostLimitReached, Halted, InputError, RunError
+from protocols.models import Prompt
+from protocols.records import Message
 from tests.services.calling import MODELS, ask, ask_all, question, serving
 from tests.services.service import Refused, Said
 
@@ -108,6 +110,14 @@ def test_a_servers_other_endings(reason, outcome):
     with serving("server") as server:
         server.edit = lambda reply: ending(reply, reason)
         assert ask(server.name, thinking_tokens=0).loss("solver")[0] == outcome
+
+
+def test_a_tools_result_is_sent_in_a_form_that_needs_no_call_id(service):
+    turns = {"user": "Who wrote?", "assistant": "I will look.", "tool": '{"name": "Ada"}'}
+    prompt = Prompt([Message(speaker=speaker, text=text) for speaker, text in turns.items()], question().options)
+    assert ask_all(service.name, [prompt]).completions[0].text == "The tone is formal."
+    sent = service.requests[-1].get("messages") or service.requests[-1]["input"]
+    assert sent[-1] == {"role": "user", "content": '<tool_response>\n{"name": "Ada"}\n</tool_response>'}
 
 
 def test_a_reply_ends_at_a_stop_string(service):
