@@ -2,7 +2,10 @@
 
 import asyncio
 import itertools
+import json
+import sqlite3
 import stat
+from contextlib import closing
 
 import pytest
 
@@ -129,7 +132,7 @@ def test_what_cannot_be_applied_is_named(service):
 
 
 @pytest.mark.parametrize("fault", [Refused(status, "Later.") for status in (429, 500, 529)] + ["drop", "garbage"])
-def test_a_passing_fault_is_tried_again(service, fault):
+def test_a_transient_fault_is_tried_again(service, fault):
     service.fail(fault, fault)
     answers = ask_all(service.name, [question()])
     assert answers.completions[0].text == "The tone is formal."
@@ -229,6 +232,18 @@ def test_the_cache_is_keyed_on_the_whole_request_and_its_repeat(service, cache):
     assert ask_all(service.name, prompts, no_cache=True).completions != first[:5]
     assert not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (cache, *cache.iterdir()))
     assert b"formal?" not in (cache / "replies.sqlite").read_bytes()
+
+
+def test_a_reply_that_a_release_cached_with_the_field_passing_is_still_a_hit(cache):
+    with serving("server") as server:
+        first = ask_all(server.name, [question()])
+        with closing(sqlite3.connect(cache / "replies.sqlite")) as database, database:
+            (reply,) = database.execute("SELECT reply FROM replies").fetchone()
+            released = json.loads(reply) | {"passing": False}
+            del released["transient"]
+            database.execute("UPDATE replies SET reply = ?", (json.dumps(released),))
+        again = ask_all(server.name, [question()])
+    assert (again.completions, again.accounts[0].cached_calls, len(server.requests)) == (first.completions, 1, 1)
 
 
 def test_the_cost_limit_is_passed_by_no_more_than_the_requests_in_flight(service, tmp_path):
