@@ -27,8 +27,9 @@ _SHARE_FOR_STATES = 1 / 7
 _LEAST_BYTES_FOR_STATES = 768 * 2**20
 # For a model that states no limit.
 _LONGEST_CONTEXT = 2**20
-# A short row beside a long one that it has some tokens in common with.
-_TRIAL = ((9, 10, 11), (9, 10, *range(12, 20)), (21, 22))
+# Short rows beside a long one, with which the first has some tokens in common. The long one is more than a tree
+# reader's first pass, so its end must be computed from stored keys and values.
+_TRIAL = ((9, 10, 11), (9, 10, *range(12, 52)), (21, 22))
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ TREE_ATTENTION = "token_tree"
 # These say where tokens stand, which the tree knows. Any other tensor would change what attention computes.
 _PLACE_ARGUMENTS = ("position_ids", "cache_position")
 
-_current_pass: ContextVar[Callable[[Tensor, Tensor, Tensor], Tensor]] = ContextVar("current_pass")
+_current_pass: ContextVar[Callable[[Tensor, Tensor, Tensor, int | None], Tensor]] = ContextVar("current_pass")
 
 
 def compute_in_32_bits(model: Any, after_each_layer: Callable[[], None]) -> None:
@@ -129,7 +129,15 @@ class TreeLayers:
     def __call__(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
         """Run the model, with `attend` as the attention of each layer in turn, and return the final states."""
         layer_numbers = itertools.count()
-        this_pass = _current_pass.set(lambda *states: attend(next(layer_numbers), *states))
+
+        def attend_in_next_layer(queries: Tensor, keys: Tensor, values: Tensor, window: int | None) -> Tensor:
+            layer = next(layer_numbers)
+            # No trial is long enough to show a wrong window of thousands of tokens.
+            if window and window != self.windows[layer]:
+                raise NotImplementedError("a layer's window is not that of its cache")
+            return attend(layer, queries, keys, values)
+
+        this_pass = _current_pass.set(attend_in_next_layer)
         try:
             states = self._layers.states(input_ids=tokens[None], position_ids=positions[None], use_cache=False)
         finally:
@@ -150,8 +158,9 @@ def _tree_attention(
     if extras or options.get("softcap") or _mask is not None:
         raise NotImplementedError("this attention is not a plain softmax")
     scaled = queries * (options.get("scaling") or queries.shape[-1] ** -0.5)
-    by_token = [states[0].transpose(0, 1) for states in (scaled, keys, values)]
-    return _current_pass.get()(*by_token)[None], None
+    queries, keys, values = (states[0].transpose(0, 1) for states in (scaled, keys, values))
+    attended = _current_pass.get()(queries, keys, values, options.get("sliding_window"))
+    return attended[None], None
 
 
 AttentionInterface.register(TREE_ATTENTION, _tree_attention)

@@ -77,6 +77,13 @@ def test_each_family_gets_its_pass_and_the_logits_of_32_bits(family, tmp_path, w
     assert mean_divergence(reference, network, SEQUENCES) < 1e-6
 
 
+def test_a_model_with_a_long_window_that_its_cache_does_not_show_keeps_its_own_attention(tmp_path, monkeypatch):
+    monkeypatch.setitem(FAMILIES["mixtral"][0], "sliding_window", 100)
+    monkeypatch.setattr("agents.local.forward._attention_windows", lambda _: [None] * 4)
+    save_tiny("mixtral", tmp_path, torch.float32)
+    assert isinstance(load_network(tmp_path, "cpu").reader, PaddedReader)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_this_processors_own_kernels_stay_close_to_32_bits(family, tmp_path):
     reference = save_tiny(family, tmp_path)
