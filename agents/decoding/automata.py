@@ -1,5 +1,6 @@
 """Compiles a shape into a finite automaton over classes of characters."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, reduce
@@ -173,9 +174,15 @@ def _atoms_of(patterns: Iterable[str]) -> list[str]:
 
 def _tabulate(machine: "DFA", alphabet: str) -> tuple[Array, Array]:
     """Turn automata-lib's automaton into the `table` and `accepting` of an `Automaton`."""
+    # The library's own order differs between processes. A grammar that did so would miss the cache of replies.
     numbers = {machine.initial_state: START}
-    for state in machine.states:
-        numbers.setdefault(state, len(numbers) + START)
+    unvisited = deque([machine.initial_state])
+    while unvisited:
+        targets = machine.transitions[unvisited.popleft()]
+        for symbol in alphabet:
+            if symbol in targets and targets[symbol] not in numbers:
+                numbers[targets[symbol]] = len(numbers) + START
+                unvisited.append(targets[symbol])
     table = np.zeros((len(numbers) + 1, len(alphabet)), np.int32)
     accepting = np.zeros(len(numbers) + 1, bool)
     for state, number in numbers.items():

@@ -74,5 +74,12 @@ def test_what_cannot_be_enforced_has_no_shape(spec):
     assert build_form("uppercase").enforced
 
 
+@pytest.mark.parametrize("spec", ["uppercase", "json", "word-limit:3"])
+def test_states_are_numbered_by_the_shape_alone_so_that_a_later_run_finds_its_cached_replies(spec):
+    table = compile_shape(requirement(spec).shape).table
+    first_seen = list(dict.fromkeys([DEAD, START, *table.ravel().tolist()]))
+    assert first_seen == sorted(first_seen)
+
+
 def test_a_text_ends_soon_after_its_last_allowed_word():
     assert compile_shape(requirement("word-limit:3").shape).close("2 + 3 = 5 = ------") == "2 + 3 = 5 = "
