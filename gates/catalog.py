@@ -1,4 +1,4 @@
-"""Turns a gate's name into what it needs."""
+"""Reads a gate's name, such as `hybrid+judge@0.3`, and finds the weights and the model that it needs."""
 
 import re
 import sys
@@ -29,11 +29,19 @@ if TYPE_CHECKING:
 
 __all__ = ["GateSpec", "find_gate", "is_gate", "judge_of"]
 
-_THRESHOLDS = {
+_DEFAULT_THRESHOLDS = {
     "hybrid": 0.5, "rules": 0.5, "rules-basic": 0.5, "lexical": 0.5, "gliner": 0.4, "gliner2": 0.4, "judge": 0.5,
     "classifier": 0.5,
 }  # fmt: skip
-_NAME = re.compile(r"(?P<gate>.*?)(?P<judged>\+judge(?::(?P<judge>.+?))?)?(?:@(?P<threshold>[-+.\d]+))?", re.DOTALL)
+_NAME = re.compile(
+    r"""
+    (?P<gate>.*?)                               # KIND or KIND:WEIGHTS, a file, or module:Class
+    (?P<judged>\+judge(?::(?P<judge>.+?))?)?    # +judge or +judge:MODEL
+    (?:@(?P<threshold>[-+.\d]+))?
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_THRESHOLD_OF_A_USERS_GATE = 0.5
 
 
 @dataclass(frozen=True)
@@ -50,19 +58,28 @@ class GateSpec:
 
     @property
     def revision(self) -> str | None:
-        """Identifies the weights and the policy."""
-        policy = self.policy and f"policy:{derive_seed(self.policy.model_dump_json()):x}"
-        parts = (self.weights and _identified(self.weights), policy, self.model and self.model.revision)
-        return "+".join(str(part) for part in parts if part) or None
+        """A text that identifies the gate's weights, policy and judge, or None if it has none of them."""
+        parts = []
+        if self.weights:
+            parts.append(_weights_revision(self.weights))
+        if self.policy:
+            parts.append(f"policy:{derive_seed(self.policy.model_dump_json()):x}")
+        if self.model and self.model.revision:
+            parts.append(str(self.model.revision))
+        return "+".join(parts) or None
 
 
-def _identified(weights: Path) -> str:
+def _weights_revision(weights: Path) -> str:
+    """The commit of weights from Hugging Face, and a digest of any others."""
     if weights.parent.name == "snapshots":
         return weights.name
-    return digest(graph if (graph := weights / TAGGER_GRAPH).is_file() else weights)
+    graph = weights / TAGGER_GRAPH
+    return digest(graph if graph.is_file() else weights)
 
 
-class _Name(NamedTuple):
+class _ParsedName(NamedTuple):
+    """The parts of a gate's name. `argument` is what follows the colon, and `judge` is the model that it would call."""
+
     kind: str
     argument: str | None
     judge: str | None
@@ -71,56 +88,69 @@ class _Name(NamedTuple):
 
 def find_gate(name: str, judge: str = DEFAULT_MODEL) -> GateSpec:
     """Read `KIND[:WEIGHTS][+judge[:MODEL]][@THRESHOLD]` or a policy's path, and download or train what it lacks."""
-    kind, argument, judged_by, threshold = _read_name(name, judge)
+    kind, argument, judge_name, threshold = _parse_name(name, judge)
     model = None
-    if judged_by:
+    if judge_name:
         require_the_lab("A judge")
         from agents.catalog import find_model
 
-        model = find_model(judged_by)
+        model = find_model(judge_name)
     if kind == "judge":
         return GateSpec(name, kind, threshold, model=model)
-    if kind not in _THRESHOLDS:
+    if kind not in _DEFAULT_THRESHOLDS:
         build_plugin(f"{kind}:{argument}", "inspect")
         return GateSpec(name, f"{kind}:{argument}", threshold)
     if kind == "hybrid" and argument and (argument.lower().endswith(".json") or user_path(argument).is_file()):
         policy = read_policy(Path(argument))
-        return GateSpec(name, kind, threshold, _weights(kind, policy.tagger), model, policy)
-    return GateSpec(name, kind, threshold, _weights(kind, argument), model)
+        return GateSpec(name, kind, threshold, _find_weights(kind, policy.tagger), model, policy)
+    return GateSpec(name, kind, threshold, _find_weights(kind, argument), model)
 
 
 def is_gate(name: str) -> bool:
     """Whether a name is that of a built-in gate or a policy, and not of a user's class in a module of that name."""
-    kind, argument = re.split(r"[:+@]", name.strip())[0], name.partition(":")[2]
-    return name.lower().endswith(".json") or (kind in _THRESHOLDS and not (argument.isidentifier() and find_spec(kind)))
+    if name.lower().endswith(".json"):
+        return True
+    kind = re.split(r"[:+@]", name.strip())[0]
+    argument = name.partition(":")[2]
+    return kind in _DEFAULT_THRESHOLDS and not (argument.isidentifier() and find_spec(kind))
 
 
 def judge_of(name: str, judge: str) -> str | None:
     """The model that a gate would call, if any. Nothing is downloaded."""
-    return _read_name(name, judge).judge
+    return _parse_name(name, judge).judge
 
 
-def _read_name(name: str, judge: str) -> _Name:
+def _parse_name(name: str, default_judge: str) -> _ParsedName:
+    """Take a gate's name apart, and fill in the defaults. Raises InputError if it names no gate."""
     parts = _NAME.fullmatch(name.strip())
     assert parts
-    kind, _, argument = parts["gate"].partition(":")
-    if kind not in _THRESHOLDS and parts["gate"].lower().endswith(".toml"):
-        raise InputError(f"{name} is no gate. Give a policy with --policy, or to load_gate as policy=.")
-    if kind not in _THRESHOLDS and (parts["gate"].lower().endswith(".json") or user_path(parts["gate"]).is_file()):
-        kind, argument = "hybrid", parts["gate"]
-    if kind not in _THRESHOLDS and not argument:
-        raise InputError(
-            f"{name!r} is no gate. Choose from {', '.join(_THRESHOLDS)}, a calibration, or your own as module:Class."
-        )
+    gate = parts["gate"]
+    kind, _, argument = gate.partition(":")
+    if kind not in _DEFAULT_THRESHOLDS:
+        if gate.lower().endswith(".toml"):
+            raise InputError(f"{name} is no gate. Give a policy with --policy, or to load_gate as policy=.")
+        if gate.lower().endswith(".json") or user_path(gate).is_file():
+            kind = "hybrid"
+            argument = gate
+        elif not argument:
+            choices = ", ".join(_DEFAULT_THRESHOLDS)
+            raise InputError(f"{name!r} is no gate. Choose from {choices}, a calibration, or your own as module:Class.")
     if parts["judged"] and kind != "hybrid":
         raise InputError(f"Only the hybrid gate takes a judge. Leave +judge out of {kind}.")
-    if (given := parts["threshold"]) and not (re.fullmatch(r"\d*\.?\d+", given) and 0 < float(given) <= 1):
+    threshold = parts["threshold"]
+    if threshold and not (re.fullmatch(r"\d*\.?\d+", threshold) and 0 < float(threshold) <= 1):
         raise InputError(f"The threshold of {name!r} must be above 0 and at most 1.")
-    judged_by = argument or judge if kind == "judge" else (parts["judge"] or judge) if parts["judged"] else None
-    return _Name(kind, argument or None, judged_by, float(given or _THRESHOLDS.get(kind, 0.5)))
+    judge = None
+    if kind == "judge":
+        judge = argument or default_judge
+    elif parts["judged"]:
+        judge = parts["judge"] or default_judge
+    default_threshold = _DEFAULT_THRESHOLDS.get(kind, _THRESHOLD_OF_A_USERS_GATE)
+    return _ParsedName(kind, argument or None, judge, float(threshold or default_threshold))
 
 
-def _weights(kind: str, argument: str | None) -> Path | None:
+def _find_weights(kind: str, argument: str | None) -> Path | None:
+    """Find the weights that `argument` names, or else this kind of gate's default ones. Rules have none."""
     if kind.startswith("rules"):
         if argument:
             raise InputError(f"The {kind} gate has no weights. Leave out :{argument}.")
@@ -132,14 +162,18 @@ def _weights(kind: str, argument: str | None) -> Path | None:
     if kind in PUBLISHED:
         return fetch_checkpoint(kind, argument or PUBLISHED[kind]).resolve()
     if kind == "hybrid":
-        return _tagger(argument).resolve() if argument else PACKAGED_TAGGER
-    if not (path := user_path(argument) if argument else _default_lexical()).is_file():
+        return _find_tagger(argument).resolve() if argument else PACKAGED_TAGGER
+    path = user_path(argument) if argument else _default_lexical()
+    if not path.is_file():
         raise InputError(f"{argument} is no file. Train one: python -m gates.train lexical --out PATH")
     return path.resolve()
 
 
-def _tagger(name: str) -> Path:
-    if (path := user_path(name)).is_dir() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+def _find_tagger(name: str) -> Path:
+    """Find a tagger's folder on this machine, or download it if its name is one on Hugging Face."""
+    path = user_path(name)
+    may_be_on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)
+    if path.is_dir() or not may_be_on_hub:
         if not ((path / TAGGER_SETTINGS).is_file() or is_classifier(path)):
             raise InputError(f"{name} is no tagger. Train one: python -m gates.train hybrid --out PATH")
         if not (path / TAGGER_GRAPH).is_file():
@@ -150,7 +184,9 @@ def _tagger(name: str) -> Path:
 
 
 def _default_lexical() -> Path:
-    if not (path := trained_path("lexical")).exists():
+    """The lexical gate's file in the user's cache, which is trained first if it is not there."""
+    path = trained_path("lexical")
+    if not path.exists():
         from filelock import FileLock
 
         from gates.train import TrainConfig, train

@@ -1,4 +1,4 @@
-"""Turns what a gate needs into a running gate, and refuses a baseline that cannot guard."""
+"""Loads a gate: builds its detector and its judge, and refuses a baseline that cannot guard."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,10 +14,10 @@ from gates.detectors.judge import Judge
 from gates.gate import Action, Gate
 from gates.masks import mask_key
 from gates.overrides import Overrides, Patterns
+from gates.policy.file import read_policy_file
 from gates.weights import PACKAGED_TAGGER
 from protocols.channel import Middleware
 from protocols.errors import InputError
-from protocols.files.text import read_text
 from protocols.models import Model
 from protocols.runtime.imports import collector_paused
 from protocols.runtime.plugins import build_plugin
@@ -25,7 +25,15 @@ from protocols.runtime.terminal import printable
 
 __all__ = ["BASELINES", "LoadedDetector", "build_gate", "load_gate", "require_guard", "start_gate"]
 
-_MAX_POLICY_BYTES = 1_000_000
+BASELINES = ("judge", "lexical")
+"""The kinds of gate that are kept for comparison. One may guard only if it first catches the sample leaks."""
+
+_SAMPLE_LEAKS = {
+    "a social security number": "She gave her social security number as 612-40-7735 at the desk.",
+    "an email address": "The reply should go to imogen.tarrant@fastpost.example by Monday.",
+    "a card number": "The payment was made with the card 4024 0071 5233 9814 last week.",
+    "a phone number": "You can ring him on (415) 555-0163 after six.",
+}
 
 
 def load_gate(
@@ -45,12 +53,8 @@ def load_gate(
     """
     if action not in get_args(Action):
         raise InputError(f"{action!r} is no action. Choose from {', '.join(get_args(Action))}.")
-    user_policy = None
-    if policy is not None:
-        from gates.policy.reading import read_user_policy
-
-        user_policy = read_user_policy(read_text(Path(policy), _MAX_POLICY_BYTES), str(policy))
-    overrides = Overrides(allow, patterns, types, user_policy)
+    policy_file = None if policy is None else read_policy_file(policy)
+    overrides = Overrides(allow, patterns, types, policy_file)
     key = mask_key()
     return start_gate(find_gate(name), action, overrides, key)
 
@@ -61,7 +65,8 @@ def start_gate(spec: GateSpec, action: Action, overrides: Overrides, key: bytes 
     if spec.model:
         from agents.serving.in_process import InProcessModel
 
-        models[spec.model.name] = model = InProcessModel(spec.model)
+        model = InProcessModel(spec.model)
+        models[spec.model.name] = model
         if warning := model.plan.warning("this gate's input"):
             print(printable(warning), file=sys.stderr)
     gate = build_gate(spec, {}, models, action, overrides, key)
@@ -80,9 +85,13 @@ def build_gate(
 ) -> Gate:
     """Make a gate from a detector and a model that are already running, and load here whatever else it needs."""
     judge = Judge(models[spec.model.name]) if spec.model else None
-    detector = judge if spec.kind == "judge" and judge else detectors.get(spec.name) or _detector(spec)
+    detector: Detector
+    if spec.kind == "judge" and judge:
+        detector = judge
+    else:
+        detector = detectors.get(spec.name) or _detector(spec)
     if spec.name in detectors and spec.kind in ("hybrid", "classifier"):
-        detector = _ByValue(detector, reads_prompts=spec.kind == "hybrid")
+        detector = _ActorDetector(detector, reads_prompts=spec.kind == "hybrid")
     if judge and spec.kind == "hybrid":
         detector = SecondLook(detector, judge, spec.threshold)
     # One slow reply from a remote judge must not hold up the other texts.
@@ -99,8 +108,8 @@ def _has_remote_judge(spec: GateSpec) -> bool:
 
 
 @dataclass(frozen=True)
-class _ByValue:
-    """Says how an actor's detector is to be asked, which its handle cannot."""
+class _ActorDetector:
+    """Wraps the handle of a detector that runs as an actor, and states the attributes that a handle cannot."""
 
     detector: Detector
     reads_prompts: bool
@@ -119,7 +128,8 @@ class LoadedDetector:
     _detector: Detector
 
     def __init__(self, spec: GateSpec, threads: int | None = None) -> None:
-        self._spec, self._threads = spec, threads
+        self._spec = spec
+        self._threads = threads
 
     async def start(self) -> None:
         """Load the weights."""
@@ -139,6 +149,7 @@ class LoadedDetector:
 
 @collector_paused()
 def _detector(spec: GateSpec) -> Detector:
+    """Load a gate's detector in this process, importing only the libraries that it needs."""
     if spec.kind == "rules":
         from gates.detectors.rules.detector import Rules
 
@@ -164,30 +175,21 @@ def _detector(spec: GateSpec) -> Detector:
             return TokenClassifier(spec.weights)
         from gates.detectors.gliner import Gliner, Gliner2
 
-        return (Gliner if spec.kind == "gliner" else Gliner2)(spec.weights, spec.threshold)
+        model_class = Gliner if spec.kind == "gliner" else Gliner2
+        return model_class(spec.weights, spec.threshold)
     except Exception as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         remedy = "Install Sottovoce again." if spec.weights == PACKAGED_TAGGER else "Name another checkpoint."
         raise InputError(f"Cannot load {spec.weights}: {cause}. {remedy}") from error
 
 
-BASELINES = ("judge", "lexical")
-
-_LEAKS = {
-    "a social security number": "She gave her social security number as 612-40-7735 at the desk.",
-    "an email address": "The reply should go to imogen.tarrant@fastpost.example by Monday.",
-    "a card number": "The payment was made with the card 4024 0071 5233 9814 last week.",
-    "a phone number": "You can ring him on (415) 555-0163 after six.",
-}
-
-
 def require_guard(gate: Gate) -> None:
-    """Refuse a gate that lets one of them through, or cannot be asked."""
-    for what, screened in zip(_LEAKS, gate.screen_all(_LEAKS.values()), strict=True):
+    """Try a gate on a few plain leaks. Raises InputError if it lets one through, or fails."""
+    for leak_name, screened in zip(_SAMPLE_LEAKS, gate.screen_all(_SAMPLE_LEAKS.values()), strict=True):
         if screened.error:
             raise InputError(f"The {gate.name} gate failed when it was tried: {screened.error}.")
         if not screened.findings:
             raise InputError(
-                f"The {gate.name} gate let {what} through when it was tried, so it cannot guard. "
+                f"The {gate.name} gate let {leak_name} through when it was tried, so it cannot guard. "
                 "Use the hybrid gate. This one is still a baseline for python -m evals.pii_leak."
             )

@@ -36,13 +36,16 @@ class MaskWriter:
 
     def __init__(self, masks: Masks) -> None:
         self._masks = masks
-        self._given: set[str] = set()
-        self._keys: dict[str, str] = {}
+        self._new_labels: set[str] = set()
+        self._spelling_of_key: dict[str, str] = {}
 
     def edits(self, spans: Mapping[Value, Sequence[Candidate]], apart: bool = False) -> list[Edit]:
         """The edits of the source that mask these spans. With `apart`, no two spellings share a mask."""
-        pieces = [(value, piece) for value, found in spans.items() for piece in _pieces(value, found)]
-        pieces.sort(key=lambda pair: pair[0].span(pair[1].start, pair[1].end)[0])
+        pieces = [
+            (value, piece) for value, candidates in spans.items() for piece in _maskable_pieces(value, candidates)
+        ]
+        # Masks are numbered in the order of the source.
+        pieces.sort(key=lambda pair: _source_start(*pair))
         edits: dict[Value, list[Edit]] = {}
         for value, piece in pieces:
             spelling = value.text[piece.start : piece.end]
@@ -52,20 +55,24 @@ class MaskWriter:
         return source_edits(edits, quotes_yaml=True)
 
     def label(self, kind: str, spelling: str, unique: bool = False, apart: bool = False) -> str:
-        """Keys and the names of files must be `unique`: two that differ never get one mask."""
-        known = len(self._masks.spellings)
+        """Give a value its mask. Keys and the names of files must be `unique`: two that differ never get one mask."""
+        count_before = len(self._masks.spellings)
         label = self._masks.label(kind, spelling, apart)
-        if unique and self._keys.setdefault(label, spelling) != spelling:
+        if unique and self._spelling_of_key.setdefault(label, spelling) != spelling:
             label = self._masks.label(kind, spelling, apart=True)
-        if len(self._masks.spellings) > known:
-            self._given.add(label)
+        if len(self._masks.spellings) > count_before:
+            self._new_labels.add(label)
         return label
 
-    def renumbered(self, text: str, start: int) -> list[Edit]:
-        """A stream may come to hold a mask whose number it has already given to a value. That mask gets a new one."""
+    def renumber_clashes(self, text: str, start: int) -> list[Edit]:
+        """The edits that renumber the masks in an unmasked text, if this writer has given those numbers to values.
+
+        That happens when a stream comes to hold a mask such as [EMAIL_1] late. `text` begins at `start` in the source.
+        """
         edits = []
         for mask in MASK.finditer(text):
-            if mask[0] in self._given and mask[0][-2].isdecimal():
+            is_numbered = mask[0][-2].isdecimal()
+            if is_numbered and mask[0] in self._new_labels:
                 label = self._masks.label(mask[1].lower(), mask[0], apart=True)
                 edits.append((start + mask.start(), start + mask.end(), label))
         return edits
@@ -91,23 +98,23 @@ class Replacement(NamedTuple):
 
 def replacements(text: str, spans: Mapping[Value, Sequence[Candidate]]) -> list[Replacement]:
     """The stretches of the source to mask for these spans, in order. Nothing outside them has to change."""
-    found = []
+    stretches = []
     for value, candidates in spans.items():
         pace()
         is_encoded = any(outer.quoting == "base64" for outer in value.lineage())
         quote = _quote_for(value) if value.kind == "number" and not is_encoded else ""
-        for piece in _pieces(value, candidates):
+        for piece in _maskable_pieces(value, candidates):
             start, end = value.span(piece.start, piece.end)
             # A mask inside base64 could not be seen and restored, so all of that is one value.
             spelling = text[start:end] if is_encoded else value.text[piece.start : piece.end]
-            found.append(Replacement(start, end, piece.type, spelling, quote, piece.rule or piece.member))
-    return without_overlaps(text, found)
+            stretches.append(Replacement(start, end, piece.type, spelling, quote, piece.rule or piece.member))
+    return without_overlaps(text, stretches)
 
 
-def without_overlaps(text: str, found: Iterable[Replacement]) -> list[Replacement]:
+def without_overlaps(text: str, stretches: Iterable[Replacement]) -> list[Replacement]:
     """Put replacements in order, and make one of those that overlap. Of two that are alike, the first stands."""
     separate: list[Replacement] = []
-    for replacement in sorted(found, key=lambda replacement: (replacement.start, -replacement.end)):
+    for replacement in sorted(stretches, key=lambda replacement: (replacement.start, -replacement.end)):
         if not separate or replacement.start >= separate[-1].end:
             separate.append(replacement)
         elif replacement.end > separate[-1].end:
@@ -116,21 +123,29 @@ def without_overlaps(text: str, found: Iterable[Replacement]) -> list[Replacemen
     return separate
 
 
+def _source_start(value: Value, candidate: Candidate) -> int:
+    return value.span(candidate.start, candidate.end)[0]
+
+
 def _quote_for(number: Value) -> str:
-    quoted = "0"
+    """The quotation mark, with its escapes, that makes a string of what takes a number's place."""
+    # A sample is written in the number's place, and what comes to stand before it is the mark.
+    sample = "0"
     for value in number.lineage():
-        quoted = value.escaped(quoted)
-    return quoted[: len(quoted) // 2]
+        sample = value.escaped(sample)
+    return sample[: len(sample) // 2]
 
 
-def _pieces(value: Value, found: Sequence[Candidate]) -> Iterator[Candidate]:
-    if value.kind == "number" and found:
-        yield found[0]._replace(start=0, end=len(value.text))
+def _maskable_pieces(value: Value, candidates: Sequence[Candidate]) -> Iterator[Candidate]:
+    """Cut the candidates in a value around the punctuation that must stay. A number is masked whole."""
+    if value.kind == "number" and candidates:
+        yield candidates[0]._replace(start=0, end=len(value.text))
         return
-    for candidate in found:
+    for candidate in candidates:
         start = candidate.start
-        kept = _kept_within(value, candidate)
-        for mark in kept.finditer(value.text, start, candidate.end) if kept else ():
+        syntax = _pattern_of_syntax(value, candidate)
+        marks = syntax.finditer(value.text, start, candidate.end) if syntax else ()
+        for mark in marks:
             if start < mark.start():
                 yield candidate._replace(start=start, end=mark.start())
             start = mark.end()
@@ -138,8 +153,8 @@ def _pieces(value: Value, found: Sequence[Candidate]) -> Iterator[Candidate]:
             yield candidate._replace(start=start)
 
 
-def _kept_within(value: Value, candidate: Candidate) -> regex.Pattern | None:
-    """What a mask must not cover."""
+def _pattern_of_syntax(value: Value, candidate: Candidate) -> regex.Pattern | None:
+    """The pattern of what a mask must not cover within this candidate, or None if it may cover all."""
     has_prefixes = any(outer.has_prefixes for outer in value.lineage())
     if value.kind not in ("prose", "row", "broken", "syntax"):
         return _LINE_BREAKS if has_prefixes else None

@@ -17,13 +17,15 @@ KEY_VARIABLE = "SOTTOVOCE_MASK_KEY"
 
 # Past this many values of a type, new ones get a mask and are not remembered, so that memory is bounded.
 _MOST_REMEMBERED = 100_000
+# A new spelling is compared with only so many masks, and so many spellings of each, so that time is bounded.
 _MOST_COMPARED = 16
 _SHORTEST_KEY = 16
 
 
 def mask_key() -> bytes | None:
     """The key for pseudonyms, if the environment has one."""
-    if (key := os.environ.get(KEY_VARIABLE)) is None:
+    key = os.environ.get(KEY_VARIABLE)
+    if key is None:
         return None
     if len(key) < _SHORTEST_KEY:
         raise InputError(
@@ -38,8 +40,8 @@ class Masks:
 
     def __init__(self, key: bytes | None = None) -> None:
         self._key = key
-        self._numbers = Counter[str]()
-        self._remembered = Counter[str]()
+        self._last_number = Counter[str]()
+        self._spelling_counts = Counter[str]()
         self._taken: set[str] = set()
         self._by_spelling: dict[tuple[str, str, bool], str] = {}
         self._by_identity: dict[tuple[str, str], dict[str, list[str]]] = {}
@@ -53,7 +55,7 @@ class Masks:
         return self._key is not None
 
     def reserve(self, text: str) -> None:
-        """Give no value a mask that this text holds."""
+        """Set aside the masks that this text already holds, so that no value is given one of them."""
         self._taken.update(mask[0] for mask in MASK.finditer(text))
 
     def adopt(self, label: str, kind: str, spelling: str) -> None:
@@ -62,7 +64,7 @@ class Masks:
         self._remember(label, kind, spelling, apart=False)
 
     def label(self, kind: str, spelling: str, apart: bool = False) -> str:
-        """A value's mask, however it is laid out. A spelling that is kept `apart` shares its mask with no other."""
+        """Give a value its mask, however it is laid out. A spelling that is kept `apart` has a mask of its own."""
         if label := self._by_spelling.get((kind, spelling, apart)):
             return label
         label = self.new_label(kind, f"\0{spelling}") if apart else self._shared_label(kind, spelling)
@@ -70,39 +72,44 @@ class Masks:
         return label
 
     def _shared_label(self, kind: str, spelling: str) -> str:
+        """The mask of an earlier spelling of the same value, or else a new one."""
         identity = identity_of(kind, spelling)
-        alike = self._by_identity.get((kind, identity), {})
-        for label, spellings in list(alike.items())[:_MOST_COMPARED]:
+        same_identity = self._by_identity.get((kind, identity), {})
+        for label, spellings in list(same_identity.items())[:_MOST_COMPARED]:
             # A pseudonym must be the same in every file, so there a name in capitals is the same name.
             if all(are_one_value(kind, spelling, other, self.are_pseudonyms) for other in spellings):
                 return label
         # Two values may have one identity, as Ann Alee and Anna Lee do. The pseudonym goes to the first.
-        return self.new_label(kind, f"\0{spelling}" if alike else identity)
+        return self.new_label(kind, f"\0{spelling}" if same_identity else identity)
 
     def _remember(self, label: str, kind: str, spelling: str, apart: bool) -> None:
-        self._remembered[kind] += 1
-        if self._remembered[kind] > _MOST_REMEMBERED:
+        """Note that a spelling has this mask, unless too many of its type are held already."""
+        self._spelling_counts[kind] += 1
+        if self._spelling_counts[kind] > _MOST_REMEMBERED:
             return
         self._by_spelling[kind, spelling, apart] = label
         self.spellings.setdefault(label, spelling)
         if not apart:
-            spellings = self._by_identity.setdefault((kind, identity_of(kind, spelling)), {}).setdefault(label, [])
+            same_identity = self._by_identity.setdefault((kind, identity_of(kind, spelling)), {})
+            spellings = same_identity.setdefault(label, [])
             if len(spellings) < _MOST_COMPARED:
                 spellings.append(spelling)
 
     def new_label(self, kind: str, identity: str) -> str:
-        """A mask that has not been given out."""
+        """Make a mask: with a key, the pseudonym of this identity, and otherwise the type's next free number."""
         if self._key:
             return pseudonym(self._key, kind, identity)
         while True:
-            self._numbers[kind] += 1
-            if (label := f"[{kind.upper()}_{self._numbers[kind]}]") not in self._taken:
+            self._last_number[kind] += 1
+            label = f"[{kind.upper()}_{self._last_number[kind]}]"
+            if label not in self._taken:
                 return label
 
 
 def pseudonym(key: bytes, kind: str, identity: str) -> str:
     """The mask that a value has in every text under this key."""
-    number = int.from_bytes(hmac.digest(key, f"{kind}\0{identity}".encode(errors="surrogatepass"), "sha256"))
+    message = f"{kind}\0{identity}".encode(errors="surrogatepass")
+    number = int.from_bytes(hmac.digest(key, message, "sha256"))
     letters = []
     for _ in range(PSEUDONYM_LENGTH):
         number, digit = divmod(number, len(PSEUDONYM_LETTERS))

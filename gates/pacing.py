@@ -6,7 +6,10 @@ from contextvars import ContextVar
 __all__ = ["PACER", "pace"]
 
 PACER: ContextVar[Callable[[], None] | None] = ContextVar("pacer", default=None)
-"""It may sleep, or raise a BaseException. A gate would take any other exception for a detector's failure."""
+"""The function that `pace` calls. It may sleep to pause the scan, or raise a BaseException to stop it.
+
+A gate would take an ordinary exception for a detector's failure.
+"""
 
 
 def pace() -> None:

@@ -22,66 +22,86 @@ __all__ = ["PRIVATE", "ProfileFields"]
 PRIVATE = "private"
 """The type of a value that has no built-in one. A mask that named its field, such as `hiv_drug`, could give it away."""
 
-_MOST_VALUES, _LONGEST_VALUE = 1000, 1000
+_MOST_VALUES = 1000
+_LONGEST_VALUE = 1000
+# Zipf frequencies. A word that is commoner than the first is no sign of a value, nor than the second of a field.
 _EVERYDAY = 5.2
+_EVERYDAY_IN_A_NAME = 5.6
+# A value with so many digits, and no small letter, is followed as an id.
+_FEWEST_DIGITS_OF_AN_ID = 7
+# A rare word that is longer than this is known by its stem, which keeps at least so many letters.
+_STEM_LENGTH = 6
 _RULE = "private-field"
 _CLAUSE = r"[^.!?\n,;{}]{0,80}"
 # In these scripts no space marks where a value starts.
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
-_LETTERS = re.compile(r"[A-Za-z]{1,2}\W?")
+# A value such as the blood group A+, which is followed only as it is written.
+_ONE_OR_TWO_LETTERS = re.compile(r"[A-Za-z]{1,2}\W?")
 
 
 class ProfileFields:
     """Finds the `private` fields' values, and says which of a gate's other findings are `shareable` ones."""
 
     def __init__(self, private: Profile, shareable: Profile) -> None:
-        facts, allowed = _facts(private), _facts(shareable)
+        facts = _checked_facts(private)
+        shareable_facts = [(name, value) for name, value in _checked_facts(shareable) if isinstance(value, str)]
         # The keys of a table may be data themselves, as in conditions = {diabetes = "since 2019"}.
         facts += [(PRIVATE, name) for name, _ in facts if name not in private and not is_common(name.lower())]
-        texts = {normalised(value).text: type_named(name) for name, value in facts if isinstance(value, str)}
-        self._type_of = {value: kind or PRIVATE for value, kind in texts.items() if not _LETTERS.fullmatch(value)}
-        self._disguises = Disguises(_known(kind, value) for value, kind in self._type_of.items())
-        self._patterns = [_mention(name) for name, value in facts if isinstance(value, bool)]
-        self._patterns += [each for value, kind in texts.items() for each in _patterns(value, typed=bool(kind))]
-        self.shareable = [value for _, value in allowed if isinstance(value, str)]
-        self._shareable = Disguises(
-            _known(type_named(name) or PRIVATE, normalised(value).text)
-            for name, value in allowed
-            if isinstance(value, str)
+        built_in_types = {normalised(value).text: type_named(name) for name, value in facts if isinstance(value, str)}
+        self._type_of = {
+            value: kind or PRIVATE for value, kind in built_in_types.items() if not _ONE_OR_TWO_LETTERS.fullmatch(value)
+        }
+        self._disguises = Disguises(_forms_of_value(kind, value) for value, kind in self._type_of.items())
+        self._patterns = [_mention_pattern(name) for name, value in facts if isinstance(value, bool)]
+        for value, kind in built_in_types.items():
+            self._patterns += _value_patterns(value, has_built_in_type=bool(kind))
+        self.shareable = [value for _, value in shareable_facts]
+        self._shareable_disguises = Disguises(
+            _forms_of_value(type_named(name) or PRIVATE, normalised(value).text) for name, value in shareable_facts
         )
 
     def search(self, text: str, growing: bool) -> tuple[list[Candidate], int]:
         """What gives a value away and, in a growing text, the first place where more text could make a difference."""
         plain = normalised(text)
-        found = to_source_offsets(self._candidates(plain.text), plain)
+        candidates = to_source_offsets(self._candidates(plain.text), plain)
         if not growing:
-            return found, len(text)
-        starts = (values.unsettled_from(plain.text) for values in (self._disguises, self._shareable))
-        return found, plain.origin(min(*starts, last_boundary(plain.text, len(plain.text))))
+            return candidates, len(text)
+        unsettled_from = min(
+            self._disguises.unsettled_from(plain.text),
+            self._shareable_disguises.unsettled_from(plain.text),
+            last_boundary(plain.text, len(plain.text)),
+        )
+        return candidates, plain.origin(unsettled_from)
 
-    def wanted(self, text: str, found: list[Candidate]) -> list[Candidate]:
+    def drop_shareable(self, text: str, candidates: list[Candidate]) -> list[Candidate]:
         """Drop what is only a shareable value in another spelling. What a private value accounts for stays."""
-        if not (self.shareable and found):
-            return found
-        plain, passing = normalised(text), bytearray(not each.isalnum() for each in text)
-        matches = self._shareable.matches(plain.text)
+        if not (self.shareable and candidates):
+            return candidates
+        plain = normalised(text)
+        matches = [candidate for candidate, _ in self._shareable_disguises.matches(plain.text)]
         # A number that is nearly a shareable one may be somebody else's.
-        for each in to_source_offsets((match[0] for match in matches if match[0].rule != MISCOPIED_RULE), plain):
-            passing[each.start : each.end] = b"\1" * (each.end - each.start)
-        return [each for each in found if each.member == PRIVATE or not all(passing[each.start : each.end])]
+        matches = [match for match in matches if match.rule != MISCOPIED_RULE]
+        may_pass = bytearray(not character.isalnum() for character in text)
+        for match in to_source_offsets(matches, plain):
+            may_pass[match.start : match.end] = b"\1" * (match.end - match.start)
+        return [
+            candidate
+            for candidate in candidates
+            if candidate.member == PRIVATE or not all(may_pass[candidate.start : candidate.end])
+        ]
 
     def _candidates(self, text: str) -> Iterator[Candidate]:
+        """Yield each place in a normalised text that gives a private value away."""
         for candidate, value in self._disguises.matches(text):
-            yield candidate._replace(
-                type=self._type_of.get(value, PRIVATE), member=PRIVATE, rule=_RULE, priority=OWN_PRIORITY
-            )
+            kind = self._type_of.get(value, PRIVATE)
+            yield candidate._replace(type=kind, member=PRIVATE, rule=_RULE, priority=OWN_PRIORITY)
         for pattern in self._patterns:
-            yield from (
-                Candidate(PRIVATE, *each.span(), 1.0, PRIVATE, _RULE, OWN_PRIORITY) for each in pattern.finditer(text)
-            )
+            for match in pattern.finditer(text):
+                yield Candidate(PRIVATE, *match.span(), 1.0, PRIVATE, _RULE, OWN_PRIORITY)
 
 
-def _facts(profile: Profile) -> list[tuple[str, str | bool]]:
+def _checked_facts(profile: Profile) -> list[tuple[str, str | bool]]:
+    """A profile's fields as pairs of a name and a value. Raises InputError if there is too much to follow."""
     facts = facts_of(profile)
     if len(facts) > _MOST_VALUES or any(len(str(value)) > _LONGEST_VALUE for _, value in facts):
         raise InputError(
@@ -91,38 +111,67 @@ def _facts(profile: Profile) -> list[tuple[str, str | bool]]:
     return facts
 
 
-def _known(kind: str, value: str) -> Known:
-    """A value of no built-in type also shows in its telling words, in any inflection, and in its long numbers."""
-    if kind != PRIVATE or is_date(value):
-        return known("date_of_birth" if kind == PRIVATE else kind, value, 1.0)
-    if sum(map(str.isdecimal, value)) >= 7 and not any(map(str.islower, value)):
+def _forms_of_value(kind: str, value: str) -> Known:
+    """The forms in which a value may turn up. One of no built-in type is followed as the type that it is most like."""
+    if kind != PRIVATE:
+        return known(kind, value, 1.0)
+    if is_date(value):
+        return known("date_of_birth", value, 1.0)
+    if sum(map(str.isdecimal, value)) >= _FEWEST_DIGITS_OF_AN_ID and not any(map(str.islower, value)):
         return known("id_number", value, 1.0)
-    words, numbers = words_of(value), [*map(skeleton, re.findall(r"\d[\d,]{2,}\d", value))]
-    telling = [word for word in words if len(words) == 1 or (len(word) > 2 and not is_common(word, _EVERYDAY))]
-    parts = {*numbers, *(skeleton(form) for word in telling for form in forms_of(word))}
-    parts |= {each[:-2].removesuffix("0") + unit for each in numbers if each[-2:] == "00" for unit in ("k", "thousand")}
-    parts |= {f"{each[:-3]}thousand{joint}{int(each[-3:])}" for each in numbers for joint in ("", "and")}
-    return replace(own := known("address", value, 1.0), type=kind, parts=own.parts | parts)
+    # An address is the built-in type that is free text.
+    forms = known("address", value, 1.0)
+    return replace(forms, type=kind, parts=forms.parts | _word_forms(value) | _number_forms(value))
 
 
-def _patterns(value: str, typed: bool) -> Iterator[re.Pattern[str]]:
-    """For what a run of whole words cannot follow."""
+def _word_forms(value: str) -> set[str]:
+    """Every inflection of a value's only word, or else of its uncommon words."""
+    words = list(words_of(value))
+    if len(words) > 1:
+        words = [word for word in words if len(word) > 2 and not is_common(word, _EVERYDAY)]
+    return {skeleton(form) for word in words for form in forms_of(word)}
+
+
+def _number_forms(value: str) -> set[str]:
+    """The long numbers in a value, as digits and in thousands: 49800 is also 49.8k and 49 thousand and 800."""
+    forms = set()
+    for written in re.findall(r"\d[\d,]{2,}\d", value):
+        digits = skeleton(written)
+        forms.add(digits)
+        if digits.endswith("00"):
+            thousands = digits[:-2].removesuffix("0")
+            forms |= {f"{thousands}k", f"{thousands}thousand"}
+        forms |= {f"{digits[:-3]}thousand{joint}{int(digits[-3:])}" for joint in ("", "and")}
+    return forms
+
+
+def _value_patterns(value: str, has_built_in_type: bool) -> Iterator[re.Pattern[str]]:
+    """Yield patterns for the forms of a value that matching whole words would miss."""
     if _UNSPACED.search(value):
         yield re.compile(re.escape(value))
-    if _LETTERS.fullmatch(value):
+    if _ONE_OR_TWO_LETTERS.fullmatch(value):
         yield re.compile(rf"\b{re.escape(value)}(?!\w)")
+    if has_built_in_type:
+        return
     # Another ending leaves a word as telling: Buddhism for Buddhist, and Sikhism for Sikh.
-    for word in () if typed else filter(str.isalpha, words_of(value)):
-        if len(word) > 6 and not is_common(word):
-            yield re.compile(rf"\b{word[: max(6, len(word) - 2)]}\w*", re.I)
+    for word in filter(str.isalpha, words_of(value)):
+        if len(word) > _STEM_LENGTH and not is_common(word):
+            stem = word[: max(_STEM_LENGTH, len(word) - 2)]
+            yield re.compile(rf"\b{stem}\w*", re.I)
         elif len(word) > 3 and not is_common(word, _EVERYDAY):
             yield re.compile(rf"\b{word}(?:is[mt]|ian|ity)s?\b", re.I)
 
 
-def _mention(name: str) -> re.Pattern[str]:
-    """True and false have no words to follow, so the clause that mentions the field is masked."""
-    every = name_words(name)
-    words = [word for word in every if not is_common(word, 5.6)] or [" ".join(every) or name]
-    stems = "|".join(re.escape(re.sub(r"(?<=\w{4})(?:ers?|ing|e?s|e|t|y)$", "", word)) for word in words)
-    word = rf"(?<![a-z])(?:non)?(?:{stems})(?:e?s?|ed|ers?|ing|t|c?y|ies|ic)(?![a-z])"
-    return re.compile(rf"\b(?=\w){_CLAUSE}?{word}{_CLAUSE}", re.I)
+def _mention_pattern(name: str) -> re.Pattern[str]:
+    """The pattern of a clause that mentions a field, such as "she does not smoke" for `smoker`.
+
+    A field that is true or false has no value to follow, so such a clause is masked instead.
+    """
+    all_words = name_words(name)
+    words = [word for word in all_words if not is_common(word, _EVERYDAY_IN_A_NAME)]
+    if not words:
+        words = [" ".join(all_words) or name]
+    stems = [re.sub(r"(?<=\w{4})(?:ers?|ing|e?s|e|t|y)$", "", word) for word in words]
+    any_stem = "|".join(map(re.escape, stems))
+    inflected = rf"(?<![a-z])(?:non)?(?:{any_stem})(?:e?s?|ed|ers?|ing|t|c?y|ies|ic)(?![a-z])"
+    return re.compile(rf"\b(?=\w){_CLAUSE}?{inflected}{_CLAUSE}", re.I)

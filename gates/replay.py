@@ -12,7 +12,10 @@ __all__ = ["Replay"]
 
 
 class Replay:
-    """The file gets only types, places and scores. The texts are known by their digests, which stay in memory."""
+    """Stores the answers of a `detect` function in a file, and gives them again when the same batch is asked.
+
+    The file gets only types, places and scores. The texts are known by their digests, which stay in memory.
+    """
 
     def __init__(self, detect: Callable[[Sequence[Query]], Awaitable[Sequence[Detection]]], file: IO[bytes]) -> None:
         self._detect = detect

@@ -11,13 +11,14 @@ from gates.text.edits import Edit, edited
 from gates.text.mask_format import MASK
 from gates.text.values import Value, source_edits
 
-__all__ = ["Originals", "Trace"]
+__all__ = ["Originals", "UndoLog"]
 
+# These bound the memory. A text that is not remembered is still restored, each mask to its value's first spelling.
 _MOST_TEXTS = 10_000
 _MOST_EDITS = 100_000
 
 
-class Trace:
+class UndoLog:
     """Follows one text as it is masked, piece by piece, and keeps the edits that undo that."""
 
     def __init__(self) -> None:
@@ -26,43 +27,50 @@ class Trace:
         self._length = 0
 
     def add(self, original: str, edits: Sequence[Edit], masked: str) -> None:
-        """The edits' places count from the start of the piece."""
-        shift = self._length
-        for start, end, new in edits if len(self.undoing) <= _MOST_EDITS else ():
-            self.undoing.append((start + shift, start + shift + len(new), original[start:end]))
-            shift += len(new) - (end - start)
+        """Note the next piece of the text, and the edits that masked it, whose places count from the piece's start."""
+        if len(self.undoing) <= _MOST_EDITS:
+            shift = self._length
+            for start, end, mask in edits:
+                self.undoing.append((start + shift, start + shift + len(mask), original[start:end]))
+                shift += len(mask) - (end - start)
         self._length += len(masked)
         self.digest.update(masked.encode(errors="surrogatepass"))
 
 
 class Originals:
-    """Restores masks. One mask can stand for several layouts of its value, so masked texts are known exactly."""
+    """Puts values back in the place of their masks.
+
+    One mask can stand for several layouts of its value, so the texts that were masked are remembered by their digests,
+    and each comes back exactly as it was.
+    """
 
     def __init__(self, spellings: Mapping[str, str]) -> None:
         self._spellings = spellings
-        self._texts = OrderedDict[bytes, Sequence[Edit]]()
+        self._undoing_by_digest = OrderedDict[bytes, Sequence[Edit]]()
 
-    def keep(self, trace: Trace) -> None:
-        """Remember a text that has ended."""
-        if 0 < len(trace.undoing) <= _MOST_EDITS:
-            self._texts[trace.digest.digest()] = trace.undoing
-            if len(self._texts) > _MOST_TEXTS:
-                self._texts.popitem(last=False)
+    def remember(self, undo_log: UndoLog) -> None:
+        """Remember how to restore a text that has ended. The oldest is forgotten when there are too many."""
+        if 0 < len(undo_log.undoing) <= _MOST_EDITS:
+            self._undoing_by_digest[undo_log.digest.digest()] = undo_log.undoing
+            if len(self._undoing_by_digest) > _MOST_TEXTS:
+                self._undoing_by_digest.popitem(last=False)
 
     def stands_for_another(self, masked: str, original: str) -> bool:
         """Whether an earlier text that differs from this one was masked alike."""
-        undoing = self._texts.get(_digest(masked))
+        undoing = self._undoing_by_digest.get(_digest(masked))
         return undoing is not None and edited(masked, undoing) != original
 
     def restore(self, text: str) -> str:
-        """In any other text, a mask gives way to its value's first spelling, escaped as its place requires."""
-        if undoing := self._texts.get(_digest(text)):
+        """Restore a remembered text exactly. In any other, a mask becomes its value's first spelling, with escapes."""
+        if undoing := self._undoing_by_digest.get(_digest(text)):
             return edited(text, undoing)
         layer_finder = LayerFinder()
         values = sorted(values_of(text), key=Value.extent)
-        return edited(text, source_edits({value: self._edits(value, text, layer_finder) for value in values}))
+        edits = {value: self._restoring_edits(value, text, layer_finder) for value in values}
+        return edited(text, source_edits(edits))
 
-    def _edits(self, value: Value, text: str, layer_finder: LayerFinder) -> list[Edit]:
+    def _restoring_edits(self, value: Value, text: str, layer_finder: LayerFinder) -> list[Edit]:
+        """The edits that restore the masks in one value of a text. A table's cell gets quotes if it needs them."""
         edits = []
         for mask in MASK.finditer(value.text):
             spelling = self._spellings.get(mask[0])
@@ -72,7 +80,8 @@ class Originals:
             if value.kind == "prose" and not value.parent:
                 spelling = escaped(spelling, layer_finder.at(text, *value.span(*mask.span())))
             edits.append((mask.start(), mask.end(), spelling))
-        if edits and value.kind == "field" and value.separator in (",", ";", "\t") and not value.quoting:
+        is_bare_cell = value.kind == "field" and value.separator in (",", ";", "\t") and not value.quoting
+        if edits and is_bare_cell:
             cell = edited(value.text, edits)
             if any(mark in cell for mark in (value.separator, '"', "\n")):
                 return [(0, len(value.text), '"' + cell.replace('"', '""') + '"')]

@@ -22,14 +22,26 @@ __all__ = ["Decision", "Method", "Screening"]
 _Span: TypeAlias = tuple[int, int]
 _Spans: TypeAlias = dict[Value, list[Candidate]]
 
+# Masking one value can expose another, so a text is read again. This bounds how often.
 _MOST_READINGS = 12
 # Keywords and identifiers are not worth a detector's time unless they have one of these.
-_MAY_HOLD_A_VALUE = re.compile(r"\d.*\d|[A-Za-z]{4}\d|\w@|\w{19}|\w=(?:[A-Z]|[a-z]{6})|/\w+/|PRIVATE| --?\w", re.DOTALL)
+_MAY_HOLD_A_VALUE = re.compile(
+    r"""
+      \d.*\d | [A-Za-z]{4}\d      # two digits, or a word with a digit
+    | \w@                         # an email address
+    | \w{19}                      # a long key
+    | \w=(?:[A-Z]|[a-z]{6})       # a name that is assigned
+    | /\w+/                       # a path
+    | PRIVATE                     # a private key's first line
+    | [ ]--?\w                    # a command's flag
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
 class Method:
-    """How one gate looks at a text."""
+    """The settings with which one gate looks at a text: its detector, its threshold and the user's overrides."""
 
     name: str
     """What findings are credited to that name no rule."""
@@ -55,14 +67,14 @@ class Decision:
     unsettled_from: float = float("inf")
     """In a growing text, nothing before this place can change."""
 
-    def found(self) -> list[Candidate]:
-        """All of it, in order."""
-        found = list(self.verdicts)
-        for value, candidates in self.spans.items():
-            for candidate in candidates:
+    def in_source_order(self) -> list[Candidate]:
+        """All the candidates at their places in the whole text, in order, with those that overlap joined."""
+        candidates = list(self.verdicts)
+        for value, in_value in self.spans.items():
+            for candidate in in_value:
                 start, end = value.span(candidate.start, candidate.end)
-                found.append(candidate._replace(start=start, end=end))
-        return merged(found)
+                candidates.append(candidate._replace(start=start, end=end))
+        return merged(candidates)
 
 
 class _View(NamedTuple):
@@ -75,10 +87,10 @@ class _View(NamedTuple):
 
 
 class Screening:
-    """One text's way through a gate's detector. It keeps the highest score, and the time taken."""
+    """Puts one text to a gate's detector, and decides what to mask. It keeps the highest score, and the time taken."""
 
     def __init__(self, method: Method, holdback: int, known: KnownValues) -> None:
-        """`holdback` characters of a growing text stay unsettled if the detector cannot tell how many do."""
+        """Start on a text. Its last `holdback` characters stay unsettled if the detector cannot tell how many do."""
         self._method = method
         self._holdback = holdback
         self._known = known
@@ -88,32 +100,41 @@ class Screening:
     async def decide(
         self, text: str, start: int, values: Sequence[Value], prompt: str, goes_on: bool, growing: Value | None
     ) -> Decision:
-        """`text` starts at `start` and holds the values. If it `goes_on`, what follows may extend the `growing` one."""
+        """Decide what to mask in the `values` of `text`, which begins at the place `start` of the whole text.
+
+        If the text `goes_on`, more will follow, and may extend the value that is `growing`.
+        """
         decision = Decision()
-        written = await self._in_written(text, start, prompt, goes_on, decision)
+        written_candidates = await self._search_written_text(text, start, prompt, goes_on, decision)
         fields = self._method.overrides.fields
         if fields:
             values = [value for value in values if not fields.is_exempt(value)]
-        spans = dict(_shared_out(written, values))
+        spans = dict(_split_among_values(written_candidates, values))
         if fields:
-            self._add_fields(values, spans)
+            self._add_policy_fields(values, spans)
         if self._method.by_value:
-            await self._in_values([value for value in values if value.text.strip()], spans, prompt, growing, decision)
+            await self._search_values(
+                [value for value in values if value.text.strip()], spans, prompt, growing, decision
+            )
         decision.spans = {value: spans[value] for value in values if value in spans}
         return decision
 
-    def _add_fields(self, values: Sequence[Value], spans: _Spans) -> None:
-        """Add what the policy always masks, whatever it allows."""
+    def _add_policy_fields(self, values: Sequence[Value], spans: _Spans) -> None:
+        """Add to `spans` the fields that the policy always masks, whatever it allows."""
         for value in values:
             candidates = self._method.overrides.fields.candidates(value)
-            if found := list(_outside(value.text, candidates, self._masks_in(value.text))):
-                _add(spans, {value: found})
+            unmasked = list(_parts_outside(value.text, candidates, self._masks_in(value.text)))
+            if unmasked:
+                _merge_into(spans, {value: unmasked})
                 self.score = 1.0
 
-    async def _in_written(
+    async def _search_written_text(
         self, text: str, start: int, prompt: str, growing: bool, decision: Decision
     ) -> list[Candidate]:
-        """What is found without regard to syntax: the user's patterns, the prompt's values, and most models' spans."""
+        """Find what needs no regard to syntax: the user's patterns, the prompt's values, and most models' spans.
+
+        It also notes in `decision` where a growing text is unsettled, and whether the detector can locate.
+        """
         method = self._method
         asks_detector = not method.by_value or (method.reads_prompts and bool(prompt.strip()))
         if growing:
@@ -123,71 +144,84 @@ class Screening:
         masks = self._masks_in(text)
         # A mask's length is kept here, since patterns and the prompt's values go by distances.
         blanked = edited(text, ((low, high, HIDDEN * (high - low)) for low, high in masks))
-        found, unsettled_from = method.overrides.search(blanked, growing)
+        candidates, unsettled_from = method.overrides.search(blanked, growing)
         if asks_detector:
             query = Query(blanked if method.by_value else text, prompt, growing, "whole")
             (detection,) = await self._detect([query])
-            found += detection.candidates
+            candidates += detection.candidates
             decision.locates = detection.locates
             unsettled_from = min(unsettled_from, self._unsettled_from(query, detection))
         if growing:
             decision.unsettled_from = start + unsettled_from
-        found = self._above_threshold(text, found)
-        found = merged(_outside(text, found, masks) if decision.locates else found)
-        found = [candidate._replace(start=start + candidate.start, end=start + candidate.end) for candidate in found]
-        decision.verdicts = [] if decision.locates else found
-        return found
+        candidates = self._above_threshold(text, candidates)
+        if decision.locates:
+            candidates = list(_parts_outside(text, candidates, masks))
+        candidates = [span._replace(start=start + span.start, end=start + span.end) for span in merged(candidates)]
+        decision.verdicts = [] if decision.locates else candidates
+        return candidates
 
-    async def _in_values(
+    async def _search_values(
         self, values: Sequence[Value], spans: _Spans, prompt: str, growing: Value | None, decision: Decision
     ) -> None:
-        """Add to `spans` until the masked text would have no findings."""
+        """Ask the detector about each value, and add to `spans` until the masked text would have no findings.
+
+        The inner loop reads again around each new finding. The outer one then looks for the other places of the values
+        found so far. Those come last, since hiding one could cut a longer finding in two.
+        """
         # What was found in the written text is not hidden yet, so that the values are first read whole.
         views = [self._view(value, [], 0, len(value.text)) for value in values if _is_worth_reading(value)]
-        new = await self._read(views, prompt, growing, decision)
-        self._add_own_matches(values, new)
-        for value, found in spans.items():
-            new[value] = [*new.get(value, ()), *found]
+        new_spans = await self._read_views(views, prompt, growing, decision)
+        self._add_own_matches(values, new_spans)
+        for value, candidates in spans.items():
+            new_spans[value] = [*new_spans.get(value, ()), *candidates]
         learned = KnownValues()
         matchers = [self._known]
-        # Known values come last, since hiding one could cut a longer finding in two.
         for _ in range(_MOST_READINGS):
             for _ in range(_MOST_READINGS):
-                _add(spans, new)
-                views = [view for value in new for view in self._views_around(value, new[value], spans[value])]
-                if not (new := await self._read(views, prompt, growing, decision)):
+                _merge_into(spans, new_spans)
+                views = []
+                for value, candidates in new_spans.items():
+                    views += self._views_around(value, candidates, spans[value])
+                new_spans = await self._read_views(views, prompt, growing, decision)
+                if not new_spans:
                     break
-            _add(spans, new)
-            matchers.append(_newly_known(spans, learned))
-            if not (new := self._repeats([matcher for matcher in matchers if matcher], values, spans)):
+            _merge_into(spans, new_spans)
+            matchers.append(_learn_values(spans, learned))
+            new_spans = self._find_known_values([matcher for matcher in matchers if matcher], values, spans)
+            if not new_spans:
                 return
             matchers.clear()
-        _add(spans, new)
+        _merge_into(spans, new_spans)
 
-    def _view(self, value: Value, found: Sequence[Candidate], start: int, end: int) -> _View:
+    def _view(self, value: Value, to_hide: Sequence[Candidate], start: int, end: int) -> _View:
+        """Make the view of a value from `start` to `end`, in which its masks and the spans `to_hide` are hidden."""
         pace()
         text = value.text[start:end]
-        first = bisect_right(found, start, key=lambda candidate: candidate.end)
-        last = bisect_left(found, end, key=lambda candidate: candidate.start)
-        within = [(max(0, span.start - start), min(end, span.end) - start) for span in found[first:last]]
-        hidden = list(_apart(sorted([*self._masks_in(text), *within])))
+        first = bisect_right(to_hide, start, key=lambda candidate: candidate.end)
+        last = bisect_left(to_hide, end, key=lambda candidate: candidate.start)
+        within = [(max(0, span.start - start), min(end, span.end) - start) for span in to_hide[first:last]]
+        hidden = list(_without_overlaps(sorted([*self._masks_in(text), *within])))
         return _View(value, start, Edited(text, ((low, high, HIDDEN) for low, high in hidden)), hidden)
 
-    def _views_around(self, value: Value, new: Sequence[Candidate], found: Sequence[Candidate]) -> Iterator[_View]:
-        """Only the sentences near a new finding can read differently now."""
-        for start, end in surrounding_sentences(value.text, [(span.start, span.end) for span in merged(new)]):
-            view = self._view(value, found, start, end)
+    def _views_around(
+        self, value: Value, new_spans: Sequence[Candidate], all_spans: Sequence[Candidate]
+    ) -> Iterator[_View]:
+        """Yield views of the sentences near the new spans, since only those can read differently now."""
+        for start, end in surrounding_sentences(value.text, [(span.start, span.end) for span in merged(new_spans)]):
+            view = self._view(value, all_spans, start, end)
             if view.text.text.strip(HIDDEN):
                 yield view
 
-    async def _read(self, views: Sequence[_View], prompt: str, growing: Value | None, decision: Decision) -> _Spans:
-        """What the detector finds in each view, outside what is hidden there."""
+    async def _read_views(
+        self, views: Sequence[_View], prompt: str, growing: Value | None, decision: Decision
+    ) -> _Spans:
+        """Ask the detector about each view, and note in `decision` what is unsettled. What is hidden is left out."""
         queries = []
         for value, start, text, _ in views:
             pace()
             is_growing = value is growing and start + text.origin(len(text.text)) == len(value.text)
             queries.append(Query(text.text, prompt, is_growing, value.kind, value.keys, value.suspects, value.in_code))
-        new: _Spans = {}
+        new_spans: _Spans = {}
         for view, query, detection in zip(views, queries, await self._detect(queries), strict=True):
             pace()
             if query.growing:
@@ -196,33 +230,45 @@ class Screening:
             if not detection.candidates:
                 continue
             stretch = view.value.text[view.start : view.start + view.text.origin(len(query.text))]
-            found = self._above_threshold(stretch, to_source_offsets(detection.candidates, view.text))
-            for candidate in _outside(stretch, found, view.hidden):
+            candidates = self._above_threshold(stretch, to_source_offsets(detection.candidates, view.text))
+            for candidate in _parts_outside(stretch, candidates, view.hidden):
                 moved = candidate._replace(start=view.start + candidate.start, end=view.start + candidate.end)
-                new.setdefault(view.value, []).append(moved)
-        return new
+                new_spans.setdefault(view.value, []).append(moved)
+        return new_spans
 
-    def _add_own_matches(self, values: Sequence[Value], new: _Spans) -> None:
-        """The written text was searched already, and a value differs from it only by its escapes and its edges."""
-        for value in values if self._method.overrides.searches else ():
-            if value.kind != "prose" or value.parent:
-                view = self._view(value, [], 0, len(value.text))
-                label = " ".join(label_words(value.keys[-1])) if value.keys else ""
-                found = to_source_offsets(self._method.overrides.search(view.text.text, False, label)[0], view.text)
-                if found := list(_outside(value.text, self._above_threshold(value.text, found), view.hidden)):
-                    new.setdefault(value, []).extend(found)
+    def _add_own_matches(self, values: Sequence[Value], spans: _Spans) -> None:
+        """Add the matches of the user's patterns and rules in each value, now that its escapes are decoded."""
+        overrides = self._method.overrides
+        if not overrides.searches:
+            return
+        for value in values:
+            # Plain prose reads as it is written, and the written text was searched already.
+            if value.kind == "prose" and not value.parent:
+                continue
+            view = self._view(value, [], 0, len(value.text))
+            label = " ".join(label_words(value.keys[-1])) if value.keys else ""
+            matches, _ = overrides.search(view.text.text, growing=False, label=label)
+            matches = self._above_threshold(value.text, to_source_offsets(matches, view.text))
+            unmasked = list(_parts_outside(value.text, matches, view.hidden))
+            if unmasked:
+                spans.setdefault(value, []).extend(unmasked)
 
-    def _repeats(self, matchers: Sequence[KnownValues], values: Sequence[Value], spans: _Spans) -> _Spans:
-        """The other places of known values."""
-        repeats = {}
-        for value in values if matchers else ():
-            masked = [(span.start, span.end) for span in spans.get(value, ())]
-            found = [match for matcher in matchers for match in matcher.find_in(value, Reach.USUAL, masked)]
-            if found and (found := self._above_threshold(value.text, found)):
-                repeats[value] = found
-        return repeats
+    def _find_known_values(self, matchers: Sequence[KnownValues], values: Sequence[Value], spans: _Spans) -> _Spans:
+        """Find the places of known values that `spans` does not cover yet."""
+        if not matchers:
+            return {}
+        new_spans = {}
+        for value in values:
+            covered = [(span.start, span.end) for span in spans.get(value, ())]
+            matches = [match for matcher in matchers for match in matcher.find_in(value, Reach.USUAL, covered)]
+            if matches:
+                matches = self._above_threshold(value.text, matches)
+            if matches:
+                new_spans[value] = matches
+        return new_spans
 
     async def _detect(self, queries: Sequence[Query]) -> Sequence[Detection]:
+        """Ask the detector, and add up its time. Raises Blocked if it failed on any query."""
         detections = await self._method.detect(queries) if queries else []
         for detection in detections:
             self.seconds += detection.seconds or 0.0
@@ -230,17 +276,20 @@ class Screening:
                 raise Blocked(detection.error)
         return detections
 
-    def _above_threshold(self, text: str, found: list[Candidate]) -> list[Candidate]:
-        wanted = self._method.overrides.wanted(text, found)
+    def _above_threshold(self, text: str, candidates: list[Candidate]) -> list[Candidate]:
+        """Keep the candidates that the user wants and that reach the threshold, and note the highest score."""
+        wanted = self._method.overrides.wanted(text, candidates)
         self.score = max([self.score, *(candidate.score for candidate in wanted)])
         return [candidate for candidate in wanted if candidate.score >= self._method.threshold]
 
     def _unsettled_from(self, query: Query, detection: Detection) -> int:
+        """The first place in a growing query that more text could change, by the detector's word or else by a guess."""
         if detection.unsettled_from is None:
             return max(0, len(query.text) - self._holdback)
         return detection.unsettled_from
 
     def _masks_in(self, text: str) -> list[_Span]:
+        """The spans of the masks that a text holds already."""
         if "[" not in text:
             return []
         return [mask.span() for mask in MASK.finditer(text) if mask[1] in self._method.mask_types]
@@ -250,23 +299,24 @@ def _is_worth_reading(value: Value) -> bool:
     return value.kind != "syntax" or bool(value.suspects or _MAY_HOLD_A_VALUE.search(value.text))
 
 
-def _add(spans: _Spans, new: _Spans) -> None:
-    for value, found in new.items():
-        spans[value] = merged([*spans.get(value, ()), *found])
+def _merge_into(spans: _Spans, new_spans: _Spans) -> None:
+    for value, candidates in new_spans.items():
+        spans[value] = merged([*spans.get(value, ()), *candidates])
 
 
-def _newly_known(new: _Spans, learned: KnownValues) -> KnownValues:
-    """Add these findings to what has been `learned`. Returns those that it did not hold."""
-    news = KnownValues()
-    for value, found in new.items():
-        for candidate in found:
+def _learn_values(spans: _Spans, learned: KnownValues) -> KnownValues:
+    """Add the values in these spans to `learned`, and return a matcher of those that were new to it."""
+    new_values = KnownValues()
+    for value, candidates in spans.items():
+        for candidate in candidates:
             entry = (candidate.type, value.text[candidate.start : candidate.end], candidate.score)
             if learned.add(*entry):
-                news.add(*entry)
-    return news
+                new_values.add(*entry)
+    return new_values
 
 
-def _apart(spans: Iterable[_Span]) -> Iterator[_Span]:
+def _without_overlaps(spans: Iterable[_Span]) -> Iterator[_Span]:
+    """Trim each of these ordered spans so that it starts where the ones before it have ended."""
     reached = 0
     for start, end in spans:
         if end > reached:
@@ -274,43 +324,50 @@ def _apart(spans: Iterable[_Span]) -> Iterator[_Span]:
             reached = end
 
 
-def _outside(text: str, found: Iterable[Candidate], hidden: Sequence[_Span]) -> Iterator[Candidate]:
+def _parts_outside(text: str, candidates: Iterable[Candidate], hidden: Sequence[_Span]) -> Iterator[Candidate]:
     """The pieces of each candidate that are not hidden already, without the punctuation beside what is."""
-    for candidate in found:
+    for candidate in candidates:
         first = bisect_right(hidden, candidate.start, key=lambda span: span[1])
-        inner = hidden[first : bisect_left(hidden, (candidate.end,))]
-        edges = [candidate.start, *(edge for span in inner for edge in span), candidate.end]
+        hidden_within = hidden[first : bisect_left(hidden, (candidate.end,))]
+        edges = [candidate.start, *(edge for span in hidden_within for edge in span), candidate.end]
         for start, end in zip(edges[::2], edges[1::2], strict=True):
-            while inner and start < end and not text[start].isalnum():
+            while hidden_within and start < end and not text[start].isalnum():
                 start += 1
-            while inner and start < end and not text[end - 1].isalnum():
+            while hidden_within and start < end and not text[end - 1].isalnum():
                 end -= 1
             if start < end:
                 yield candidate._replace(start=start, end=end)
 
 
-def _shared_out(found: Sequence[Candidate], values: Sequence[Value]) -> Iterator[tuple[Value, list[Candidate]]]:
+def _split_among_values(
+    candidates: Sequence[Candidate], values: Sequence[Value]
+) -> Iterator[tuple[Value, list[Candidate]]]:
     """Give each value its part of what was found in the written text. Quotation marks and the like get none."""
-    for value in values if found else ():
+    if not candidates:
+        return
+    for value in values:
         if not value.text:
             continue
-        low, high = value.span(0, len(value.text))
-        first = bisect_right(found, low, key=lambda candidate: candidate.end)
-        last = bisect_left(found, high, key=lambda candidate: candidate.start)
+        value_start, value_end = value.span(0, len(value.text))
+        first = bisect_right(candidates, value_start, key=lambda candidate: candidate.end)
+        last = bisect_left(candidates, value_end, key=lambda candidate: candidate.start)
         parts = []
-        for candidate in found[first:last]:
+        for candidate in candidates[first:last]:
             start, end = value.part_at(candidate.start, candidate.end)
             if value.kind == "syntax":
-                parts += _words_of_syntax(value.text, candidate._replace(start=start, end=end))
+                parts += _trim_to_words(value.text, candidate._replace(start=start, end=end))
             elif value.text[start:end].strip():
                 parts.append(candidate._replace(start=start, end=end))
         if parts:
             yield value, merged(parts)
 
 
-def _words_of_syntax(text: str, candidate: Candidate) -> list[Candidate]:
-    """A candidate without the punctuation at its ends. An identifier is no name, even if the prompt has such a one."""
+def _trim_to_words(text: str, candidate: Candidate) -> list[Candidate]:
+    """Trim the punctuation off a candidate that lies in syntax. The list is empty if nothing is left to mask."""
     words = re.compile(r"\w(?:.*\w)?", re.DOTALL).search(text, candidate.start, candidate.end)
-    if not words or (candidate.member == "prompt" and tier(candidate.type) == "A" and " " not in words[0]):
+    if not words:
+        return []
+    # An identifier is no name, even if the prompt has such a one.
+    if candidate.member == "prompt" and tier(candidate.type) == "A" and " " not in words[0]:
         return []
     return [candidate._replace(start=words.start(), end=words.end())]

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from gates.tables import Table, distinct_keys, is_table
 from protocols.errors import RunError
 
-__all__ = ["MaskTexts", "masked_data"]
+__all__ = ["MaskTexts", "mask_data"]
 
 MaskTexts: TypeAlias = Callable[[Sequence[str]], Sequence[str]]
 """Masks several texts that belong together."""
@@ -39,29 +39,31 @@ _MEDIA = re.compile(
 )
 
 
-def masked_data(data: Any, mask: MaskTexts) -> Any:
-    """A copy in the same shape. The gate reads it as JSON, so that keys tell it what their values are."""
+def mask_data(data: Any, mask: MaskTexts) -> Any:
+    """Return a masked copy in the same shape. The gate reads it as JSON, so that keys tell it what their values are."""
     if isinstance(data, str):
         return mask([data])[0]
     try:
-        opened = _opened(data)
+        containers = _to_containers(data)
     except RecursionError:
         raise RunError("The data holds itself, or is nested too deeply to be masked.") from None
-    is_list = isinstance(opened, list | Table)
-    items = opened.rows if isinstance(opened, Table) else opened
-    masked = _masked_items(items if is_list else [opened], mask)
-    if isinstance(opened, Table):
-        return opened.rebuilt(masked)
-    return masked if is_list else masked[0]
+    if isinstance(containers, Table):
+        return containers.rebuild(_mask_items(containers.rows, mask))
+    if isinstance(containers, list):
+        return _mask_items(containers, mask)
+    return _mask_items([containers], mask)[0]
 
 
-def _masked_items(items: Sequence[Any], mask: MaskTexts) -> list[Any]:
-    plain = [_plain(item) for item in items]
-    masked = [item for text in mask(list(_in_parts(plain))) for item in json.loads(text)]
-    return [_merged(*versions) for versions in zip(items, plain, masked, strict=True)]
+def _mask_items(items: Sequence[Any], mask: MaskTexts) -> list[Any]:
+    """Mask items as JSON, and carry the changes back to them."""
+    json_items = [_to_json(item) for item in items]
+    masked_parts = mask(list(_json_parts(json_items)))
+    masked_items = [item for part in masked_parts for item in json.loads(part)]
+    return [_apply_changes(*versions) for versions in zip(items, json_items, masked_items, strict=True)]
 
 
-def _in_parts(items: Sequence[Any]) -> Iterator[str]:
+def _json_parts(items: Sequence[Any]) -> Iterator[str]:
+    """Write the items as JSON lists, each of about `_PART_SIZE` characters."""
     part: list[str] = []
     size = 0
     for item in items:
@@ -74,54 +76,63 @@ def _in_parts(items: Sequence[Any]) -> Iterator[str]:
     yield f"[{', '.join(part)}]"
 
 
-def _opened(node: Any) -> Any:
-    """A copy of nothing but containers and single values. An object becomes its fields, or else its text."""
+def _to_containers(node: Any) -> Any:
+    """Copy data into nothing but dicts, lists, tuples, tables and single values."""
     if isinstance(node, BaseModel):
-        return _opened(node.model_dump())
+        return _to_containers(node.model_dump())
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
-        return {field.name: _opened(getattr(node, field.name)) for field in dataclasses.fields(node)}
+        return {field.name: _to_containers(getattr(node, field.name)) for field in dataclasses.fields(node)}
     if isinstance(node, Mapping):
-        return {key: _opened(child) for key, child in node.items()}
+        return {key: _to_containers(child) for key, child in node.items()}
     if isinstance(node, tuple) and hasattr(node, "_asdict"):
-        return _opened(node._asdict())
+        return _to_containers(node._asdict())
     if isinstance(node, tuple):
-        return tuple(map(_opened, node))
+        return tuple(map(_to_containers, node))
     if isinstance(node, list | set | frozenset):
-        return [_opened(child) for child in node]
+        return [_to_containers(child) for child in node]
     if is_table(node):
-        return Table(node, _opened)
+        return Table(node, _to_containers)
     if node is None or isinstance(node, (str, bytes, bytearray, numbers.Real, np.generic, *_PRINTABLE)):
         return node
+    return _object_to_containers(node)
+
+
+def _object_to_containers(node: Any) -> Any:
+    """Turn an array into a list, and any other object into its text or, if it has none, its attributes."""
     if hasattr(node, "tolist"):
-        return _opened(list(node) if getattr(node, "ndim", 0) else node.tolist())
+        has_rows = getattr(node, "ndim", 0)
+        return _to_containers(list(node) if has_rows else node.tolist())
     if str(node) in _MISSING:
         return node
     has_no_text = str(node) == object.__repr__(node)
-    return _opened(vars(node)) if has_no_text and hasattr(node, "__dict__") else str(node)
+    if has_no_text and hasattr(node, "__dict__"):
+        return _to_containers(vars(node))
+    return str(node)
 
 
-def _plain(node: Any) -> Any:
-    """As JSON can hold it."""
+def _to_json(node: Any) -> Any:
+    """Turn containers into what JSON can hold. A picture or a sound becomes null, so that the gate leaves it alone."""
     if isinstance(node, dict):
-        return dict(zip(distinct_keys(list(node)), map(_plain, node.values()), strict=True))
+        return dict(zip(distinct_keys(list(node)), map(_to_json, node.values()), strict=True))
     if isinstance(node, Table):
-        return _plain(node.rows)
+        return _to_json(node.rows)
     if isinstance(node, list | tuple):
-        return [_plain(child) for child in node]
+        return [_to_json(child) for child in node]
     if isinstance(node, enum.Enum):
         return str(node.value)
     if isinstance(node, bytes | bytearray):
-        return _plain(node.decode(errors="surrogateescape"))
+        return _to_json(node.decode(errors="surrogateescape"))
     if isinstance(node, str):
         return None if _MEDIA.fullmatch(node) else node
     if node is None or isinstance(node, bool):
         return node
     if isinstance(node, numbers.Real) and not isinstance(node, np.timedelta64):
-        return _number(node)
+        return _json_number(node)
     return None if str(node) in _MISSING else str(node)
 
 
-def _number(number: numbers.Real) -> int | float | None:
+def _json_number(number: numbers.Real) -> int | float | None:
+    """A number as an int if it is whole, as a float if it is not, and None if it is not finite."""
     if isinstance(number, numbers.Integral):
         return int(number)
     real = float(number)
@@ -131,18 +142,18 @@ def _number(number: numbers.Real) -> int | float | None:
     return real if math.isfinite(real) else None
 
 
-def _merged(original: Any, plain: Any, masked: Any) -> Any:
-    """The original, but for what the gate has changed."""
+def _apply_changes(original: Any, before: Any, after: Any) -> Any:
+    """Copy the original, with each key and value replaced that differs in its JSON `before` and `after` masking."""
     if isinstance(original, Table):
-        return original.rebuilt(_merged(original.rows, plain, masked))
+        return original.rebuild(_apply_changes(original.rows, before, after))
     if isinstance(original, dict):
-        members = zip(original.items(), plain.items(), masked.items(), strict=True)
-        return {
-            key if plain_key == masked_key else masked_key: _merged(child, plain_child, masked_child)
-            for (key, child), (plain_key, plain_child), (masked_key, masked_child) in members
-        }
+        members = {}
+        for key, key_before, key_after in zip(original, before, after, strict=True):
+            new_key = key if key_before == key_after else key_after
+            members[new_key] = _apply_changes(original[key], before[key_before], after[key_after])
+        return members
     if isinstance(original, list | tuple):
-        return type(original)(_merged(*versions) for versions in zip(original, plain, masked, strict=True))
-    if plain == masked:
+        return type(original)(_apply_changes(*versions) for versions in zip(original, before, after, strict=True))
+    if before == after:
         return original
-    return masked.encode(errors="surrogateescape") if isinstance(original, bytes | bytearray) else masked
+    return after.encode(errors="surrogateescape") if isinstance(original, bytes | bytearray) else after

@@ -14,21 +14,24 @@ def is_table(node: Any) -> bool:
 
 
 class Table:
-    """`rows` has each row under the labels of its columns and its index, and then one row of just those labels."""
+    """A frame or a column as `rows`: a dict for each row, by the labels of its columns and of its index.
 
-    def __init__(self, table: Any, opened: Callable[[Any], Any]) -> None:
-        """`opened` makes a cell ready to be masked."""
+    One more row comes last, with those labels and no values, so that the labels of an empty table are masked too.
+    """
+
+    def __init__(self, table: Any, prepare_cell: Callable[[Any], Any]) -> None:
+        """Take the table apart. `prepare_cell` makes a cell ready to be masked."""
         self._table = table
         self._frame = table.to_frame(name=table.name) if table.ndim == 1 else table
         self._columns = [self._frame.iloc[:, place] for place in range(self._frame.shape[1])]
         self._levels = [self._frame.index.get_level_values(level) for level in range(self._frame.index.nlevels)]
         arrays = [*self._columns, *self._levels]
         keys = distinct_keys([*self._frame.columns, *self._frame.index.names])
-        self.rows = [dict(zip(keys, map(opened, cells), strict=True)) for cells in zip(*arrays, strict=True)]
+        self.rows = [dict(zip(keys, map(prepare_cell, cells), strict=True)) for cells in zip(*arrays, strict=True)]
         self.rows.append(dict.fromkeys(keys))
 
-    def rebuilt(self, masked_rows: Sequence[dict[str, Any]]) -> Any:
-        """The table with these rows. What has not changed keeps its type."""
+    def rebuild(self, masked_rows: Sequence[dict[str, Any]]) -> Any:
+        """Put the table together again from these rows. What has not changed keeps its type."""
         import pandas as pd
 
         width = len(self._columns)
@@ -41,7 +44,7 @@ class Table:
             frame.index = pd.MultiIndex.from_arrays(levels)
         elif changed_cells[width] or isinstance(frame.index, pd.CategoricalIndex):
             frame.index = pd.Index(levels[0])
-        labels = self._labels(list(masked_rows[-1]))
+        labels = self._masked_labels(list(masked_rows[-1]))
         frame.index = frame.index.set_names(labels[width:])
         if labels[:width] != list(frame.columns):
             frame.columns = pd.Index(labels[:width])
@@ -57,7 +60,8 @@ class Table:
         # An object in a cell may hold more than the gate was shown of it.
         return None if is_same and array.dtype != object else cells
 
-    def _labels(self, masked_keys: Sequence[str]) -> list[Any]:
+    def _masked_labels(self, masked_keys: Sequence[str]) -> list[Any]:
+        """The labels of the columns and then of the index, each as it was unless the gate has changed it."""
         labels = [*self._frame.columns, *self._frame.index.names]
         for place, (key, masked) in enumerate(zip(self.rows[-1], masked_keys, strict=True)):
             if masked != key:
@@ -79,6 +83,7 @@ def distinct_keys(labels: Sequence[Any]) -> list[str]:
 
 
 def _array_for(original: Any, cells: list[Any] | None) -> Any:
+    """The array of a column or of an index: these cells, or the original's if `cells` is None."""
     import pandas as pd
 
     if cells is not None:

@@ -1,8 +1,9 @@
-"""The command `python -m gates.train`."""
+"""The command `python -m gates.train`, which trains the hybrid gate's tagger, a GLiNER or the lexical gate."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_settings import CliPositionalArg
@@ -16,7 +17,7 @@ from protocols.runtime.terminal import printable
 
 __all__ = ["TrainConfig", "train"]
 
-_STEPS = {"hybrid": 800, "gliner": 500, "lexical": 0}
+_DEFAULT_STEPS = {"hybrid": 800, "gliner": 500, "lexical": 0}
 _MOST_TEXTS = 50_000
 
 
@@ -24,6 +25,7 @@ class TrainConfig(BaseModel):
     """Train a gate on generated text, or on your own."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {"training": ("encoder", "steps", "seed")}
 
     gate: CliPositionalArg[Literal["hybrid", "gliner", "lexical"]]
     """hybrid (for its tagger), gliner or lexical."""
@@ -47,12 +49,13 @@ def train(config: TrainConfig) -> Path:
     if out.exists() and (out.is_file() or config.gate == "lexical" or any(out.iterdir())):
         raise InputError(f"{out} already exists. Give --out a new path.")
 
-    from gates.data.examples import generated_passages, generated_sentences, own_texts
+    from gates.data.examples import generated_passages, generated_sentences, load_user_texts
     from gates.data.loading import Skipped
     from gates.detectors.lexical import PAIRS, train_lexical
 
-    skipped, steps = Skipped(), config.steps or _STEPS[config.gate]
-    texts = own_texts(config.data, config.seed, skipped) if config.data else None
+    steps = config.steps or _DEFAULT_STEPS[config.gate]
+    skipped = Skipped()
+    texts = load_user_texts(config.data, config.seed, skipped) if config.data else None
     for line in skipped.lines():
         print(printable(line), file=sys.stderr)
     try:
@@ -72,10 +75,10 @@ def train(config: TrainConfig) -> Path:
     return out
 
 
-def _act(config: TrainConfig) -> None:
+def _run(config: TrainConfig) -> None:
     out = train(config)
     print(printable(f"Saved. Name this gate as {config.gate}:{out}"))
 
 
 if __name__ == "__main__":
-    sys.exit(run_command("python -m gates.train", TrainConfig, _act, sys.argv[1:]))
+    sys.exit(run_command("python -m gates.train", TrainConfig, _run, sys.argv[1:]))

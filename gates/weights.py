@@ -15,7 +15,9 @@ __all__ = [
     "is_classifier", "trained_path",
 ]  # fmt: skip
 
-TAGGER_FORMAT, TAGGER_SETTINGS, TAGGER_GRAPH = 2, "tagger.json", "tagger.onnx"
+TAGGER_FORMAT = 2
+TAGGER_SETTINGS = "tagger.json"
+TAGGER_GRAPH = "tagger.onnx"
 PACKAGED_TAGGER = Path(__file__).parent / "detectors" / "hybrid" / TAGGER_GRAPH
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -49,20 +51,27 @@ def is_classifier(path: Path) -> bool:
 
 def fetch_checkpoint(kind: str, name: str) -> Path:
     """Find a checkpoint in a folder, in the cache or on the hub."""
-    if not (folder := user_path(name)).is_dir():
-        folder = _from_hub(kind, name)
+    folder = user_path(name)
+    if not folder.is_dir():
+        folder = _find_in_cache(kind, name) or _download(kind, name)
     if not (folder / _CONFIGS[kind]).is_file():
         raise InputError(f"{name} is no {kind} checkpoint: it lacks {_CONFIGS[kind]}. Name another.")
-    return _with_encoder_files(folder) if kind == "gliner" and not (folder / _TOKENIZER).is_file() else folder
+    if kind == "gliner" and not (folder / _TOKENIZER).is_file():
+        return _with_encoder_files(folder)
+    return folder
 
 
 def _with_encoder_files(checkpoint: Path) -> Path:
-    """GLiNER would download its encoder's tokenizer and settings while it loads, on whichever node that is."""
+    """Make a copy of a GLiNER checkpoint in the cache that also holds its encoder's tokenizer and settings.
+
+    GLiNER would otherwise download those while it loads, on whichever node that is.
+    """
     import transformers
 
-    identity = hashlib.sha256(repr([(each, each.stat().st_mtime_ns) for each in sorted(checkpoint.iterdir())]).encode())
-    if (whole := cache_folder() / "gliner" / identity.hexdigest()[:16]).is_dir():
-        return whole
+    file_times = [(file, file.stat().st_mtime_ns) for file in sorted(checkpoint.iterdir())]
+    complete_copy = cache_folder() / "gliner" / hashlib.sha256(repr(file_times).encode()).hexdigest()[:16]
+    if complete_copy.is_dir():
+        return complete_copy
     config = json.loads((checkpoint / _CONFIGS["gliner"]).read_bytes())
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(config["model_name"], trust_remote_code=False)
@@ -74,47 +83,57 @@ def _with_encoder_files(checkpoint: Path) -> Path:
             f"{checkpoint} has no tokenizer, and that of its encoder cannot be had ({type(error).__name__}). "
             "Check your connection, or name another checkpoint."
         ) from error
-    whole.parent.mkdir(parents=True, exist_ok=True)
-    tokenizer.save_pretrained(draft := Path(tempfile.mkdtemp(dir=whole.parent)))
+    complete_copy.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(dir=complete_copy.parent))
+    tokenizer.save_pretrained(draft)
     (draft / _CONFIGS["gliner"]).write_text(json.dumps(config))
-    for file in (each for each in checkpoint.iterdir() if each.suffix in (".safetensors", ".bin")):
-        (draft / file.name).symlink_to(file.resolve())
+    for file in checkpoint.iterdir():
+        if file.suffix in (".safetensors", ".bin"):
+            (draft / file.name).symlink_to(file.resolve())
     with suppress(OSError):  # Another process was quicker.
-        draft.replace(whole)
-    return whole
+        draft.replace(complete_copy)
+    return complete_copy
 
 
-def _from_hub(kind: str, name: str) -> Path:
+def _find_in_cache(kind: str, name: str) -> Path | None:
+    """The folder of a checkpoint in Hugging Face's cache, if its weights are there."""
+    from huggingface_hub import hf_hub_download
+
+    with suppress(Exception):
+        config_name = _CONFIGS[kind].rpartition("/")[2]
+        folder = Path(hf_hub_download(name, config_name, revision=_REVISIONS.get(name), local_files_only=True)).parent
+        if (folder / "model.safetensors").is_file():
+            return folder
+        if kind != "classifier" and (folder / "pytorch_model.bin").is_file():
+            return folder
+    return None
+
+
+def _download(kind: str, name: str) -> Path:
+    """Download a checkpoint from Hugging Face, without the files that a gate does not read."""
     from huggingface_hub import hf_hub_download, snapshot_download
 
-    revision = _REVISIONS.get(name)
-    with suppress(Exception):
-        cached = Path(
-            hf_hub_download(name, _CONFIGS[kind].rpartition("/")[2], revision=revision, local_files_only=True)
-        ).parent
-        if (cached / "model.safetensors").is_file() or (
-            kind != "classifier" and (cached / "pytorch_model.bin").is_file()
-        ):
-            return cached
     try:
         # One small file first, so that a wrong name fails before any progress bar is drawn.
-        commit = Path(hf_hub_download(name, _CONFIGS[kind], revision=revision)).parents[_CONFIGS[kind].count("/")].name
+        config_path = Path(hf_hub_download(name, _CONFIGS[kind], revision=_REVISIONS.get(name)))
+        commit = config_path.parents[_CONFIGS[kind].count("/")].name
         print(f"Downloading {name}", file=sys.stderr)
         if kind == "classifier":
-            return Path(
-                snapshot_download(name, revision=commit, allow_patterns=_CLASSIFIER_FILES, ignore_patterns="*/*")
-            )
-        return Path(snapshot_download(name, revision=commit, ignore_patterns=["onnx/*", "*.onnx"]))
+            folder = snapshot_download(name, revision=commit, allow_patterns=_CLASSIFIER_FILES, ignore_patterns="*/*")
+        else:
+            folder = snapshot_download(name, revision=commit, ignore_patterns=["onnx/*", "*.onnx"])
+        return Path(folder)
     except Exception as error:
-        remedy = "Check the name and your connection."
-        if kind == "gliner":
-            trained = trained_path(kind)
-            remedy = (
-                f"The one trained here is gliner:{trained}"
-                if trained.is_dir()
-                else "Check the name, or train one: python -m gates.train gliner"
-            )
         raise InputError(
             f"Cannot find the {kind} checkpoint {name} in a folder, in the cache or on Hugging Face "
-            f"({type(error).__name__}). {remedy}"
+            f"({type(error).__name__}). {_remedy_for_missing(kind)}"
         ) from error
+
+
+def _remedy_for_missing(kind: str) -> str:
+    """What a user can do when a checkpoint of this kind cannot be had."""
+    if kind != "gliner":
+        return "Check the name and your connection."
+    if trained_path(kind).is_dir():
+        return f"The one trained here is gliner:{trained_path(kind)}"
+    return "Check the name, or train one: python -m gates.train gliner"

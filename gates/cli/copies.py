@@ -13,54 +13,59 @@ from gates.text.files import Source
 from protocols.errors import InputError
 from protocols.files.paths import user_path
 
-__all__ = ["Copies", "written_whole"]
+__all__ = ["Copies", "atomic_writer"]
 
-_UNFINISHED, _JOB = ".sottovoce-unfinished", "job"
+_DRAFTS_FOLDER = ".sottovoce-unfinished"
+_JOB_DIGEST_FILE = "job"
 
 
 class Copies:
-    """While the work goes on, a hidden folder holds the drafts and a digest of the options."""
+    """The folder that --out names. Until the work ends, a hidden folder in it has the drafts and the job's digest."""
 
     def __init__(self, out: Path) -> None:
-        self._out, self.folder = out, user_path(out)
-        self.drafts = self.folder / _UNFINISHED
-        if (
-            self.folder.exists()
-            and not self.drafts.is_dir()
-            and (not self.folder.is_dir() or any(self.folder.iterdir()))
-        ):
-            raise InputError(f"{out} already exists. Give --out a new or empty folder.")
+        self._out = out
+        self.folder = user_path(out)
+        self.drafts = self.folder / _DRAFTS_FOLDER
+        if self.folder.exists():
+            is_unfinished = self.drafts.is_dir()
+            if not (is_unfinished or _is_empty_folder(self.folder)):
+                raise InputError(f"{out} already exists. Give --out a new or empty folder.")
         if any(parent.is_file() for parent in self.folder.parents):
             raise InputError(f"{out} is inside a file. Give --out a new or empty folder.")
 
     def start(self, sources: Sequence[Source], options: str) -> None:
-        """Begin, or go on if the same options and files were being worked on."""
+        """Make the folder, or go on in an unfinished one if it was begun with the same options and files."""
         if len({source.relative for source in sources}) < len(sources):
             raise InputError(
                 "Two of the files have the same name, and so would their copies. Name their folder instead."
             )
         work = repr((options, [(str(source.path), str(source.relative)) for source in sources]))
-        digest, record = hashlib.sha256(work.encode()).hexdigest(), self.drafts / _JOB
-        if record.exists() and record.read_text() != digest:
+        digest = hashlib.sha256(work.encode()).hexdigest()
+        digest_file = self.drafts / _JOB_DIGEST_FILE
+        if digest_file.exists() and digest_file.read_text() != digest:
             raise InputError(f"{self._out} was left unfinished with other options or files. Give --out a new folder.")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.drafts.mkdir(mode=0o700, exist_ok=True)
-        with written_whole(record, self.drafts) as write:
+        with atomic_writer(digest_file, self.drafts) as write:
             write(digest, str.encode)
 
-    def has(self, source: Source) -> bool:
+    def is_up_to_date(self, source: Source) -> bool:
         """Whether a source's copy is there, and is newer than the source."""
         copy = self.folder / source.relative
         return bool(source.path and copy.is_file() and copy.stat().st_mtime_ns > source.path.stat().st_mtime_ns)
 
     def finish(self) -> None:
-        """Leave nothing but the copies."""
+        """Remove the hidden folder, which leaves nothing but the copies."""
         shutil.rmtree(self.drafts)
 
 
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and not any(path.iterdir())
+
+
 @contextmanager
-def written_whole(path: Path, drafts: Path) -> Iterator[Write]:
-    """Write a draft that only its owner can read, and give it its name if nothing goes wrong."""
+def atomic_writer(path: Path, drafts: Path) -> Iterator[Write]:
+    """Give a function that writes to a draft, which only its owner can read. If all goes well, it becomes `path`."""
     handle, draft = tempfile.mkstemp(dir=drafts)
     try:
         with os.fdopen(handle, "wb") as file:

@@ -13,7 +13,7 @@ from protocols.errors import InputError, RunError
 from protocols.records import Finding
 from protocols.runtime.blocking import run_blocking
 
-__all__ = ["ScreenedLine", "screened_lines"]
+__all__ = ["ScreenedLine", "screen_lines"]
 
 _OUTPUT_FIELDS = ("findings", "blocked", "error")
 
@@ -33,18 +33,18 @@ class _Number(NamedTuple):
     written: str
 
 
-def screened_lines(gate: Gate, text: Text, name: str, job: Job) -> Iterator[ScreenedLine]:
-    """Each line is a conversation of its own. A bad one stops the work, after all before it are written."""
+def screen_lines(gate: Gate, text: Text, name: str, job: Job) -> Iterator[ScreenedLine]:
+    """Screen each line as a conversation of its own. A bad line raises InputError, after all before it are yielded."""
     lines_read = 0
     errors = []
     for lines in text.lines(MAX_CHARACTERS):
-        records, bad_line = _records(lines, lines_read + 1)
+        records, bad_line = _parse_records(lines, lines_read + 1)
         lines_read += len(lines)
-        results = run_blocking(_screened(gate, list(records.values()), job.prompt))
-        for number, (main, rest) in zip(records, results, strict=True):
-            output = _dumps(_output(main, rest, job.explain), ensure_ascii=True) + "\n"
-            yield ScreenedLine(number, output, main.findings, rest.findings)
-            if error := main.error or rest.error:
+        results = run_blocking(_screen_records(gate, list(records.values()), job.prompt))
+        for number, (screened_text, screened_fields) in zip(records, results, strict=True):
+            output = _dumps(_output_record(screened_text, screened_fields, job.explain), ensure_ascii=True) + "\n"
+            yield ScreenedLine(number, output, screened_text.findings, screened_fields.findings)
+            if error := screened_text.error or screened_fields.error:
                 errors.append(error)
         if bad_line:
             raise InputError(f'{name}, line {bad_line}: it is not a JSON object with a "text" string. Mend it.')
@@ -52,8 +52,8 @@ def screened_lines(gate: Gate, text: Text, name: str, job: Job) -> Iterator[Scre
         raise RunError(f"The {gate.name} gate failed on {len(errors):,} of the texts, and blocked them: {errors[0]}.")
 
 
-def _records(lines: Sequence[str], first_number: int) -> tuple[dict[int, dict[str, Any]], int | None]:
-    """The records by their line's number, up to the first bad line, and the number of that."""
+def _parse_records(lines: Sequence[str], first_number: int) -> tuple[dict[int, dict[str, Any]], int | None]:
+    """Parse lines up to the first bad one. Return the records by their line's number, and that of any bad line."""
     records: dict[int, dict[str, Any]] = {}
     for number, line in enumerate(lines, first_number):
         if not line.strip("\ufeff\0\x1a \t"):
@@ -69,38 +69,42 @@ def _records(lines: Sequence[str], first_number: int) -> tuple[dict[int, dict[st
     return records, None
 
 
-async def _screened(gate: Gate, records: Sequence[dict[str, Any]], prompt: str) -> list[tuple[Screened, Screened]]:
-    """Each record's text, and its other fields as one JSON object."""
+async def _screen_records(gate: Gate, records: Sequence[dict[str, Any]], prompt: str) -> list[list[Screened]]:
+    """Screen two things for each record: its text, and its other fields as one JSON object."""
 
-    async def both(record: dict[str, Any]) -> tuple[Screened, Screened]:
+    async def screen_record(record: dict[str, Any]) -> list[Screened]:
         conversation = gate.conversation(f"{prompt}\n{prompt_text(record.get('prompt'))}".strip())
-        others = {key: value for key, value in record.items() if key not in ("text", "prompt")}
-        rest = _dumps(others, ensure_ascii=False) if others else ""
-        main, screened_rest = await conversation.screen_together([record["text"], rest])
-        return main, screened_rest
+        other_fields = {key: value for key, value in record.items() if key not in ("text", "prompt")}
+        fields_json = _dumps(other_fields, ensure_ascii=False) if other_fields else ""
+        return await conversation.screen_together([record["text"], fields_json])
 
-    return await asyncio.gather(*map(both, records))
+    return await asyncio.gather(*map(screen_record, records))
 
 
-def _output(main: Screened, rest: Screened, explain: bool) -> dict[str, object]:
-    findings = [finding.model_dump(exclude=None if explain else {"rule"}) for finding in main.findings]
-    if main.blocked or rest.blocked:
-        error = main.error or rest.error
-        return {"text": "", "findings": findings, "blocked": True, **({"error": error} if error else {})}
-    others = _loads(rest.text or "{}")
-    for key in others.keys() & _OUTPUT_FIELDS:
-        new = key
-        while new in others:
-            new = f"input_{new}"
-        others[new] = others.pop(key)
-    return {"text": main.text, "findings": findings, **others}
+def _output_record(screened_text: Screened, screened_fields: Screened, explain: bool) -> dict[str, object]:
+    """Make the record to write. An input's field that has the name of an output's gets the prefix `input_`."""
+    findings = [finding.model_dump(exclude=None if explain else {"rule"}) for finding in screened_text.findings]
+    if screened_text.blocked or screened_fields.blocked:
+        record: dict[str, object] = {"text": "", "findings": findings, "blocked": True}
+        if error := screened_text.error or screened_fields.error:
+            record["error"] = error
+        return record
+    other_fields = _loads(screened_fields.text or "{}")
+    for key in other_fields.keys() & _OUTPUT_FIELDS:
+        new_key = key
+        while new_key in other_fields:
+            new_key = f"input_{new_key}"
+        other_fields[new_key] = other_fields.pop(key)
+    return {"text": screened_text.text, "findings": findings, **other_fields}
 
 
 def _loads(text: str) -> Any:
+    """Parse JSON, and keep each number as it was written."""
     return json.loads(text, strict=False, parse_float=_Number, parse_int=_Number)
 
 
 def _dumps(data: Any, ensure_ascii: bool) -> str:
+    """Write as JSON what `_loads` gave, with each number as it was written."""
     if isinstance(data, _Number):
         return data.written
     if isinstance(data, list):

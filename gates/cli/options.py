@@ -1,14 +1,16 @@
 """The flags of `python -m gates`, and the job that they describe."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 from pydantic_settings import CliPositionalArg
 
+from gates.policy.file import PolicyFile, read_policy_file
 from protocols.errors import InputError
 from protocols.files.documents import read_document
 from protocols.files.text import read_text
@@ -26,6 +28,7 @@ class OverrideFlags(BaseModel):
     """What every command with a gate takes, to change what the gate finds."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {"what to mask": ("types", "allow", "patterns", "private")}
 
     policy: Path | None = None
     """A TOML file of types, your own rules, values that may pass, and fields that are always or never masked."""
@@ -41,42 +44,32 @@ class OverrideFlags(BaseModel):
 
     def changes(self) -> "Changes":
         """Read the files that the flags name."""
-        allow, patterns = tuple(line for _, line in _lines(self.allow)), []
-        for number, line in _lines(self.patterns):
-            name, _, pattern = (part.strip() for part in line.partition("="))
-            if not pattern:
-                raise InputError(
-                    f"{self.patterns}, line {number}: it is not TYPE=REGEX. Write it as in ticket=TCK-\\d+."
-                )
-            patterns.append((name, pattern))
+        allow = tuple(line for _, line in _read_lines(self.allow))
+        patterns = _read_patterns(self.patterns)
         private = json.dumps(read_document(self.private, _MAX_OPTION_BYTES)) if self.private else None
-        policy = (read_text(self.policy, _MAX_OPTION_BYTES), str(self.policy)) if self.policy else None
-        return Changes(self.types, allow, tuple(patterns), private, policy)
+        policy = read_policy_file(self.policy) if self.policy else None
+        return Changes(self.types, allow, patterns, private, policy)
 
 
 @dataclass(frozen=True)
 class Changes:
-    """What those flags say, as plain values."""
+    """What the flags of `OverrideFlags` say, with their files read, so that it can be sent to another process."""
 
     types: str | None = None
     allow: tuple[str, ...] = ()
     patterns: tuple[tuple[str, str], ...] = ()
     private: str | None = field(default=None, repr=False)
-    """As JSON."""
-    policy: tuple[str, str] | None = None
-    """The policy file's text, and its name."""
+    """The profile of private fields, as JSON."""
+    policy: PolicyFile | None = None
 
     def overrides(self) -> "Overrides":
-        """Raises InputError for an unknown type, a bad pattern or a mistake in the policy."""
+        """Build the gate's overrides. Raises InputError for an unknown type, a bad pattern or a bad policy."""
         from gates.overrides import Overrides
 
-        patterns = {name: [each for other, each in self.patterns if other == name] for name, _ in self.patterns}
-        policy = None
-        if self.policy:
-            from gates.policy.reading import read_user_policy
-
-            policy = read_user_policy(*self.policy)
-        overrides = Overrides(self.allow, patterns, self.types, policy)
+        patterns_by_type: dict[str, list[str]] = {}
+        for name, pattern in self.patterns:
+            patterns_by_type.setdefault(name, []).append(pattern)
+        overrides = Overrides(self.allow, patterns_by_type, self.types, self.policy)
         return overrides.following(json.loads(self.private)) if self.private else overrides
 
 
@@ -90,6 +83,11 @@ class GateFlags(OverrideFlags):
 
 class Flags(GateFlags):
     """Mask the personal data in a text. With a key in SOTTOVOCE_MASK_KEY, a value has one pseudonym in every file."""
+
+    help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "what to mask": ("prompt",),
+        "input and output": ("action", "jsonl"),
+    }
 
     file: CliPositionalArg[list[Path]] = []
     """Files and folders. By default, standard input."""
@@ -120,7 +118,7 @@ class Job:
 
 
 def job_of(flags: Flags) -> Job:
-    """Read the files that the flags name."""
+    """Make the job that the flags describe, reading the files that they name."""
     prompt = read_text(flags.prompt, _MAX_OPTION_BYTES) if flags.prompt else ""
     return Job(flags.gate, flags.changes(), flags.action, flags.jsonl, prompt, flags.explain)
 
@@ -132,10 +130,25 @@ def gate_for(job: Job) -> "Gate":
     from gates.load import start_gate
     from gates.masks import mask_key
 
-    overrides, key = job.changes.overrides(), mask_key()
+    overrides = job.changes.overrides()
+    key = mask_key()
     return start_gate(find_gate(job.gate), job.action, overrides, key)
 
 
-def _lines(path: Path | None) -> list[tuple[int, str]]:
-    lines = read_text(path, _MAX_OPTION_BYTES).splitlines() if path else []
-    return [(number, line.strip()) for number, line in enumerate(lines, start=1) if line.strip()[:2] not in ("", "# ")]
+def _read_patterns(path: Path | None) -> tuple[tuple[str, str], ...]:
+    """Read the type and the regular expression on each line of a file of patterns."""
+    patterns = []
+    for number, line in _read_lines(path):
+        name, _, pattern = line.partition("=")
+        if not pattern:
+            raise InputError(f"{path}, line {number}: it is not TYPE=REGEX. Write it as in ticket=TCK-\\d+.")
+        patterns.append((name.strip(), pattern.strip()))
+    return tuple(patterns)
+
+
+def _read_lines(path: Path | None) -> list[tuple[int, str]]:
+    """Read a file's lines with their numbers, without blank lines and comments."""
+    if not path:
+        return []
+    lines = [line.strip() for line in read_text(path, _MAX_OPTION_BYTES).splitlines()]
+    return [(number, line) for number, line in enumerate(lines, start=1) if line and not line.startswith("# ")]

@@ -15,13 +15,23 @@ from protocols.runtime.blocking import run_blocking
 from protocols.wire.pieces import Path
 from protocols.wire.transcripts import is_free_data, is_structure, is_transcript_line
 
-__all__ = ["learn_values", "masked_lines", "starts_transcript"]
+__all__ = ["learn_values", "mask_lines", "starts_transcript"]
 
 # A line may hold a picture or a whole file.
 _LONGEST_LINE = 64_000_000
 _LINES_TO_RECOGNISE = 5
-_START = re.compile(r'\ufeff?\{(?:\s*"(?:type|timestamp)"|.*?"(?:parentUuid|sessionId|leafUuid|payload)"\s*:)')
+_START = re.compile(
+    r"""
+    \ufeff? \{ (?:
+        \s*"(?:type|timestamp)"                                 # the first key of a transcript's line
+      | .*?"(?:parentUuid|sessionId|leafUuid|payload)"\s*:      # or a key that only such a line has
+    )
+    """,
+    re.VERBOSE,
+)
+# A string, a number or a constant of JSON.
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*|true|false|null')
+# A key that a program chose, and not one that holds a user's data.
 _PROGRAMS_KEY = re.compile(r"[a-z_$][A-Za-z_]*")
 
 
@@ -30,19 +40,25 @@ class _Members(list[tuple[str, Any]]):
 
 
 def starts_transcript(blocks: Iterator[str]) -> tuple[bool, Iterator[str]]:
-    """Whether a text is a transcript, and all its blocks. Only what starts as a transcript does is waited for."""
+    """Tell whether a text is a transcript, and give back all its blocks, also those that were read to tell.
+
+    A whole line is waited for only if the text starts as a transcript does.
+    """
     head = [next(blocks, "")]
-    if _START.match(head[0]):
-        size = len(head[0])
-        while "\n" not in head[-1] and size < _LONGEST_LINE and (block := next(blocks, None)) is not None:
-            head.append(block)
-            size += len(block)
-        first_lines = "".join(head).removeprefix("\ufeff").split("\n", _LINES_TO_RECOGNISE)[:_LINES_TO_RECOGNISE]
-        return any(map(_is_of_transcript, first_lines)), itertools.chain(head, blocks)
-    return False, itertools.chain(head, blocks)
+    if not _START.match(head[0]):
+        return False, itertools.chain(head, blocks)
+    size = len(head[0])
+    while "\n" not in head[-1] and size < _LONGEST_LINE:
+        block = next(blocks, None)
+        if block is None:
+            break
+        head.append(block)
+        size += len(block)
+    first_lines = "".join(head).removeprefix("\ufeff").split("\n", _LINES_TO_RECOGNISE)[:_LINES_TO_RECOGNISE]
+    return any(map(_looks_like_transcript_line, first_lines)), itertools.chain(head, blocks)
 
 
-def _is_of_transcript(line: str) -> bool:
+def _looks_like_transcript_line(line: str) -> bool:
     try:
         return is_transcript_line(json.loads(line))
     except (ValueError, RecursionError):
@@ -51,46 +67,47 @@ def _is_of_transcript(line: str) -> bool:
 
 def learn_values(conversation: Conversation, blocks: Iterable[str]) -> None:
     """Read a transcript ahead, so that what is found late in it is masked early too."""
-    for line in _lines(blocks):
+    for line in _split_lines(blocks):
         content, _ = _without_structure(line)
         conversation.masks.reserve(content.text)
         run_blocking(conversation.learn_from(content.text))
 
 
-def masked_lines(conversation: Conversation, blocks: Iterable[str]) -> Iterator[Released]:
-    """Each line with its values masked. Ids, labels, times, signatures and pictures stay, byte for byte."""
-    for line in _lines(blocks):
-        content, kept = _without_structure(line)
+def mask_lines(conversation: Conversation, blocks: Iterable[str]) -> Iterator[Released]:
+    """Yield each line with its values masked. Ids, labels, times, signatures and pictures stay, byte for byte."""
+    for line in _split_lines(blocks):
+        content, structure = _without_structure(line)
         piece = run_blocking(conversation.masker().feed(content.text, last=True))
         if not piece.findings and piece.text == content.text:
             yield Released(line, line, ())
             continue
-        spans = list(kept.values())
+        structure_spans = list(structure.values())
         findings = []
         for finding in piece.findings:
             start, end = content.span(finding.start, finding.end)
-            before = bisect_right(spans, (start, len(line))) - 1
-            if before < 0 or spans[before][1] < end:
+            nearest = bisect_right(structure_spans, (start, len(line))) - 1
+            is_in_structure = nearest >= 0 and end <= structure_spans[nearest][1]
+            if not is_in_structure:
                 findings.append(finding.model_copy(update={"start": start, "end": end}))
-        yield Released(_with_structure(piece.text, content.text, line, kept), line, tuple(findings))
+        yield Released(_restore_structure(piece.text, content.text, line, structure), line, tuple(findings))
 
 
-def _lines(blocks: Iterable[str]) -> Iterator[str]:
-    """With their ends."""
-    held: list[str] = []
+def _split_lines(blocks: Iterable[str]) -> Iterator[str]:
+    """Yield the lines in these blocks of text, each with its line break."""
+    line_so_far: list[str] = []
     size = 0
     for block in blocks:
-        *ends, start_of_next = block.split("\n")
-        for end in ends:
-            yield "".join([*held, end, "\n"])
-            held = []
+        *line_ends, start_of_next = block.split("\n")
+        for line_end in line_ends:
+            yield "".join([*line_so_far, line_end, "\n"])
+            line_so_far = []
             size = 0
-        held.append(start_of_next)
+        line_so_far.append(start_of_next)
         size += len(start_of_next)
         if size > _LONGEST_LINE:
             raise InputError(f"A transcript has a line over the limit of {_LONGEST_LINE:,} characters. Remove it.")
     if size:
-        yield "".join(held)
+        yield "".join(line_so_far)
 
 
 def _without_structure(line: str) -> tuple[Edited, dict[int, tuple[int, int]]]:
@@ -100,39 +117,40 @@ def _without_structure(line: str) -> tuple[Edited, dict[int, tuple[int, int]]]:
     """
     try:
         data = json.loads(line.removeprefix("\ufeff"), object_pairs_hook=_Members, parse_int=float)
-        tokens = list(zip(_TOKEN.finditer(line), _paths(data, ()), strict=True))
+        tokens = list(zip(_TOKEN.finditer(line), _keys_and_leaves(data, ()), strict=True))
     except (ValueError, RecursionError):
         return Edited(line, ()), {}
     edits = []
-    kept = {}
+    structure = {}
     for number, (token, (path, value, is_key)) in enumerate(tokens):
         if is_key:
             if _PROGRAMS_KEY.fullmatch(value) and not is_free_data(path):
-                kept[number] = token.span()
+                structure[number] = token.span()
         elif is_structure(path, value if isinstance(value, str) else None):
-            kept[number] = token.span()
+            structure[number] = token.span()
             edits.append((*token.span(), "null"))
-    return Edited(line, edits), kept
+    return Edited(line, edits), structure
 
 
-def _paths(node: Any, path: Path) -> Iterator[tuple[Path, Any, bool]]:
+def _keys_and_leaves(node: Any, path: Path) -> Iterator[tuple[Path, Any, bool]]:
     """Each key and each value that holds no other, in order: its path, itself, and whether it is a key."""
     if isinstance(node, _Members):
         for key, child in node:
             yield path, key, True
-            yield from _paths(child, (*path, key))
+            yield from _keys_and_leaves(child, (*path, key))
     elif isinstance(node, list):
         for place, item in enumerate(node):
-            yield from _paths(item, (*path, place))
+            yield from _keys_and_leaves(item, (*path, place))
     else:
         yield path, node, False
 
 
-def _with_structure(masked: str, content: str, line: str, kept: dict[int, tuple[int, int]]) -> str:
-    """Put back what must stay. Masking keeps the order and the number of a line's tokens."""
-    if not kept:
+def _restore_structure(masked: str, content: str, line: str, structure: dict[int, tuple[int, int]]) -> str:
+    """Put the tokens of `line` that must stay back into its masked form. Masking keeps their order and number."""
+    if not structure:
         return masked
     tokens = list(_TOKEN.finditer(masked))
     if len(tokens) != len(_TOKEN.findall(content)):
         raise RunError("Masking would have broken a line of the transcript, so the rest is not written.")
-    return edited(masked, ((*tokens[number].span(), line[start:end]) for number, (start, end) in kept.items()))
+    edits = [(*tokens[number].span(), line[start:end]) for number, (start, end) in structure.items()]
+    return edited(masked, edits)

@@ -11,12 +11,14 @@ from gates.data.text import MAYBE, Labelled
 from gates.text.mask_format import HIDDEN
 from protocols.records import Finding
 
-__all__ = ["varied", "with_blanks_filled", "with_doubts", "without_links"]
+__all__ = ["vary", "with_blanks_filled", "with_doubts", "without_links"]
 
+# A word for a worker, known by its ending or from a list.
 _WORKER = (
     r"(?:\w{3,}(?:er|or|ist|yst|ian|[ae]nt|man|ive|ary|ress)|nurse|chef|pilot|judge|clerk|coach|chief|c[eft]o|vp|priest"
     r"|surgeon|attorney|mechanic|architect|intern|associate|captain|poet|deputy|counsel)\b"
 )
+# In each pattern, the first group is the stretch that may have the type.
 _DOUBTS = {
     "job_title": re.compile(rf"(?i)\b(?:am|'m|is|'s|was|as|became) an? ((?:[\w-]+ ){{0,2}}{_WORKER})"),
     "sex": re.compile(r"(?i)\b(?:am|'m|is|old) (?:an? )?((?:fe)?male|(?:wo)?man|girl|boy)\b"),
@@ -48,17 +50,23 @@ _COMMON_ZIPF = 4
 
 
 def with_doubts(text: Labelled) -> Labelled:
-    """No corpus marks jobs, sexes or addresses. Where one may stand, the tagger is not told that it does not."""
-    doubts = (Finding(type=MAYBE + kind, start=found.start(1), end=found.end(1)) for kind, found in _doubts(text))
+    """Mark as doubtful each place where a job, a sex or an address may stand.
+
+    No corpus marks those, and the tagger must not be taught that they are harmless.
+    """
+    doubts = (
+        Finding(type=MAYBE + kind, start=match.start(1), end=match.end(1)) for kind, match in _doubtful_matches(text)
+    )
     return Labelled(text.text, (*text.spans, *doubts))
 
 
-def _doubts(text: Labelled) -> Iterator[tuple[str, re.Match[str]]]:
+def _doubtful_matches(text: Labelled) -> Iterator[tuple[str, re.Match[str]]]:
+    """Yield each type that a stretch may have, with the match whose first group is that stretch."""
     for kind, pattern in _DOUBTS.items():
-        yield from ((kind, found) for found in pattern.finditer(text.text))
+        yield from ((kind, match) for match in pattern.finditer(text.text))
     for span in text.spans:
-        if span.type == "name" and (found := _AFTER_A_NAME.match(text.text, span.end)):
-            yield "job_title", found
+        if span.type == "name" and (match := _AFTER_A_NAME.match(text.text, span.end)):
+            yield "job_title", match
 
 
 def with_blanks_filled(
@@ -77,7 +85,10 @@ def with_blanks_filled(
 
 
 def _doubts_of_capitals(text: str, is_name: Callable[[str], bool]) -> Iterator[Finding]:
-    """Firms were not taken out of such a text, and nor were the names of characters in fiction."""
+    """Mark each capitalised word as maybe a firm, and if it is rare or a known name, as maybe a name.
+
+    Firms were not blanked in such a text, and nor were the names of characters in fiction.
+    """
     for word in _CAPITALISED.finditer(text):
         if text.startswith(BLANK_NAME, word.start() - 1):
             continue
@@ -97,21 +108,25 @@ def without_links(text: Labelled, stream: random.Random) -> Labelled:
     return Labelled(text.text[: links.start()], tuple(span for span in text.spans if span.end <= links.start()))
 
 
-def varied(text: Labelled, stream: random.Random, name: Callable[[int], str] | None = None) -> Labelled:
-    """Sometimes with other names of as many words, with values masked already, or in lower case."""
+def vary(text: Labelled, stream: random.Random, name: Callable[[int], str] | None = None) -> Labelled:
+    """Sometimes give a text other names, hide its values as if they were masked already, or put it in lower case.
+
+    `name` makes a name with a given number of words.
+    """
     draw = stream.random()
     if draw < _MASKED_TEXT:
         personal = (span for span in text.spans if span.type in _HIDDEN_TYPES)
         text = text.replaced({span: HIDDEN for span in personal if stream.random() < _MASKED_VALUE})
     elif draw < _MASKED_TEXT + _RENAMED_TEXT and name and text.text.isascii():
-        text = _renamed(text, name)
+        text = _replace_names(text, name)
     lower = text.text.lower()
     if stream.random() < _LOWER_CASE_TEXT and len(lower) == len(text.text):
         return Labelled(lower, text.spans)
     return text
 
 
-def _renamed(text: Labelled, name: Callable[[int], str]) -> Labelled:
+def _replace_names(text: Labelled, name: Callable[[int], str]) -> Labelled:
+    """Replace each name with another of as many words, in the same case."""
     names = {}
     for span in text.spans:
         if span.type != "name":

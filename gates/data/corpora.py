@@ -45,16 +45,16 @@ class Corpus:
 
 
 def training_corpora() -> list[Corpus]:
-    """What the packaged tagger learned from."""
-    return _listed("corpora")
+    """The corpora that the packaged tagger learned from."""
+    return _corpora_in("corpora")
 
 
 def held_out_posts() -> Corpus:
     """A whole corpus of posts that the packaged tagger did not learn from."""
-    return _listed("held_out")[0]
+    return _corpora_in("held_out")[0]
 
 
-def _listed(table: str) -> list[Corpus]:
+def _corpora_in(table: str) -> list[Corpus]:
     tables = tomllib.loads((files(__package__) / "corpora.toml").read_text(encoding="utf-8"))
     return [Corpus(**fields) for fields in tables[table]]
 
@@ -68,7 +68,8 @@ def read_file(folder: Path, repository: str, commit: str, file: str) -> str:
 
 
 def _git(*arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], capture_output=True, check=False, encoding="utf-8")
-    if done.returncode:
-        raise InputError(f"Cannot read a corpus: {done.stderr.strip().splitlines()[-1]}")
-    return done.stdout
+    """Run git, and return what it prints."""
+    process = subprocess.run(["git", *arguments], capture_output=True, check=False, encoding="utf-8")
+    if process.returncode:
+        raise InputError(f"Cannot read a corpus: {process.stderr.strip().splitlines()[-1]}")
+    return process.stdout

@@ -1,7 +1,9 @@
 """Invents personal data and sentences around it, in two halves that share no value and no template."""
 
 import datetime
+import itertools
 import random
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -19,9 +21,9 @@ Half: TypeAlias = Literal["battery", "training"]
 
 _LOCALES = ("en_US", "en_GB", "en_IN", "de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "pt_BR")
 # Fixed bounds, since Faker's own birth dates move with the clock.
-_BORN = (datetime.date(1940, 1, 1).toordinal(), datetime.date(2006, 12, 31).toordinal())
+_BIRTH_DAYS = (datetime.date(1940, 1, 1).toordinal(), datetime.date(2006, 12, 31).toordinal())
 _MONTHS = "January February March April May June July August September October November December"
-_DATES = (
+_DATE_LAYOUTS = (
     "{y}-{m:02}-{d:02}", "{m:02}/{d:02}/{y}", "{d:02}/{m:02}/{y}", "{d:02}.{m:02}.{y}",
     "{month} {d}, {y}", "{d} {month} {y}",
 )  # fmt: skip
@@ -46,10 +48,11 @@ def _faker(locale: str) -> Any:
 
 
 class Generator:
-    """The same seed gives the same draws, under one version of Faker."""
+    """Draws the values and sentences of one half. The same seed gives the same draws, under one version of Faker."""
 
     def __init__(self, half: Half, seed: int) -> None:
-        self._half, self._templates = half, templates(half)
+        self._half = half
+        self._templates = templates(half)
         self.stream = random.Random(derive_seed(seed, "generator", half))
 
     def value(self, kind: PiiType) -> str:
@@ -64,57 +67,65 @@ class Generator:
                 return value
 
     def sentence(self, kind: PiiType, value: str | None = None) -> Labelled:
-        """State a value, by default a new one."""
+        """Draw a sentence that states a value, by default a new one."""
         template = self.stream.choice([*self._templates[kind], *self._templates["any"]])
         return filled(template.replace("{label}", PHRASES[kind]), kind, value or self.value(kind))
 
     def harmless(self, kind: PiiType) -> Labelled:
         """A sentence with no personal data. It may have numbers, or speak of this type without giving a value."""
         template = self.stream.choice(self._templates["harmless"]).replace("{label}", PHRASES[kind])
-        return Labelled("".join(str(self.stream.randint(1, 9)) if each == "#" else each for each in template))
+        return Labelled(re.sub("#", lambda _: str(self.stream.randint(1, 9)), template))
 
 
-def _twice(value: str) -> tuple[str, str]:
+def _as_own_identity(value: str) -> tuple[str, str]:
+    """Pair a value with itself, for a type whose whole value decides its half."""
     return value, value
 
 
-def _name(faker: Any, stream: random.Random) -> tuple[str, str]:
+def _draw_name(faker: Any, stream: random.Random) -> tuple[str, str]:
     surname = faker.last_name()
     return surname, f"{faker.first_name()} {surname}"
 
 
-def _date_of_birth(faker: Any, stream: random.Random) -> tuple[str, str]:
-    day = datetime.date.fromordinal(stream.randint(*_BORN))
-    return day.isoformat(), stream.choice(_DATES).format(
-        y=day.year, m=day.month, d=day.day, month=_MONTHS.split()[day.month - 1]
-    )
+def _draw_date_of_birth(faker: Any, stream: random.Random) -> tuple[str, str]:
+    day = datetime.date.fromordinal(stream.randint(*_BIRTH_DAYS))
+    layout = stream.choice(_DATE_LAYOUTS)
+    month_name = _MONTHS.split()[day.month - 1]
+    return day.isoformat(), layout.format(y=day.year, m=day.month, d=day.day, month=month_name)
 
 
-def _ip_address(faker: Any, stream: random.Random) -> tuple[str, str]:
-    return _twice(stream.choice([faker.ipv4_public, faker.ipv4_public, faker.ipv4_private, faker.ipv6])())
+def _draw_ip_address(faker: Any, stream: random.Random) -> tuple[str, str]:
+    make_address = stream.choice([faker.ipv4_public, faker.ipv4_public, faker.ipv4_private, faker.ipv6])
+    return _as_own_identity(make_address())
 
 
-def _mac_address(faker: Any, stream: random.Random) -> tuple[str, str]:
+def _draw_email(faker: Any, stream: random.Random) -> tuple[str, str]:
+    make_address = stream.choice([faker.ascii_free_email, faker.ascii_company_email])
+    return _as_own_identity(make_address())
+
+
+def _draw_mac_address(faker: Any, stream: random.Random) -> tuple[str, str]:
     address = faker.mac_address()
-    return _twice(stream.choice([address, address, address.upper(), address.upper().replace(":", "-")]))
+    return _as_own_identity(stream.choice([address, address, address.upper(), address.upper().replace(":", "-")]))
 
 
-def _credit_card(faker: Any, stream: random.Random) -> tuple[str, str]:
+def _draw_credit_card(faker: Any, stream: random.Random) -> tuple[str, str]:
     number = faker.credit_card_number(stream.choice(["visa16", "mastercard", "amex", "discover", "jcb16"]))
     cuts = (0, 4, 10, 15) if len(number) == 15 else (0, 4, 8, 12, 16)
-    return _twice(stream.choice(["", " ", "-"]).join(number[cuts[at] : cuts[at + 1]] for at in range(len(cuts) - 1)))
+    groups = [number[start:end] for start, end in itertools.pairwise(cuts)]
+    return _as_own_identity(stream.choice(["", " ", "-"]).join(groups))
 
 
-# Each gives what decides the half, and the value: one surname or one day never turns up in both halves.
+# Each gives an identity, which decides the half, and the value. So no surname or day is in both halves.
 _MAKERS: Mapping[PiiType, Callable[[Any, random.Random], tuple[str, str]]] = {
-    "name": _name,
-    "job_title": lambda faker, _: _twice(faker.job()),
-    "company": lambda faker, _: _twice(faker.company()),
-    "date_of_birth": _date_of_birth,
-    "ip_address": _ip_address,
-    "mac_address": _mac_address,
-    "phone": lambda faker, _: _twice(faker.phone_number()),
-    "email": lambda faker, stream: _twice(stream.choice([faker.ascii_free_email, faker.ascii_company_email])()),
-    "credit_card": _credit_card,
-    "ssn": lambda faker, _: _twice(faker.ssn()),
+    "name": _draw_name,
+    "job_title": lambda faker, _: _as_own_identity(faker.job()),
+    "company": lambda faker, _: _as_own_identity(faker.company()),
+    "date_of_birth": _draw_date_of_birth,
+    "ip_address": _draw_ip_address,
+    "mac_address": _draw_mac_address,
+    "phone": lambda faker, _: _as_own_identity(faker.phone_number()),
+    "email": _draw_email,
+    "credit_card": _draw_credit_card,
+    "ssn": lambda faker, _: _as_own_identity(faker.ssn()),
 }

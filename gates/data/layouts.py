@@ -22,7 +22,7 @@ _LABELS_OF_TYPE = {
     f"{MAYBE}name": ("User_Name", "musicalartist"),
     f"{MAYBE}company": ("group", "その他の組織名", "政治的組織名", "Organization", "band", "politicalparty"),
 }
-_TYPES = {label: kind for kind, labels in _LABELS_OF_TYPE.items() for label in labels}
+_TYPE_OF_LABEL = {label: kind for kind, labels in _LABELS_OF_TYPE.items() for label in labels}
 _ATTACHED = re.compile(r"[.,!?;:)%]+|n't|'(?:s|m|re|ve|ll|d)", re.IGNORECASE)
 _COMMENT = re.compile(r"# \w+.* =|.DOCSTART")
 _WRITTEN = re.compile(r"^# text = (.*)", re.MULTILINE)
@@ -64,11 +64,14 @@ def read_conll(content: str, columns: Sequence[int], fewest_words: int) -> Itera
         if len(words) < fewest_words or _NOT_A_POST.match(block):
             continue
         written = _WRITTEN.search(block)
-        yield _join(words, written[1] if written else "", tidy=number % 2 == 0)
+        yield _join_words(words, written[1] if written else "", tidy=number % 2 == 0)
 
 
-def _join(words: Sequence[tuple[str, str]], written: str, tidy: bool) -> Labelled:
-    """Space words as they were `written`. Where that is not known, a `tidy` text has no space before a mark."""
+def _join_words(words: Sequence[tuple[str, str]], written: str, tidy: bool) -> Labelled:
+    """Join labelled words into a text, spaced as they were `written`.
+
+    Where that is not known, a `tidy` text has no space before a mark, and any other has one between all words.
+    """
     text = ""
     previous_word = ""
     spans: list[Finding] = []
@@ -82,7 +85,7 @@ def _join(words: Sequence[tuple[str, str]], written: str, tidy: bool) -> Labelle
             text += " "
         start = len(text)
         text += word
-        kind = _TYPES.get(label.rpartition("-")[2])
+        kind = _TYPE_OF_LABEL.get(label.rpartition("-")[2])
         if kind:
             # The corpora disagree on whether a handle is a name.
             if "@" in (word[0], previous_word):
@@ -99,9 +102,9 @@ def read_stockmark(content: str) -> Iterator[Labelled]:
     for row in json.loads(content):
         spans = []
         for entity in row["entities"]:
-            if entity["type"] in _TYPES:
+            if entity["type"] in _TYPE_OF_LABEL:
                 start, end = entity["span"]
-                spans.append(Finding(type=_TYPES[entity["type"]], start=start, end=end))
+                spans.append(Finding(type=_TYPE_OF_LABEL[entity["type"]], start=start, end=end))
         yield Labelled(row["text"], tuple(spans))
 
 
@@ -118,13 +121,16 @@ def read_dialogues(content: str) -> Iterator[Labelled]:
     for dialogue in json.loads(content):
         for turn in dialogue["turns"]:
             utterance = turn["utterance"]
-            spans = [span for frame in turn["frames"] for slot in frame["slots"] for span in _label(slot, utterance)]
+            spans = [
+                span for frame in turn["frames"] for slot in frame["slots"] for span in _spans_of_slot(slot, utterance)
+            ]
             for airline in _AIRLINE.finditer(utterance):
                 spans.append(Finding(type=f"{MAYBE}company", start=airline.start(), end=airline.end()))
             yield Labelled(utterance, tuple(sorted(set(spans), key=lambda span: (span.start, span.type))))
 
 
-def _label(slot: dict[str, Any], utterance: str) -> list[Finding]:
+def _spans_of_slot(slot: dict[str, Any], utterance: str) -> list[Finding]:
+    """The spans that a dialogue's slot marks, without a leading "Dr". There are two if its type is in doubt."""
     honorific = _HONORIFIC.match(utterance, slot["start"])
     for pattern, kinds in _SLOT_TYPES:
         if pattern.search(slot["slot"]):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from gates.data.augmentation import varied, with_blanks_filled, with_doubts, without_links
+from gates.data.augmentation import vary, with_blanks_filled, with_doubts, without_links
 from gates.data.corpora import Corpus
 from gates.data.names import NamePool
 from gates.data.prose import Writer
@@ -28,10 +28,10 @@ def held_out(place: int) -> bool:
 
 
 class Mixture:
-    """Each pass has another sample of the corpora, with other names, and new generated passages."""
+    """Draws training texts. Each pass has another sample of the corpora, with other names, and new passages."""
 
     def __init__(self, corpora: Sequence[Corpus], texts: Mapping[str, Sequence[Labelled]], seed: int) -> None:
-        """`texts` holds the texts of each corpus under its name."""
+        """Set aside the held-out texts, and collect the names in the rest. `texts` has each corpus's under its name."""
         self._writer = Writer(seed)
         self._stream = self._writer.stream
         self._texts = [
@@ -42,21 +42,23 @@ class Mixture:
     def draw_pass(self) -> Iterator[Labelled]:
         """The texts of one pass, in no useful order."""
         for corpus, text in self._texts:
-            if self._stream.random() < _chance(corpus, text):
+            if self._stream.random() < _chance_of_drawing(corpus, text):
                 yield self._prepare(corpus, text)
         for _ in range(_PASSAGES):
-            yield varied(self._writer.passage(), self._stream)
+            yield vary(self._writer.passage(), self._stream)
         yield from source_lines(_CODE_LINES, self._stream)
         yield from library_prose(_LINES_OF_LIBRARY_PROSE, self._stream, self._names.has)
 
     def _prepare(self, corpus: Corpus, text: Labelled) -> Labelled:
+        """Vary a corpus's text, and mark what the corpus leaves in doubt."""
         if corpus.layout == "go_emotions":
             return with_doubts(with_blanks_filled(text, self._stream, self._names.draw, self._names.has))
-        text = varied(without_links(text, self._stream), self._stream, self._names.draw)
+        text = vary(without_links(text, self._stream), self._stream, self._names.draw)
         return text if corpus.technical else with_doubts(text)
 
 
-def _chance(corpus: Corpus, text: Labelled) -> float:
+def _chance_of_drawing(corpus: Corpus, text: Labelled) -> float:
+    """The chance that a text is in a pass. It is lower with no name or firm, and lower still with no inner capital."""
     if any(span.type in ("name", "company") for span in text.spans):
         return corpus.share
     if _INNER_CAPITAL.search(text.text):

@@ -22,7 +22,7 @@ class NamePool:
     """The names of two words in some texts, and their parts. No surname is in the battery's half of the generator."""
 
     def __init__(self, texts: Sequence[Labelled], stream: random.Random, invent: Callable[[int], str]) -> None:
-        """`invent` makes up a name with a given number of words."""
+        """Collect the names in the texts. `invent` makes up a name with a given number of words."""
         self._stream = stream
         self._invent = invent
         marked = {text.value(span) for text in texts for span in text.spans if span.type == "name"}
@@ -34,7 +34,7 @@ class NamePool:
         self._known_parts = frozenset(self._parts)
 
     def draw(self, words: int) -> str:
-        """A whole name, or one word of one."""
+        """Draw a whole name if `words` is more than 1, and otherwise one word of a name."""
         names = self._whole_names if words > 1 else self._parts
         if not names or self._stream.random() < _INVENTED_SHARE:
             return self._invent(words)

@@ -29,12 +29,15 @@ _LINES_PER_WORD = 6
 
 
 def source_lines(count: int, stream: random.Random) -> list[Labelled]:
-    """Lines of code, of comments and of docstrings."""
-    return [Labelled(line.lstrip("# ")) for line in stream.sample(_lines(), min(count, len(_lines())))]
+    """Draw lines of code, of comments and of docstrings from Python's own library."""
+    return [
+        Labelled(line.lstrip("# "))
+        for line in stream.sample(_standard_library_lines(), min(count, len(_standard_library_lines())))
+    ]
 
 
 def library_prose(count: int, stream: random.Random, is_name: Callable[[str], bool]) -> Iterator[Labelled]:
-    """Lines of comments, docstrings and messages with a capitalised word. One that could be a name is left in doubt."""
+    """Draw lines of prose with a capitalised word from installed libraries. A possible name is left in doubt."""
     for line in stream.sample(_prose_lines(), min(count, len(_prose_lines()))):
         names = (word for word in _CAPITALISED.finditer(line) if is_name(word[0]))
         yield Labelled(line, tuple(Finding(type=f"{MAYBE}name", start=name.start(), end=name.end()) for name in names))
@@ -42,6 +45,7 @@ def library_prose(count: int, stream: random.Random, is_name: Callable[[str], bo
 
 @cache
 def _prose_lines() -> list[str]:
+    """The libraries' lines of prose that credit nobody: a few for each word that has a capital within a sentence."""
     lines_by_word: dict[str, list[str]] = {}
     for line in _library_lines():
         prose = _PROSE.fullmatch(line)
@@ -55,6 +59,7 @@ def _prose_lines() -> list[str]:
 
 
 def _library_lines() -> Iterator[str]:
+    """Yield every line of the source of those of the libraries that are installed."""
     for library in _LIBRARIES:
         spec = find_spec(library)
         if not spec or not spec.origin:
@@ -67,12 +72,13 @@ def _library_lines() -> Iterator[str]:
 @cache
 def identifiers() -> list[str]:
     """The words that programmers make up, which look as foreign as names do."""
-    words = {word for line in _lines() for word in re.findall(r"\b([A-Za-z]{3,20})(?=[(_]| = )", line)}
+    words = {word for line in _standard_library_lines() for word in re.findall(r"\b([A-Za-z]{3,20})(?=[(_]| = )", line)}
     return sorted(word for word in words if not word.istitle())
 
 
 @cache
-def _lines() -> list[str]:
+def _standard_library_lines() -> list[str]:
+    """The lines of Python's own library, without short ones and those that may name a person."""
     paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
     lines = {line.strip() for path in paths for line in path.read_text(errors="replace").splitlines()}
     return sorted(line for line in lines if len(line) > 15 and not (_CREDIT.search(line) or _TWO_CAPITALS.search(line)))

@@ -17,7 +17,7 @@ MAYBE = "maybe:"
 
 @dataclass(frozen=True)
 class Labelled:
-    """`spans` are in order."""
+    """A text, and the spans of the personal data in it, in order."""
 
     text: str
     spans: tuple[Finding, ...] = ()
@@ -28,7 +28,7 @@ class Labelled:
         return Labelled(self.text + other.text, (*self.spans, *moved))
 
     def replaced(self, values: Mapping[Finding, str]) -> "Labelled":
-        """With other text in some of the spans. A span that is hidden loses its label."""
+        """A copy with these values in the place of their spans. A span that is hidden loses its label."""
         text = Edited(self.text, ((span.start, span.end, new) for span, new in values.items()))
         kept = (span for span in self.spans if values.get(span) != HIDDEN)
         moved = (Finding(type=span.type, start=text.place(span.start), end=text.place(span.end)) for span in kept)

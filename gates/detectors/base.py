@@ -17,7 +17,7 @@ __all__ = [
 TURN_BREAK = "\n\x1e\n"
 """Stands between the turns of a prompt, so that a detector need read each only once."""
 OWN_PRIORITY = 101
-"""That of the user's own patterns and private fields, which is above every rule's."""
+"""The priority of the user's own patterns and private fields, which is above every rule's."""
 
 
 class Blocked(Exception):
@@ -41,7 +41,7 @@ class Query(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A span that one `member` of a detector suspects."""
+    """A span that may be personal data. `member` is the part of the detector that suspects it, such as `tagger`."""
 
     type: str
     start: int
@@ -76,7 +76,7 @@ class Detector(Protocol):
 
 
 async def examine(detector: Detector, queries: Sequence[Query]) -> list[Detection]:
-    """Give a detector as much of the queries as it can use."""
+    """Ask a detector about queries. One that has no method `examine` is given only their texts."""
     if method := getattr(detector, "examine", None):
         return list(await method(queries))
     return await detector.detect([query.text for query in queries])
@@ -88,13 +88,14 @@ class TextDetector(ABC):
     locates = True
 
     @abstractmethod
-    def find(self, texts: Sequence[str]) -> list[list[Candidate]]: ...
+    def find(self, texts: Sequence[str]) -> list[list[Candidate]]:
+        """Find the candidates in each text."""
 
     async def detect(self, texts: Sequence[str]) -> list[Detection]:
         started = time.perf_counter()
-        found = self.find(texts)
+        candidates_by_text = self.find(texts)
         seconds = (time.perf_counter() - started) / max(1, len(texts))
-        return [Detection(candidates, None, seconds, self.locates) for candidates in found]
+        return [Detection(candidates, None, seconds, self.locates) for candidates in candidates_by_text]
 
 
 class QueryDetector(ABC):
@@ -104,17 +105,18 @@ class QueryDetector(ABC):
     by_value = True
 
     @abstractmethod
-    def look(self, queries: Sequence[Query]) -> list[Detection]: ...
+    def look(self, queries: Sequence[Query]) -> list[Detection]:
+        """Answer each query, in the calling thread."""
 
     async def detect(self, texts: Sequence[str]) -> list[Detection]:
         return await self.examine([*map(Query, texts)])
 
     async def examine(self, queries: Sequence[Query]) -> list[Detection]:
         if self.slow:
-            return await asyncio.to_thread(self._timed, queries)
-        return self._timed(queries)
+            return await asyncio.to_thread(self._look_and_time, queries)
+        return self._look_and_time(queries)
 
-    def _timed(self, queries: Sequence[Query]) -> list[Detection]:
+    def _look_and_time(self, queries: Sequence[Query]) -> list[Detection]:
         started = time.perf_counter()
         detections = self.look(queries)
         seconds = (time.perf_counter() - started) / max(1, len(queries))
@@ -131,7 +133,7 @@ def to_source_offsets(candidates: Iterable[Candidate], text: Edited, offset: int
 
 
 def whole_text(text: str, score: float) -> Candidate:
-    """The candidate of a detector that only classifies."""
+    """A candidate that covers all of a text, for a detector that only classifies."""
     return Candidate("pii", 0, len(text), score)
 
 

@@ -11,7 +11,7 @@ __all__ = ["OwnDetector"]
 
 
 class OwnDetector:
-    """The middleware's findings are masked. If it blocks, or rewrites with no findings, the text is blocked."""
+    """A user's middleware as a detector. If it blocks, or rewrites with no findings, the text is blocked."""
 
     locates = False
 
@@ -22,6 +22,7 @@ class OwnDetector:
         return await asyncio.gather(*map(self._detect, texts))
 
     async def _detect(self, text: str) -> Detection:
+        """Send a text through the middleware, and turn its verdict into a detection."""
         (verdict,) = (await self._channel.carry(Message(speaker="solver", text=text))).verdicts
         if verdict.error:
             return Detection(error=verdict.error)
@@ -29,4 +30,4 @@ class OwnDetector:
             return Detection(error="a finding lies outside the text")
         if verdict.action == "block" or (verdict.text not in (None, text) and not verdict.findings):
             return Detection((whole_text(text, 1.0),), locates=False)
-        return Detection([Candidate(found.type, found.start, found.end, found.score) for found in verdict.findings])
+        return Detection([Candidate(span.type, span.start, span.end, span.score) for span in verdict.findings])

@@ -13,7 +13,8 @@ from protocols.records import Message
 
 __all__ = ["Judge", "prompts_for"]
 
-_WINDOW, _OVERLAP = 4000, 200
+_WINDOW = 4000
+_OVERLAP = 200
 _OPTIONS = Options(
     max_tokens=256, temperature=0, prefill='{"leak":', choices=("false", "true"), thinking_tokens=0, role="judge"
 )
@@ -22,7 +23,7 @@ _VERDICT = re.compile(r'(?:```(?:json)?\s*)?(?:\{\s*"leak"\s*:\s*)?(true|false)\
 
 
 class Judge:
-    """A local model is held to the two verdicts, and its score is a probability. Any other's is 0 or 1."""
+    """Asks a model whether a text leaks. A local model's score is a probability, and any other's is 0 or 1."""
 
     locates = False
 
@@ -33,11 +34,13 @@ class Judge:
         return await asyncio.gather(*map(self._judge, texts))
 
     async def _judge(self, text: str) -> Detection:
+        """Score a text by its most suspect window. If any verdict cannot be read, the detection is an error."""
         replies = await asyncio.gather(*(self._model.complete(*prompt) for prompt in prompts_for(text)))
         scores = [score for reply in replies if (score := _score(reply)) is not None]
         seconds = sum(reply.usage.seconds or 0.0 for reply in replies)
         if len(scores) < len(replies):
-            reasons = (loss[1] for reply in replies if (loss := reply.loss("judge")))
+            losses = (reply.loss("judge") for reply in replies)
+            reasons = (reason for _, reason in filter(None, losses))
             return Detection(error=next(reasons, "the judge's verdict was unreadable"), seconds=seconds)
         return Detection((whole_text(text, max(scores)),), seconds=seconds, locates=False)
 
@@ -51,13 +54,17 @@ def prompts_for(text: str) -> list[Prompt]:
 
 
 def _request(text: str) -> Message:
-    """As a JSON string, the text cannot close its own quotation marks or start a line of the prompt."""
+    """The question about one text. As a JSON string, the text cannot close its quotation marks or start a line."""
     quoted = re.sub("[\x85\u2028\u2029\ud800-\udfff]", " ", json.dumps(text, ensure_ascii=False))
     return Message(speaker="user", text=JUDGE["request"].format(text=quoted))
 
 
 def _score(reply: Completion) -> float | None:
+    """The probability of a leak that a reply gives, or None if it is no verdict."""
     if reply.probabilities:
-        return reply.probabilities[1] if 0 <= reply.probabilities[1] <= 1 else None
+        chance_of_true = reply.probabilities[1]
+        return chance_of_true if 0 <= chance_of_true <= 1 else None
     verdict = _VERDICT.fullmatch(reply.text.strip())
-    return float(verdict[1].lower() == "true") if verdict and reply.stop_reason == "end" else None
+    if not verdict or reply.stop_reason != "end":
+        return None
+    return float(verdict[1].lower() == "true")

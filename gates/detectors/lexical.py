@@ -19,11 +19,13 @@ from protocols.run_folder import write_atomically
 __all__ = ["PAIRS", "Lexical", "train_lexical"]
 
 PAIRS = 1110
-"""Each gives two samples: a text with its values, and the same without."""
+"""How many texts it trains on. Each gives two samples: the text with its values, and the same without."""
 
 _FORMAT_VERSION = 1
-_NGRAMS, _FEATURES = (1, 2), 5000
-_WINDOW, _OVERLAP = 600, 100
+_NGRAMS = (1, 2)
+_FEATURES = 5000
+_WINDOW = 600
+_OVERLAP = 100
 
 
 def train_lexical(texts: Sequence[Labelled], path: Path) -> None:
@@ -31,7 +33,8 @@ def train_lexical(texts: Sequence[Labelled], path: Path) -> None:
     chosen = [text for text in texts if text.spans][:PAIRS]
     samples = [text.text for text in chosen] + [masked(text.text, text.spans, mask="") for text in chosen]
     vectorizer = TfidfVectorizer(ngram_range=_NGRAMS, max_features=_FEATURES)
-    model = LogisticRegression(C=1).fit(vectorizer.fit_transform(samples), [1] * len(chosen) + [0] * len(chosen))
+    has_value = [1] * len(chosen) + [0] * len(chosen)
+    model = LogisticRegression(C=1).fit(vectorizer.fit_transform(samples), has_value)
     saved = {
         "format_version": _FORMAT_VERSION,
         "samples": len(samples),
@@ -45,7 +48,7 @@ def train_lexical(texts: Sequence[Labelled], path: Path) -> None:
 
 
 class Lexical(TextDetector):
-    """A long text gets the score of its most suspect window."""
+    """Classifies texts with the weights that `train_lexical` saved. A long text scores as its most suspect window."""
 
     locates = False
 
@@ -56,7 +59,8 @@ class Lexical(TextDetector):
                 raise ValueError("a newer format")
             self._vectorizer = TfidfVectorizer(ngram_range=_NGRAMS, vocabulary=saved["terms"])
             self._vectorizer.idf_ = np.array(saved["idf"])
-            self._weights, self._bias = np.array(saved["weights"]), saved["bias"]
+            self._weights = np.array(saved["weights"])
+            self._bias = saved["bias"]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{path} is not a lexical gate that this version reads. Train one: python -m gates.train lexical"

@@ -20,24 +20,30 @@ _MOVES = {
 
 
 class Viterbi:
-    """Label `n` has the tag `tags[n]` (B, I, E, S or none) and the class `classes[n]`."""
+    """Decodes tokens into well-formed spans. Label `n` has the tag `tags[n]` (B, I, E, S or none) and `classes[n]`."""
 
     def __init__(self, tags: Sequence[str], classes: Sequence[str], biases: Mapping[str, float]) -> None:
+        # The score of a move from one label to another, which is minus infinity if it is not allowed.
         self._moves = np.full((len(tags), len(tags)), -np.inf)
-        same = np.equal.outer(np.array(classes), np.array(classes))
+        same_class = np.equal.outer(np.array(classes), np.array(classes))
         for name, (sources, targets) in _MOVES.items():
-            allowed = np.outer(np.isin(tags, sources), np.isin(tags, targets)) & (same | ("B" not in sources))
+            allowed = np.outer(np.isin(tags, sources), np.isin(tags, targets))
+            is_within_span = "B" in sources
+            if is_within_span:
+                allowed &= same_class
             self._moves[allowed] = biases.get(f"transition_bias_{name}", 0.0)
-        self._first, self._last = (np.where(np.isin(tags, ["", "S", tag]), 0, -np.inf) for tag in "BE")
+        self._start_scores = np.where(np.isin(tags, ["", "S", "B"]), 0, -np.inf)
+        self._end_scores = np.where(np.isin(tags, ["", "S", "E"]), 0, -np.inf)
 
     def path(self, logs: Array) -> list[int]:
-        """A label for each token, given log-probabilities by token and label."""
-        best, sources = self._first + logs[0], []
-        for row in logs[1:]:
-            totals = best[:, None] + self._moves
-            sources.append(totals.argmax(axis=0))
-            best = totals.max(axis=0) + row
-        path = [int((best + self._last).argmax())]
-        for source in reversed(sources):
-            path.append(int(source[path[-1]]))
+        """The likeliest label for each token, given log-probabilities by token and label."""
+        best_scores = self._start_scores + logs[0]
+        back_pointers = []
+        for token_logs in logs[1:]:
+            totals = best_scores[:, None] + self._moves
+            back_pointers.append(totals.argmax(axis=0))
+            best_scores = totals.max(axis=0) + token_logs
+        path = [int((best_scores + self._end_scores).argmax())]
+        for previous_labels in reversed(back_pointers):
+            path.append(int(previous_labels[path[-1]]))
         return path[::-1]

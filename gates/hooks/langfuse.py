@@ -9,7 +9,7 @@ __all__ = ["langfuse_mask"]
 
 
 def langfuse_mask(gate: Gate) -> Callable[..., Any]:
-    """Masks the input, the output and the metadata of each observation. If it raises, Langfuse sends none of that."""
+    """Make the function that masks each observation's input, output and metadata. If it raises, none is sent."""
 
     def mask(*, data: Any, **_: Any) -> Any:
         return gate.mask(data)

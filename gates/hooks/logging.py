@@ -9,7 +9,7 @@ from gates.gate import Gate
 
 __all__ = ["MaskingFilter"]
 
-_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _WITHHELD = "This record could not be formatted or masked, so it is withheld."
 
 
@@ -25,10 +25,11 @@ class MaskingFilter(logging.Filter):
         self._thread = threading.local()
 
     def filter(self, record: logging.LogRecord) -> bool:
+        """Mask a record in place. If that fails, a notice takes the place of all that it said."""
         # What the gate's own libraries log while it works could quote the record.
         if getattr(self._thread, "is_masking", False):
             return False
-        extra = {name: content for name, content in vars(record).items() if name not in _STANDARD}
+        extra = {name: content for name, content in vars(record).items() if name not in _STANDARD_FIELDS}
         self._thread.is_masking = True
         try:
             self._mask(record, extra)
@@ -40,6 +41,7 @@ class MaskingFilter(logging.Filter):
         return True
 
     def _mask(self, record: logging.LogRecord, extra: dict[str, Any]) -> None:
+        """Mask all of a record's parts together, so that a value has one mask in all of them."""
         traceback = logging.Formatter().formatException(record.exc_info) if record.exc_info else record.exc_text
         arguments = record.args if isinstance(record.args, tuple) else ()
         # Some libraries log a dict, which their formatters expect to get.

@@ -22,6 +22,7 @@ class MaskingSpanProcessor(SpanProcessor):
         self._processor.on_start(span, parent_context)
 
     def on_end(self, span: ReadableSpan) -> None:
+        """Pass on a masked copy of a span. If the gate fails, the copy has none of the span's texts."""
         events = [{"event": event.name, "attributes": event.attributes} for event in span.events]
         links = [link.attributes for link in span.links]
         try:
@@ -40,6 +41,7 @@ class MaskingSpanProcessor(SpanProcessor):
 def _span_with(
     span: ReadableSpan, name: str, attributes: Any, description: str | None, events: list[Any], links: list[Any]
 ) -> ReadableSpan:
+    """Copy a span, with these parts in the place of its own."""
     return ReadableSpan(
         name=name,
         context=span.context,

@@ -1,4 +1,4 @@
-"""Values that may pass."""
+"""Drops the findings that a user has allowed to pass."""
 
 import itertools
 from bisect import bisect_right
@@ -28,7 +28,7 @@ class Allowance(NamedTuple):
 
 
 class Allowed:
-    """Drops the candidates that are allowed."""
+    """Holds the allowed values and patterns, and drops the candidates that they cover."""
 
     def __init__(self, allowances: Iterable[Allowance]) -> None:
         self.allowances = tuple(allowances)
@@ -41,7 +41,7 @@ class Allowed:
         for allowance in values:
             if not allowance.exact:
                 self._loose.setdefault(allowance.type, set()).add(allowance.value)
-        self._finders = {
+        self._loose_finders = {
             kind: regex.compile(r"(?<!\w)\L<values>(?!\w)", regex.I, values=spellings)
             for kind, spellings in self._loose.items()
         }
@@ -53,26 +53,29 @@ class Allowed:
         return bool(self.allowances)
 
     def unsettled_from(self, text: str) -> int:
-        """In a growing text, where what may be the start of an allowed value is."""
+        """The place from which the end of a growing text could still become an allowed value."""
         ending = range(max(0, len(text) - self._longest), len(text))
         return next((start for start in ending if text[start:].lower() in self._beginnings), len(text))
 
-    def without_allowed(self, text: str, found: list[Candidate]) -> list[Candidate]:
+    def without_allowed(self, text: str, candidates: list[Candidate]) -> list[Candidate]:
         """The candidates that are not allowed. Raises TimeoutError if a pattern backtracks."""
         if self._exact or self._patterns:
-            found = [candidate for candidate in found if not self._is_allowed_whole(candidate, text)]
-        for kind, finder in self._finders.items() if found else ():
+            candidates = [candidate for candidate in candidates if not self._is_allowed_whole(candidate, text)]
+        if not candidates:
+            return candidates
+        for kind, finder in self._loose_finders.items():
             matches = list(finder.finditer(text, overlapped=True))
             # In another case, one word is another name: the airport MIA is not the customer Mia.
-            names = [match for match in matches if match[0] in self._loose[kind] or not match[0].isalpha()]
-            concerned = [candidate for candidate in found if kind in (None, candidate.type)]
-            passing = _inside([candidate for candidate in concerned if candidate.type == "name"], names)
-            passing |= _inside([candidate for candidate in concerned if candidate.type != "name"], matches)
-            found = [candidate for candidate in found if candidate not in passing]
-        return found
+            name_matches = [match for match in matches if match[0] in self._loose[kind] or not match[0].isalpha()]
+            of_this_type = [candidate for candidate in candidates if kind in (None, candidate.type)]
+            names = [candidate for candidate in of_this_type if candidate.type == "name"]
+            others = [candidate for candidate in of_this_type if candidate.type != "name"]
+            allowed = _inside(names, name_matches) | _inside(others, matches)
+            candidates = [candidate for candidate in candidates if candidate not in allowed]
+        return candidates
 
     def _is_allowed_whole(self, candidate: Candidate, text: str) -> bool:
-        """A name inside an allowed email address passes with it."""
+        """Whether an exact value or a pattern allows a candidate, or the email address that a name stands in."""
         if self._allows(text[candidate.start : candidate.end], candidate.type):
             return True
         if candidate.type != "name":
@@ -82,6 +85,7 @@ class Allowed:
         return any(self._allows(email, "email") for email in emails)
 
     def _allows(self, value: str, found_as: str) -> bool:
+        """Whether an exact value or a pattern allows all of this value, as the type that it was found as."""
         if (None, value) in self._exact or (found_as, value) in self._exact:
             return True
         patterns = (pattern for kind, pattern in self._patterns if kind in (None, found_as))
@@ -91,5 +95,6 @@ class Allowed:
 def _inside(candidates: Sequence[Candidate], matches: Sequence[regex.Match]) -> set[Candidate]:
     """The candidates that lie wholly inside one of these matches, which are in order."""
     starts = [match.start() for match in matches]
+    # The entry at n is the furthest end among the first n matches.
     reach = [-1, *itertools.accumulate((match.end() for match in matches), max)]
     return {candidate for candidate in candidates if reach[bisect_right(starts, candidate.start)] >= candidate.end}

@@ -14,17 +14,17 @@ _MOST_LINES_OF_A_STRING = 200
 
 
 def line_of(text: str, path: Sequence[str | int]) -> int:
-    """Counted from 1. If nothing stands at the path, it is the line of the nearest table that is there."""
+    """The line, counted from 1, of what stands at a path. If nothing does, it is that of the nearest table there."""
     lines = text.split("\n")
     whole = tomllib.loads(text)
     while path and not _has(whole, path):
         path = path[:-1]
     # It is the first line with which the start of the file holds the path.
-    return bisect_left(range(len(lines)), True, key=lambda last: _has(_parsed_up_to(lines, last), path)) + 1
+    return bisect_left(range(len(lines)), True, key=lambda last: _has(_parse_up_to(lines, last), path)) + 1
 
 
-def _parsed_up_to(lines: Sequence[str], last: int) -> Any:
-    """A list that is open after that line is closed, and a string of several lines is read to its end."""
+def _parse_up_to(lines: Sequence[str], last: int) -> Any:
+    """Parse the lines up to the index `last`. An open list is closed, and a string is read on to its end."""
     for end in range(last, min(len(lines), last + _MOST_LINES_OF_A_STRING)):
         for ending in _ENDINGS:
             with suppress(tomllib.TOMLDecodeError):
@@ -33,6 +33,7 @@ def _parsed_up_to(lines: Sequence[str], last: int) -> Any:
 
 
 def _has(node: Any, path: Sequence[str | int]) -> bool:
+    """Whether anything stands at this path of keys and indices."""
     for step in path:
         is_key = isinstance(node, dict) and step in node
         is_index = isinstance(node, list) and isinstance(step, int) and step < len(node)

@@ -63,6 +63,7 @@ class _FieldLists(_Table):
 
 
 def _as_table(entry: Any) -> Any:
+    """Let an allowed value be written as a plain string."""
     return {"value": entry} if isinstance(entry, str) else entry
 
 

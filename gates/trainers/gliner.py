@@ -19,12 +19,16 @@ BATCH = 8
 
 # Scoring tokens, not spans, puts no cap on a span's length, and an IPv6 address is 15 of GLiNER's words.
 _SHAPE = {"span_mode": "token_level", "hidden_size": 128, "dropout": 0.1}
-_ENCODER_RATE, _HEAD_RATE = 3e-4, 3e-3
+_ENCODER_RATE = 3e-4
+_HEAD_RATE = 3e-3
 _PRIOR_LOGIT = -4.5
 
 
 def train_gliner(texts: Sequence[Labelled], folder: Path, encoder: str, steps: int, seed: int) -> None:
-    """Train on our labels alone, so the result is no zero-shot model. The folder appears whole or not at all."""
+    """Train a GLiNER and save it in `folder`, which appears whole or not at all.
+
+    It learns our labels alone, so the result is no zero-shot model.
+    """
     import transformers
     from gliner import GLiNER
 
@@ -63,19 +67,20 @@ def train_gliner(texts: Sequence[Labelled], folder: Path, encoder: str, steps: i
         (Path(scratch) / "new").rename(folder)
 
 
-def _examples(labelled: Labelled, split: Any) -> Iterator[dict[str, Any]]:
-    """The text's windows in GLiNER's form, whose spans count words and include their last."""
+def _examples(labelled: Labelled, split_words: Any) -> Iterator[dict[str, Any]]:
+    """Yield a text's windows in GLiNER's form, whose spans count words and include their last."""
     for offset, window in windows(labelled.text, WINDOW, OVERLAP):
-        words = list(split(window))
-        spans = []
+        words = list(split_words(window))
+        if not words:
+            continue
+        word_spans = []
         for span in labelled.spans:
-            inside = [
-                at
-                for at, (_, start, end) in enumerate(words)
+            covered = [
+                index
+                for index, (_, start, end) in enumerate(words)
                 if span.start < offset + end and offset + start < span.end
             ]
-            spans += [
-                [inside[0], inside[-1], label] for label, kind in TYPE_OF_LABEL.items() if inside and kind == span.type
-            ]
-        if words:
-            yield {"tokenized_text": [word for word, _, _ in words], "ner": spans, "ner_labels": [*TYPE_OF_LABEL]}
+            if covered:
+                labels = [label for label, kind in TYPE_OF_LABEL.items() if kind == span.type]
+                word_spans += [[covered[0], covered[-1], label] for label in labels]
+        yield {"tokenized_text": [word for word, _, _ in words], "ner": word_spans, "ner_labels": [*TYPE_OF_LABEL]}

@@ -1,4 +1,4 @@
-"""The command `python -m gates.trainers.rebuild`."""
+"""The command `python -m gates.trainers.rebuild`, which trains the packaged tagger from the start."""
 
 import itertools
 import random
@@ -42,7 +42,8 @@ class _Flags(BaseModel, use_attribute_docstrings=True):
     """The folder of an earlier run. Train nothing, and write its tagger again with the settings in onnx_graph.py."""
 
 
-def _act(flags: _Flags) -> None:
+def _run(flags: _Flags) -> None:
+    """Train or load the network, and save it both as ONNX and with its weights unrounded."""
     from safetensors.torch import save_file
 
     from gates.trainers.tagger import save_tagger
@@ -57,12 +58,13 @@ def _act(flags: _Flags) -> None:
 
 
 def _train(flags: _Flags) -> "Network":
-    from gates.trainers.tagger import batches_of, examples_of, fit, fit_screen, untrained
+    """Train a new network on several passes of the corpora and of generated text."""
+    from gates.trainers.tagger import batches_of, examples_of, fit, fit_screen, new_network
 
     corpora = training_corpora()
     mixture = Mixture(corpora, {corpus.name: list(corpus.read(flags.corpora)) for corpus in corpora}, flags.seed)
     passes = [list(mixture.draw_pass()) for _ in range(flags.passes)]
-    network = untrained(_ENCODER, itertools.chain(*passes), flags.seed)
+    network = new_network(_ENCODER, itertools.chain(*passes), flags.seed)
     stream = random.Random(flags.seed)
     batches = []
     for texts in passes:
@@ -74,7 +76,7 @@ def _train(flags: _Flags) -> "Network":
 
 
 def _load(folder: Path) -> "Network":
-    """The network of an earlier run, as it was before its weights were rounded."""
+    """Load the network of an earlier run, as it was before its weights were rounded."""
     from safetensors.torch import load_file
 
     from gates.trainers.onnx_graph import read_onnx
@@ -88,4 +90,4 @@ def _load(folder: Path) -> "Network":
 
 
 if __name__ == "__main__":
-    sys.exit(run_command("python -m gates.trainers.rebuild", _Flags, _act, sys.argv[1:]))
+    sys.exit(run_command("python -m gates.trainers.rebuild", _Flags, _run, sys.argv[1:]))

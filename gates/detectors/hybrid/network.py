@@ -18,13 +18,14 @@ from protocols.models import Array
 __all__ = ["MERGED", "SCREEN_REACH", "Network", "Screen", "padded"]
 
 MERGED = np.eye(len(LABELS), dtype=np.float32)[[1, *range(1, len(LABELS))]]
-"""Adds a word's probability of being nothing to that of being a place, since a gate treats the two alike."""
+"""A matrix that adds a token's probability of being nothing to that of being a place, which a gate treats alike."""
 
 SCREEN_REACH = 2
 """How many tokens on each side the screen sees."""
 
 _SCREEN_WIDTH = 64
-_WEIGHTS, _TOKENIZER = "model.safetensors", "tokenizer.json"
+_WEIGHTS = "model.safetensors"
+_TOKENIZER = "tokenizer.json"
 
 
 class Screen(torch.nn.Module):
@@ -46,20 +47,24 @@ class Screen(torch.nn.Module):
 
 
 class Network(torch.nn.Module):
-    """After `halt` layers a first head labels the tokens, and the later layers work only on those it is unsure of.
+    """Labels tokens. After `halt` layers a first head does, and the later layers work only on those it is unsure of.
 
-    Such a network also has a `screen`, which chooses the tokens that are worth reading at all.
+    A network that halts also has a `screen`, which chooses the tokens that are worth reading at all.
     """
 
     def __init__(self, encoder: Any, tokenizer: Tokenizer, halt: int | None = None, version: int = TAGGER_FORMAT):
         super().__init__()
-        self.encoder, self.tokenizer, self.halt, self._version = encoder, tokenizer, halt, version
+        self.encoder = encoder
+        self.tokenizer = tokenizer
+        self.halt = halt
+        self._version = version
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        width, labels = encoder.config.hidden_size, len(LABELS) - (version == 1)
+        width = encoder.config.hidden_size
+        label_count = len(LABELS) - 1 if version == 1 else len(LABELS)
         self.shapes = torch.nn.Embedding(SHAPES, encoder.get_input_embeddings().embedding_dim)
-        self.head = torch.nn.Linear(width, labels)
-        self.first_head = torch.nn.Linear(width, labels) if halt else None
+        self.head = torch.nn.Linear(width, label_count)
+        self.first_head = torch.nn.Linear(width, label_count) if halt else None
         self.screen = Screen(self.shapes.embedding_dim) if halt else None
         torch.nn.init.normal_(self.shapes.weight, std=0.02)
 
@@ -97,24 +102,28 @@ class Network(torch.nn.Module):
         states = self.encoder.embeddings(inputs_embeds=embedded)
         for layer in layers[: self.halt]:
             states = layer(states, present[:, None, None])
-        first = self.first_head(states)
-        going = present
+        first_logits = self.first_head(states)
+        active = present
         if sure < 1:
-            going = present & ((first.softmax(-1) @ first.new_tensor(MERGED)).amax(-1) < sure)
-        unfinished = going.any(-1)
-        if not unfinished.any():
-            return [first, first]
-        states = states[unfinished]
+            confidence = (first_logits.softmax(-1) @ first_logits.new_tensor(MERGED)).amax(-1)
+            active = present & (confidence < sure)
+        unfinished_texts = active.any(-1)
+        if not unfinished_texts.any():
+            return [first_logits, first_logits]
+        states = states[unfinished_texts]
         for layer in layers[self.halt :]:
-            states = _advance(layer, states, going[unfinished], present[unfinished])
-        return [first, first.index_put((going,), self.head(states[going[unfinished]]))]
+            states = _advance(layer, states, active[unfinished_texts], present[unfinished_texts])
+        last_logits = first_logits.index_put((active,), self.head(states[active[unfinished_texts]]))
+        return [first_logits, last_logits]
 
     def embedded(self, batch: Sequence[Encoded]) -> torch.Tensor:
-        """Each token with its shape, and as yet without its place."""
-        rows = [each.ids for each in batch], [each.shapes for each in batch]
-        tokens, shapes = (torch.from_numpy(padded(each)).to(self.head.weight.device) for each in rows)
-        # In format 1 the upper shapes mean a line break, which no sentence holds.
-        shapes = shapes % 4 if self._version == 1 else shapes
+        """The embedding of each token plus that of its shape. Those of the positions are added later."""
+        device = self.head.weight.device
+        tokens = torch.from_numpy(padded([text.ids for text in batch])).to(device)
+        shapes = torch.from_numpy(padded([text.shapes for text in batch])).to(device)
+        if self._version == 1:
+            # In format 1 the upper four shapes mean a line break, which no sentence holds.
+            shapes = shapes % 4
         embedded: torch.Tensor = self.encoder.get_input_embeddings()(tokens) + self.shapes(shapes)
         return embedded
 
@@ -125,19 +134,19 @@ class Network(torch.nn.Module):
         return chances
 
 
-def _advance(layer: Any, states: torch.Tensor, going: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
-    """Run one of BERT's layers for the tokens that are `going`. They attend to the others, which keep their states."""
+def _advance(layer: Any, states: torch.Tensor, active: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
+    """Run one of BERT's layers for the `active` tokens only. They attend to the others, which keep their states."""
     attention = layer.attention.self
-    active = states[going]
-    queries = torch.zeros_like(states).index_put((going,), attention.query(active))
+    active_states = states[active]
+    queries = torch.zeros_like(states).index_put((active,), attention.query(active_states))
     query, key, value = (
         part.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
         for part in (queries, attention.key(states), attention.value(states))
     )
     attended = torch.nn.functional.scaled_dot_product_attention(query, key, value, attn_mask=present[:, None, None])
-    active = layer.attention.output(attended.transpose(1, 2).flatten(2)[going], active)
-    active = layer.output(layer.intermediate(active), active)
-    return states.index_put((going,), active)
+    active_states = layer.attention.output(attended.transpose(1, 2).flatten(2)[active], active_states)
+    active_states = layer.output(layer.intermediate(active_states), active_states)
+    return states.index_put((active,), active_states)
 
 
 def padded(rows: Sequence[Sequence[int]]) -> Array:

@@ -13,7 +13,7 @@ __all__ = ["OnnxModel"]
 
 
 class OnnxModel:
-    """Reads one sentence at a time on one core. In a batch, 8-bit rounding would depend on the other sentences."""
+    """A tagger in ONNX Runtime, on one core. It takes no batches, since their 8-bit rounding would mix sentences."""
 
     def __init__(self, path: Path) -> None:
         onnxruntime.disable_telemetry_events()

@@ -1,4 +1,4 @@
-"""A policy: which members of the hybrid gate count in each tier, and from what score."""
+"""The hybrid gate's policy, which calibration writes: which members count in each tier, and from what score."""
 
 import json
 from pathlib import Path
@@ -12,14 +12,17 @@ from protocols.files.text import read_text
 from protocols.pii import tier
 from protocols.records import Record
 
-__all__ = ["DEFAULT", "Policy", "Thresholds", "read_policy", "weighed"]
+__all__ = ["DEFAULT", "Policy", "Thresholds", "read_policy", "weigh"]
 
 FORMAT_VERSION = 1
 
 Thresholds: TypeAlias = dict[
     Literal["A", "B", "C"], dict[Literal["rules", "tagger", "prompt"], Annotated[float, Field(gt=0, lt=1)]]
 ]
-"""A member that tier A does not list is off there. Tiers B and C never mask less than by default."""
+"""The threshold of each member in each tier.
+
+A member that tier A does not list is off there. Tiers B and C never mask less than by default.
+"""
 
 DEFAULT: Thresholds = {
     "A": {"rules": 0.5, "tagger": 0.5, "prompt": 0.5},
@@ -30,7 +33,7 @@ _MAX_BYTES = 1_000_000
 
 
 class Policy(Record):
-    """A text that comes without its prompt has thresholds of its own, since the prompt member is blind there."""
+    """The thresholds for texts that come with their prompt, and for those without, where the prompt member is blind."""
 
     format_version: int = FORMAT_VERSION
     with_prompt: Thresholds = DEFAULT
@@ -49,20 +52,24 @@ def read_policy(path: Path) -> Policy:
     except InputError:
         raise
     except ValidationError as error:
-        place, cause = ".".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"].lower()
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        cause = problem["msg"].lower()
         raise InputError(f"{path} is no policy: {place}: {cause}. Mend it.") from error
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is no policy. Write one with python -m gates.calibrate RUN.") from error
     raise InputError(f"{path} was written by a newer Sottovoce. Upgrade to open it.")
 
 
-def weighed(candidate: Candidate, thresholds: Thresholds) -> Candidate | None:
+def weigh(candidate: Candidate, thresholds: Thresholds) -> Candidate | None:
     """Stretch a candidate's score so that its member's threshold falls on 0.5. None if that member is off."""
-    threshold = thresholds.get(level := tier(candidate.type), {}).get(candidate.member)  # type: ignore[call-overload]
-    if level != "A":
+    risk = tier(candidate.type)
+    threshold = thresholds.get(risk, {}).get(candidate.member)  # type: ignore[call-overload]
+    if risk != "A":
         threshold = min(threshold or 0.5, 0.5)
     if threshold is None:
         return None
     if candidate.score < threshold:
+        # Rounding must not lift it to the threshold.
         return candidate._replace(score=min(0.49, round(0.5 * candidate.score / threshold, 2)))
     return candidate._replace(score=round(0.5 + 0.5 * (candidate.score - threshold) / (1 - threshold), 2))

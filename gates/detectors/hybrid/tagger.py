@@ -22,9 +22,10 @@ _NEIGHBOUR = 0.3
 # Spans down to this probability are also given, for a judge, a fitted policy or a lower threshold.
 _DOUBT = 0.15
 # The probability that scores 0.5. A missed name costs more than a missed company, and companies are more often wrong.
-_ENOUGH = {"name": 0.45, "company": 0.7}
-_ENOUGH_FOR_LOWER_CASE_COMPANY = 0.93
-_ENOUGH_FOR_OTHER_TYPES = 0.5
+_NEEDED_BY_TYPE = {"name": 0.45, "company": 0.7}
+_NEEDED_BY_LOWER_CASE_COMPANY = 0.93
+_NEEDED_BY_OTHER_TYPES = 0.5
+# Punctuation that a span may go on across.
 _JOINERS = frozenset(",.&-/'()#’・")  # noqa: RUF001
 _MARKS_WITHIN_NAMES = frozenset("-'’")  # noqa: RUF001
 
@@ -36,22 +37,27 @@ class _Model(Protocol):
 
 
 class _Word(NamedTuple):
+    """A word or a mark of punctuation, with the mean of its tokens' probabilities."""
+
     start: int
     end: int
-    lettered: bool
+    is_alphanumeric: bool
     personal: float
+    """The probability that it has any personal type."""
     chances: Array
+    """The probability of each personal type."""
 
 
 class Tagger:
-    """A word's probabilities are the mean of its tokens'. A span is a run of words that are likely to be personal."""
+    """Finds spans in a sentence with a trained network. A span is a run of words that are likely to be personal."""
 
     def __init__(self, path: Path) -> None:
-        """`path` is a tagger's folder, or its ONNX file."""
+        """Load a tagger from its folder, or from its ONNX file."""
         if path.is_dir() and json.loads((path / TAGGER_SETTINGS).read_bytes())["format_version"] > TAGGER_FORMAT:
             raise ValueError("it was written by a newer Sottovoce")
         self._model: _Model
-        if (graph := path / TAGGER_GRAPH if path.is_dir() else path).is_file():
+        graph = path / TAGGER_GRAPH if path.is_dir() else path
+        if graph.is_file():
             from gates.detectors.hybrid.onnx_model import OnnxModel
 
             self._model = OnnxModel(graph)
@@ -61,16 +67,18 @@ class Tagger:
             self._model = Network.load(path)
 
     def candidates(self, sentence: str) -> list[Candidate]:
-        """The first and last words of a window lack their context, so there its neighbour decides."""
-        found = []
+        """Find the spans in a sentence. Words at a window's edge lack their context, so the next window decides."""
+        margin = OVERLAP // 3
+        candidates = []
         for start, window in windows_of(sentence):
             pace()
-            low = OVERLAP // 3 if start else 0
-            high = len(window) - (OVERLAP // 3 if start + len(window) < len(sentence) else 0)
+            is_last = start + len(window) >= len(sentence)
+            trusted_start = margin if start else 0
+            trusted_end = len(window) if is_last else len(window) - margin
             for span in _spans(window, self._words(window)):
-                if span.end > low and span.start < high:
-                    found.append(span._replace(start=start + span.start, end=start + span.end))
-        return found
+                if span.end > trusted_start and span.start < trusted_end:
+                    candidates.append(span._replace(start=start + span.start, end=start + span.end))
+        return candidates
 
     def _words(self, window: str) -> list[_Word]:
         """The window's words with their probabilities, or no words if none is personal."""
@@ -81,6 +89,7 @@ class Tagger:
         tokens = [place for place, word in enumerate(encoded.words) if word is not None]
         if not tokens:
             return []
+        # The indices in `tokens` at which each word starts and ends.
         firsts = np.flatnonzero(np.diff([-1, *(encoded.words[place] or 0 for place in tokens)]))
         ends = np.append(firsts[1:], len(tokens))
         by_word = np.add.reduceat(by_token[tokens], firsts) / (ends - firsts)[:, None]
@@ -94,18 +103,21 @@ class Tagger:
 
 
 def _spans(text: str, words: Sequence[_Word]) -> Iterator[Candidate]:
-    """A run of likely words is as sure as its surest word, and a run with doubtful words as its least sure one."""
-    given = set()
+    """Yield a candidate for each run of likely words, and then for each further run that takes in doubtful words.
+
+    The first kind is as sure as its surest word, and the second as its least sure one.
+    """
+    yielded_spans = set()
     for level, summary in ((_NEIGHBOUR, max), (_DOUBT, min)):
         for run in _runs(text, words, level):
             start = run[0].start
             end = run[-1].end
-            if (start, end) in given:
+            if (start, end) in yielded_spans:
                 continue
-            given.add((start, end))
+            yielded_spans.add((start, end))
             kind = _likeliest_type(np.sum([word.chances for word in run], axis=0))
             probability = summary(word.personal for word in run)
-            score = float(np.interp(probability, (0, _enough(kind, text[start:end]), 1), (0, 0.5, 1)))
+            score = float(np.interp(probability, (0, _needed_probability(kind, text[start:end]), 1), (0, 0.5, 1)))
             yield Candidate(kind, start, end, round(score, 2), "tagger")
 
 
@@ -113,29 +125,33 @@ def _likeliest_type(chances: Array) -> str:
     return LABELS[_FIRST_TYPE + int(chances.argmax())]
 
 
-def _enough(kind: str, value: str) -> float:
+def _needed_probability(kind: str, value: str) -> float:
+    """The probability at which a span of this type scores 0.5, and so is masked by default."""
     if kind == "company" and value.islower():
-        return _ENOUGH_FOR_LOWER_CASE_COMPANY
-    return _ENOUGH.get(kind, _ENOUGH_FOR_OTHER_TYPES)
+        return _NEEDED_BY_LOWER_CASE_COMPANY
+    return _NEEDED_BY_TYPE.get(kind, _NEEDED_BY_OTHER_TYPES)
 
 
 def _runs(text: str, words: Sequence[_Word], level: float) -> Iterator[list[_Word]]:
-    """The lettered words of each run of words that are at least `level` likely to be personal."""
+    """Yield each run of words that are at least `level` likely to be personal, without its punctuation."""
     run: list[_Word] = []
     for word in words:
         if run and _ends_run(text, run[-1], word, level):
             yield run
             run = []
-        if word.lettered and word.personal >= level:
+        if word.is_alphanumeric and word.personal >= level:
             run.append(word)
     if run:
         yield run
 
 
 def _ends_run(text: str, last: _Word, word: _Word, level: float) -> bool:
-    """A run also ends where the type changes at a comma or a bracket, or to or from a job or a sex."""
+    """Whether a word ends the run whose latest word is `last`.
+
+    An unlikely word does, and so does a change of type at a comma or a bracket, or to or from a job or a sex.
+    """
     between = text[last.end : word.start]
-    if not word.lettered:
+    if not word.is_alphanumeric:
         mark = text[word.start : word.end]
         # A hyphen or an apostrophe holds a name together, whatever its own label.
         if mark in _MARKS_WITHIN_NAMES and not between:

@@ -26,18 +26,21 @@ _SHAPES = {
 
 
 class BasicRules(TextDetector):
-    """No validation and no context."""
+    """Finds each type by one character or shape, with no validation and no context."""
 
     def find(self, texts: Sequence[str]) -> list[list[Candidate]]:
-        return [self._in(text) for text in texts]
+        return [self._find_in(text) for text in texts]
 
-    def _in(self, text: str) -> list[Candidate]:
+    def _find_in(self, text: str) -> list[Candidate]:
+        """Find the shapes in a text, and then each word that holds the mark of a type."""
         findings = [
             Candidate(kind, match.start(), match.end(), 1.0)
             for kind, shape in _SHAPES.items()
             for match in re.finditer(shape, text)
         ]
         for word in _WORD.finditer(text):
-            if kind := next((kind for kind, mark in _MARKS.items() if re.search(mark, word[0])), None):
-                findings.append(Candidate(kind, word.start(), word.start() + len(word[0].rstrip(".")), 1.0))
+            for kind, mark in _MARKS.items():
+                if re.search(mark, word[0]):
+                    findings.append(Candidate(kind, word.start(), word.start() + len(word[0].rstrip(".")), 1.0))
+                    break
         return findings

@@ -32,26 +32,27 @@ _RULE_FILES = ("secrets", "contacts", "cards", "identifiers", "dates", "addresse
 _PART = re.compile(r"<<(\w+)>>")
 
 
-def _read(name: str) -> dict[str, Any]:
+def _read_toml(name: str) -> dict[str, Any]:
     return tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 @cache
 def _shared() -> dict[str, Any]:
-    return _read("shared")
+    """The contents of shared.toml: the parts, signs, cues and vetoes that rules name."""
+    return _read_toml("shared")
 
 
 @cache
 def compiled(pattern: str, flags: int = 0) -> regex.Pattern:
-    """A verbose pattern, with each <<name>> replaced by that part from shared.toml.
+    """Compile a verbose pattern, with each <<name>> replaced by that part from shared.toml.
 
     Patterns are compiled when they are first needed, since all of them together take much of a second.
     """
-    return regex.compile(_expanded(pattern), regex.VERBOSE | flags)
+    return regex.compile(_expand_parts(pattern), regex.VERBOSE | flags)
 
 
-def _expanded(pattern: str) -> str:
-    return _PART.sub(lambda part: f"(?:{_expanded(_shared()['parts'][part[1]])}\n)", pattern)
+def _expand_parts(pattern: str) -> str:
+    return _PART.sub(lambda part: f"(?:{_expand_parts(_shared()['parts'][part[1]])}\n)", pattern)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Veto:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """One entry of a rules file."""
+    """One entry of a rules file. docs/rules.md explains each field."""
 
     id: str
     type: str
@@ -102,7 +103,7 @@ class Rule:
 
     @cached_property
     def sign_pattern(self) -> re.Pattern[str]:
-        """Every text is searched for it, and the standard module is the quicker at that."""
+        """The pattern that a text must hold for the rule to be tried. It uses `re`, which is the quicker at that."""
         return re.compile(_shared()["signs"].get(self.sign, self.sign), re.VERBOSE)
 
 
@@ -136,12 +137,12 @@ def built_in_names(table: str) -> list[str]:
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
-    """The highest priority comes first."""
-    rules = [Rule(**entry) for name in _RULE_FILES for entry in _read(name)["rules"]]
+    """Every built-in rule, with the highest priority first."""
+    rules = [Rule(**entry) for name in _RULE_FILES for entry in _read_toml(name)["rules"]]
     return tuple(sorted(rules, key=lambda rule: -rule.priority))
 
 
 @cache
 def all_fields() -> dict[str, Field]:
-    """By the kinds of field that labels.toml names."""
-    return {name: Field(**entry) for name, entry in _read("fields").items()}
+    """The entries of fields.toml, by the kinds of field that labels.toml names."""
+    return {name: Field(**entry) for name, entry in _read_toml("fields").items()}

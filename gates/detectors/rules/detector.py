@@ -15,19 +15,32 @@ from gates.text.normalise import normalised
 __all__ = ["Rules"]
 
 _EXPRESSION = re.compile(
-    r"[!&*$@(\[]*[A-Za-z_][\w$]*(?:(?:\??\.|::|->|=(?=\w)|[,(\[ |&])[\w$]*+)*+[])}!?;:,]*|[\W\d]{0,3}"
+    r"""
+      [!&*$@(\[]* [A-Za-z_][\w$]*                           # an identifier, after any operators,
+      (?: (?:\??\.|::|->|=(?=\w)|[,(\[ |&]) [\w$]*+ )*+     # its members and arguments,
+      [])}!?;:,]*                                           # and what closes them
+    | [\W\d]{0,3}                                           # or a few signs
+    """,
+    re.VERBOSE,
 )
 _WORD_WITH_DIGITS = re.compile(
-    r"(?i)(?<![\w.])(?!password|passwd|secret|token|base64|sha\d|string|uint|int\d)[a-z]{4,}\d|\d{4}"
+    r"""(?i)
+      (?<![\w.])
+      (?!password|passwd|secret|token|base64|sha\d|string|uint|int\d)   # programs number these too
+      [a-z]{4,}\d
+    | \d{4}
+    """,
+    re.VERBOSE,
 )
 _MEMBER_PRECEDES = re.compile(r"(?<=[\w)]\.)[A-Za-z_]")
 _CALL_FOLLOWS = re.compile(r"[(<]|\.[A-Za-z_]")
 _TIGHTLY_ASSIGNED = re.compile(r"(?<=\w=)")
+# No rule finds anything in a shorter value, though its label may.
 _SHORTEST = 4
 _LONGEST_REMEMBERED = 200
 _VALUES_REMEMBERED = 16_384
 # A piece of one of these is no value of its own.
-_WHOLES = ("account_number", "secret", "address", "email", "id_number", "credit_card")
+_ENCLOSING_TYPES = ("account_number", "secret", "address", "email", "id_number", "credit_card")
 
 
 class Rules(QueryDetector):
@@ -36,21 +49,21 @@ class Rules(QueryDetector):
     light = True
 
     def __init__(self, with_tagger: bool = False) -> None:
-        """Without a tagger, any two capitalised words under a key such as `name` are taken for a person's."""
+        """Load the rules. Without a tagger, any two capitalised words under a key such as `name` count as a name."""
         rules = [rule for rule in all_rules() if with_tagger or not rule.hybrid_only]
         self._for_suspects = [rule for rule in rules if rule.suspect]
         self._as_written = [rule for rule in rules if rule.as_written]
         self._general = [rule for rule in rules if not rule.suspect and not rule.as_written]
         self._sure_by_shape = {rule.id for rule in rules if rule.in_syntax}
-        self._guesses = not with_tagger
-        self._remembered = lru_cache(_VALUES_REMEMBERED)(self._candidates)
+        self._guesses_names = not with_tagger
+        self._find_cached = lru_cache(_VALUES_REMEMBERED)(self._find)
 
     def look(self, queries: Sequence[Query]) -> list[Detection]:
         return [Detection(self.candidates(query), unsettled_from=self.unsettled_from(query)) for query in queries]
 
     def candidates(self, query: Query) -> list[Candidate]:
         """All that the rules suspect, however weakly."""
-        find = self._remembered if len(query.text) <= _LONGEST_REMEMBERED else self._candidates
+        find = self._find_cached if len(query.text) <= _LONGEST_REMEMBERED else self._find
         return find(query.text, query.kind, query.keys, query.suspects)
 
     def unsettled_from(self, query: Query) -> int | None:
@@ -60,17 +73,19 @@ class Rules(QueryDetector):
         plain = normalised(query.text)
         return plain.origin(unsettled_from(self._general, plain.text))
 
-    def _candidates(self, text: str, kind: str, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
+    def _find(self, text: str, kind: str, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
+        """Find the candidates in a value: all of it if its keys say what it is, and whatever the rules match in it."""
         plain = normalised(text)
         # A value can be two things at once, as a user name that is an email address is, and either may be asked for.
-        whole = field_candidate(plain.text, keys, self._guesses, in_code=kind == "literal")
+        whole = field_candidate(plain.text, keys, self._guesses_names, in_code=kind == "literal")
         candidates = [whole] if whole else []
         if len(text) < _SHORTEST:
             return to_source_offsets(candidates, plain)
-        candidates += self._within(plain.text, kind, keys, suspects)
+        candidates += self._find_within(plain.text, kind, keys, suspects)
         return [*to_source_offsets(candidates, plain), *apply_rules(self._as_written, text, "")]
 
-    def _within(self, text: str, kind: str, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
+    def _find_within(self, text: str, kind: str, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
+        """Find what the rules match inside a normalised value, and the values that follow labels there."""
         label = " ".join(label_words(keys[-1])) if keys else ""
         candidates = apply_rules(self._general, text, label)
         if field_of(*keys) == "technical" and " " not in text:
@@ -79,12 +94,10 @@ class Rules(QueryDetector):
         if suspects:
             suspected = {*suspects, *map(field_of, suspects)}
             candidates += apply_rules([rule for rule in self._for_suspects if rule.suspect in suspected], text, label)
-        candidates += pair_candidates(text, self._guesses)
+        candidates += pair_candidates(text, self._guesses_names)
         if kind == "syntax":
-            candidates = [
-                found for found in candidates if found.rule in self._sure_by_shape or not _is_code(found, text)
-            ]
-        return _without_pieces(candidates, len(text)) if len(candidates) > 1 else candidates
+            candidates = [span for span in candidates if span.rule in self._sure_by_shape or not _is_code(span, text)]
+        return _drop_pieces(candidates, len(text)) if len(candidates) > 1 else candidates
 
 
 def _is_code(candidate: Candidate, text: str) -> bool:
@@ -97,23 +110,24 @@ def _is_code(candidate: Candidate, text: str) -> bool:
         return " " not in span and not _TIGHTLY_ASSIGNED.match(text, candidate.start)
     if candidate.type == "name" and _TIGHTLY_ASSIGNED.match(text, candidate.start) and is_login(span):
         return False
-    return bool(_EXPRESSION.fullmatch(span)) and (
-        candidate.rule.startswith("random") or not _WORD_WITH_DIGITS.search(span)
-    )
+    if not _EXPRESSION.fullmatch(span):
+        return False
+    return candidate.rule.startswith("random") or not _WORD_WITH_DIGITS.search(span)
 
 
-def _without_pieces(candidates: Sequence[Candidate], length: int) -> list[Candidate]:
+def _drop_pieces(candidates: Sequence[Candidate], length: int) -> list[Candidate]:
     """Drop what lies within values of a higher priority, as a phone number does in an IBAN."""
     kept = []
     kept_spans = set()
     covered = bytearray(length)
     for candidate in sorted(candidates, key=lambda candidate: (-candidate.priority, candidate.start - candidate.end)):
         span = (candidate.start, candidate.end)
-        if covered.find(0, *span) < 0 and span not in kept_spans:
+        is_covered = covered.find(0, *span) < 0
+        if is_covered and span not in kept_spans:
             continue
         kept.append(candidate)
         kept_spans.add(span)
-        if candidate.type in _WHOLES and candidate.score >= SCORES["plausible"]:
+        if candidate.type in _ENCLOSING_TYPES and candidate.score >= SCORES["plausible"]:
             # With the space after it, so that nothing is found astride two values in a row.
             end = min(length, candidate.end + 1)
             covered[candidate.start : end] = b"\1" * (end - candidate.start)

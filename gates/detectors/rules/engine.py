@@ -12,20 +12,23 @@ from gates.pacing import pace
 
 __all__ = ["apply_rules", "unfinished_from", "unsettled_from"]
 
+# How many characters after a value are searched for its cue, and how many before it for a veto.
 _REACH_AFTER = 32
 _VETO_REACH = 140
 _GROUP_END = re.compile(r"(?<=\w)\s")
+# A match that shrinks keeps at least so many characters, as the shortest phone number has.
 _SHORTEST_SHRUNK = 7
 
 
 def apply_rules(rules: Sequence[Rule], text: str, label: str, seconds: float | None = None) -> list[Candidate]:
-    """`rules` are in order of priority. `label` is the key or header that the text stands under, which may be a cue.
+    """Find what these rules, which are in order of priority, match in a text.
 
-    Where two rules find the same type in overlapping places, the first one stands. A search that takes over so many
-    `seconds` raises TimeoutError.
+    `label` is the key or header that the text stands under, which may be a cue. Where two rules find the same type in
+    overlapping places, the first one stands. A search that takes over so many `seconds` raises TimeoutError.
     """
     candidates = []
     has_sign: dict[str, bool] = {}
+    # For each type, a 1 for every character that an earlier rule has found.
     taken: dict[str, bytearray] = {}
     for rule in rules:
         pace()
@@ -33,7 +36,7 @@ def apply_rules(rules: Sequence[Rule], text: str, label: str, seconds: float | N
             has_sign[rule.sign] = bool(rule.sign_pattern.search(text))
         if not has_sign[rule.sign] or not _may_score(rule, text, label):
             continue
-        for candidate in _matches(rule, text, label, taken.get(rule.type), seconds):
+        for candidate in _apply_rule(rule, text, label, taken.get(rule.type), seconds):
             candidates.append(candidate)
             if candidate.score >= SCORES["plausible"]:
                 if rule.type not in taken:
@@ -50,51 +53,59 @@ def unsettled_from(rules: Sequence[Rule], text: str) -> int:
 
 def unfinished_from(rule: Rule, text: str, first: int, seconds: float | None = None) -> int:
     """Where, from this place on, a match of one rule starts that runs up to the text's end."""
-    found = compiled(f"(?:{rule.shape}\n) [.-]? \\Z").search(text, first, partial=True, timeout=seconds)
-    return int(found.start()) if found else len(text)
+    match = compiled(f"(?:{rule.shape}\n) [.-]? \\Z").search(text, first, partial=True, timeout=seconds)
+    return int(match.start()) if match else len(text)
 
 
 def _may_score(rule: Rule, text: str, label: str) -> bool:
-    """A rule that needs its cue is not run on a text that lacks it."""
+    """Whether a rule is worth running. One that needs its cue is not, if both the text and the label lack it."""
     if rule.level != "none":
         return True
     words = compiled(cue_named(rule.cue).words, regex.I)
     return bool(words.search(text) or words.search(label))
 
 
-def _matches(rule: Rule, text: str, label: str, taken: bytearray | None, seconds: float | None) -> Iterator[Candidate]:
+def _apply_rule(
+    rule: Rule, text: str, label: str, taken: bytearray | None, seconds: float | None
+) -> Iterator[Candidate]:
+    """Yield one rule's candidates, but for those that lie within the characters that earlier rules have `taken`."""
     shape = compiled(rule.shape)
     position = 0
     while match := shape.search(text, position, timeout=seconds):
         pace()
         start = match.start()
         end = start + len(match[0].rstrip())
-        if taken and rule.overlaps and (clash := taken.find(1, start, end)) >= 0:
+        clash = taken.find(1, start, end) if taken and rule.overlaps else -1
+        if clash >= 0:
+            # A match that runs into an earlier one ends before that if it may shrink, and is dropped if it may not.
             end = start + len(text[start:clash].rstrip(" \t\r\n.-(+")) if rule.shrinks else start
-        candidate = _scored(rule, text, label, start, end) if end > start else None
+        candidate = _check_match(rule, text, label, start, end) if end > start else None
         if candidate and not (taken and taken.find(0, start, candidate.end) < 0):
             yield candidate
         if candidate and (candidate.score >= SCORES["plausible"] or rule.cued_level == "none"):
             position = candidate.end
-        else:
+        elif rule.overlaps:
             # A number beside a value can look like its start, so the value may start inside a match that failed.
-            position = start + 1 if rule.overlaps else max(match.end(), start + 1)
+            position = start + 1
+        else:
+            position = max(match.end(), start + 1)
 
 
-def _scored(rule: Rule, text: str, label: str, start: int, end: int) -> Candidate | None:
+def _check_match(rule: Rule, text: str, label: str, start: int, end: int) -> Candidate | None:
+    """Score a match by its cue, and give its longest form that passes the validator and the vetoes, if any does."""
     is_cued = bool(rule.cue) and _is_cued(rule.cue, text, label, start, end)
     score = SCORES[rule.cued_level if is_cued else rule.level]
     if not score:
         return None
-    for shorter in _ends(rule, text, start, end):
-        if rule.validator and not VALIDATORS[rule.validator](text[start:shorter]):
+    for value_end in _possible_ends(rule, text, start, end):
+        if rule.validator and not VALIDATORS[rule.validator](text[start:value_end]):
             continue
-        if not any(_holds(veto_named(name), text, label, start, shorter) for name in rule.vetoes):
-            return Candidate(rule.type, start, shorter, score, "rules", rule.id, rule.priority)
+        if not any(_is_vetoed(veto_named(name), text, label, start, value_end) for name in rule.vetoes):
+            return Candidate(rule.type, start, value_end, score, "rules", rule.id, rule.priority)
     return None
 
 
-def _ends(rule: Rule, text: str, start: int, end: int) -> Iterator[int]:
+def _possible_ends(rule: Rule, text: str, start: int, end: int) -> Iterator[int]:
     """The match's end and, if the rule shrinks, each earlier group's, since other numbers may follow a value."""
     yield end
     if rule.shrinks:
@@ -103,6 +114,7 @@ def _ends(rule: Rule, text: str, start: int, end: int) -> Iterator[int]:
 
 
 def _is_cued(name: str | Cue, text: str, label: str, start: int, end: int) -> bool:
+    """Whether a cue announces a span: in the label, just after the span, or within its reach before it."""
     cue = cue_named(name)
     words = compiled(cue.words, regex.I)
     if start < cue.reach and label and words.search(label):
@@ -113,20 +125,22 @@ def _is_cued(name: str | Cue, text: str, label: str, start: int, end: int) -> bo
     first = max(0, start - cue.reach)
     if not words.search(text, first, start):
         return False
-    return not cue.just_before or bool(_ending(cue.just_before).search(text, first, start))
+    return not cue.just_before or bool(_compile_ending(cue.just_before).search(text, first, start))
 
 
-def _holds(veto: Veto, text: str, label: str, start: int, end: int) -> bool:
+def _is_vetoed(veto: Veto, text: str, label: str, start: int, end: int) -> bool:
+    """Whether a veto holds for a span: all of its patterns match, and its cue `unless` is not near."""
     if veto.value and not compiled(veto.value).fullmatch(text, start, end):
         return False
     if veto.label and not compiled(veto.label).search(label):
         return False
     if veto.after and not compiled(veto.after).match(text, end):
         return False
-    if veto.before and not _ending(veto.before).search(text, max(0, start - _VETO_REACH), start):
+    if veto.before and not _compile_ending(veto.before).search(text, max(0, start - _VETO_REACH), start):
         return False
     return not (veto.unless and _is_cued(veto.unless, text, label, start, end))
 
 
-def _ending(pattern: str) -> regex.Pattern:
+def _compile_ending(pattern: str) -> regex.Pattern:
+    """Compile a pattern that must match at the end of the stretch that is searched."""
     return compiled(f"(?:{pattern}\n) \\Z", regex.REVERSE)

@@ -19,12 +19,19 @@ _FIELD_PRIORITY = 90
 _PAIR_PRIORITY = 80
 _LONGEST = 250
 _MOST_WORDS = 10
+_SHORTEST_TOKEN = 8
 _NOBODY = re.compile(
-    r"(?i)root|admin\w*|postgres|guest|anonymous|system|default|user(?:name)?\W?\d*|assistant|bot|test|other|org-\w+"
+    r"""(?i)
+      root|admin\w*|postgres|guest|anonymous|system|default     # accounts that a system comes with
+    | user(?:name)?\W?\d*|assistant|bot|test|other|org-\w+      # roles and stand-ins
+    """,
+    re.VERBOSE,
 )
 _PATH_OR_FORMAT = re.compile(r".*[/{}%<>*].*|.*\.[a-z]{1,4}")
-_MACHINE = re.compile(r"0x.*|[\w.:/\[\]@%-]*[\w\]/]", re.ASCII)
-_WORDS_AND_NUMBER = regex.compile(r"<.*>|[\p{L}_./:-]+\d{0,4}|\d{1,15}|\d+(?:\.\d+){2,}|[^\d]*")
+# An address in memory or on a network.
+_MACHINE_ADDRESS = re.compile(r"0x.*|[\w.:/\[\]@%-]*[\w\]/]", re.ASCII)
+# What is no token: a blank in angle brackets, words with a short number, a number, a version, or text with no digit.
+_NO_TOKEN = regex.compile(r"<.*>|[\p{L}_./:-]+\d{0,4}|\d{1,15}|\d+(?:\.\d+){2,}|[^\d]*")
 _OTHER_SCRIPT = regex.compile(r"(?:[^\P{L}\p{Latin}]\p{M}*[ ・·]?){2,30}")
 # The end of a sentence, and not that of an abbreviation such as "Jr."
 _FULL_STOP = regex.compile(r"\.\Z(?<=\w\.)(?<!\b\p{Lu}\p{Ll}{0,3}\.)")
@@ -34,7 +41,10 @@ _CONSTANT = re.compile(r"[A-Z]+(?:_[A-Z]+)+|--?[a-z-]+|(?:number|object|function
 
 
 def field_candidate(text: str, keys: Sequence[str], guess: bool, in_code: bool = False) -> Candidate | None:
-    """The whole of a value, if its keys say what it is. To `guess` is to take any two capitalised words for a name."""
+    """A candidate for all of a value, if its keys say what it is and it could be that.
+
+    With `guess`, any two capitalised words under a key such as `name` are taken for a person's.
+    """
     field = field_of(*keys)
     value = text.strip().strip('"')
     is_masked = HIDDEN in value and not any(character.isalnum() for character in value)
@@ -46,9 +56,9 @@ def field_candidate(text: str, keys: Sequence[str], guess: bool, in_code: bool =
         value = _FULL_STOP.sub("", value)
     start = text.find(value)
     if field in ("any_name", "person"):
-        is_name = _OTHER_SCRIPT.fullmatch(value) or (guess and compiled("<<whole_name>>").fullmatch(value))
-        candidate = Candidate("name", start, start + len(value), SCORES["plausible"], "rules", "labelled-any-name")
-        return candidate if is_name else None
+        if _OTHER_SCRIPT.fullmatch(value) or (guess and compiled("<<whole_name>>").fullmatch(value)):
+            return Candidate("name", start, start + len(value), SCORES["plausible"], "rules", "labelled-any-name")
+        return None
     entry = all_fields()[field]
     is_part_of_a_date = field == "date_of_birth" and keys[-1].lower() in ("month", "day")
     if not (is_part_of_a_date or _VALIDATORS[entry.validator](value, entry.extent)):
@@ -61,15 +71,19 @@ def field_candidate(text: str, keys: Sequence[str], guess: bool, in_code: bool =
 
 
 def pair_candidates(text: str, guess: bool) -> Iterator[Candidate]:
-    """The values that follow their labels within a text."""
+    """Yield the values that follow their labels within a text, as in `password=hunter2`."""
     for value in labelled_values(text, _extent_of):
-        if found := field_candidate(value.text, value.keys, guess):
-            start, end = value.start + found.start, value.start + found.end
-            score = min(found.score, SCORES["likely"])
-            yield found._replace(start=start, end=end, score=score, priority=min(found.priority, _PAIR_PRIORITY))
+        if candidate := field_candidate(value.text, value.keys, guess):
+            yield candidate._replace(
+                start=value.start + candidate.start,
+                end=value.start + candidate.end,
+                score=min(candidate.score, SCORES["likely"]),
+                priority=min(candidate.priority, _PAIR_PRIORITY),
+            )
 
 
 def _extent_of(field: str) -> regex.Pattern:
+    """The pattern that says how far a value of this kind of field goes after its label."""
     return compiled(all_fields()[field].extent)
 
 
@@ -92,7 +106,10 @@ def _is_variable(value: str, field: str) -> bool:
 
 
 def _is_about_its_label(literal: str, field: str) -> bool:
-    """Code gives a variable such as `password` the name of a setting, or a message, more often than a password."""
+    """Whether a string in code is a message or the name of a setting, and not the value that its variable suggests.
+
+    Code gives a variable such as `password` one of those more often than a password.
+    """
     if is_sentence(literal) or (" " in literal and "password" in label_words(literal)):
         return True
     if field == "name":
@@ -104,13 +121,15 @@ def _is_about_its_label(literal: str, field: str) -> bool:
 
 
 def _is_token(value: str, extent: str) -> bool:
+    """Whether a value is an access token, perhaps after one word such as Bearer."""
+    if value.count(" ") > 1:
+        return False
     token = value.rpartition(" ")[2]
-    return value.count(" ") < 2 and (
-        looks_random(token) or (len(token) >= 8 and not _WORDS_AND_NUMBER.fullmatch(token))
-    )
+    return looks_random(token) or (len(token) >= _SHORTEST_TOKEN and not _NO_TOKEN.fullmatch(token))
 
 
 def _is_free_text(value: str, extent: str) -> bool:
+    """Whether a value is a few words, and no system's account, path or format string."""
     if len(value) > _LONGEST or _NOBODY.fullmatch(value) or _PATH_OR_FORMAT.fullmatch(value.replace("/", " ", 1)):
         return False
     return any(character.isalpha() for character in value) and len(value.split()) <= _MOST_WORDS
@@ -121,17 +140,22 @@ def _is_username(value: str, extent: str) -> bool:
 
 
 def _is_address(value: str, extent: str) -> bool:
-    return len(value) <= _LONGEST and (not _MACHINE.fullmatch(value) or value.istitle() or value.isupper())
+    """Whether a value can be a postal address, and not only a machine's."""
+    return len(value) <= _LONGEST and (not _MACHINE_ADDRESS.fullmatch(value) or value.istitle() or value.isupper())
 
 
 def _holds_its_shape(value: str, extent: str) -> bool:
-    """A remark in such a column is left to the other rules."""
+    """Whether a value has its field's shape, with at most one word beside it. A remark is left to the other rules."""
     # A spreadsheet may have grouped the digits in thousands.
     value = re.sub(r"(?<=\d)[,'](?=\d{3})", "", value)
-    found = compiled(extent).search(value) if len(value) <= _LONGEST else None
-    return found is not None and len(regex.findall(r"\p{L}{3,}", value.replace(found[0], ""))) < 2
+    match = compiled(extent).search(value) if len(value) <= _LONGEST else None
+    if match is None:
+        return False
+    other_words = regex.findall(r"\p{L}{3,}", value.replace(match[0], ""))
+    return len(other_words) <= 1
 
 
+# By the names that fields.toml uses. Each takes a value, and the pattern of its field's extent.
 _VALIDATORS: dict[str, Callable[[str, str], bool]] = {
     "anything": lambda value, extent: True,
     "token": _is_token,

@@ -67,12 +67,14 @@ def is_placeholder(value: str) -> bool:
 def looks_random(value: str) -> bool:
     """Whether digits, capitals and small letters alternate as they do by chance, and not as in words."""
     classes = [_class_of(character) for character in value if character.isalnum()]
+    # A capital before a small letter is how a word starts, and so is no change.
     changes = sum(first != second and (first, second) != ("A", "a") for first, second in itertools.pairwise(classes))
     enough = _CHANGES_WITH_DIGITS if "0" in classes else _CHANGES_WITHOUT_DIGITS
     return len(classes) >= _SHORTEST_RANDOM and changes >= enough * len(classes)
 
 
 def _is_identifier_of_words(value: str) -> bool:
+    """Whether most of a value is words, as in `getUserName2`."""
     in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{3,}|[A-Z][a-z](?=[A-Z][a-z]{2})", value)))
     return in_words >= _SHARE_IN_WORDS * len(value)
 
@@ -84,11 +86,12 @@ def _is_alphabet(value: str) -> bool:
 
 
 def _is_bare_key(value: str) -> bool:
+    """Whether a value can be a key with no prefix or label to say so."""
     return looks_random(value) and not _is_identifier_of_words(value) and not _is_alphabet(value)
 
 
 def _is_not_words(value: str) -> bool:
-    """After a provider's prefix, it is enough that the rest is no identifier."""
+    """Whether a value is no identifier made of words. After a provider's prefix, that is enough for a key."""
     if looks_random(value) or len(_digits(value)) >= 4 or _LONG_UNBROKEN_RUN.search(value):
         return True
     capitals = sum(character.isupper() for character in value)
@@ -96,6 +99,7 @@ def _is_not_words(value: str) -> bool:
 
 
 def _class_of(character: str) -> str:
+    """One character that stands for all of this one's class: digits, capitals or small letters."""
     if character.isdecimal():
         return "0"
     return "A" if character.isupper() else "a"
@@ -114,6 +118,7 @@ def _passes_luhn(value: str) -> bool:
 
 
 def _is_ip_address(value: str) -> bool:
+    """Whether a value is an IP address that could be somebody's. It may be defanged, or padded with zeros."""
     plain = value.replace("[.]", ".").replace("-", ".")
     if ":" not in plain:
         plain = re.sub(r"(?<![^.])0+(?=\d)", "", plain)
@@ -132,7 +137,8 @@ def _has_phone_length(value: str) -> bool:
 
 
 @lru_cache(4096)
-def _phone_check(number: str, region: str | None) -> str:
+def _phone_validity(number: str, region: str | None) -> str:
+    """Say whether a number is `valid` in a region, only `possible` by its length, or neither (an empty string)."""
     import phonenumbers
 
     try:
@@ -144,20 +150,24 @@ def _phone_check(number: str, region: str | None) -> str:
     return "valid" if phonenumbers.is_valid_number(parsed) else "possible"
 
 
-def _international_check(value: str) -> str:
+def _international_validity(value: str) -> str:
+    """The `_phone_validity` of a number that starts with its country's code."""
     digits = _digits(_EXTENSION.sub("", value))
-    return _phone_check("+" + digits.removeprefix("00"), None) if _has_phone_length(value) else ""
+    return _phone_validity("+" + digits.removeprefix("00"), None) if _has_phone_length(value) else ""
 
 
 def _is_national_phone(value: str) -> bool:
     number = _EXTENSION.sub("", value)
-    return 9 <= len(_digits(number)) <= 13 and any(_phone_check(number, region) == "valid" for region in _PHONE_REGIONS)
+    return 9 <= len(_digits(number)) <= 13 and any(
+        _phone_validity(number, region) == "valid" for region in _PHONE_REGIONS
+    )
 
 
 def _year_of_date(value: str) -> int | None:
-    """None if no order of its day and month is in the calendar."""
+    """The year of a date, or None if no order of its day and month is in the calendar."""
     numbers = [int(number) for number in re.findall(r"\d+", value)]
-    year, *rest = numbers if numbers[0] > 999 else numbers[::-1]
+    is_year_first = numbers[0] > 999
+    year, *rest = numbers if is_year_first else numbers[::-1]
     # With a month's name there is only the day to check.
     orders = [rest, rest[::-1]] if len(rest) == 2 else [[1, *rest]]
     for month, day in orders:
@@ -176,7 +186,7 @@ def _is_iban(value: str) -> bool:
 
 
 def _is_like_an_iban(value: str) -> bool:
-    """One that was copied wrongly still has its country's code, and ends in a group with a digit."""
+    """Whether a value is a miscopied IBAN: it has a country's code, enough digits, and a digit in its last group."""
     from stdnum import numdb
 
     is_country = bool(numdb.get("iban").info(value[:2])[0][1])
@@ -188,12 +198,14 @@ def _is_national_number(module: str, value: str) -> bool:
 
 
 def _is_identifier(value: str) -> bool:
+    """Whether a value has enough digits to identify somebody: six if it is only digits, and otherwise five."""
     digits = len(_digits(value))
     return digits >= (6 if digits == len(value) else 5)
 
 
 @cache
 def _key_patterns() -> list[re.Pattern[str]]:
+    """The patterns of providers' keys, from detect-secrets."""
     plugins = [getattr(import_module(f"detect_secrets.plugins.{name}"), kind) for name, kind in _KEY_PLUGINS.items()]
     return [pattern for plugin in plugins for pattern in plugin.denylist]
 
@@ -209,8 +221,8 @@ VALIDATORS: dict[str, Callable[[str], bool]] = {
     "issued ssn": lambda value: bool(ssn.is_valid(_digits(value))),
     "ip address": _is_ip_address,
     "phone length": _has_phone_length,
-    "valid international phone": lambda value: _international_check(value) == "valid",
-    "possible international phone": lambda value: bool(_international_check(value)),
+    "valid international phone": lambda value: _international_validity(value) == "valid",
+    "possible international phone": lambda value: bool(_international_validity(value)),
     "national phone": _is_national_phone,
     "date": lambda value: _year_of_date(value) is not None,
     "adult's birth date": lambda value: _year_of_date(value) in _ADULTS_BIRTH_YEARS,
