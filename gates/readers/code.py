@@ -9,6 +9,7 @@ from gates.readers.code_lines import (
     ANY_LANGUAGE,
     has_sentence,
     is_other_syntax,
+    is_printed_data,
     language_of_fence,
     may_continue_code,
     signature_of,
@@ -26,6 +27,8 @@ _STARS = re.compile(r"(?m)^[ \t]*\*(?: |$)")
 # How a line ends that is not Python's.
 _ENDS_A_STATEMENT = (";", "{")
 _OPENS_A_DICT = ("= {", "({", ": {")
+# After one of these a statement is unfinished, so the next line is part of it, whatever that holds.
+_UNFINISHED_ENDINGS = tuple("=+-*/\\|&,:?<>.")
 
 
 class CodeReader:
@@ -39,6 +42,8 @@ class CodeReader:
     def __init__(self) -> None:
         self._language = ""
         self._is_language_known = False
+        self._last_code = ""
+        """The code after the last literal of the line before."""
         self._assignments = Assignments()
 
     def read(self, cursor: Cursor) -> Reading | None:
@@ -68,6 +73,7 @@ class CodeReader:
     def end(self) -> None:
         """Close what is open, since the text has gone on in another syntax."""
         self._assignments.reset()
+        self._last_code = ""
 
     def _values_in(self, text: str, literals: list[Literal], gaps: list[_Span], sentences: list[_Span]) -> list[Value]:
         """Return a statement's literals and numbers in order. Those `gaps` that are `sentences` are prose."""
@@ -80,7 +86,8 @@ class CodeReader:
                 values += numbers
             if literal and literal.start < literal.end:
                 values.append(self._literal_value(text, literal))
-        self._assignments.end_line(text[slice(*gaps[-1])].rstrip())
+        self._last_code = text[slice(*gaps[-1])].rstrip()
+        self._assignments.end_line(self._last_code)
         if self._language == "sql":
             for value in values:
                 if value.kind == "number":
@@ -95,8 +102,19 @@ class CodeReader:
         if not line.strip() or not (cursor.previous == self.name or (is_fenced and cursor.previous != "yaml")):
             return False
         in_brackets = self._assignments.in_brackets
+        if not in_brackets and self._starts_output(line, language_of_fence(cursor.fence) or self._language):
+            return False
         is_language_known = is_fenced or self._is_language_known
         return may_continue_code(line, in_brackets) and not is_other_syntax(line, in_brackets, is_language_known)
+
+    def _starts_output(self, line: str, language: str) -> bool:
+        """Whether a line outside all brackets is data that a program has printed, or the first line of such data."""
+        if self._last_code.endswith(_UNFINISHED_ENDINGS):
+            return False
+        if line.rstrip() == "{":
+            # This may also open the body of a function, but not after a whole statement, and not in Python.
+            return self._last_code.endswith(");") or (self._is_language_known and language == "python")
+        return line.rstrip() == "[" or is_printed_data(line, language)
 
     def _language_of(self, line: str, signature: str | None) -> str:
         """Guess the language of a line from its signature, its punctuation and the lines before it."""

@@ -11,8 +11,8 @@ from gates.text.labels import is_personal
 from gates.text.mask_format import MASK
 
 __all__ = [
-    "ANY_LANGUAGE", "KEYWORDS", "has_sentence", "is_other_syntax", "language_of_fence", "may_continue_code",
-    "signature_of",
+    "ANY_LANGUAGE", "KEYWORDS", "has_sentence", "is_other_syntax", "is_printed_data", "language_of_fence",
+    "may_continue_code", "signature_of",
 ]  # fmt: skip
 
 ANY_LANGUAGE = "statement"
@@ -46,6 +46,18 @@ _SETTING = re.compile(r"[ \t]*(?P<key>[\w.-]+)(?P<sign>:| =|=) *(?P<value>[^\s\"
 _SEPARATOR = re.compile(r"[,;\t|│]")
 _TYPE_OR_DEFAULT = re.compile(r"(?:[A-Z][a-z]+){2,}|[\w.]+ = .*")
 _EXPRESSION = re.compile(r"[A-Za-z_$][A-Za-z_.$]*(?:$| [-+*/%?|&a-z])|[a-z]{1,3}\d$")
+
+_STRING = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*')""")
+_PRINTED_COLLECTION = re.compile(r"[(\[{][\w\s,:=.@/+'()\[\]{}-]*[)\]}]")
+_PRINTED_WORDS = re.compile(
+    r"""
+    (?=.*\b[A-Z][a-z]+\b)                 # a word with a capital, in a line of
+    [\w(\[] [\w\s,:;'()\[\]{}-]* [\w)\]}]   # words, brackets and the punctuation of a list
+    """,
+    re.VERBOSE,
+)
+_CALL_OR_INDEX = re.compile(r"[\w)\]][(\[]")
+_ATTRIBUTE_OF_C_SHARP = re.compile(r"\[[A-Z]\w*\]")
 _SIGN_OF_CODE = re.compile(
     r"""
       [(){}\[\];"'`]             # a bracket, a semicolon or a quotation mark
@@ -98,6 +110,23 @@ def is_other_syntax(line: str, in_brackets: bool, is_language_known: bool) -> bo
         return _is_setting(setting, is_language_known)
     is_header = bool(_SEPARATOR.search(line.strip())) and not line.endswith((",", ";")) and heads_personal_data(line)
     return is_header or ("  " in line.strip() and heads_aligned_columns(line))
+
+
+def is_printed_data(line: str, language: str) -> bool:
+    """Whether a line that stands between statements only lists values, as `[Ann, Bob]` and `Ann (admin)` do.
+
+    Such a line assigns nothing and calls nothing. At the margin it would be useless as code, so it is a program's
+    output, and its bare words are not identifiers.
+    """
+    if line[0].isspace() or len(line) > _HEAD_LENGTH or language == "sql":
+        return False
+    bare = _STRING.sub("0", line.rstrip())
+    if _CALL_OR_INDEX.search(bare) or bare.split()[0] in KEYWORDS:
+        return False
+    if language in ("java", "csharp") and _ATTRIBUTE_OF_C_SHARP.fullmatch(bare):
+        return False
+    is_balanced = sum(map(bare.count, "([{")) == sum(map(bare.count, ")]}"))
+    return is_balanced and bool(_PRINTED_COLLECTION.fullmatch(bare) or _PRINTED_WORDS.fullmatch(bare))
 
 
 def _is_setting(setting: re.Match[str], is_language_known: bool) -> bool:
