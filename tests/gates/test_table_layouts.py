@@ -1,4 +1,4 @@
-"""One table of 40 invented people, in the layouts of pandas, sqlite3, PyYAML and Python's XML libraries.
+"""One table of 16 invented people, in the layouts of pandas, sqlite3, PyYAML and Python's XML libraries.
 
 A layout's reader turns a text into a flat list of cells: values, headers, keys, and marks for the structure. Masking
 must leave the same number of cells, with each personal one masked and each other one as it was. A layout that no
@@ -43,18 +43,16 @@ class Layout(NamedTuple):
     read: Callable[[str], list[str]]
 
 
-def invent_password(faker, rng):
-    first, second = faker.words(2, unique=True)
-    number = rng.randrange(10, 100)
-    symbol = rng.choice(PASSWORD_SYMBOLS)
-    passwords = [
-        f"{first}{second}",
-        f"{first}{number}",
-        f"{first.title()}{symbol}{second}{number}",
-        f"{first.title()}{symbol}{number}{second.title()}",
-        faker.password(length=12, special_chars=False),
-    ]
-    return rng.choice(passwords)
+def invent_passwords(faker, rng):
+    """One password with each symbol, and three with none."""
+    passwords = []
+    for index, symbol in enumerate(PASSWORD_SYMBOLS):
+        first, second = faker.words(2, unique=True)
+        number = rng.randrange(10, 100)
+        ending = f"{number}{second.title()}" if index % 2 else f"{second}{number}"
+        passwords.append(f"{first.title()}{symbol}{ending}")
+    first, second, third = faker.words(3, unique=True)
+    return [*passwords, f"{first}{second}", f"{third}42", faker.password(length=12, special_chars=False)]
 
 
 def invent_people():
@@ -62,7 +60,7 @@ def invent_people():
     faker = Faker("en_US")
     faker.seed_instance(0)
     people = []
-    for number in range(40):
+    for number, password in enumerate(invent_passwords(faker, rng)):
         first_name = faker.unique.first_name()
         last_name = faker.unique.last_name()
         person = {
@@ -72,7 +70,7 @@ def invent_people():
             "phone": f"{rng.choice((212, 312, 415, 617))}-555-01{number:02}",
             "ssn": f"{rng.randrange(100, 666)}{rng.randrange(10, 100)}{rng.randrange(1000, 10000)}",
             "date_of_birth": str(date(1950, 1, 1) + timedelta(days=rng.randrange(68 * 365))),
-            "password": invent_password(faker, rng),
+            "password": password,
             "plan": rng.choice(("basic", "standard", "premium")),
             "logins": rng.randrange(500),
         }

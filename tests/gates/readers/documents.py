@@ -4,6 +4,7 @@ import base64
 import csv
 import html
 import io
+import itertools
 import json
 import quopri
 import shlex
@@ -21,14 +22,19 @@ class Person(NamedTuple):
     password: str
 
 
-_surnames = st.sampled_from(["Valtonen", "Okoro", "O'Madden", "Muñoz", "Quenby", "Brandvold", "Thorsby"])
+SURNAMES = ["Valtonen", "Okoro", "O'Madden", "Muñoz", "Quenby", "Brandvold", "Thorsby"]
+PASSWORD_STARTS = ["zq", "Vole", "!Xk"]
+PASSWORD_SYMBOLS = ["", "", "#", "'", '"', "&", ",", ";", "<", "=", "%", "@", "$"]
+PASSWORD_ENDS = ["wren", "Xv9"]
+
+_surnames = st.sampled_from(SURNAMES)
 _ssns = st.integers(100_010_001, 665_999_999).map(str)
 _passwords = st.builds(
     "{}{}{}{}".format,
-    st.sampled_from(["zq", "Vole", "!Xk"]),
+    st.sampled_from(PASSWORD_STARTS),
     st.integers(100, 999),
-    st.sampled_from(["", "", "#", "'", '"', "&", ",", ";", "<", "=", "%", "@", "$"]),
-    st.sampled_from(["wren", "Xv9"]),
+    st.sampled_from(PASSWORD_SYMBOLS),
+    st.sampled_from(PASSWORD_ENDS),
 )
 people = st.lists(
     st.builds(Person, _surnames, _ssns, _passwords),
@@ -36,6 +42,15 @@ people = st.lists(
     max_size=3,
     unique_by=(lambda person: person.ssn, lambda person: person.password),
 )
+
+
+def invent_people(rng):
+    """Yield people without end. They have each surname in turn, and each symbol in their passwords."""
+    surnames = rng.sample(SURNAMES, len(SURNAMES))
+    symbols = rng.sample(PASSWORD_SYMBOLS, len(PASSWORD_SYMBOLS))
+    for surname, symbol in zip(itertools.cycle(surnames), itertools.cycle(symbols), strict=True):
+        password = f"{rng.choice(PASSWORD_STARTS)}{rng.randint(100, 999)}{symbol}{rng.choice(PASSWORD_ENDS)}"
+        yield Person(surname, str(rng.randint(100_010_001, 665_999_999)), password)
 
 
 def _records(rows):

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import os
+import random
 import re
 
 import pytest
@@ -13,19 +14,17 @@ from gates import load_gate
 from gates.readers.document import values_of
 from gates.text.mask_format import MASK
 from gates.text.normalise import normalised, skeleton
-from tests.gates.readers.documents import WRAPPERS, WRITERS, people
+from tests.gates.readers.documents import WRAPPERS, WRITERS, invent_people, people
 from tests.gates.streams import exposed
 
 RULES = load_gate("rules")
-often = settings(max_examples=int(os.environ.get("GATE_EXAMPLES", 25)))
-every_syntax = pytest.mark.parametrize("syntax", WRITERS)
-wrappers = st.sampled_from(sorted(WRAPPERS))
+EXAMPLES = int(os.environ.get("GATE_EXAMPLES", 15))
 
 
-def text_of(syntax, wrapper, rows):
-    """A document, between two sentences that repeat its values with nothing to tell what they are."""
-    first, last = rows[0], rows[-1]
-    document = WRAPPERS[wrapper](WRITERS[syntax](rows))
+def between_sentences(document, rows):
+    """Put a document between two sentences that repeat its values with nothing to tell what they are."""
+    first = rows[0]
+    last = rows[-1]
     before = f"We saw {last.ssn} and {last.password} there."
     return f"{before}\n\n{document}\nThen {first.last_name} tried {first.password} again."
 
@@ -35,50 +34,67 @@ def readable(text):
     return "".join(skeleton(normalised(value.text).text) for value in values_of(text))
 
 
-@every_syntax
-@often
-@given(wrapper=wrappers, rows=people)
-def test_a_value_that_is_masked_anywhere_is_masked_everywhere(syntax, wrapper, rows):
-    masked = RULES.screen(text_of(syntax, wrapper, rows)).text
-    shown = skeleton(masked) + readable(masked)
+def check_that_a_value_masked_anywhere_is_masked_everywhere(rows, masked, readable_masked):
+    shown = skeleton(masked) + readable_masked
     assert [value for person in rows for value in person if skeleton(value) in shown] == []
     assert RULES.screen(masked).findings == ()
 
 
-@every_syntax
-@often
-@given(wrapper=wrappers, rows=people)
-def test_all_but_the_findings_stays_byte_for_byte(syntax, wrapper, rows):
-    text = text_of(syntax, wrapper, rows)
-    screened = RULES.screen(text)
+def check_that_all_but_the_findings_stays_byte_for_byte(syntax, text, screened):
     edges = [0, *(edge for finding in screened.findings for edge in (finding.start, finding.end)), len(text)]
     kept = [re.escape(text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
     # A body in base64 is written anew, and a bare scalar of YAML gains quotation marks.
     mask = r"[\s\S]+?" if syntax == "base64" else rf"""(?:\\?")?(?:{MASK.pattern}[\\"',; ]*?)+"""
     assert re.fullmatch(mask.join(kept), screened.text)
-    assert "basic" in readable(screened.text) or "basic" not in readable(text)
 
 
-@every_syntax
-@often
-@given(wrapper=wrappers, rows=people)
-def test_different_values_never_share_a_mask_and_restoring_gives_the_original(syntax, wrapper, rows):
-    text = text_of(syntax, wrapper, rows)
-    conversation = RULES.conversation()
-    masked = conversation.screen(text).text
+def check_that_restoring_gives_the_original(conversation, text, masked, readable_text):
     assert conversation.restore(masked) == text
     # An edited text is restored mask by mask, which gives other letters wherever two values shared one.
-    assert readable(conversation.restore(f"{masked}\n")) == readable(text)
+    assert readable(conversation.restore(f"{masked}\n")) == readable_text
 
 
-@every_syntax
-@often
-@given(wrapper=wrappers, rows=people, cuts=st.lists(st.integers(0, 600), max_size=6))
-def test_a_stream_releases_nothing_that_the_text_so_far_would_mask(syntax, wrapper, rows, cuts):
-    text = WRAPPERS[wrapper](WRITERS[syntax](rows))
+def check_that_a_stream_releases_nothing_that_the_text_so_far_would_mask(text, cuts):
     edges = [0, *sorted(cuts), len(text) + 600]
     chunks = [text[start:end] for start, end in itertools.pairwise(edges)]
     assert exposed(RULES, chunks) == []
+
+
+def check_document(syntax, wrapper, rows, cuts):
+    """The checks share one document, since masking it takes most of the time."""
+    document = WRAPPERS[wrapper](WRITERS[syntax](rows))
+    text = between_sentences(document, rows)
+    conversation = RULES.conversation()
+    screened = conversation.screen(text)
+    readable_text = readable(text)
+    readable_masked = readable(screened.text)
+
+    check_that_a_value_masked_anywhere_is_masked_everywhere(rows, screened.text, readable_masked)
+    check_that_all_but_the_findings_stays_byte_for_byte(syntax, text, screened)
+    assert "basic" in readable_masked or "basic" not in readable_text
+    check_that_restoring_gives_the_original(conversation, text, screened.text, readable_text)
+    check_that_a_stream_releases_nothing_that_the_text_so_far_would_mask(document, cuts)
+
+
+@pytest.mark.parametrize("syntax", WRITERS)
+def test_each_syntax_in_each_wrapper(syntax):
+    rng = random.Random(syntax)
+    crowd = invent_people(rng)
+    # Over all the wrappers, these are enough people for every surname and every symbol.
+    for wrapper, count in zip(WRAPPERS, itertools.cycle([3, 1, 2, 1]), strict=False):
+        cuts = [rng.randrange(100 * count) for _ in range(4)]
+        check_document(syntax, wrapper, list(itertools.islice(crowd, count)), cuts)
+
+
+@settings(max_examples=EXAMPLES)
+@given(
+    syntax=st.sampled_from(sorted(WRITERS)),
+    wrapper=st.sampled_from(sorted(WRAPPERS)),
+    rows=people,
+    cuts=st.lists(st.integers(0, 600), max_size=6),
+)
+def test_any_document(syntax, wrapper, rows, cuts):
+    check_document(syntax, wrapper, rows, cuts)
 
 
 def test_a_body_in_base64_is_still_base64():

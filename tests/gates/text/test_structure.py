@@ -174,8 +174,9 @@ def test_json_inside_json_inside_json():
     ],
 )
 def test_a_column_is_masked_to_its_end_whatever_odd_row_it_has(odd, separator):
-    rows = [f"x,{ssn},c" for ssn in SSNS]
-    text = "\n".join(["code,ssn,note", *rows[:10], odd, *rows[10:]]).replace(",", separator)
+    # A table ends after 50 lines that do not fit, so one separator has more rows than that after the odd one.
+    rows = [f"x,{ssn},c" for ssn in SSNS[: 55 if separator == "," else 12]]
+    text = "\n".join(["code,ssn,note", *rows[:2], odd, *rows[2:]]).replace(",", separator)
     for masked in (
         RULES.screen(text).text,
         "".join(piece.text for piece in fed(RULES, text.splitlines(keepends=True))),
