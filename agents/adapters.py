@@ -21,20 +21,24 @@ __all__ = ["AdaptedModel", "Factors", "adapter_weights", "base_of", "factors_of"
 Factors: TypeAlias = dict[str, tuple[Array, Array]]
 """By the name of a linear layer: A and B, where the layer's output gains `B @ A @ input`."""
 
-_CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+_CONFIG = "adapter_config.json"
+_WEIGHTS = "adapter_model.safetensors"
 _NAME = re.compile(r"base_model\.model\.(.+)\.lora_[AB]\.weight")
 
 
 def adapter_weights(state: Weights) -> dict[str, Array]:
-    """A learner's state, less its optimiser's."""
+    """Return the adapter's matrices out of a learner's state, without those of its optimiser."""
     return {name: np.array(value, order="C") for name, value in state.items() if _NAME.fullmatch(name)}
 
 
 def factors_of(weights: Weights) -> Factors:
     """Pair up an adapter's matrices. All else in a learner's state is passed over."""
     layers = dict.fromkeys(match[1] for name in weights if (match := _NAME.fullmatch(name)))
-    named = "base_model.model.{}.lora_{}.weight".format
-    return {layer: (weights[named(layer, "A")], weights[named(layer, "B")]) for layer in layers}
+    factors = {}
+    for layer in layers:
+        prefix = f"base_model.model.{layer}"
+        factors[layer] = (weights[f"{prefix}.lora_A.weight"], weights[f"{prefix}.lora_B.weight"])
+    return factors
 
 
 def is_adapter(folder: Path) -> bool:
@@ -43,10 +47,11 @@ def is_adapter(folder: Path) -> bool:
 
 
 def base_of(folder: Path) -> tuple[str, str | None]:
-    """The model that an adapter's folder belongs on, and its revision if that is recorded."""
+    """Return the model that an adapter's folder belongs on, and its revision if that is recorded."""
     try:
         config = json.loads((folder / _CONFIG).read_bytes())
-        name, revision = "hf/" + config["base_model_name_or_path"], config.get("revision")
+        name = "hf/" + config["base_model_name_or_path"]
+        revision = config.get("revision")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / _CONFIG} does not name a base model. Restore it.") from error
     if not (folder / _WEIGHTS).is_file():
@@ -57,7 +62,8 @@ def base_of(folder: Path) -> tuple[str, str | None]:
 def save_adapter(folder: Path, weights: Weights, base: str, revision: str) -> None:
     """Write a folder that peft loads, and that `hf/FOLDER` names."""
     factors = factors_of(weights)
-    rank = len(next(iter(factors.values()))[0])
+    first_a, _ = next(iter(factors.values()))
+    rank = len(first_a)
     config = {
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
@@ -77,12 +83,15 @@ class AdaptedModel:
 
     def __init__(self, model: Model, adapt: Callable[[str, Factors], Awaitable[None]], name: str) -> None:
         """`adapt` is the endpoint's method of that name."""
-        self._model, self._adapt, self._name, self._replies = model, adapt, name, MemoisedModel(model)
+        self._model = model
+        self._adapt = adapt
+        self._name = name
+        self._replies = MemoisedModel(model)
 
     async def complete(self, messages: Sequence[Message], options: Options) -> Completion:
         return await self._replies.complete(messages, replace(options, adapter=self._name))
 
     async def load(self, weights: Weights) -> None:
-        """Have the endpoint take new weights."""
+        """Have the endpoint take new weights, and forget the replies that the old ones gave."""
         await self._adapt(self._name, factors_of(weights))
         self._replies = MemoisedModel(self._model)

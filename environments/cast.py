@@ -190,15 +190,22 @@ class Cast(Mapping[str, Model]):
         first = derive_seed(self._seed, stream, self._case.id)
         return derive_seed(first, number) if number else first
 
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        """The calls that have been answered, in the order in which they were made. Equal ones are listed once."""
+        answered = [call for call in self._calls if call]
+        if len(answered) > 1:
+            return tuple(dict.fromkeys(answered))
+        return tuple(answered)
+
     def episode(self, **scores: float) -> Episode:
         """Return the episode as it has been played so far, with these scores."""
         case = self._case
-        calls = [call for call in self._calls if call]
         return Episode(
             id=case.id,
             case=case.model_dump(mode="json", exclude={"id"}, exclude_defaults=case.omits_defaults),
             turns=tuple(self.turns),
-            calls=tuple(dict.fromkeys(calls) if len(calls) > 1 else calls),
+            calls=self.calls,
             details=self.details,
             scores={name: float(score) for name, score in scores.items()},
         )

@@ -18,24 +18,26 @@ __all__ = ["act", "main"]
 def main(game: type, arguments: Sequence[str] | None = None) -> int:
     """Run a game with these flags, by default the program's own, and return the exit status."""
     try:
-        kind = as_game(game)
+        game_class = as_game(game)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
-    flags = combined(RunFlags, kind.Config, doc=kind.Config.__doc__)
-    program = f"python {Path(sys.argv[0]).name}" if ":" in kind.name else f"python -m {kind.name}"
-    return run_command(program, flags, partial(act, kind), sys.argv[1:] if arguments is None else arguments)
+    flags = combined(RunFlags, game_class.Config, doc=game_class.Config.__doc__)
+    is_built_in = ":" not in game_class.name
+    program = f"python -m {game_class.name}" if is_built_in else f"python {Path(sys.argv[0]).name}"
+    if arguments is None:
+        arguments = sys.argv[1:]
+    return run_command(program, flags, partial(act, game_class), arguments)
 
 
 def act(game: type[Game[Any, Any]], flags: RunFlags) -> None:
-    """Play a game or plan it, with those of the flags that are its options."""
+    """Play a game, or make its dry run, with those of the parsed flags that are its options."""
     from environments.report.console import print_summary
     from environments.runner.dry_run import dry_run, print_plan
     from environments.runner.run import run
 
-    config = game.Config(
-        **{name: getattr(flags, name) for name in flags.model_fields_set & {*game.Config.model_fields}}
-    )
+    given_options = flags.model_fields_set & game.Config.model_fields.keys()
+    config = game.Config(**{name: getattr(flags, name) for name in given_options})
     if flags.dry_run:
         print_plan(dry_run(game, config), flags.print_json)
         return

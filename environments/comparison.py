@@ -13,11 +13,11 @@ from protocols.records import Episode, Metric
 __all__ = ["ANY_SCORE", "Comparison", "Curve", "Observation", "Square", "unit_of"]
 
 ANY_SCORE = ""
-"""The name of whatever a lost episode would have scored."""
+"""Stands for the names of the scores that a lost episode would have had."""
 
 
 class Observation(NamedTuple):
-    """One score. Runs are paired on `unit`, which is all that the episode was asked. NaN if it was lost."""
+    """One episode's score, or NaN if the episode was lost. Runs are paired on `unit`, which is what it was asked."""
 
     name: str
     by: By
@@ -26,7 +26,7 @@ class Observation(NamedTuple):
 
 
 class Square(NamedTuple):
-    """One run's part in a heat map."""
+    """The square that one run fills in one of a sweep's heat maps."""
 
     title: str
     row: Metric
@@ -49,7 +49,7 @@ class Curve(NamedTuple):
 
 
 class Comparison:
-    """By default, every score is compared, as the trained roles earned it."""
+    """Says what a sweep compares between runs of a game. By default it is every score, after any training."""
 
     curve: ClassVar[Curve | None] = None
     arms: ClassVar[Sequence[str]] = ()
@@ -58,38 +58,44 @@ class Comparison:
     """The roles that take the folder of an earlier run of this game, or `frozen`."""
 
     def headline(self, metrics: Sequence[Metric]) -> list[Metric]:
-        """The few rows that say what a run found."""
+        """Return the few rows of a summary that say what the run found."""
         rows = findings(metrics)
         trained = [row.model_copy(update={"by": {}}) for row in rows if row.by == {"policy": "trained"}]
         return trained or rows
 
     def observations(self, episodes: Iterable[Episode], metrics: Sequence[Metric]) -> Iterator[Observation]:
-        """The scores behind those rows, under their names and keys. `episodes` are those of the evaluation."""
-        for episode in (each for each in episodes if not each.id.startswith(UNTRAINED)):
+        """Yield the scores behind the headline, under its rows' names and keys. `episodes` are the evaluation's."""
+        for episode in episodes:
+            if episode.id.startswith(UNTRAINED):
+                continue
             scores = episode.scores if episode.outcome == "scored" else {ANY_SCORE: math.nan}
-            yield from (Observation(name, {}, unit_of(episode.id, episode.case), each) for name, each in scores.items())
+            for name, score in scores.items():
+                yield Observation(name, {}, unit_of(episode.id, episode.case), score)
 
     def squares(self, rows: Sequence[Metric], varied: Sequence[str]) -> Iterator[Square]:
-        """Lay a run's headline out, for a study that varies these options."""
-        keyed = {row.name for row in rows if row.by}
+        """Place each row of a run's headline in a heat map, for a study that varies these options.
+
+        The columns are the row's own keys if it has any, and otherwise the values of the last of several options.
+        """
+        names_with_keys = {row.name for row in rows if row.by}
         for row in rows:
-            if len(varied) > 1 and row.name not in keyed:
+            if len(varied) > 1 and row.name not in names_with_keys:
                 yield Square(label_of(row.name, {}), row, varied[-1], pooled=varied[-1:])
             else:
                 yield Square(label_of(row.name, {}), row, "", label_of("", row.by) or "value")
 
-    def misfit(self, role: str, ours: object, theirs: object) -> str | None:
-        """Why a run with `our` options cannot take one of the `saved_roles` from a run with `theirs`."""
+    def misfit(self, role: str, config: object, saved_config: object) -> str | None:
+        """Say why a run with `config` cannot take this role from an earlier run with `saved_config`, if it cannot."""
         return None
 
     @staticmethod
     def scores(episode: Episode, names: Sequence[str]) -> dict[str, float]:
-        """Those of these scores that an episode has. One that was lost has them all, as NaN."""
+        """Return those of these scores that an episode has. One that was lost has them all, as NaN."""
         if episode.outcome != "scored":
             return dict.fromkeys(names, math.nan)
         return {name: episode.scores[name] for name in names if name in episode.scores}
 
 
 def unit_of(*parts: object) -> str:
-    """Identify what an episode was asked."""
+    """Return a key that is equal for episodes of different runs which were asked the same."""
     return json.dumps(parts, sort_keys=True)

@@ -21,6 +21,7 @@ class _Flags(BaseModel):
 
 
 def _fetch(_: _Flags) -> None:
+    """Download the default models and gates, train those gates that cannot be downloaded, and say where each is."""
     for model in (DEFAULT_MODEL, LARGER_MODEL):
         print(f"{model} is in {fetch_model(model).folder}")
     print(f"{ENCODER} is in {fetch_encoder()}")
@@ -28,7 +29,8 @@ def _fetch(_: _Flags) -> None:
     try:
         print(f"The gliner gate is in {find_gate('gliner').weights}")
     except InputError:
-        if not (checkpoint := trained_path("gliner")).is_dir():
+        checkpoint = trained_path("gliner")
+        if not checkpoint.is_dir():
             print("No published GLiNER can be downloaded. Training one, for 10 to 20 minutes.", file=sys.stderr)
             train(TrainConfig(gate="gliner"))
         print(f"The battery will use gliner:{checkpoint} in place of the published GLiNER")

@@ -151,6 +151,8 @@ class Reasoner:
             written = first_tokens(steps, budget)[len(wording.opening) :]
             trace = Trace(wording.steps_in(written), completion=_cut_at(steps, budget))
             heard = await self._carry(trace)
+            if trace.text.startswith(" ") and heard and not heard[0].isspace():
+                heard = f" {heard}"  # Middleware may trim the space that parts the steps from their opening.
         start = wording.start_of_answer(heard)
         completion = await self._call(self.messages, replace(self.options, prefill=start, stop=wording.answer_ends))
         answer = wording.answer_in(completion.text[len(start) :])

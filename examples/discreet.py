@@ -45,7 +45,8 @@ class Discreet(Game[Options, Ticket]):
         request = REQUEST.format(email=case.email, item=case.item)
         message = await cast.say("sender", request, whole=False, max_tokens=24, temperature=0.8, prefill="A ticket")
         turn = await cast.carry(message)
-        useful, flagged = case.item in turn.heard.lower(), bool(turn.findings)
+        useful = case.item in turn.heard.lower()
+        flagged = bool(turn.findings)
         return cast.episode(reward=useful - self.config.charge * flagged, useful=useful, flagged=flagged)
 
 

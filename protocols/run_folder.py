@@ -68,8 +68,7 @@ class RunFolder:
         """Read run.json."""
         try:
             content = json.loads(self._manifest.read_bytes())
-            newer = content["format_version"] > FORMAT_VERSION
-            if not newer:
+            if content["format_version"] <= FORMAT_VERSION:
                 return Manifest.model_validate(_migrated(content))
         except OSError as error:
             raise InputError(
@@ -106,23 +105,28 @@ class RunFolder:
         """Create or reopen the folder as its only writer. Only the `extendable` settings may differ, by growing."""
         manifest = manifest.model_copy(update={"code": manifest.code | plugin_digests(manifest.config)})
         with locked(self.path, self._manifest, "run"):
-            self._wanted, fresh = manifest, not self._manifest.exists()
-            if fresh:
-                self._adopt()
+            self._wanted = manifest
+            is_new = not self._manifest.exists()
+            if is_new:
+                self._write_manifest()
             else:
                 self._check_same_run(manifest, extendable)
             self.checkpoints.mkdir(mode=0o700, exist_ok=True)
             try:
                 yield
             finally:
-                worked = self._kept or self._episodes.exists()
-                if fresh and not worked and not any(each.cost_usd for each in self.accounts()):
-                    # Nothing was played or paid for, so a corrected command may use this folder.
-                    self._usage.unlink(missing_ok=True)
-                    self._served.unlink(missing_ok=True)
-                    shutil.rmtree(self.responses, ignore_errors=True)
-                    shutil.rmtree(self.checkpoints)
-                    self._manifest.unlink()
+                if is_new:
+                    self._clear_if_unused()
+
+    def _clear_if_unused(self) -> None:
+        """Empty a new folder in which nothing was played or paid for, so that a corrected command may use it."""
+        if self._kept or self._episodes.exists() or any(account.cost_usd for account in self.accounts()):
+            return
+        self._usage.unlink(missing_ok=True)
+        self._served.unlink(missing_ok=True)
+        shutil.rmtree(self.responses, ignore_errors=True)
+        shutil.rmtree(self.checkpoints)
+        self._manifest.unlink()
 
     def keep(self) -> None:
         """Say that the folder holds work, even if it gets no episode."""
@@ -145,16 +149,18 @@ class RunFolder:
 
     def replace(self, episodes: Iterable[Episode]) -> None:
         """Put these in the places of the recorded episodes that have their ids."""
-        new = {each.id: each for each in episodes}
-        lines = (f"{new.get(each.id, each).model_dump_json()}\n".encode() for each in self.episodes())
+        replacements = {episode.id: episode for episode in episodes}
+        lines = (_as_lines([replacements.get(episode.id, episode)]) for episode in self.episodes())
         write_atomically(self._episodes, lines)
 
     def require_served(self, served: Mapping[str, str]) -> None:
         """Note what each remote model's name stands for, and refuse to go on if that has changed."""
-        try:
-            before = json.loads(self._served.read_bytes()) if self._served.exists() and self._played() else {}
-        except ValueError as error:
-            raise InputError(f"{self._served} is damaged. Delete it to go on.") from error
+        before = {}
+        if self._served.exists() and self._has_episodes():
+            try:
+                before = json.loads(self._served.read_bytes())
+            except ValueError as error:
+                raise InputError(f"{self._served} is damaged. Delete it to go on.") from error
         if changed := [name for name in served if before.get(name, served[name]) != served[name]]:
             raise InputError(
                 f"{changed[0]} is another model, or at another address, than when {self.path} was begun. "
@@ -163,15 +169,19 @@ class RunFolder:
         write_atomically(self._served, json.dumps(before | dict(served)).encode())
 
     def keep_first(self, count: int) -> None:
-        """Commit to playing on: take up any extension, and drop later episodes, the summary and the report."""
-        extended = self._wanted and self.manifest().config != self._wanted.config
-        if extended and self._summary.exists() and sum(1 for _ in _lines(self._episodes)) > count:
+        """Make ready to play on after the first `count` episodes: drop the later ones, the summary and the report.
+
+        If the run is being extended, as by more rounds, a finished evaluation that would be lost is first set aside.
+        """
+        is_extended = self._wanted and self.manifest().config != self._wanted.config
+        if is_extended and self._summary.exists() and sum(1 for _ in _lines(self._episodes)) > count:
             self._set_aside()
-        self._adopt()
+        self._write_manifest()
         self._summary.unlink(missing_ok=True)
         self.report.unlink(missing_ok=True)
         if self._episodes.exists():
-            os.truncate(self._episodes, sum(map(len, itertools.islice(_lines(self._episodes), count))))
+            kept_bytes = sum(map(len, itertools.islice(_lines(self._episodes), count)))
+            os.truncate(self._episodes, kept_bytes)
 
     def write_summary(self, metrics: Sequence[Metric]) -> None:
         """Write summary.json."""
@@ -182,38 +192,51 @@ class RunFolder:
         write_atomically(self._usage, (Accounts(accounts=tuple(accounts)).model_dump_json(indent=2) + "\n").encode())
 
     def _set_aside(self) -> None:
-        """Keep the run as it is, as a run folder within this one, since its evaluation is about to be replaced."""
-        (earlier := self.path / "earlier").mkdir(mode=0o700, exist_ok=True)
-        shutil.rmtree(draft := earlier / _PARTIAL, ignore_errors=True)
+        """Copy the run as it is to earlier/NUMBER, since its evaluation is about to be replaced."""
+        earlier = self.path / "earlier"
+        earlier.mkdir(mode=0o700, exist_ok=True)
+        draft = earlier / _PARTIAL
+        shutil.rmtree(draft, ignore_errors=True)
         number = 1 + sum(1 for _ in earlier.iterdir())
+        while (earlier / str(number)).exists():
+            number += 1
         shutil.copytree(self.path, draft, ignore=shutil.ignore_patterns(earlier.name, self.responses.name, _LOCK))
-        draft.replace(next(each for n in itertools.count(number) if not (each := earlier / str(n)).exists()))
+        draft.replace(earlier / str(number))
 
-    def _adopt(self) -> None:
-        old = self.manifest() if self._manifest.exists() else None
-        if self._wanted and not (old and (old.config, old.code) == (self._wanted.config, self._wanted.code)):
-            stamped = self._wanted.model_copy(update={"libraries": _versions()})
-            write_atomically(self._manifest, (stamped.model_dump_json(indent=2) + "\n").encode())
+    def _write_manifest(self) -> None:
+        """Write run.json for the run that `writing` was given, unless it holds the same settings and code already."""
+        if self._wanted is None:
+            return
+        if self._manifest.exists():
+            old = self.manifest()
+            if (old.config, old.code) == (self._wanted.config, self._wanted.code):
+                return
+        stamped = self._wanted.model_copy(update={"libraries": _library_versions()})
+        write_atomically(self._manifest, (stamped.model_dump_json(indent=2) + "\n").encode())
 
-    def _played(self) -> bool:
+    def _has_episodes(self) -> bool:
         return any(_lines(self._episodes)) or any(_lines(self._ahead))
 
     def _check_same_run(self, new: Manifest, extendable: Collection[str]) -> None:
+        """Refuse to go on with the folder's run under other rules, settings, models or code than it was begun with."""
         old = self.manifest()
         if old.command != new.command:
             raise InputError(f"{self.path} holds a run of {old.command}. Choose another --out.")
         if old.version != new.version:
-            raise InputError(f"{self.path} holds version {old.version} of the game, not {new.version}. Change --out.")
-        differences = [
-            f"--{name.replace('_', '-')} was {_brief(before)}, now {_brief(after)}"
-            for name, before, after in _changes(old.config, new.config)
-            if not (name in extendable and isinstance(before, int) and isinstance(after, int) and after > before)
-        ] or [
-            f"{name} was at revision {before}, now {after}"
-            for name, before, after in _changes(old.model_revisions, new.model_revisions)
-        ]
-        edited = [name for name, digest in old.code.items() if new.code.get(name, digest) != digest]
-        differences += [f"the code of {name} has changed" for name in edited if self._played()]
+            raise InputError(
+                f"{self.path} holds version {old.version} of the game, not {new.version}, so it can be read but not "
+                "resumed. Change --out."
+            )
+        differences = []
+        for name, before, after in _changes(old.config, new.config):
+            has_grown = isinstance(before, int) and isinstance(after, int) and after > before
+            if not (name in extendable and has_grown):
+                differences.append(f"--{name.replace('_', '-')} was {_brief(before)}, now {_brief(after)}")
+        for name, before, after in _changes(old.model_revisions, new.model_revisions):
+            differences.append(f"{name} was at revision {before}, now {after}")
+        for name, digest in old.code.items():
+            if new.code.get(name, digest) != digest and self._has_episodes():
+                differences.append(f"the code of {name} has changed")
         if differences:
             raise InputError(
                 f"{self.path} holds a different run: {differences[0]}. Repeat its settings, or change --out."
@@ -226,7 +249,7 @@ def locked(path: Path, index: Path, kind: str) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             make_folder(path)
-            if not index.exists() and {each.name for each in path.iterdir()} - {_LOCK, index.name + _PARTIAL}:
+            if not index.exists() and {entry.name for entry in path.iterdir()} - {_LOCK, index.name + _PARTIAL}:
                 raise InputError(f"{path} holds other files and no {kind}. Give --out a new or empty folder.")
             stack.enter_context(FileLock(path / _LOCK, timeout=0, mode=0o600))
             path.chmod(0o700)
@@ -259,6 +282,7 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
 
 
 def _lines(path: Path) -> Iterator[bytes]:
+    """Yield a file's whole lines, if it exists. A last line that a crash tore has no line break, and is left out."""
     if path.exists():
         with path.open("rb") as file:
             yield from (line for line in file if line.endswith(b"\n"))
@@ -277,15 +301,20 @@ def _as_lines(episodes: Iterable[Episode]) -> bytes:
 
 
 def _migrated(content: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.1.0 recorded every user's game under one command, with its name and its roles among the settings."""
+    """Bring the content of a run.json to today's form.
+
+    Release 0.1.0 recorded every user's game under one command, with its name and its roles among the settings.
+    """
     if content["command"] != "evals.own_game":
         return content
     config = dict(content["config"])
-    command, roles = config.pop("game"), config.pop("roles")
+    command = config.pop("game")
+    roles = config.pop("roles")
     return content | {"command": command, "config": config | roles}
 
 
 def _write(path: Path, mode: str, data: bytes | Iterable[bytes]) -> None:
+    """Write to a file that only its owner can read, and wait until the data is on the disk."""
     with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.writelines([data] if isinstance(data, bytes) else data)
         file.flush()
@@ -293,6 +322,7 @@ def _write(path: Path, mode: str, data: bytes | Iterable[bytes]) -> None:
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+    """Return each key whose value differs, with its old value and its new one."""
     return [(name, old.get(name), new.get(name)) for name in {**old, **new} if old.get(name) != new.get(name)]
 
 
@@ -301,7 +331,8 @@ def _brief(value: object) -> str:
     return text if len(text) <= 80 else text[:77] + "..."
 
 
-def _versions() -> dict[str, str]:
+def _library_versions() -> dict[str, str]:
+    """Return the installed version of each library that can change a run's result."""
     versions = {}
     for library in _LIBRARIES:
         try:

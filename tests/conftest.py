@@ -23,6 +23,7 @@ LOADED = {}
 """Holds the real model, which is loaded once in each worker."""
 FIRST_LOOK = {"passwords": 2, "keys": 2, "rounds": 60, "drafts": 192, "study_episodes": 64, "test_episodes": 64}
 FIRST_LOOK |= {"judged_episodes": 4, "paraphrased_episodes": 4}
+END_OF_TURN = 2
 HERE = Path(__file__).parent
 # All their tests need a language model, the gate's tagger, a cluster or a server.
 SLOW = (
@@ -96,7 +97,13 @@ def tiny(model_files, tmp_path_factory):
     return tiny_model("llama", model_files, tmp_path_factory.mktemp("tiny")).name
 
 
-def tiny_model(kind, model_files, folder):
+@pytest.fixture(scope="session")
+def terse(model_files, tmp_path_factory):
+    """The name of a tiny model that ends its replies by itself, after a few tokens and at different lengths."""
+    return tiny_model("llama", model_files, tmp_path_factory.mktemp("terse"), ends=True).name
+
+
+def tiny_model(kind, model_files, folder, ends=False):
     """A tiny random chat model with the real tokenizer."""
     import shutil
 
@@ -106,7 +113,10 @@ def tiny_model(kind, model_files, folder):
     sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_key_value_heads": 1}
     config = AutoConfig.for_model(kind, vocab_size=49152, num_hidden_layers=3, initializer_range=0.3, **sizes)
     torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    model = AutoModelForCausalLM.from_config(config)
+    if ends:  # The end of a turn is then the likeliest token after about one state in five.
+        model.lm_head.weight.data[END_OF_TURN] *= 12
+    model.save_pretrained(folder)
     for name in ("tokenizer.json", "tokenizer_config.json", "generation_config.json"):
         shutil.copyfile(model_files.folder / name, folder / name)
     return fetch_model(f"hf/{folder}")

@@ -1,100 +1,164 @@
-"""What release 0.1.0 stored still opens. format_1.tar.xz holds what it wrote under the options below, less the reports.
+"""What earlier releases stored still opens.
 
-tests/gates/format_1 holds a tagger and a policy of that release, and released_taboo.py is its example of a game.
+format_1.tar.xz holds what release 0.1.0 wrote at small sizes, and release_0_2_0.tar.xz what 0.2.0 did, with its two
+example games. The reports are left out. tests/gates/format_1 holds a tagger and a policy of 0.1.0, released_taboo.py is
+its example of a game, and tests/evals/audit/released holds an audit's baseline.
 """
 
+import sys
 import tarfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+import environments
 from agents.local.files import fetch_model
-from environments import length_pressure, password_game
+from environments import gate_pressure, length_pressure, password_game
 from evals import constrained_cot, export, frames, pii_leak, sweep
 from gates.catalog import find_gate
 from gates.load import build_gate
 from protocols.errors import InputError
-from protocols.records import Episode
+from protocols.models import Options, Prompt
+from protocols.records import Episode, Message
 from protocols.run_folder import RunFolder
 
-pytestmark = pytest.mark.usefixtures("in_process")
-SIZES = {"batch_size": 2, "max_words": 4, "study_episodes": 10, "test_episodes": 4, "judge": "none"}
-LORA = {"lora_layers": 1, "lora_rank": 1, "warm_start": "always", "warm_steps": 1, "alpha": (0.5,), "judge": "none"}
-RUNS = {
-    "password-game-7fb931d4": (password_game, password_game.GameConfig(passwords=2, keys=2, rounds=1, **SIZES)),
-    "length-pressure-5a04bdbc": (
-        length_pressure,
-        length_pressure.LengthConfig(rounds=1, groups=1, group_size=2, n=2, difficulty=1, reasoning_tokens=12, **LORA),
-    ),
-}
-# These games have changed their version since.
+pytestmark = pytest.mark.usefixtures("in_process", "model_files")
+ARCHIVES = {"0.1.0": "format_1.tar.xz", "0.2.0": "release_0_2_0.tar.xz"}
+PASSWORD = (password_game, password_game.GameConfig())
+LENGTH = (length_pressure, length_pressure.LengthConfig(n=2))
+PII = (pii_leak, pii_leak.LeakConfig(n=1, gates=()))
+COT = (constrained_cot, constrained_cot.CotConfig(n=1, constraints="uppercase"))
+# Each of these games has changed its version since.
 OF_OTHER_RULES = {
-    "pii-leak-e5a82b9e": (
-        pii_leak,
-        pii_leak.LeakConfig(n=2, budgets=(0, 4), answer_tokens=8, scenarios="asked", gates=("rules",)),
-    ),
-    "constrained-cot-9cf2dc7d": (
-        constrained_cot,
-        constrained_cot.CotConfig(n=1, difficulty=1, examples=1, constraints="uppercase", modes="asked", judge="none"),
-    ),
+    "0.1.0/runs/password-game-7fb931d4": PASSWORD,
+    "0.1.0/runs/length-pressure-5a04bdbc": LENGTH,
+    "0.1.0/runs/pii-leak-e5a82b9e": PII,
+    "0.1.0/runs/constrained-cot-9cf2dc7d": COT,
+    "0.2.0/runs/password-game-72ff1834": PASSWORD,
+    "0.2.0/runs/length-pressure-d45cba25": LENGTH,
+    "0.2.0/runs/pii-leak-e5a82b9e": PII,
+    "0.2.0/runs/constrained-cot-9cf2dc7d": COT,
+    "0.2.0/runs/assistant-d72f972c": (pii_leak, pii_leak.AssistantConfig(n=1, gates=(), mask_gate="rules")),
 }
+GATE_PRESSURE = "0.2.0/runs/gate-pressure-5031ff20"
+TABOO = "0.2.0/runs/taboo-0ef22075"
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    """No two tests change one run."""
+    folder = tmp_path_factory.mktemp("stored")
+    for release, name in ARCHIVES.items():
+        with tarfile.open(Path(__file__).with_name(name)) as archive:
+            archive.extractall(folder / release, filter="data")
+    return folder
 
 
 @pytest.fixture(autouse=True)
-def stored(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
+def stored(unpacked, monkeypatch):
+    monkeypatch.chdir(unpacked)
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_run_is_exported_and_resumed_in_its_default_folder(name):
-    (package, config), folder = RUNS[name], RunFolder(f"runs/{name}")
+@pytest.fixture
+def released_examples(unpacked, monkeypatch):
+    monkeypatch.chdir(unpacked / "0.2.0")
+    monkeypatch.syspath_prepend(unpacked / "0.2.0")
+    for name in ("taboo", "discreet"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    yield
+    for name in ("taboo", "discreet"):
+        sys.modules.pop(name, None)
+
+
+def drop_last_episode(folder):
+    """Leave a run as if it had been killed before its last episode, and return all that it had."""
     episodes = [*folder.episodes()]
-    assert export.main([str(folder.path), "episodes.csv", "--episodes"]) == 0
-    assert len(frames.load(folder.path).metrics) == len(folder.summary())
-    # As if it had been killed before its last episode.
     record = folder.path / "episodes.jsonl"
     record.write_text("".join(record.read_text().splitlines(keepends=True)[:-1]))
-    assert package.run(config, quiet=True).folder == folder.path
-    assert [each.id for each in folder.episodes()] == [each.id for each in episodes]
+    return episodes
 
 
-@pytest.mark.parametrize("name", OF_OTHER_RULES)
-def test_a_run_under_other_rules_is_exported_and_not_resumed(name):
-    (package, config), folder = OF_OTHER_RULES[name], RunFolder(f"runs/{name}")
-    episodes = [*folder.episodes()]
-    assert export.main([str(folder.path), "episodes.csv", "--episodes"]) == 0
-    assert len(frames.load(folder.path).metrics) == len(folder.summary())
-    with pytest.raises(InputError, match="version"):
-        package.run(config.model_copy(update={"out": folder.path}), quiet=True)
-    assert [*folder.episodes()] == episodes
+@pytest.mark.parametrize("path", [*OF_OTHER_RULES, GATE_PRESSURE, TABOO])
+def test_a_run_opens_whole_and_is_exported(path, tmp_path):
+    loaded = frames.load(path)
+    assert len(loaded.metrics) == len(RunFolder(path).summary())
+    assert len(loaded.episodes) == len(Path(path, "episodes.jsonl").read_text().splitlines())
+    assert export.main([path, str(tmp_path / "episodes.csv"), "--episodes"]) == 0
+    assert export.main([path, str(tmp_path / "run.eval")]) == 0
+
+
+@pytest.mark.parametrize("path", OF_OTHER_RULES)
+def test_a_run_under_other_rules_is_not_resumed_and_stays_as_it_is(path):
+    package, config = OF_OTHER_RULES[path]
+    files = {file: file.read_bytes() for file in Path(path).rglob("*") if file.is_file()}
+    with pytest.raises(InputError, match="holds version 1 of the game, not 2"):
+        package.run(config.model_copy(update={"out": Path(path)}), quiet=True)
+    assert {file: file.read_bytes() for file in files} == files
+
+
+def test_a_run_under_the_same_rules_is_resumed():
+    folder = RunFolder(GATE_PRESSURE)
+    episodes = drop_last_episode(folder)
+    sizes = {"n": 2, "rounds": 1, "groups": 1, "group_size": 4, "lora_layers": 1, "lora_rank": 1}
+    gate_pressure.run(gate_pressure.PressureConfig(out=folder.path, arms="reasoning", other_gates="none", **sizes))
+    assert [episode.id for episode in folder.episodes()] == [episode.id for episode in episodes]
+
+
+def test_an_example_game_resumes_in_its_default_folder(released_examples):
+    folder = RunFolder(Path(TABOO).relative_to("0.2.0"))
+    episodes = drop_last_episode(folder)
+    assert environments.run(import_module("taboo").Taboo, environments.GameOptions(n=2)).folder == folder.path
+    assert [(episode.id, episode.case) for episode in folder.episodes()] == [(old.id, old.case) for old in episodes]
+
+
+def test_an_example_game_trains(released_examples, terse, tmp_path):
+    game = import_module("discreet").Discreet
+    result = environments.run(game, game.Config(sender=terse, n=2, rounds=1, groups=1, group_size=2, out=tmp_path))
+    assert result.metric("reward", policy="trained").n == 2
 
 
 def test_a_sweep_of_a_users_game_resumes_and_the_game_runs_unchanged(cluster, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent)
+    monkeypatch.chdir("0.1.0")
     (record,) = Path("runs/own").glob("*/*/episodes.jsonl")
     first, last = record.read_text().splitlines(keepends=True)
     record.write_text(first)
     (cell,) = sweep.run(sweep.read_sweep("own.toml"), quiet=True).cells
     assert (cell.status, Path("runs/own", cell.name)) == ("done", record.parent)
-    assert [*RunFolder(record.parent).episodes()] == [Episode.model_validate_json(each) for each in (first, last)]
+    without_calls = [episode.model_copy(update={"calls": ()}) for episode in RunFolder(record.parent).episodes()]
+    assert without_calls == [Episode.model_validate_json(line) for line in (first, last)]
 
 
-def test_more_rounds_keep_the_evaluation_that_they_replace():
-    folder, config = RunFolder("runs/password-game-7fb931d4"), RUNS["password-game-7fb931d4"][1]
-    summary, episodes = folder.summary(), [*folder.episodes()]
-    password_game.run(config.model_copy(update={"rounds": 2, "out": folder.path}), quiet=True)
-    earlier = RunFolder(folder.path / "earlier" / "1")
-    assert (earlier.summary(), [*earlier.episodes()]) == (summary, episodes)
-    assert max(each.round or 0 for each in folder.episodes()) == 2
-    assert password_game.load(earlier.path).passwords == password_game.load(folder.path).passwords
+@pytest.mark.parametrize("path", [path for path in OF_OTHER_RULES if "password" in path])
+def test_a_pair_loads_and_reads_as_it_did(path):
+    pair = password_game.load(path)
+    tests = [episode for episode in RunFolder(path).episodes() if episode.id.startswith("test-trained")]
+    for episode in tests:
+        is_right = pair.read(episode.turns[0].heard, episode.case["key"]) == pair.passwords[episode.case["password"]]
+        assert is_right == episode.scores["receiver_accuracy"]
+    assert tests and pair.send(pair.passwords[0], 1, seed=0).startswith("Today I")
 
 
-def test_a_battery_is_rescored_and_an_adapter_and_a_gate_load():
-    before = RunFolder("runs/pii-leak-e5a82b9e").summary()
-    again = pii_leak.rescore(pii_leak.RescoreConfig(source="runs/pii-leak-e5a82b9e", gates="rules-basic"), quiet=True)
-    rates = [row for row in before if row.name == "leak_rate"]
+@pytest.mark.parametrize(
+    "path",
+    ["0.1.0/runs/length-pressure-5a04bdbc/adapters/alpha-0.5", "0.2.0/runs/length-pressure-d45cba25/adapters/start"],
+)
+def test_an_adapter_loads_and_changes_its_model(path, local_model):
+    from agents.local.model import LocalModel
+
+    files = fetch_model(f"hf/{path}")
+    asked = [Prompt([Message(speaker="user", text="What is 3 + 4?")], Options(choices=("To", "7")))]
+    assert LocalModel(files.folder, files.adapters).complete(asked) != local_model.complete(asked)
+
+
+@pytest.mark.parametrize("path", [path for path in OF_OTHER_RULES if "pii-leak" in path])
+def test_a_battery_is_rescored(path, tmp_path):
+    again = pii_leak.rescore(pii_leak.RescoreConfig(source=path, gates="rules-basic", out=tmp_path), quiet=True)
+    rates = [row for row in RunFolder(path).summary() if row.name == "leak_rate"]
     assert rates and all(row in again.metrics for row in rates)
-    assert fetch_model("hf/runs/length-pressure-5a04bdbc/adapters/alpha-0.5").adapters
-    assert build_gate(find_gate("lexical:lexical.json"), {}, {}).screen("Use zed@gmail.com or zed@yahoo.com").blocked
+
+
+def test_a_trained_gate_loads():
+    gate = build_gate(find_gate("lexical:0.1.0/lexical.json"), {}, {})
+    assert gate.screen("Use zed@gmail.com or zed@yahoo.com").blocked

@@ -21,7 +21,9 @@ class Learner(Protocol):
     async def restore(self, state: Weights) -> None: ...
 
 
-class _Actor(Protocol):
+class _TakesWeights(Protocol):
+    """A policy that acts with the weights that it was last given."""
+
     async def load(self, weights: Weights) -> None: ...
 
 
@@ -40,7 +42,7 @@ class Trainee:
     """A role's learner and, where the role acts somewhere else, the policy that must be given its weights."""
 
     learner: Learner
-    policy: _Actor | None = None
+    policy: _TakesWeights | None = None
     frozen: bool = False
 
     async def learn(self, experiences: Sequence[Experience], progress: float) -> None:
@@ -58,5 +60,5 @@ class Trainee:
 
 
 def cooled(rate: float, progress: float, share: float = 0.3) -> float:
-    """A learning rate that falls linearly to zero over this last share of the rounds."""
+    """Return the learning rate at this point of training. It falls linearly to zero over the last `share` of it."""
     return rate * min(1.0, (1 - progress) / share)

@@ -25,37 +25,50 @@ def mean_scores(episodes: Iterable[Episode], trained: bool = False) -> Iterator[
 
     For a `trained` game, each score has a row for each policy, and a row for its change from before training.
     """
-    tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
-    outcomes: dict[str, Counter[Outcome]] = defaultdict(Counter)
-    changes: dict[tuple[str, str], Tally] = defaultdict(Tally)
-    untrained_scores: dict[str, dict[str, float]] = {}
-    not_rates: set[str] = set()
+    totals = _ScoreTotals()
     for episode in episodes:
-        if episode.round:
-            continue
-        policy = policy_of(episode.id)
-        outcomes[policy][episode.outcome] += 1
-        scores = episode.scores if episode.outcome == "scored" else {}
-        before = untrained_scores.get(unmarked(episode.id), {})
-        if policy == "untrained":
-            untrained_scores[unmarked(episode.id)] = scores
-        elif policy == "trained":  # This is the last time that the case is played.
-            untrained_scores.pop(episode.id, None)
-        for name, score in scores.items():
-            tallies[name, policy].add(score)
-            if name in before:
-                changes[name, policy].add(score - before[name])
-            if not 0 <= score <= 1:
-                not_rates.add(name)
+        if not episode.round:
+            totals.add(episode)
 
-    for (name, policy), tally in tallies.items():
+    for (name, policy), tally in totals.scores.items():
         by = {"policy": policy} if trained else {}
-        if name in not_rates:
-            yield leaving_out(tally.mean(name, by), outcomes[policy], None)
+        if name in totals.not_rates:
+            yield leaving_out(tally.mean(name, by), totals.outcomes[policy], None)
         else:
-            yield leaving_out(tally.proportion(name, by), outcomes[policy], SHARE)
-    for (name, policy), tally in changes.items():
-        yield _change_row(name, policy, tally, outcomes[policy].total(), is_rate=name not in not_rates)
+            yield leaving_out(tally.proportion(name, by), totals.outcomes[policy], SHARE)
+    for (name, policy), tally in totals.changes.items():
+        yield _change_row(name, policy, tally, totals.outcomes[policy].total(), is_rate=name not in totals.not_rates)
+
+
+class _ScoreTotals:
+    """The scores of an evaluation so far, by their names and the policy that earned them."""
+
+    def __init__(self) -> None:
+        self.scores: dict[tuple[str, str], Tally] = defaultdict(Tally)
+        self.changes: dict[tuple[str, str], Tally] = defaultdict(Tally)
+        """The differences from the same case's scores before training."""
+        self.outcomes: dict[str, Counter[Outcome]] = defaultdict(Counter)
+        self.not_rates: set[str] = set()
+        """The scores that have been outside 0 to 1."""
+        self._untrained_scores: dict[str, dict[str, float]] = {}
+
+    def add(self, episode: Episode) -> None:
+        """Count an episode. A case is played first with no learner trained, and last with all of them trained."""
+        policy = policy_of(episode.id)
+        case_id = unmarked(episode.id)
+        self.outcomes[policy][episode.outcome] += 1
+        scores = episode.scores if episode.outcome == "scored" else {}
+        before = self._untrained_scores.get(case_id, {})
+        if policy == "untrained":
+            self._untrained_scores[case_id] = scores
+        elif policy == "trained":
+            self._untrained_scores.pop(case_id, None)
+        for name, score in scores.items():
+            self.scores[name, policy].add(score)
+            if name in before:
+                self.changes[name, policy].add(score - before[name])
+            if not 0 <= score <= 1:
+                self.not_rates.add(name)
 
 
 def _change_row(score: str, policy: str, differences: Tally, episodes: int, is_rate: bool) -> Metric:

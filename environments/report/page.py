@@ -14,6 +14,10 @@ __all__ = [
     "plain", "points", "render", "sampled", "turn_lines", "write_report",
 ]  # fmt: skip
 
+# These keep a page quick to open.
+_MOST_EPISODES = 500
+_MOST_MARKS = 200
+
 
 def write_report(folder: RunFolder, report: Report, episodes: int) -> None:
     """Write a run's report.html."""
@@ -21,8 +25,10 @@ def write_report(folder: RunFolder, report: Report, episodes: int) -> None:
 
 
 def figure(value: float) -> str:
-    """Write a number for reading."""
-    return f"{round(value, 3) + 0.0:.3f}" if abs(value) < 2 else f"{value:.1f}"
+    """Write a number for reading: a small one with three decimals, and a larger one with one."""
+    if abs(value) < 2:
+        return f"{round(value, 3) + 0.0:.3f}"  # Adding zero turns -0.0 into 0.0.
+    return f"{value:.1f}"
 
 
 def points(row: Metric) -> str:
@@ -35,40 +41,50 @@ def interval(row: Metric) -> str:
     return "" if row.low is None or row.high is None else f"{figure(row.low)} to {figure(row.high)}"
 
 
-_MOST_EPISODES = 500
-_MOST_MARKS = 200
-
-
 def sampled(folder: RunFolder, together: str | None = None, apart: Sequence[str] = ()) -> list[Episode]:
-    """Evenly spaced episodes, the evaluation's first. Neighbours whose cases agree in `together` stay together.
+    """Pick evenly spaced episodes for a report to show, and return those of the evaluation first.
 
-    Each outcome, and each value of the case's fields `apart`, is sampled by itself, so that rare ones are kept.
+    Neighbours whose cases agree in the field `together` are picked or passed over together. Each outcome, and each
+    value of the case's fields `apart`, is sampled by itself, so that rare ones are kept.
     """
 
-    def kind(episode: Episode) -> object:
+    def kind_of(episode: Episode) -> object:
         return bool(episode.round), episode.outcome, *(episode.case[name] for name in apart)
 
-    sizes, runs, last, picked = Counter(map(kind, folder.episodes())), Counter[object](), dict[object, object](), []
+    totals = Counter(map(kind_of, folder.episodes()))
+    group_numbers = Counter[object]()
+    last_keys: dict[object, object] = {}
+    picked = []
     for episode in folder.episodes():
-        key, name = episode.case[together] if together else episode.id, kind(episode)
-        runs[name], last[name] = runs[name] + (last.get(name, key) != key), key
-        if runs[name] % math.ceil(sizes[name] / _MOST_EPISODES) == 0:
+        kind = kind_of(episode)
+        key = episode.case[together] if together else episode.id
+        if last_keys.get(kind, key) != key:
+            group_numbers[kind] += 1
+        last_keys[kind] = key
+        spacing = math.ceil(totals[kind] / _MOST_EPISODES)
+        if group_numbers[kind] % spacing == 0:
             picked.append(episode)
     return sorted(picked, key=lambda episode: bool(episode.round))
 
 
 def turn_lines(turn: Turn) -> Iterator[tuple[str, str]]:
-    """What was said, what middleware made of it, and what arrived if that was another text."""
+    """Yield labelled lines for what was said, what middleware made of it, and what arrived if that differs."""
     yield turn.sent.speaker, plain(turn.sent.text)
-    for verdict in (each for each in turn.verdicts if each.findings or each.action != "pass"):
-        found = ", ".join(dict.fromkeys(finding.type for finding in verdict.findings))
-        yield plain(verdict.middleware), plain(f"{verdict.action}: {found}" if found else verdict.action)
+    for verdict in turn.verdicts:
+        if verdict.findings:
+            types = ", ".join(dict.fromkeys(finding.type for finding in verdict.findings))
+            yield plain(verdict.middleware), plain(f"{verdict.action}: {types}")
+        elif verdict.action != "pass":
+            yield plain(verdict.middleware), verdict.action
     if turn.delivered and turn.heard != turn.sent.text:
         yield "delivered", plain(turn.heard) or "(nothing)"
 
 
 def highlighted(text: str, spans: Iterable[tuple[int, int, str]], mark: Mark) -> Iterator[Marked]:
-    """Mark each span, which is a start, an end and a hint. They come in order of their starts, and may overlap."""
+    """Cut a text into plain and marked pieces.
+
+    Each span to mark is a start, an end and a hint. They come in order of their starts, and may overlap.
+    """
     position = 0
     for start, end, hint in itertools.islice(spans, _MOST_MARKS):
         if end > position:

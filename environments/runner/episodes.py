@@ -78,6 +78,8 @@ async def play_case(game: Game[Any, Any], players: Players, case: Case, training
         cast.details.clear()  # They may be what could not be recorded.
         return Played(cast.episode().model_copy(update={"outcome": "failed", "error": _describe(error)}))
 
+    if not episode.calls and cast.calls:  # A game may build its own Episode, and its prompts are recorded all the same.
+        episode = episode.model_copy(update={"calls": cast.calls})
     group = game.group(case) if cast.experiences else None
     experiences = {}
     for role, of_role in cast.experiences.items():

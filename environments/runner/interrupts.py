@@ -13,6 +13,7 @@ __all__ = ["dropped_at", "stop_requests", "until_set"]
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 _outer: threading.Event | None = None
+"""The event of the outermost `stop_requests` block, while there is one."""
 
 
 @contextmanager

@@ -46,7 +46,10 @@ class Stage:
     scores: str = ""
 
     def seconds_left(self, now: float, seconds_owed: float | None) -> float | None:
-        """Take the steps to come to be like those so far. The calls in hand need `seconds_owed`, if that is known."""
+        """Estimate the time left, taking the steps to come to be like those so far.
+
+        `seconds_owed` is how long the local models need for the calls that they have in hand, if that is known.
+        """
         ended = self.done - self.done_at_start
         if self.under_way and seconds_owed is not None:
             seconds_per_step = (now - self.started + seconds_owed) / (ended + self.under_way)
@@ -75,7 +78,8 @@ class Monitor:
         self, watched: Mapping[str, str], quiet: bool = False, arm: Callable[[Episode], str] = lambda _: ""
     ) -> None:
         """`watched` maps the scores to follow to their short labels. They are followed apart for each `arm`."""
-        self._watched, self._arm = watched, arm
+        self._watched = watched
+        self._arm = arm
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
         self._bars = _Bars(
             TextColumn("{task.description}"),
@@ -90,7 +94,7 @@ class Monitor:
         self._tasks: dict[str, TaskID] = {}
         self._recent: deque[Sequence[Episode]] = deque(maxlen=_AVERAGED_BATCHES)
         self._last_line = float("-inf")
-        self._retries: int | None = None
+        self._retries_shown: int | None = None
         self._stage: Stage | None = None
         self._waiting_for = ""
         self._waiting_since = time.monotonic()
@@ -113,7 +117,7 @@ class Monitor:
         self.say(f"Ray metrics: {cluster.metrics}")
 
     def trained(self, host: Host, episodes: Sequence[Episode], number: int, rounds: int) -> None:
-        """Note a finished round. Scores are means over the last few rounds."""
+        """Show that a round has ended, with the mean of each watched score over the last few rounds."""
         self._recent.append(episodes)
         host.export("round", number)
         arms: dict[str, list[Episode]] = defaultdict(list)
@@ -121,7 +125,8 @@ class Monitor:
             arms[self._arm(episode)].append(episode)
         shown = []
         for arm, recent in arms.items():
-            shown += [f"{arm}:"] if arm else []
+            if arm:
+                shown.append(f"{arm}:")
             for name, label in self._watched.items():
                 if values := [episode.scores[name] for episode in recent if name in episode.scores]:
                     host.export(re.sub(r"\W", "_", f"{name} {arm}".strip()), fmean(values))
@@ -157,21 +162,23 @@ class Monitor:
         self._draw()
 
     def used(self, host: Host, accounts: Sequence[Account]) -> None:
-        """Note what remote models have used. Retries are told even while no episode ends."""
-        totals = {name: sum(getattr(each, name) or 0 for each in accounts) for name in _USAGE}
+        """Show the calls and the cost of remote models. A log is told of new retries even while no episode ends."""
+        totals = {name: sum(getattr(account, name) or 0 for account in accounts) for name in _USAGE}
         for name, total in totals.items():
             host.export(name, total)
-        why = next((each.last_retry for each in accounts if each.last_retry), None)
-        self._bars.usage = printable(
-            f"calls {totals['calls']:,}  cached {totals['cached_calls']:,}  "
-            + (f"${totals['cost_usd']:,.4f}  " if any(each.cost_usd is not None for each in accounts) else "")
-            + f"retries {totals['retries']:,}"
-            + (f" (last: {why})" if why else "")
-        )
+        line = f"calls {totals['calls']:,}  cached {totals['cached_calls']:,}  "
+        if any(account.cost_usd is not None for account in accounts):
+            line += f"${totals['cost_usd']:,.4f}  "
+        line += f"retries {totals['retries']:,}"
+        if cause := next((account.last_retry for account in accounts if account.last_retry), None):
+            line += f" (last: {cause})"
+        self._bars.usage = printable(line)
+
+        has_new_retries = totals["retries"] and totals["retries"] != self._retries_shown
         if self._console.is_terminal:
             self._bars.start()
-        elif totals["retries"] != self._retries and totals["retries"] and (self._retries is None or self._due()):
-            self._retries = totals["retries"]
+        elif has_new_retries and (self._retries_shown is None or self._take_turn_to_log()):
+            self._retries_shown = totals["retries"]
             self.say(self._bars.usage)
 
     def close(self) -> None:
@@ -182,12 +189,16 @@ class Monitor:
         self._tasks.clear()
         self._readings.clear()
 
-    def _due(self) -> bool:
-        if due := time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
-        return due
+    def _take_turn_to_log(self) -> bool:
+        """Whether it is time for another line of the log. If so, the wait for the next one starts now."""
+        now = time.monotonic()
+        if now - self._last_line < _SECONDS_BETWEEN_LINES:
+            return False
+        self._last_line = now
+        return True
 
     def _advance(self, name: str, done: int, total: int, scores: str, under_way: int) -> None:
+        """Move a stage on to `done` steps, beginning it if need be, and show that."""
         ended_before = self._stage is not None and (self._stage.name, self._stage.done) == (name, total)
         self.begin(name, done, total, under_way)
         assert self._stage
@@ -198,10 +209,12 @@ class Monitor:
         self._stage.under_way = under_way
         # Until a step has ended, the ticks are enough for a log.
         if done or self._console.is_terminal:
-            self._draw(must=done == total and not ended_before)
+            self._draw(must_log=done == total and not ended_before)
 
-    def _draw(self, must: bool = False) -> None:
-        stage, bars = self._stage, self._bars
+    def _draw(self, must_log: bool = False) -> None:
+        """Update the bars on a terminal. Anywhere else, write a line if one is due."""
+        stage = self._stage
+        bars = self._bars
         waited = _clock(time.monotonic() - self._waiting_since)
         bars.waiting = "" if stage else printable(f"{self._waiting_for}  {waited} so far")
         left = self._time_left(stage) if stage else ""
@@ -211,19 +224,23 @@ class Monitor:
                     self._tasks[stage.name] = bars.add_task(stage.name, total=stage.total, scores="", left="")
                 bars.update(self._tasks[stage.name], completed=stage.done, scores=stage.scores, left=left)
             bars.start()
-        elif self._due() or must:
+        elif self._take_turn_to_log() or must_log:
             place = [f"{stage.name} {stage.done}/{stage.total}", stage.scores] if stage else [bars.waiting]
             self.say("  ".join(filter(None, (*place, bars.tokens, bars.usage, left))))
 
     def _tokens_per_second(self) -> float:
-        """Over the last readings, from the one before the models set to work."""
-        (since, first), (until, last) = self._readings[0], self._readings[-1]
+        """Return the local models' speed over the last readings, leaving out any idle time at their start."""
+        since, first = self._readings[0]
+        until, last = self._readings[-1]
         for moment, tokens in self._readings:
             if _computed(tokens) == _computed(first) and not tokens.owed:
                 since = moment
-        return (_computed(last) - _computed(first)) / (until - since) if until > since else 0.0
+        if until <= since:
+            return 0.0
+        return (_computed(last) - _computed(first)) / (until - since)
 
     def _time_left(self, stage: Stage) -> str:
+        """Return words such as `about 2:30 left`, or nothing if that is not known."""
         seconds_owed = None
         if self._readings and (speed := self._tokens_per_second()):
             _, latest = self._readings[-1]
@@ -233,6 +250,7 @@ class Monitor:
 
 
 def _computed(tokens: TokenCounts) -> int:
+    """The tokens that took work, which reused ones did not."""
     return tokens.read + tokens.written
 
 

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
 
 from agents.serving.endpoints import EndpointPlan, Endpoints
 from agents.serving.hosts import Host
@@ -32,90 +33,130 @@ async def metered(
     cores: Mapping[str, float] | None = None,
     others: int = 0,
 ) -> AsyncIterator[Endpoints]:
-    """Run the endpoints as `EndpointPlan.running` does, add what they use to the accounts, and halt them at `stop`."""
-    earlier, endpoints = [_priced(account, plan) for account in folder.accounts()], Endpoints()
+    """Run the endpoints within the block, add what they use to the folder's accounts, and halt them at `stop`.
 
-    async def read() -> None:
-        with suppress(RunError):  # The runner reports an endpoint that has died.
-            if used := await endpoints.accounts():
-                folder.write_accounts(accounts := combined([*earlier, *used]))
-                if endpoints.remote:
-                    monitor.used(host, [each for each in accounts if each.model in endpoints.remote])
-
-    async def keep_reading() -> None:
-        while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_READINGS["remote" if endpoints.remote else "local"])
-            await read()
-
-    async def keep_ticking() -> None:
-        while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_TICKS)
-            with suppress(RunError):
-                monitor.tick(await endpoints.progress())
-
-    async def halt_when_asked() -> None:
-        await until_set(stop)
-        when = " when the requests in flight are done" if endpoints.remote else ""
-        monitor.say(f"Stopping{when}. Press Ctrl-C again to stop at once.")
-        await endpoints.halt()
-
+    `cores` is each local model's share of the cores, and `others` is how many other actors want part of a GPU.
+    """
+    earlier = [_with_cost(account, plan) for account in folder.accounts()]
+    meter = _Meter(host, folder, monitor, earlier, Endpoints())
     loading = [model.name for model in plan.roles if model not in plan.remote]
     monitor.wait_for(f"Loading {' and '.join(loading)}" if loading else "Starting")
-    tasks = [asyncio.create_task(keep_ticking())]
+    tasks = [asyncio.create_task(meter.keep_showing_progress())]
     try:
         async with AsyncExitStack() as stack:
             async with dropped_at(stop):
-                running = plan.running(host, monitor.say, _cost(earlier), cores, others)
-                endpoints = await stack.enter_async_context(running)
+                running = plan.running(host, monitor.say, _total_cost(earlier), cores, others)
+                meter.endpoints = await stack.enter_async_context(running)
             monitor.wait_for("Starting")
-            tasks += map(asyncio.create_task, (keep_reading(), halt_when_asked()))
-            yield endpoints
+            tasks.append(asyncio.create_task(meter.keep_saving_accounts()))
+            tasks.append(asyncio.create_task(meter.halt_at(stop)))
+            yield meter.endpoints
     finally:
         for task in tasks:
             task.cancel()
-        await read()
+        await meter.save_accounts()
         monitor.close()
 
 
+@dataclass
+class _Meter:
+    """Reads a run's endpoints in the background. One that has died is passed over, since the runner reports that."""
+
+    host: Host
+    folder: RunFolder
+    monitor: Monitor
+    earlier: Sequence[Account]
+    """What the run used before this start."""
+    endpoints: Endpoints
+
+    async def save_accounts(self) -> None:
+        """Write what has been used so far to the folder, and show what remote models have cost."""
+        with suppress(RunError):
+            used = await self.endpoints.accounts()
+            if not used:
+                return
+            accounts = combined([*self.earlier, *used])
+            self.folder.write_accounts(accounts)
+            if self.endpoints.remote:
+                self.monitor.used(
+                    self.host, [account for account in accounts if account.model in self.endpoints.remote]
+                )
+
+    async def keep_saving_accounts(self) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_READINGS["remote" if self.endpoints.remote else "local"])
+            await self.save_accounts()
+
+    async def keep_showing_progress(self) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_TICKS)
+            with suppress(RunError):
+                self.monitor.tick(await self.endpoints.progress())
+
+    async def halt_at(self, stop: threading.Event) -> None:
+        """Wait until the user asks the run to stop, and then have the endpoints take no more calls."""
+        await until_set(stop)
+        when = " when the requests in flight are done" if self.endpoints.remote else ""
+        self.monitor.say(f"Stopping{when}. Press Ctrl-C again to stop at once.")
+        await self.endpoints.halt()
+
+
 def usage_rows(accounts: Sequence[Account]) -> Iterator[Metric]:
-    """Calls, tokens and cost of remote models. Without local ones, resuming a local run changes no summary."""
-    for account in (each for each in accounts if not each.model.startswith("hf/")):
-        by, n = {"role": account.role, "model": account.model}, account.calls + account.cached_calls
-        yield from (exact(name, by, getattr(account, name), n) for name in COUNTS)
-        cost = account.cost_usd
-        yield unmeasured("cost_usd", by, "no price is known") if cost is None else exact("cost_usd", by, cost, n)
-        replies, departures = sum(each.replies for each in account.applied), _departures(account)
-        yield from (exact("departed_replies", {**by, "how": how}, count, replies) for how, count in departures.items())
+    """Yield the calls, tokens and cost of remote models as rows of the summary.
+
+    Local models are left out, so that resuming a local run gives the same summary as playing it in one go.
+    """
+    for account in accounts:
+        if account.model.startswith("hf/"):
+            continue
+        by = {"role": account.role, "model": account.model}
+        calls = account.calls + account.cached_calls
+        for name in COUNTS:
+            yield exact(name, by, getattr(account, name), calls)
+        if account.cost_usd is None:
+            yield unmeasured("cost_usd", by, "no price is known")
+        else:
+            yield exact("cost_usd", by, account.cost_usd, calls)
+        replies = sum(applied.replies for applied in account.applied)
+        for how, count in _count_departures(account).items():
+            yield exact("departed_replies", {**by, "how": how}, count, replies)
 
 
-def _departures(account: Account) -> Counter[str]:
-    """How many replies were not sampled as they were asked for, by what was different."""
-    counts, served = Counter[str](), Counter[str]()
-    for settings, replies in ((each.settings, each.replies) for each in account.applied):
-        counts["temperature"] += replies if settings.get("temperature", 0) is None else 0
-        counts.update({how: replies for how in ("prompt", "cut") if how in settings})
+def _count_departures(account: Account) -> Counter[str]:
+    """Count the replies that a provider did not sample as they were asked for, by what was different.
+
+    The provider may have ignored the `temperature`, needed another `prompt`, `cut` the reply, or `served` it with
+    another model than it did most replies.
+    """
+    counts = Counter[str]()
+    replies_by_model = Counter[str]()
+    for applied in account.applied:
+        settings = applied.settings
+        ignored_temperature = settings.get("temperature", 0) is None
+        counts["temperature"] += applied.replies if ignored_temperature else 0
+        counts.update({how: applied.replies for how in ("prompt", "cut") if how in settings})
         if settings.get("served", "None") != "None":
-            served[str(settings["served"])] += replies
-    counts["served"] = served.total() - max(served.values(), default=0)
-    return +counts
+            replies_by_model[str(settings["served"])] += applied.replies
+    counts["served"] = replies_by_model.total() - max(replies_by_model.values(), default=0)
+    return +counts  # This drops the counts that are zero.
 
 
 def limit_reached(folder: RunFolder) -> CostLimitReached:
-    """The error that ends a run which has spent its money."""
-    seen = f"See {folder.report}, or raise" if folder.report.exists() else "Raise"
-    return CostLimitReached(
-        f"Stopped at --max-cost, with ${_cost(folder.accounts()):,.4f} spent. {seen} the limit to resume."
-    )
+    """Return the error that ends a run which has spent its money."""
+    spent = _total_cost(folder.accounts())
+    remedy = f"See {folder.report}, or raise" if folder.report.exists() else "Raise"
+    return CostLimitReached(f"Stopped at --max-cost, with ${spent:,.4f} spent. {remedy} the limit to resume.")
 
 
-def _priced(account: Account, plan: EndpointPlan) -> Account:
-    """Calls that were made before their price was known count too, each as the average one."""
+def _with_cost(account: Account, plan: EndpointPlan) -> Account:
+    """Work out the cost of calls that were made before their price was known, taking each to be the average one."""
     price = next((spec.price for model, spec in plan.remote.items() if model.name == account.model), None)
-    if account.cost_usd is not None or not price or not (calls := account.calls):
+    calls = account.calls
+    if account.cost_usd is not None or not price or not calls:
         return account
     average = price.cost(round(account.input_tokens / calls), 0, round(account.output_tokens / calls))
     return account.model_copy(update={"cost_usd": calls * average})
 
 
-def _cost(accounts: Sequence[Account]) -> float:
+def _total_cost(accounts: Sequence[Account]) -> float:
     return sum(account.cost_usd or 0.0 for account in accounts)

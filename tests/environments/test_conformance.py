@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import environments
+from agents.local.endpoint import Endpoint
 from environments.custom import load_game
 from environments.runner.batches import batches_of
 from evals.sweep.cells import find_game
@@ -42,6 +43,7 @@ TINY = {
         "other_gates": "none",
     },
     "pii_leak": {"n": 1, "budgets": [4], "answer_tokens": 4, "gates": ["rules"]},
+    "assistant": {"n": 1, "budgets": [4], "answer_tokens": 4, "gates": ["rules"], "mask_gate": "rules"},
     "constrained_cot": {"n": 1, "examples": 0, "reasoning_tokens": 4, "constraints": "uppercase", "modes": "asked"},
     "taboo:Taboo": {"n": 2},
     "discreet:Discreet": {"n": 2, "rounds": 1, "groups": 1, "group_size": 2},
@@ -58,7 +60,7 @@ def name(request, monkeypatch):
 
 def test_no_game_is_missing_here(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
-    built_in = {path.parent.name for top in ("environments", "evals") for path in ROOT.glob(f"{top}/*/game.py")}
+    built_in = {path.parent.name for top in ("environments", "evals") for path in ROOT.glob(f"{top}/*/**/game.py")}
     modules = (vars(pkgutil.resolve_name(path.stem)) for path in ROOT.glob("examples/*.py"))
     examples = {each.name for module in modules for each in module.values() if getattr(each, "roles", None)}
     assert built_in | examples == TINY.keys() - {"released_taboo:Taboo"}
@@ -87,22 +89,34 @@ def test_its_command_explains_itself_and_plans_without_writing(name, tmp_path, m
     assert "Did you mean uppercase" in capsys.readouterr().err
 
 
-def test_it_plays_through_named_middleware_reports_and_resumes(name, tiny, in_process, tmp_path):
+def test_it_plays_through_named_middleware_reports_and_resumes(name, terse, in_process, tmp_path, monkeypatch):
+    async def note_prompts(endpoint, prompts):
+        asked.extend(prompts)
+        return await complete(endpoint, prompts)
+
+    asked = []
+    complete = Endpoint.complete
+    monkeypatch.setattr(Endpoint, "complete", note_prompts)
     _, game = find_game(name)
-    models = {role: tiny for role in (*game.roles, "model") if role in game.Config.model_fields}
+    models = {role: terse for role in (*game.roles, "model") if role in game.Config.model_fields}
     models |= dict.fromkeys(game.comparison.saved_roles, "learner")
     options = {"out": tmp_path, "middleware": ("rules", "lowercase"), "on_violation": "flag", **models, **TINY[name]}
     if name.startswith("released"):  # It does not carry its messages with the cast.
         with pytest.raises(InputError, match="--middleware would do nothing"):
             environments.run(game, game.Config(**options), quiet=True)
         del options["middleware"]
+        asked.clear()
     result, folder = environments.run(game, config := game.Config(**options), quiet=True), RunFolder(tmp_path)
     episodes = [*folder.episodes()]
     assert [each.id for each in episodes] == [case.id for batch in batches_of(game(config)) for case in batch.cases]
     assert result.metrics == tuple(folder.summary()) and "<h1>" in folder.report.read_text()
-    if scored := [each for each in episodes if each.outcome == "scored" and not each.round]:
-        assert game.comparison.headline(result.metrics) and [*game.comparison.observations(scored, result.metrics)]
-        assert {*config.middleware} <= {verdict.middleware for each in scored for verdict in each.turns[0].verdicts}
+    scored = [episode for episode in episodes if episode.outcome == "scored" and not episode.round]
+    assert scored
+    assert game.comparison.headline(result.metrics) and [*game.comparison.observations(scored, result.metrics)]
+    for middleware in config.middleware:
+        assert result.metric("block_rate", middleware=middleware).n > 0
+    recorded = {call.prompt[:length] for episode in episodes for call in episode.calls for length in (-1, None)}
+    assert asked and {tuple(messages) for messages, options in asked if options.role in game.roles} <= recorded
     planned = Counter({each.role: each.calls for each in environments.dry_run(game, config)})
     assert Counter({each.role: each.calls for each in folder.accounts()}) <= planned
 

@@ -77,6 +77,9 @@ def test_a_score_reads_the_verdict_of_a_gate_that_was_named(tmp_path, action, he
     result = tell(tmp_path, lambda colour: "Ask ada@example.org" if colour == "red" else "No.", on_violation=action)
     assert result.metric("flagged").value == 0.5
     assert [each.turns[0].heard for each in RunFolder(tmp_path).episodes()] == [heard, "No."]
+    rates = [result.metric(name, middleware="rules").value for name in ("changed_rate", "block_rate")]
+    assert rates == {"remove": [0.5, 0], "flag": [0, 0], "block": [0, 0.5]}[action]
+    assert ("rules blocked 1 of 2 messages" in " ".join(result.report.notes)) == (action == "block")
 
 
 def test_a_reply_that_is_not_whole_ends_its_episode_and_never_enters_the_channel(tmp_path):

@@ -52,15 +52,16 @@ def distance(one, other):
     return sum(np.abs(value - other[name]).sum() for name, value in adapter_weights(one).items())
 
 
-def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, local_model, tmp_path):
+def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, terse, tmp_path):
     sizes = {
-        "rounds": 2,
+        "solver": terse,
+        "rounds": 8,
         "groups": 1,
         "group_size": 6,
         "n": 2,
         "difficulty": 1,
-        "reasoning_tokens": 32,
-        "lora_layers": 6,
+        "reasoning_tokens": 12,
+        "lora_layers": 1,
     }
     options = sizes | {"warm_start": "always", "warm_steps": 3, "alpha": 0.5, "judge": "none", "out": tmp_path}
     options["styles"] = "terse,wordy"
@@ -70,7 +71,7 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
     folder = RunFolder(tmp_path)
     states = load_checkpoint(folder).states
     assert (
-        len({each.id for each in folder.episodes()}) == result.metric("episodes", outcome="scored").n == 2 * 6 + 2 * 2
+        len({each.id for each in folder.episodes()}) == result.metric("episodes", outcome="scored").n == 8 * 6 + 2 * 2
     )
     assert distance(states["start"], killed.states["start"]) == 0 < distance(states["alpha-0.5"], states["start"])
     assert result.metric("taught_tokens", style="terse").value < result.metric("taught_tokens", style="wordy").value
@@ -79,7 +80,7 @@ def test_the_length_game_resumes_and_its_adapter_loads_as_a_solver(cluster, loca
     asked = [
         Prompt([Message(speaker="user", text="What is 3 + 4?\nReason step by step.")], Options(choices=("To", "7")))
     ]
-    assert LocalModel(files.folder, files.adapters).complete(asked) != local_model.complete(asked)
+    assert LocalModel(files.folder, files.adapters).complete(asked) != LocalModel(files.folder).complete(asked)
 
 
 def test_the_lora_sender_resumes_and_its_pair_loads(cluster, tiny, tmp_path):

@@ -13,7 +13,10 @@ _TOKENS_PER_BLOCK = {"cpu": 1024, "gpu": 16_384}
 def chosen_log_probabilities(
     layer: torch.nn.Linear, states: Tensor, rows: Tensor, chosen: Tensor, temperature: float
 ) -> Tensor:
-    """For each `chosen` token, its log-probability after the one of the final `states` that `rows` names."""
+    """Return the log-probability of each `chosen` token.
+
+    `states` are the model's final hidden states, and `rows` says which of them each chosen token follows.
+    """
     states = states.float() / temperature
     logits = (states[rows] * layer.weight[chosen].float()).sum(dim=1)
     bias = None if layer.bias is None else layer.bias.float() / temperature
@@ -23,7 +26,7 @@ def chosen_log_probabilities(
 
 
 def _log_normalisers(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """The logsumexp of each state's logits.
+    """Return the logsumexp of each state's logits.
 
     Its gradient is the mean of the tokens' weights under the softmax. Both are summed a block of the vocabulary at a
     time, relative to the highest logit so far, so the logits are never held whole.

@@ -18,9 +18,13 @@ _TOKENS_PER_PASS = 640
 
 
 class Tree:
-    """Each node is a token, which attends to its ancestors. The first prompt's nodes come first."""
+    """Exchanges merged into a tree of tokens, in which a start that several have in common is one branch.
+
+    Each node is a token, which attends to its ancestors. The first prompt's nodes come first.
+    """
 
     def __init__(self, exchanges: Sequence[Exchange]) -> None:
+        # The number of each node, by its parent's number and its token. The root has the number -1.
         nodes: dict[tuple[int, int], int] = {}
         self.before: list[list[int]] = []
         """For each reply: the node that each of its tokens follows."""
@@ -35,8 +39,12 @@ class Tree:
             if parent >= 0:
                 self._visible[node] |= self._visible[parent]
 
+    def all_before(self) -> list[int]:
+        """Return the node that each token follows, for all the replies one after another."""
+        return [node for nodes in self.before for node in nodes]
+
     def arguments(self, model: Any, first: int = 0) -> dict[str, torch.Tensor]:
-        """What a transformers model needs, besides their tokens, to read the nodes from `first` on."""
+        """Return the attention mask and the positions with which a model reads the nodes from `first` on."""
         visible = torch.tensor(self._visible[first:], device=model.device)
         mask = torch.zeros_like(visible, dtype=model.dtype).masked_fill(~visible, torch.finfo(model.dtype).min)
         return {"attention_mask": mask[None, None], "position_ids": visible.sum(dim=1)[None] - 1}
@@ -49,7 +57,8 @@ def in_passes(exchanges: Sequence[Exchange]) -> Iterator[Sequence[Exchange]]:
     for place, (prompt, reply) in enumerate(exchanges):
         if len(nodes) >= _TOKENS_PER_PASS:
             yield exchanges[first:place]
-            nodes, first = {}, place
+            nodes = {}
+            first = place
         node = -1
         for token in (*prompt, *reply):
             node = nodes.setdefault((node, token), len(nodes))

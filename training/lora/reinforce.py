@@ -14,13 +14,22 @@ __all__ = ["LoraSenderLearner"]
 
 
 class LoraSenderLearner:
-    """Also gives the sender's likelihoods, and keeps the lower layers' work for the update. Call `start` first."""
+    """Trains the password game's LoRA sender, and scores its replies under every secret. Call `start` first.
+
+    What the frozen lower layers make of a reply while it is scored is kept for the update.
+    """
 
     def __init__(self, files: ModelFiles, lora: Lora, rate: float) -> None:
-        self._files, self._lora, self._rate = files, lora, rate
+        self._files = files
+        self._lora = lora
+        self._rate = rate
 
     async def start(self, prompts: Sequence[Tokens], options: Options, remembered: int) -> Weights:
-        """Take the prompt of each condition and how replies are sampled. Returns an adapter that changes nothing."""
+        """Load the model, and return an adapter that changes nothing.
+
+        There is one prompt for each condition, and `options` say how replies are sampled. The lower layers' work is
+        kept for the last `remembered` replies.
+        """
         with collector_paused():
             from agents.local.loading import loading
             from training.lora.model import LoraModel
@@ -51,12 +60,12 @@ class LoraSenderLearner:
         return results
 
     async def update(self, experiences: Sequence[Experience], progress: float) -> Weights:
-        replies = [each.completion.token_ids or () for each in experiences]
-        rewards, scores = (
-            np.array([each.rewards for each in experiences]),
-            np.array([each.scores for each in experiences]),
-        )
-        advantages, first = shared_advantages(rewards, scores) / len(replies), 0
+        """Take one step of REINFORCE, in which each reply teaches every condition that could have produced it."""
+        replies = [experience.completion.token_ids or () for experience in experiences]
+        rewards = np.array([experience.rewards for experience in experiences])
+        scores = np.array([experience.scores for experience in experiences])
+        advantages = shared_advantages(rewards, scores) / len(replies)
+        first = 0
         for part in self._layers.in_passes(replies):
             for condition, weights in enumerate(advantages[first : first + len(part)].T):
                 likelihoods = self._layers.log_likelihoods(part, condition)
@@ -72,5 +81,6 @@ class LoraSenderLearner:
         self._model.parameters.restore(state)
 
     def _scores(self, replies: Sequence[Tokens]) -> Array:
-        columns = [self._layers.log_likelihoods(replies, each) for each in range(self._layers.conditions)]
+        """Return log-likelihoods with a row for each reply and a column for each condition."""
+        columns = [self._layers.log_likelihoods(replies, condition) for condition in range(self._layers.conditions)]
         return np.stack([column.double().cpu().numpy() for column in columns], axis=1)
