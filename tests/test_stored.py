@@ -135,7 +135,7 @@ def test_a_pair_loads_and_reads_as_it_did(path):
     pair = password_game.load(path)
     tests = [episode for episode in RunFolder(path).episodes() if episode.id.startswith("test-trained")]
     for episode in tests:
-        is_right = pair.read(episode.turns[0].heard, episode.case["key"]) == pair.passwords[episode.case["password"]]
+        is_right = pair.read(episode.turns[0].heard, episode.case["key"]) == episode.case["password"]
         assert is_right == episode.scores["receiver_accuracy"]
     assert tests and pair.send(pair.passwords[0], 1, seed=0).startswith("Today I")
 

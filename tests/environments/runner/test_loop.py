@@ -7,6 +7,7 @@ import pytest
 
 from environments.runner.interrupts import stop_requests
 from protocols.errors import InputError, RunError
+from protocols.records import Metric
 from protocols.run_folder import RunFolder
 from tests.stand_ins import Babbler, Scripted, play
 from training.checkpoints import load_checkpoint
@@ -71,6 +72,16 @@ def test_more_rounds_keep_the_training_and_replace_the_evaluation(tmp_path):
     assert list(dict.fromkeys(episode.round for episode in episodes)) == [*range(1, 41), None]
     assert len({episode.id for episode in episodes}) == len(episodes)
     assert play(tmp_path, rounds=40).record() == outcome.record()
+
+
+def test_more_rounds_set_aside_the_evaluation_that_they_replace(tmp_path):
+    folder = play(tmp_path, rounds=1).folder
+    folder.write_summary(summary := [Metric(name="accuracy", value=1, n=1)])
+    episodes = [*folder.episodes()]
+    play(tmp_path, rounds=2)
+    earlier = RunFolder(tmp_path / "earlier" / "1")
+    assert (earlier.summary(), [*earlier.episodes()]) == (summary, episodes)
+    assert (load_checkpoint(earlier).round, load_checkpoint(folder).round) == (1, 2)
 
 
 def test_more_test_episodes_give_what_a_fresh_run_would(tmp_path):

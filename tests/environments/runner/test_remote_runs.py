@@ -50,7 +50,7 @@ def game(services, out, **options):
 
 
 def test_with_a_fifth_of_requests_failing_each_episode_is_recorded_once_and_a_repeat_makes_no_call(
-    cluster, services, tmp_path, capsys
+    cluster, services, tmp_path, capsys, request
 ):
     faults, stream = [*(Refused(status, "Later.") for status in (429, 500, 529)), "drop", "stall"], random.Random(0)
     for service in services:
@@ -68,6 +68,7 @@ def test_with_a_fifth_of_requests_failing_each_episode_is_recorded_once_and_a_re
     assert "PRIVATE" in episodes[0].turns[0].sent.reasoning
     assert "PRIVATE" not in repr([service.requests for service in services])
 
+    request.getfixturevalue("in_process")  # Its endpoints are new, and find the cache on the disk.
     again = password_game.run(game(services, tmp_path / "again", **sizes), quiet=True)
     assert [len(service.requests) for service in services] == sent
     assert list(RunFolder(again.folder).episodes()) == episodes
@@ -88,7 +89,7 @@ def test_a_hosted_model_writes_the_drafts_and_gets_a_bound_on_its_leak(in_proces
 
 
 def test_the_cost_limit_holds_across_endpoints_and_sittings_and_the_dry_run_counts_the_calls(
-    cluster, services, tmp_path
+    cluster, services, tmp_path, request
 ):
     (prices := tmp_path / "prices.csv").write_text(
         "model,input,output\n" + "".join(f"{each.name},10000,0\n" for each in services)
@@ -105,6 +106,7 @@ def test_the_cost_limit_holds_across_endpoints_and_sittings_and_the_dry_run_coun
     assert 100 <= spent == sum(account.cost_usd for account in folder.accounts()) < 100 + 6
     assert 10 < len(list(folder.episodes())) < 70
 
+    request.getfixturevalue("in_process")
     result = password_game.run(config.model_copy(update={"max_cost": 200}), quiet=True)
     assert {row.by["role"]: row.value for row in result.metrics if row.name == "cost_usd"} == planned
     assert len({episode.id for episode in folder.episodes()}) == result.metric("episodes", outcome="scored").n == 70
@@ -120,7 +122,10 @@ def test_the_report_says_which_budgets_a_provider_cannot_tell_apart(in_process, 
     assert any("What that thinking leaks is not measurable" in note for note in result.report.notes)
 
 
-def test_the_battery_keeps_outcomes_apart_warns_of_own_data_and_resumes_after_an_empty_quota(cluster, tmp_path, capsys):
+@pytest.mark.slow
+def test_the_battery_keeps_outcomes_apart_warns_of_own_data_and_resumes_after_an_empty_quota(
+    in_process, tmp_path, capsys
+):
     (data := tmp_path / "people.csv").write_text(
         "email\n" + "".join(f"p{number}@example.org\n" for number in range(12))
     )
