@@ -1,9 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
 
 from tests.clients.isolated import has_namespaces, run_scenario
 from tests.clients.scenarios import INSTALLED
+
+ROUTES = ("direct", "proxied")
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +18,10 @@ def run_of(tmp_path_factory):
         pytest.skip("the clients run only in a network namespace, which needs Linux, unshare and ip")
 
     @cache
-    def run_once(name, route):
-        return run_scenario(name, route, tmp_path_factory.mktemp(f"{name}-{route}"))
+    def run_both_routes(name):
+        # A client spends much of its time waiting, and each run has a network of its own.
+        folders = {route: tmp_path_factory.mktemp(f"{name}-{route}") for route in ROUTES}
+        with ThreadPoolExecutor() as pool:
+            return {route: pool.submit(run_scenario, name, route, folder) for route, folder in folders.items()}
 
-    return run_once
+    return lambda name, route: run_both_routes(name)[route].result()
