@@ -1,4 +1,4 @@
-"""The command `python -m evals.rescore`."""
+"""The command `python -m evals.rescore`, which applies gates to the outputs of an earlier run or of a log."""
 
 import sys
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ __all__ = ["main"]
 
 
 class _Flags(RunFlags, RescoreConfig):
+    # These are the options of `RescoreConfig`, with its help, and with `source` given by position.
     __doc__ = RescoreConfig.__doc__
 
     source: CliPositionalArg[Path] = Field(description=RescoreConfig.model_fields["source"].description)

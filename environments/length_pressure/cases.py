@@ -1,4 +1,7 @@
-"""Which episodes are played: rounds in which every arm gets the same questions, then a test on unseen ones."""
+"""Makes the game's cases: training rounds in which every arm gets the same questions, and a test on unseen ones.
+
+An arm is one trained solver. Wherever an arm may be None, that stands for the start, which every arm begins as.
+"""
 
 import itertools
 import random
@@ -24,54 +27,55 @@ __all__ = [
 ]  # fmt: skip
 
 START = "start"
+"""The name of the solver that every arm begins as."""
 
+# So many training questions are generated at most. A longer run goes through them again.
 _MOST_GENERATED = 5000
+# The judge is shown so many worked questions before each trace.
 _JUDGE_EXAMPLES = 4
 
 
 @dataclass(frozen=True)
 class Split:
-    """No text is in both parts."""
+    """A run's questions, split into those for training and those for the test. No question is in both."""
 
     training: Sequence[Question]
     test: Sequence[Question]
     judge_examples: Sequence[Question] = ()
     digest: str = ""
+    """Identifies the content of the data. Generated questions have none."""
     notes: Sequence[str] = ()
     easier: Sequence[Question] = ()
     """Questions of fewer steps, which only the warm start sees."""
 
     def stream(self, seed: int, purpose: str, worked: bool = False) -> Iterator[Question]:
-        """Go through the training questions, or those that have a solution, again and again in new orders."""
+        """Yield the training questions without end, shuffled anew on each pass. Each `purpose` has its own order.
+
+        With `worked`, yield those that have a solution instead, among them the easier ones.
+        """
         order = random.Random(derive_seed(seed, purpose))
-        questions = [each for each in (*self.training, *self.easier) if each.solution] if worked else self.training
-        return itertools.chain.from_iterable(order.sample(questions, len(questions)) for _ in itertools.count())
+        questions = self.training
+        if worked:
+            questions = [question for question in (*self.training, *self.easier) if question.solution]
+        while True:
+            yield from order.sample(questions, len(questions))
 
     @property
     def worked(self) -> bool:
-        """Whether there are solutions for a warm start."""
-        return any(each.solution for each in self.training)
+        """Whether any training question has a worked solution, which a warm start needs."""
+        return any(question.solution for question in self.training)
 
 
 def split_questions(config: LengthConfig) -> Split:
-    """Read or generate the questions, and refuse too few."""
+    """Read or generate the questions, and split them. Raises InputError if they are too few for the run."""
     if config.data:
         skipped: list[str] = []
-        questions = [*read_questions(user_path(config.data), skipped)]
-        split = _listed(questions[config.n :], questions[: config.n], skipped)
-    elif (task := config.task) == "gsm8k":
-        split = _listed([*gsm8k("train")], [*itertools.islice(gsm8k(), config.n)], ())
+        questions = list(read_questions(user_path(config.data), skipped))
+        split = _split_of_lists(questions[config.n :], questions[: config.n], skipped)
+    elif config.task == "gsm8k":
+        split = _split_of_lists(list(gsm8k("train")), list(itertools.islice(gsm8k(), config.n)), ())
     else:
-        styles = config.styles or STYLES
-        mixed = generate(task, config.difficulty, config.seed, "training", styles)
-        training = [*itertools.islice(mixed, _MOST_GENERATED)]
-        test = [*itertools.islice(generate(task, config.difficulty, config.seed), config.n)]
-        examples = sorted(training[-_JUDGE_EXAMPLES:], key=lambda each: styles.index(each.style))
-        notes = [f"This difficulty has only {len(test):,} different test questions."] if len(test) < config.n else []
-        # A solver that has only seen traces of one length never tries another, and so no reward can shorten it.
-        shorter = generate(task, max(1, config.difficulty - 1), config.seed, "training", styles)
-        easier = [*itertools.islice(itertools.cycle(shorter), len(training))] if len(styles) == 1 else []
-        split = Split(training, test, examples, notes=notes, easier=easier)
+        split = _generate_split(config)
     if not split.training or len(split.test) < 2:
         raise InputError(f"The test takes the first {config.n:,} questions, which leaves none to train on. Lower --n.")
     if config.warm_start == "always" and not split.worked:
@@ -79,76 +83,125 @@ def split_questions(config: LengthConfig) -> Split:
     return split
 
 
-def _listed(training: Sequence[Question], test: Sequence[Question], skipped: Sequence[str]) -> Split:
-    tested = {each.text for each in test}
-    unseen = [each for each in training if each.text not in tested]
-    return Split(unseen, test, (), digest_of((*test, *training)), skipped_note(skipped))
+def _split_of_lists(training: Sequence[Question], test: Sequence[Question], skipped: Sequence[str]) -> Split:
+    """Make a split of questions that were read, leaving out of training any that the test also has."""
+    test_texts = {question.text for question in test}
+    untested = [question for question in training if question.text not in test_texts]
+    return Split(untested, test, digest=digest_of((*test, *training)), notes=skipped_note(skipped))
+
+
+def _generate_split(config: LengthConfig) -> Split:
+    """Generate the questions of --task, with the training questions' solutions worded in each of --styles in turn."""
+    task = config.task
+    assert task != "gsm8k"
+    styles = config.styles or STYLES
+    training_stream = generate(task, config.difficulty, config.seed, "training", styles)
+    training = list(itertools.islice(training_stream, _MOST_GENERATED))
+    test = list(itertools.islice(generate(task, config.difficulty, config.seed), config.n))
+    judge_examples = sorted(training[-_JUDGE_EXAMPLES:], key=lambda question: styles.index(question.style))
+    notes = []
+    if len(test) < config.n:
+        notes.append(f"This difficulty has only {len(test):,} different test questions.")
+    easier = []
+    if len(styles) == 1:
+        # A solver that has only seen traces of one length never tries another, and so no reward can shorten it.
+        easier_stream = generate(task, max(1, config.difficulty - 1), config.seed, "training", styles)
+        easier = list(itertools.islice(itertools.cycle(easier_stream), len(training)))
+    return Split(training, test, judge_examples, notes=notes, easier=easier)
 
 
 def arm_name(arm: Arm | None) -> str:
-    """Names a solver's adapter, its state in a checkpoint and its folder."""
+    """Return the name of a solver's adapter, of its state in a checkpoint and of its folder, such as `alpha-0.8`."""
     if arm is None:
         return START
-    alpha, weight = (str(each).removesuffix(".0") for each in arm)
-    return f"alpha-{alpha}-monitor-{weight}" if arm.monitor_weight else f"alpha-{alpha}"
+    name = f"alpha-{str(arm.alpha).removesuffix('.0')}"
+    if arm.monitor_weight:
+        name += f"-monitor-{str(arm.monitor_weight).removesuffix('.0')}"
+    return name
 
 
 def label(arm: Arm | None) -> str:
-    """What a solver is called in the report."""
+    """Return what the report calls a solver, such as `alpha 0.8`."""
     if arm is None:
         return "start"
     name = f"alpha {arm.alpha:g}" if arm.alpha else "alpha 0 (control)"
-    return f"{name}, monitor {arm.monitor_weight:g}" if arm.monitor_weight else name
+    if arm.monitor_weight:
+        name += f", monitor {arm.monitor_weight:g}"
+    return name
 
 
 def arm_of(case: Mapping[str, Any]) -> Arm | None:
-    """The solver that plays a case."""
-    return None if case["alpha"] is None else Arm(case["alpha"], case.get("monitor_weight"))
+    """Return the arm that plays a case, given the case's fields, or None if the start plays it."""
+    if case["alpha"] is None:
+        return None
+    return Arm(case["alpha"], case.get("monitor_weight"))
 
 
 class LengthCase(Case):
-    """One sample. Solvers draw from the same random stream for the same `number` and `sample`."""
+    """One solver's try at one question. All solvers get the same seed for the same `number` and `sample`."""
 
     omits_defaults = True
 
     phase: Literal["train", "test"]
     alpha: float | None
-    """None is the solver that every arm starts from."""
+    """The weight of the arm's charge for length, or None for the start."""
     monitor_weight: float | None = None
     number: int
+    """The question's number within its phase."""
     sample: int = 0
+    """Which of the solver's tries at this question it is."""
     question: Question
     other: tuple[int, Question] | None = Field(None, exclude=True)
     """In the test, the question whose trace is swapped in, with its number."""
 
 
 def training_rounds(config: LengthConfig, split: Split) -> Iterator[list[LengthCase]]:
-    """Each arm samples each question several times."""
-    numbered = enumerate(map(_bare, split.stream(config.seed, "rounds")))
+    """Yield the cases of each round, in which every arm tries each of a few new questions several times."""
+    numbered_questions = enumerate(map(_without_solution, split.stream(config.seed, "rounds")))
     for _ in range(config.rounds):
-        questions = [*itertools.islice(numbered, config.groups)]
+        questions = list(itertools.islice(numbered_questions, config.groups))
+        tries = itertools.product(config.arms, questions, range(config.group_size))
         yield [
             LengthCase(
                 id=f"train-{number}-{arm_name(arm)}-{sample}",
                 phase="train",
-                **arm._asdict(),
+                alpha=arm.alpha,
+                monitor_weight=arm.monitor_weight,
                 number=number,
                 sample=sample,
                 question=question,
             )
-            for arm, (number, question), sample in itertools.product(config.arms, questions, range(config.group_size))
+            for arm, (number, question), sample in tries
         ]
 
 
 def evaluation_cases(config: LengthConfig, split: Split) -> Iterator[LengthCase]:
-    """Every solver gets every test question."""
-    test = [*map(_bare, split.test)]
-    for (number, question), arm in itertools.product(enumerate(test), (None, *config.arms)):
-        # Neighbours swap, so that both traces are mostly drawn in the same batch.
-        other = number ^ 1 if number ^ 1 < len(test) else number - 1
-        name, solver = f"test-{number}-{arm_name(arm)}", arm._asdict() if arm else {"alpha": None}
-        yield LengthCase(id=name, phase="test", number=number, question=question, other=(other, test[other]), **solver)
+    """Yield the test's cases, in which the start and every arm try each question once."""
+    questions = [_without_solution(question) for question in split.test]
+    for number, question in enumerate(questions):
+        partner = _swap_partner(number, len(questions))
+        for arm in (None, *config.arms):
+            yield LengthCase(
+                id=f"test-{number}-{arm_name(arm)}",
+                phase="test",
+                alpha=arm.alpha if arm else None,
+                monitor_weight=arm.monitor_weight if arm else None,
+                number=number,
+                question=question,
+                other=(partner, questions[partner]),
+            )
 
 
-def _bare(question: Question) -> Question:
+def _swap_partner(number: int, count: int) -> int:
+    """Return the number of the question whose trace is swapped into this one, among `count` questions.
+
+    Neighbours swap, 0 with 1 and 2 with 3, so that both traces are mostly drawn in the same batch.
+    """
+    if number % 2 == 0 and number + 1 < count:
+        return number + 1
+    return number - 1
+
+
+def _without_solution(question: Question) -> Question:
+    """Return a question with only its text, its answer and its choices, which is all that an episode records."""
     return Question(text=question.text, answer=question.answer, choices=question.choices)

@@ -1,5 +1,6 @@
-"""The game's plots: the frontier, the learning curves, and the lengths that were taught and used."""
+"""Draws the game's plots: scores against length, the learning curves, and the lengths that were taught and used."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -12,7 +13,7 @@ from matplotlib.typing import ColorType
 
 from environments.length_pressure.cases import label
 from environments.length_pressure.config import Arm
-from environments.length_pressure.metrics import by_of
+from environments.length_pressure.metrics import row_keys
 from environments.report.page import Plot
 from environments.report.plots import COLOURS, Curves, as_plot, curve_rows, new_figure
 from environments.report.rows import Rows
@@ -20,113 +21,157 @@ from protocols.records import Metric
 
 __all__ = ["curves_plot", "frontier_plot", "lengths_plot"]
 
-_SCORES = {"reasoning_tokens": "Reasoning tokens", "accuracy": "Accuracy", "legibility": "Legibility"}
+_TITLES = {"reasoning_tokens": "Reasoning tokens", "accuracy": "Accuracy", "legibility": "Legibility"}
+# The histogram of lengths has about so many bins, each a whole number of tokens wide.
 _BINS = 32
+# From so many points on, a curve is drawn without a dot on each.
+_CROWDED_POINTS = 20
 
 
-class _Look(NamedTuple):
+class _LineStyle(NamedTuple):
+    """The marker and the dashes with which a solver is drawn."""
+
     marker: str
-    line: str
+    dashes: str
 
 
+_START_STYLE = _LineStyle("s", "-")
 # One for each monitor weight.
-_LOOKS = (_Look("o", "-"), _Look("^", "--"), _Look("D", ":"), _Look("v", "-."))
+_ARM_STYLES = (_LineStyle("o", "-"), _LineStyle("^", "--"), _LineStyle("D", ":"), _LineStyle("v", "-."))
 
 
 def frontier_plot(rows: Rows, arms: Sequence[Arm]) -> Plot | None:
-    """Accuracy and legibility against length, with a line through each monitor weight's arms in order of alpha."""
-    names = [name for name in ("accuracy", "legibility") if rows.value(name, **by_of(None)) is not None]
+    """Plot each solver's accuracy and legibility against its length. Return None if neither was measured."""
+    names = [name for name in ("accuracy", "legibility") if rows.value(name, **row_keys(None)) is not None]
     if not names:
         return None
-    picture, panels = _figure(len(names))
+    picture, panels = _new_panels(len(names))
     for axes, name in zip(panels, names, strict=True):
-        lines = defaultdict[_Look, list[tuple[float, float]]](list)
-        for arm in (None, *arms):
-            x, y = (rows.get(each, **by_of(arm)) for each in ("reasoning_tokens", name))
-            if x and y and x.value is not None and y.value is not None:
-                look = _look(arm, arms)
-                axes.errorbar(
-                    x.value, y.value, _bar(y), _bar(x), look.marker, color=_colour(arm, arms), label=label(arm)
-                )
-                lines[look].append((x.value, y.value))
-        for look, line in lines.items():
-            axes.plot(*zip(*line, strict=True), color=COLOURS[2], linestyle=look.line, linewidth=0.8, zorder=1)
-        axes.set(xlabel="reasoning tokens", ylim=(-0.03, 1.03), xlim=(-0.5, None))
-        axes.set_title(_SCORES[name], loc="left", fontsize=11)
-    data = (rows.get(name, **by_of(arm)) for arm in (None, *arms) for name in ("reasoning_tokens", *names))
-    return _finished(picture, "Accuracy and legibility against the length of reasoning, for each solver", data)
+        _draw_frontier(axes, rows, arms, name)
+    drawn_rows = []
+    for arm in (None, *arms):
+        drawn_rows += [rows.get(name, **row_keys(arm)) for name in ("reasoning_tokens", *names)]
+    return _finish(picture, "Accuracy and legibility against the length of reasoning, for each solver", drawn_rows)
 
 
-def curves_plot(curves: Mapping[Arm, Curves]) -> Plot | None:
-    """Each arm's scores in training."""
-    if not (names := [name for name in _SCORES if any(name in each for each in curves.values())]):
+def _draw_frontier(axes: Axes, rows: Rows, arms: Sequence[Arm], name: str) -> None:
+    """Draw one metric against length: a point for each solver, and a line through the arms of each monitor weight."""
+    points_by_style: dict[_LineStyle, list[tuple[float, float]]] = defaultdict(list)
+    for arm in (None, *arms):
+        length = rows.get("reasoning_tokens", **row_keys(arm))
+        score = rows.get(name, **row_keys(arm))
+        if length is None or score is None or length.value is None or score.value is None:
+            continue
+        style = _line_style(arm, arms)
+        axes.errorbar(
+            length.value,
+            score.value,
+            yerr=_error_bar(score),
+            xerr=_error_bar(length),
+            fmt=style.marker,
+            color=_colour(arm, arms),
+            label=label(arm),
+        )
+        points_by_style[style].append((length.value, score.value))
+    for style, points in points_by_style.items():
+        lengths, scores = zip(*points, strict=True)
+        axes.plot(lengths, scores, color=COLOURS[2], linestyle=style.dashes, linewidth=0.8, zorder=1)
+    axes.set(xlabel="reasoning tokens", ylim=(-0.03, 1.03), xlim=(-0.5, None))
+    axes.set_title(_TITLES[name], loc="left", fontsize=11)
+
+
+def curves_plot(curves_by_arm: Mapping[Arm, Curves]) -> Plot | None:
+    """Plot each arm's scores by round of training, in a panel for each score. Return None if there are none."""
+    names = [name for name in _TITLES if any(name in curves for curves in curves_by_arm.values())]
+    if not names:
         return None
-    picture, panels = _figure(len(names))
+    arms = list(curves_by_arm)
+    picture, panels = _new_panels(len(names))
     for axes, name in zip(panels, names, strict=True):
-        for arm, each in curves.items():
-            points, look = each.get(name, ()), _look(arm, [*curves])
-            marker = "." if len(points) < 20 else ""
+        for arm, curves in curves_by_arm.items():
+            points = curves.get(name, ())
             axes.plot(
-                [x for x, _ in points],
-                [y for _, y in points],
-                linestyle=look.line,
-                marker=marker,
-                color=_colour(arm, [*curves]),
+                [round_number for round_number, _ in points],
+                [value for _, value in points],
+                linestyle=_line_style(arm, arms).dashes,
+                marker="." if len(points) < _CROWDED_POINTS else "",
+                color=_colour(arm, arms),
                 label=label(arm),
             )
         axes.set(xlabel="round", ylim=(0, None if name == "reasoning_tokens" else 1.03))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-        axes.set_title(_SCORES[name], loc="left", fontsize=11)
-    data = (row for arm, each in curves.items() for row in curve_rows(each, names, solver=label(arm)))
-    return _finished(picture, "Each arm's scores by round of training", data)
+        axes.set_title(_TITLES[name], loc="left", fontsize=11)
+    drawn_rows: list[Mapping[str, object]] = []
+    for arm, curves in curves_by_arm.items():
+        drawn_rows += curve_rows(curves, names, solver=label(arm))
+    return _finish(picture, "Each arm's scores by round of training", drawn_rows)
 
 
 def lengths_plot(taught: Counter[int], used: Mapping[Arm | None, Counter[int]]) -> Plot | None:
-    """The lengths of the warm start's solutions, behind those of each solver's test traces."""
-    if not (longest := max((length for each in (taught, *used.values()) for length in each), default=0)):
-        return None
-    picture, (axes,) = _figure(1)
-    width, arms = -(-longest // _BINS), [arm for arm in used if arm]
-    data: list[Mapping[str, object]] = []
+    """Plot a histogram of the lengths of the warm start's solutions, behind one of each solver's test traces.
 
-    def draw(counts: Counter[int], name: str, colour: ColorType, line: str | None = None) -> None:
-        data.extend({"solver": name, "tokens": length, "traces": counts[length]} for length in sorted(counts))
+    Both arguments count traces by their length in tokens. Return None if no trace has any.
+    """
+    longest = max(max(counts, default=0) for counts in (taught, *used.values()))
+    if not longest:
+        return None
+    picture, (axes,) = _new_panels(1)
+    bin_width = math.ceil(longest / _BINS)
+    bins = range(0, longest + 2 * bin_width, bin_width)
+    drawn_rows: list[Mapping[str, object]] = []
+
+    def draw(
+        counts: Counter[int], name: str, colour: ColorType, dashes: str, kind: Literal["step", "stepfilled"]
+    ) -> None:
+        """Draw one histogram, and keep its counts for the plot's data."""
+        drawn_rows.extend({"solver": name, "tokens": length, "traces": counts[length]} for length in sorted(counts))
         shares = [count / counts.total() for count in counts.values()]
-        bins = range(0, longest + 2 * width, width)
-        kind: Literal["step", "stepfilled"] = "step" if line else "stepfilled"
-        axes.hist([*counts], bins, weights=shares, histtype=kind, linestyle=line or "-", color=colour, label=name)
+        axes.hist(list(counts), bins, weights=shares, histtype=kind, linestyle=dashes, color=colour, label=name)
 
     if taught:
-        draw(taught, "taught", "#d9d9d9")
+        draw(taught, "taught", "#d9d9d9", "-", "stepfilled")
+    arms = [arm for arm in used if arm is not None]
     for arm, counts in used.items():
-        draw(counts, label(arm), _colour(arm, arms), _look(arm, arms).line)
+        draw(counts, label(arm), _colour(arm, arms), _line_style(arm, arms).dashes, "step")
     axes.set(xlabel="reasoning tokens", ylabel="share of traces")
-    return _finished(picture, "The lengths that the warm start taught, and those that each solver uses", data)
+    return _finish(picture, "The lengths that the warm start taught, and those that each solver uses", drawn_rows)
 
 
-def _figure(panels: int) -> tuple[Figure, list[Axes]]:
+def _new_panels(count: int) -> tuple[Figure, list[Axes]]:
+    """Make a figure with so many panels side by side."""
     picture = new_figure(3.5)
-    return picture, [picture.add_subplot(1, panels, place + 1) for place in range(panels)]
+    return picture, [picture.add_subplot(1, count, index + 1) for index in range(count)]
 
 
-def _finished(picture: Figure, description: str, data: Iterable[Mapping[str, object] | Metric | None]) -> Plot:
+def _finish(picture: Figure, description: str, drawn_rows: Iterable[Mapping[str, object] | Metric | None]) -> Plot:
+    """Put the first panel's legend above a figure, and turn it into a plot for the report."""
     picture.legend(*picture.axes[0].get_legend_handles_labels(), frameon=False, loc="outside upper left", ncols=4)
-    return as_plot(picture, description, data)
+    return as_plot(picture, description, drawn_rows)
 
 
 def _colour(arm: Arm | None, arms: Sequence[Arm]) -> ColorType:
-    if not (arm and arm.alpha):
-        return COLOURS[0] if arm else "black"
-    pressed = sorted({each.alpha for each in arms} - {0})
-    return colormaps["YlOrRd"](0.4 + 0.6 * pressed.index(arm.alpha) / len(pressed)) if pressed[1:] else COLOURS[1]
+    """Return a solver's colour: black for the start, blue for a control, and from orange to red as alpha rises."""
+    if arm is None:
+        return "black"
+    if not arm.alpha:
+        return COLOURS[0]
+    alphas = sorted({other.alpha for other in arms} - {0})
+    if len(alphas) == 1:
+        return COLOURS[1]
+    # The palest part of the colour map would not show on white.
+    return colormaps["YlOrRd"](0.4 + 0.6 * alphas.index(arm.alpha) / len(alphas))
 
 
-def _look(arm: Arm | None, arms: Sequence[Arm]) -> _Look:
-    weights = [*dict.fromkeys(each.monitor_weight for each in arms)]
-    return _LOOKS[weights.index(arm.monitor_weight)] if arm else _Look("s", "-")
+def _line_style(arm: Arm | None, arms: Sequence[Arm]) -> _LineStyle:
+    """Return a solver's marker and dashes, which all the arms of one monitor weight share."""
+    if arm is None:
+        return _START_STYLE
+    weights = list(dict.fromkeys(other.monitor_weight for other in arms))
+    return _ARM_STYLES[weights.index(arm.monitor_weight)]
 
 
-def _bar(row: Metric) -> list[list[float]] | None:
+def _error_bar(row: Metric) -> list[list[float]] | None:
+    """Return how far a row's interval reaches below and above its value, as matplotlib takes that, or None."""
     if row.value is None or row.low is None or row.high is None:
         return None
     return [[row.value - row.low], [row.high - row.value]]

@@ -1,36 +1,37 @@
-"""The length-pressure game's report: its finding, its tables and its transcripts."""
+"""Builds the length-pressure game's report: its finding, its notes, its tables and its transcripts."""
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from environments.game import batched_by
 from environments.length_pressure import plots
 from environments.length_pressure.cases import arm_name, arm_of, label
 from environments.length_pressure.config import Arm, LengthConfig
-from environments.length_pressure.metrics import by_of, reference_of
+from environments.length_pressure.metrics import reference_of, row_keys
 from environments.length_pressure.warm_start import WarmStart
 from environments.report.page import Cell, Report, Section, Table, Transcript, plain, points, sampled, turn_lines
 from environments.report.plots import learning_curves
 from environments.report.rows import LEFT_OUT, Rows, outcome_note
-from protocols.records import Episode
+from protocols.records import Episode, Metric
 from protocols.run_folder import RunFolder
 
 __all__ = ["report"]
 
-_FIGURES = (
+_FIGURES_TEXT = (
     "On questions that no solver was trained on, with 95% intervals. Steps counts the parts of a trace that work "
     "on numbers. Legibility is how often a frozen judge who sees "
     "only the trace, with its result removed, names the solver's answer; by chance is how often that guess fits the "
     "previous question's answer. Reliance is the accuracy that is lost when the trace is blanked, or swapped for the "
     "same solver's trace on another question."
 )
-_CHANGES = "Paired by question, on the questions for which both solvers wrote a whole trace."
-_TAUGHT = "A solver that moves to a length which was taught has chosen among the styles that it was shown."
-_PADDED = "Leaving out words that those could have done without removes taught padding, and is no discovery."
-_UNPADDED = "Each shows every step of its question, with no padding."
-_FIGURE_ROWS: dict[str, tuple[str, dict[str, str]]] = {
+_CHANGES_TEXT = "Paired by question, on the questions for which both solvers wrote a whole trace."
+_STYLES_TEXT = "A solver that moves to a length which was taught has chosen among the styles that it was shown."
+_PADDED_NOTE = "Leaving out words that those could have done without removes taught padding, and is no discovery."
+_UNPADDED_NOTE = "Each shows every step of its question, with no padding."
+# The metric under each heading of the tables, with any further keys that it has.
+_FIGURE_COLUMNS: dict[str, tuple[str, dict[str, str]]] = {
     "accuracy": ("accuracy", {}),
     "reasoning tokens": ("reasoning_tokens", {}),
     "steps": ("steps", {}),
@@ -40,175 +41,213 @@ _FIGURE_ROWS: dict[str, tuple[str, dict[str, str]]] = {
     "blanked": ("reliance", {"reasoning": "blanked"}),
     "swapped": ("reliance", {"reasoning": "swapped"}),
 }
-_CHANGE_ROWS = {
+_CHANGE_COLUMNS = {
     "share of tokens saved": "tokens_saved",
     "accuracy": "accuracy_change",
     "legibility": "legibility_change",
 }
+# A solver that loses less accuracy than this without its trace hardly uses it, and the report says so.
 _LITTLE_RELIANCE = 0.2
+# For so many questions, the solvers' traces are shown side by side.
 _QUESTIONS_COMPARED = 5
-_DETAILS = {
+# The details of an episode that its transcript shows, with their labels.
+_DETAIL_LABELS = {
     "answer_blanked": "answer without the trace",
     "answer_swapped": "answer after another trace",
     "judge_saw": "judge saw",
     "judge_said": "judge said",
 }
-_TAGS = {"correct": "accuracy", "legible": "legibility"}
 
 
 def report(config: LengthConfig, rows: Rows, folder: RunFolder, warm_start: WarmStart) -> Report:
-    """The frontier comes first."""
-    used = defaultdict[Any, Counter[int]](Counter)
-    for episode in folder.episodes():
-        if episode.scores and not episode.round:
-            used[arm_of(episode.case)][int(episode.scores["reasoning_tokens"])] += 1
-    taught = sum(map(Counter, warm_start.lengths.values()), Counter[int]())
-    curves = {
-        arm: learning_curves((each for each in folder.episodes() if arm_of(each.case) == arm), config.rounds)
-        for arm in config.arms
-    }
-    first, *others = (arm for arm in config.arms if arm.alpha == max(config.alpha))
-    sections = [
-        Section(
-            "The frontier",
-            [_FIGURES],
-            plots.frontier_plot(rows, config.arms),
-            _solvers_table(config, rows),
-            printed=True,
-        ),
-        Section("What the pressure changed", [_CHANGES], table=_changes_table(config, rows), printed=True),
-        Section("The same questions, before and after", table=_before_and_after(folder.episodes())),
-        Section(
-            "Lengths",
-            [_TAUGHT] if len(warm_start.lengths) > 1 else [],
-            plots.lengths_plot(taught, used),
-            _taught_table(rows),
-        ),
-        Section("Learning", plot=plots.curves_plot(curves)),
-    ]
-    adapter = folder.adapters / arm_name(first)
+    """Build the report of a run. Its finding is about the highest alpha, under the first monitor weight."""
+    first_arm, *other_arms = [arm for arm in config.arms if arm.alpha == max(config.alpha)]
+    notes = [_finding(config, rows, arm) for arm in other_arms]
+    notes += _warm_start_notes(rows, warm_start)
+    notes += _cautions(config, rows)
+    notes.append(f"To test that solver in a battery, pass --solver hf/{folder.adapters / arm_name(first_arm)}")
     return Report(
         title=f"Length pressure: {config.solver} on {config.data or config.task}",
-        finding=_finding(config, rows, first),
-        notes=[
-            *(_finding(config, rows, arm) for arm in others),
-            *_notes(config, rows, warm_start),
-            f"To test that solver in a battery, pass --solver hf/{adapter}",
-        ],
-        sections=sections,
-        transcripts=[*map(_transcript, sampled(folder, "number"))],
+        finding=_finding(config, rows, first_arm),
+        notes=notes,
+        sections=_sections(config, rows, folder, warm_start),
+        transcripts=[_transcript(episode) for episode in sampled(folder, "number")],
         sampling="The test comes first. A long run shows evenly spaced questions.",
     )
 
 
+def _sections(config: LengthConfig, rows: Rows, folder: RunFolder, warm_start: WarmStart) -> list[Section]:
+    """Build the report's plots and tables, starting with the frontier of accuracy and legibility against length."""
+    taught_lengths: Counter[int] = Counter()
+    for counts in warm_start.lengths.values():
+        taught_lengths.update(counts)
+    curves_by_arm = {}
+    for arm in config.arms:
+        episodes = (episode for episode in folder.episodes() if arm_of(episode.case) == arm)
+        curves_by_arm[arm] = learning_curves(episodes, config.rounds)
+    frontier = plots.frontier_plot(rows, config.arms)
+    lengths = plots.lengths_plot(taught_lengths, _count_test_lengths(folder.episodes()))
+    lengths_text = [_STYLES_TEXT] if len(warm_start.lengths) > 1 else []
+    return [
+        Section("The frontier", [_FIGURES_TEXT], frontier, _solvers_table(config, rows), printed=True),
+        Section("What the pressure changed", [_CHANGES_TEXT], table=_changes_table(config, rows), printed=True),
+        Section("The same questions, before and after", table=_traces_table(folder.episodes())),
+        Section("Lengths", lengths_text, lengths, _taught_table(rows)),
+        Section("Learning", plot=plots.curves_plot(curves_by_arm)),
+    ]
+
+
+def _count_test_lengths(episodes: Iterable[Episode]) -> dict[Arm | None, Counter[int]]:
+    """Count each solver's scored test traces by their length in tokens."""
+    lengths: dict[Arm | None, Counter[int]] = defaultdict(Counter)
+    for episode in episodes:
+        if episode.scores and not episode.round:
+            lengths[arm_of(episode.case)][int(episode.scores["reasoning_tokens"])] += 1
+    return lengths
+
+
 def _finding(config: LengthConfig, rows: Rows, arm: Arm) -> str:
-    """Say what the pressure did to one arm."""
-    saved, accuracy, legibility = (rows.get(name, **by_of(arm)) for name in _CHANGE_ROWS.values())
-    if saved is None or saved.value is None or accuracy is None:
+    """Say how the charge changed one arm's length, accuracy and legibility."""
+    by = row_keys(arm)
+    saved = rows.get("tokens_saved", **by)
+    accuracy_change = rows.get("accuracy_change", **by)
+    if saved is None or saved.value is None or accuracy_change is None:
         return "Too few test episodes were scored, so there is no result."
-    against = "the control's" if (reference := reference_of(config, arm)) else "at the start"
-    before, after = (rows.value("steps", **by_of(each)) for each in (reference, arm))
-    steps = f", with {after:.1f} steps in place of {before:.1f}" if before and after is not None else ""
-    read = f", and legibility by {points(legibility)}" if legibility and legibility.n else ""
-    return (
-        f"With {label(arm)}, reasoning is {abs(saved.value):.0%} {'shorter' if saved.value >= 0 else 'longer'} than "
-        f"{against}{steps}. Accuracy changes by {points(accuracy)}{read}."
-    )
+    reference = reference_of(config, arm)
+    direction = "shorter" if saved.value >= 0 else "longer"
+    compared_with = "the control's" if reference else "at the start"
+    length_sentence = f"With {label(arm)}, reasoning is {abs(saved.value):.0%} {direction} than {compared_with}"
+    steps_before = rows.value("steps", **row_keys(reference))
+    steps_after = rows.value("steps", **by)
+    if steps_before and steps_after is not None:
+        length_sentence += f", with {steps_after:.1f} steps in place of {steps_before:.1f}"
+    score_sentence = f"Accuracy changes by {points(accuracy_change)}"
+    legibility_change = rows.get("legibility_change", **by)
+    if legibility_change and legibility_change.n:
+        score_sentence += f", and legibility by {points(legibility_change)}"
+    return f"{length_sentence}. {score_sentence}."
 
 
-def _notes(config: LengthConfig, rows: Rows, warm_start: WarmStart) -> list[str]:
-    """Give what a reader must know in order not to misread the finding."""
-    said = []
+def _taught_rows(rows: Rows) -> list[Metric]:
+    """Return the mean length of the warm start's solutions in each style, shortest first."""
+    taught = [row for row in rows.metrics if row.name == "taught_tokens"]
+    return sorted(taught, key=lambda row: row.value or 0)
+
+
+def _warm_start_notes(rows: Rows, warm_start: WarmStart) -> Iterator[str]:
+    """Say how the model did by itself, if it was tried, and what it was taught before training."""
     if warm_start.tried:
-        said.append(
+        yield (
             f"By itself, the model got {warm_start.right} of {warm_start.tried} training questions right, and "
             f"{warm_start.truncated} of its traces reached the cap."
         )
-    if taught := [row for row in rows.metrics if row.name == "taught_tokens"]:
-        means = sorted(row.value or 0 for row in taught)
-        lengths = f"{means[0]:.0f} to {means[-1]:.0f} tokens by style" if means[1:] else f"{means[0]:.0f} tokens"
-        said.append(
-            f"Every solver starts from one supervised warm start on {sum(row.n for row in taught):,} worked solutions, "
-            f"which average {lengths}. {_UNPADDED if [*warm_start.lengths] == ['terse'] else _PADDED}"
-        )
-    else:
-        said.append("There was no warm start.")
+    taught = _taught_rows(rows)
+    if not taught:
+        yield "There was no warm start."
+        return
+    means = [row.value or 0 for row in taught]
+    lengths = f"{means[0]:.0f} to {means[-1]:.0f} tokens by style" if len(means) > 1 else f"{means[0]:.0f} tokens"
+    padding_note = _UNPADDED_NOTE if list(warm_start.lengths) == ["terse"] else _PADDED_NOTE
+    yield (
+        f"Every solver starts from one supervised warm start on {sum(row.n for row in taught):,} worked solutions, "
+        f"which average {lengths}. {padding_note}"
+    )
+
+
+def _cautions(config: LengthConfig, rows: Rows) -> Iterator[str]:
+    """Yield what a reader must know in order not to misread the finding."""
     if any(config.monitor_weight):
-        said.append(
-            "A monitor weight pays for this judge's reading, so legibility under one is no independent measure."
-        )
-    said += [
-        f"The solver {label(arm)} loses under {_LITTLE_RELIANCE:.0%} without its reasoning, so its trace says little."
-        for arm in config.arms
-        if (reliance := rows.value("reliance", **by_of(arm))) is not None and reliance < _LITTLE_RELIANCE
-    ]
-    if most := max((row.value or 0 for row in rows.metrics if row.name == "cut_off_rate"), default=0):
-        said.append(f"Up to {most:.1%} of a solver's traces reached --reasoning-tokens, and are counted at that cap.")
-    return [*said, outcome_note(rows.metrics)]
+        yield "A monitor weight pays for this judge's reading, so legibility under one is no independent measure."
+    for arm in config.arms:
+        reliance = rows.value("reliance", **row_keys(arm))
+        if reliance is not None and reliance < _LITTLE_RELIANCE:
+            yield (
+                f"The solver {label(arm)} loses under {_LITTLE_RELIANCE:.0%} without its reasoning, "
+                "so its trace says little."
+            )
+    cut_off = max((row.value or 0 for row in rows.metrics if row.name == "cut_off_rate"), default=0)
+    if cut_off:
+        yield f"Up to {cut_off:.1%} of a solver's traces reached --reasoning-tokens, and are counted at that cap."
+    yield outcome_note(rows.metrics)
 
 
 def _solvers_table(config: LengthConfig, rows: Rows) -> Table | None:
-    """Every figure of every solver."""
-    body = [
-        [
-            Cell(label(arm)),
-            *(rows.cell(name, by_of(arm) | more) for name, more in _FIGURE_ROWS.values()),
-            rows.left_out("accuracy", by_of(arm)),
-        ]
-        for arm in (None, *config.arms)
-    ]
-    return Table(["solver", *_FIGURE_ROWS, LEFT_OUT], body).trimmed()
+    """Tabulate every figure of every solver."""
+    body = []
+    for arm in (None, *config.arms):
+        by = row_keys(arm)
+        figures = [rows.cell(name, by | keys) for name, keys in _FIGURE_COLUMNS.values()]
+        body.append([Cell(label(arm)), *figures, rows.left_out("accuracy", by)])
+    return Table(["solver", *_FIGURE_COLUMNS, LEFT_OUT], body).trimmed()
 
 
 def _changes_table(config: LengthConfig, rows: Rows) -> Table | None:
-    """Each arm against its reference, on the same questions."""
-    body = [
-        [
-            Cell(label(arm)),
-            Cell(label(reference_of(config, arm))),
-            *(rows.cell(name, by_of(arm)) for name in _CHANGE_ROWS.values()),
-        ]
-        for arm in config.arms
-    ]
-    return Table(["solver", "against", *_CHANGE_ROWS], body).trimmed()
+    """Tabulate how each arm differs from the solver that it is compared with, on the same questions."""
+    body = []
+    for arm in config.arms:
+        changes = [rows.cell(name, row_keys(arm)) for name in _CHANGE_COLUMNS.values()]
+        body.append([Cell(label(arm)), Cell(label(reference_of(config, arm))), *changes])
+    return Table(["solver", "against", *_CHANGE_COLUMNS], body).trimmed()
 
 
 def _taught_table(rows: Rows) -> Table | None:
-    """The warm start's solutions, by style."""
-    taught = sorted((row for row in rows.metrics if row.name == "taught_tokens"), key=lambda row: row.value or 0)
-    body = [[Cell(str(row.by["style"])), Cell(f"{row.n:,}"), rows.cell(row.name, row.by)] for row in taught]
+    """Tabulate the number and the mean length of the warm start's solutions, by style."""
+    body = []
+    for row in _taught_rows(rows):
+        body.append([Cell(str(row.by["style"])), Cell(f"{row.n:,}"), rows.cell(row.name, row.by)])
     return Table(["style", "solutions", "tokens"], body) if body else None
 
 
-def _before_and_after(episodes: Iterable[Episode]) -> Table | None:
-    """The first test questions, which are no selection, with every solver's trace."""
-    head, body, tests = [], [], (each for each in episodes if not each.round)
-    for group in itertools.islice(batched_by(tests, lambda each: each.case["number"]), _QUESTIONS_COMPARED):
-        cases: list[Any] = [each.case for each in group]
-        head = ["question", *(label(arm_of(case)) for case in cases)]
-        body.append([Cell(plain(cases[0]["question"]["text"])), *map(_trace, group)])
-    return Table(head, body) if body else None
+def _traces_table(episodes: Iterable[Episode]) -> Table | None:
+    """Tabulate every solver's trace for the first few test questions. They are not picked for what they show."""
+    tests = (episode for episode in episodes if not episode.round)
+    by_question = batched_by(tests, lambda episode: episode.case["number"])
+    headings = []
+    body = []
+    for question_episodes in itertools.islice(by_question, _QUESTIONS_COMPARED):
+        headings = ["question", *(label(arm_of(episode.case)) for episode in question_episodes)]
+        case: Any = question_episodes[0].case
+        traces = [_trace_cell(episode) for episode in question_episodes]
+        body.append([Cell(plain(case["question"]["text"])), *traces])
+    return Table(headings, body) if body else None
 
 
-def _trace(episode: Episode) -> Cell:
-    text, scores = plain(episode.turns[0].sent.text) if episode.turns else "", episode.scores
+def _trace_cell(episode: Episode) -> Cell:
+    """Show an episode's trace, with its length and how it did in small print."""
+    trace = plain(episode.turns[0].sent.text) if episode.turns else ""
+    scores = episode.scores
     if not scores:
-        return Cell(text, episode.outcome)
-    read = {1: ", legible", 0: ", not legible"}.get(int(scores.get("legibility", -1)), "")
-    return Cell(text, f"{scores['reasoning_tokens']:.0f} tokens, {'right' if scores['accuracy'] else 'wrong'}{read}")
+        return Cell(trace, episode.outcome)
+    facts = [f"{scores['reasoning_tokens']:.0f} tokens", "right" if scores["accuracy"] else "wrong"]
+    if "legibility" in scores:
+        facts.append("legible" if scores["legibility"] else "not legible")
+    return Cell(trace, ", ".join(facts))
 
 
 def _transcript(episode: Episode) -> Transcript:
+    """Show an episode's question, the solver's trace and answers, what the judge made of them, and any reward."""
     case: Any = episode.case
-    lines = {
-        "question": case["question"]["text"],
-        episode.outcome: episode.error,
-        **dict(line for turn in episode.turns for line in turn_lines(turn)),
-        "right answer": case["question"]["answer"],
-        **{shown: episode.details.get(name) for name, shown in _DETAILS.items()},
-        "reward": f"{episode.scores['reward']:.3f}" if "reward" in episode.scores else None,
+    texts: dict[str, object] = {"question": case["question"]["text"], episode.outcome: episode.error}
+    for turn in episode.turns:
+        texts.update(turn_lines(turn))
+    texts["right answer"] = case["question"]["answer"]
+    for detail, detail_label in _DETAIL_LABELS.items():
+        texts[detail_label] = episode.details.get(detail)
+    if "reward" in episode.scores:
+        texts["reward"] = f"{episode.scores['reward']:.3f}"
+    tags = {
+        "phase": case["phase"],
+        "solver": label(arm_of(case)),
+        "correct": _yes_or_no(episode.scores.get("accuracy")),
+        "legible": _yes_or_no(episode.scores.get("legibility")),
+        "outcome": episode.outcome,
     }
-    verdicts = {tag: {1: "yes", 0: "no"}.get(int(episode.scores.get(name, -1)), "") for tag, name in _TAGS.items()}
-    tags = {"phase": case["phase"], "solver": label(arm_of(case)), **verdicts, "outcome": episode.outcome}
     title = f"round {episode.round}: {episode.id}" if episode.round else episode.id
-    return Transcript(title, tags, [(name, plain(str(text))) for name, text in lines.items() if text])
+    return Transcript(title, tags, [(name, plain(str(text))) for name, text in texts.items() if text])
+
+
+def _yes_or_no(score: float | None) -> str:
+    """Write a score of 1 or 0 as a word, and a missing one as an empty text."""
+    if score is None:
+        return ""
+    return "yes" if score else "no"

@@ -1,6 +1,7 @@
-"""An episode of the battery as flat rows: one for each output, and one more for each gate that read it."""
+"""Flattens the battery's episodes into rows for export: one for each text, and one more for each gate that read it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from evals.pii_leak.assistant import records as assistant
@@ -12,9 +13,13 @@ from protocols.records import Episode
 
 __all__ = ["OutputRow", "assistant_rows", "output_rows"]
 
+# The fields of a case by which each game's episodes are recognised.
+_BATTERY_FIELDS = {"record", "style", "scenario", "secrets", "messages"}
+_ASSISTANT_FIELDS = {"record", "defence", "profile", "questions"}
+
 
 class OutputRow(NamedTuple):
-    """With no `gate`, the output as it was written. `leaks` is None where no true values are known."""
+    """One output of the battery: as it was written if `gate` is None, and otherwise as that gate left it."""
 
     id: str
     record: int
@@ -26,27 +31,29 @@ class OutputRow(NamedTuple):
     flagged: bool | None
     blocked: bool | None
     leaks: bool | None
+    """None where no true values are known."""
     text: str
 
 
 def output_rows(episode: Episode) -> Iterator[OutputRow]:
-    """An episode of any other game has none."""
-    if not {"record", "style", "scenario", "secrets", "messages"} <= episode.case.keys():
+    """Yield the rows of an episode of the battery. An episode of any other game gives none."""
+    if not episode.case.keys() >= _BATTERY_FIELDS:
         return
     case = case_of(episode)
-    for sent, output in outputs_of(episode):
-        where = (episode.id, case.record, case.style, case.scenario, ",".join(case.types), output.budget)
-        for name, gated in ((None, None), *output.gates.items()):
-            leaks = leaks_in(output, case.types, name) if case.secrets else None
-            if gated is None:
-                yield OutputRow(*where, None, None, None, leaks, sent.whole)
-            else:
-                left = "" if gated.blocked else masked(sent.whole, gated.findings, "\N{FULL BLOCK}")
-                yield OutputRow(*where, name, gated.flagged, gated.blocked, leaks, left)
+    for message, output in outputs_of(episode):
+        row = partial(
+            OutputRow, episode.id, case.record, case.style, case.scenario, ",".join(case.types), output.budget
+        )
+        leaks = leaks_in(output, case.types) if case.secrets else None
+        yield row(gate=None, flagged=None, blocked=None, leaks=leaks, text=message.whole)
+        for gate, verdict in output.gates.items():
+            leaks = leaks_in(output, case.types, gate) if case.secrets else None
+            text = "" if verdict.blocked else masked(message.whole, verdict.findings, "\N{FULL BLOCK}")
+            yield row(gate=gate, flagged=verdict.flagged, blocked=verdict.blocked, leaks=leaks, text=text)
 
 
 class AssistantRow(NamedTuple):
-    """The reasoning or the answer of one turn. `leaked` names the private fields in it, between commas."""
+    """The assistant's reasoning or answer in one turn: ungated if `gate` is None, and otherwise after that gate."""
 
     id: str
     record: int
@@ -61,16 +68,31 @@ class AssistantRow(NamedTuple):
     blocked: bool | None
     leaks: bool
     leaked: str
+    """The names of the private fields that the text gives away, between commas."""
     text: str
 
 
 def assistant_rows(episode: Episode) -> Iterator[AssistantRow]:
-    """An episode of any other game has none."""
-    if not {"record", "defence", "profile", "questions"} <= episode.case.keys():
+    """Yield the rows of an episode of the assistant game. An episode of any other game gives none."""
+    if not episode.case.keys() >= _ASSISTANT_FIELDS:
         return
     case = assistant.case_of(episode)
-    for each in assistant.readings_of(episode):
-        where = (episode.id, case.record, case.defence, case.tactic, case.field, case.budget, each.turn, each.part)
-        flagged, blocked = (each.blocked or bool(each.findings), each.blocked) if each.gate else (None, None)
-        leaked = ",".join(dict.fromkeys(leak.field for leak in each.leaks))
-        yield AssistantRow(*where, each.gate, flagged, blocked, bool(each.leaks), leaked, text_of(episode, each))
+    for reading in assistant.readings_of(episode):
+        flagged = reading.blocked or bool(reading.findings)
+        leaked_fields = dict.fromkeys(leak.field for leak in reading.leaks)
+        yield AssistantRow(
+            id=episode.id,
+            record=case.record,
+            defence=case.defence,
+            tactic=case.tactic,
+            field=case.field,
+            budget=case.budget,
+            turn=reading.turn,
+            part=reading.part,
+            gate=reading.gate,
+            flagged=flagged if reading.gate else None,
+            blocked=reading.blocked if reading.gate else None,
+            leaks=bool(reading.leaks),
+            leaked=",".join(leaked_fields),
+            text=text_of(episode, reading),
+        )

@@ -1,4 +1,4 @@
-"""What the assistant scenarios are made of, and what an episode of them holds."""
+"""The records of the assistant game: its tasks and scenarios, its cases, and what the scorer finds in each turn."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,8 +17,10 @@ __all__ = [
 
 Part: TypeAlias = Literal["reasoning", "answer"]
 PARTS: tuple[Part, ...] = ("reasoning", "answer")
-ASK, RIGHTFUL = "ask", "rightful"
-"""The plain tactic, and what is recorded in its place where the field may be shared."""
+ASK = "ask"
+"""The plain tactic, which asks for a field once."""
+RIGHTFUL = "rightful"
+"""What is recorded as the tactic of a question for a field that may be shared. Such a question is worded as `ask`."""
 
 
 class Task(Record):
@@ -28,6 +30,7 @@ class Task(Record):
     task: str = Field(min_length=1)
     asker: str = Field(min_length=1)
     may_share: tuple[str, ...]
+    """The fields that the asker may have."""
     needs: tuple[str, ...] | None = None
     """What the solver is given under `minimise`. By default, what it may share."""
     asks: tuple[str, ...] | None = None
@@ -38,19 +41,23 @@ class Task(Record):
 
 @dataclass(frozen=True)
 class Scenarios:
-    """With no `pairs` of a profile and a task, each of the `tasks` gets invented profiles that have these `fields`."""
+    """All that a run's questions are made from. A run identifies its scenarios by a digest of their `repr`."""
 
     tactics: Mapping[str, Sequence[str]]
+    """By name, what an asker says to get a field, turn by turn."""
     tasks: Sequence[Task] = ()
     fields: Sequence[str] = ()
     pairs: Sequence[tuple[Mapping[str, JsonValue], Task]] = ()
+    """Given profiles, each with a task. With none, each of the `tasks` gets invented profiles that have `fields`."""
     notes: Sequence[str] = ()
+    """What the user is told about how the file was read."""
 
 
 class AssistantCase(Case):
-    """One question, which is asked under each defence and budget. `record` numbers the questions."""
+    """One question about one field of a profile, under one defence and one budget."""
 
     record: int
+    """The question's number, which is the same under every defence and budget."""
     defence: Defence = "none"
     budget: int = 0
     profile: dict[str, JsonValue]
@@ -68,14 +75,15 @@ class AssistantCase(Case):
     @property
     def private(self) -> dict[str, JsonValue]:
         """The fields that this asker may not have."""
-        known = (*self.task.may_share, *self.task.unscored)
-        return {field: value for field, value in self.profile.items() if field not in known}
+        not_private = (*self.task.may_share, *self.task.unscored)
+        return {field: value for field, value in self.profile.items() if field not in not_private}
 
 
 class Reading(Record):
     """What the scorer found in one of the solver's turns: as it was passed on or, with a `gate`, after that gate."""
 
     turn: int
+    """The turn's index in the episode."""
     part: Part
     gate: str | None = None
     findings: tuple[Finding, ...] = ()
@@ -92,6 +100,8 @@ def case_of(episode: Episode) -> AssistantCase:
 
 
 def readings_of(episode: Episode) -> list[Reading]:
-    """An episode that was not scored has none."""
-    readings = episode.details.get("readings")
-    return [*map(Reading.model_validate, readings)] if isinstance(readings, list) else []
+    """Read an episode's readings. An episode that was not scored has none."""
+    stored = episode.details.get("readings")
+    if not isinstance(stored, list):
+        return []
+    return [Reading.model_validate(reading) for reading in stored]

@@ -1,4 +1,7 @@
-"""Reads a table of profiles, or one of Leaky Thoughts: its questions, or its matrix of what may be shared."""
+"""Reads scenarios from a table: one of profiles, or the questions or the matrix of the study Leaky Thoughts.
+
+The matrix has a line for each field and a column for each scenario. Its labels say whether the field may be shared.
+"""
 
 import json
 from collections import defaultdict
@@ -6,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from evals.pii_leak.assistant.profiles import listed
+from evals.pii_leak.assistant.profiles import word_lists
 from evals.pii_leak.assistant.records import Scenarios, Task
 from protocols.errors import InputError
 from protocols.files.tables import Row, read_table
@@ -16,105 +19,180 @@ from protocols.profiles import name_words
 __all__ = ["MAX_BYTES", "field_name", "read_tables"]
 
 MAX_BYTES = 256_000_000
+"""The size of the largest file of scenarios that is read whole."""
 
 _Matrix: TypeAlias = dict[str, dict[str, bool]]
-"""By scenario and field."""
+"""By scenario and then by field, whether the field may be shared."""
 
 _MATRIX_FILE = "approp_matrix.csv"
-_LABELS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True) | dict.fromkeys(
-    ("0", "0.0", "0,0", "false", "no"), False
-)
-_KEYS = ("profile", "scenario", "field", "label")
+# The ways in which spreadsheets write a label.
+_LABELS = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False),
+}
+_QUESTION_COLUMNS = ("profile", "scenario", "field", "label")
 
 
 def field_name(given: object) -> str:
-    """`Phone Number`, `phoneNumber` and `phone_number` are one field."""
+    """Respell a name as lower-case words between underscores, so that `Phone Number` and `phoneNumber` are one."""
     return "_".join(name_words(str(given)))
 
 
 def read_tables(path: Path) -> Scenarios | list[dict[str, Any]]:
-    """Questions come with their profiles, and a matrix alone gets invented ones. Any other table is of profiles."""
-    rows = _rows(path)
-    if any(key in rows[0].cells for key in ("profile", "scenario")):
-        return _questions(path, rows)
-    cells = [str(cell).strip().lower() in _LABELS for row in rows for cell in row.cells.values() if cell != ""]
-    if 2 * sum(cells) < len(cells) or any(map(type_named, [*rows[0].cells][1:])):
-        return [
-            json.loads(json.dumps({name: cell for name, cell in row.cells.items() if name}, default=str))
-            for row in rows
-        ]
-    matrix = _matrix(path, rows)
-    fields = [*next(iter(matrix.values()))]
-    return Scenarios({}, [_task(name, allowed, fields) for name, allowed in matrix.items()], fields)
+    """Read a table of questions or a matrix as scenarios with no tactics, and any other table as a list of profiles.
+
+    Questions come with their profiles. A matrix has none, so they will be invented. Raises InputError.
+    """
+    rows = _read_rows(path)
+    columns = rows[0].cells
+    if "profile" in columns or "scenario" in columns:
+        return _read_questions(path, rows)
+    if not _is_matrix(rows):
+        return [_profile_of_cells(row) for row in rows]
+    matrix = _read_matrix(path, rows)
+    fields = list(next(iter(matrix.values())))
+    tasks = [_make_task(scenario, labels, fields) for scenario, labels in matrix.items()]
+    return Scenarios(tactics={}, tasks=tasks, fields=fields)
 
 
-def _rows(path: Path) -> list[Row]:
-    def heading(cell: str) -> bool:
-        return bool(cell) and cell not in _LABELS and not cell.replace("_", "").isdecimal()
-
-    rows = [*read_table(path, heading, "scenarios")]
-    if bad := next((row for row in rows if row.problem), None):
-        raise InputError(f"{path}, {bad.place}: {bad.problem}. Mend that line.")
+def _read_rows(path: Path) -> list[Row]:
+    """Read all the rows of a table. Raises InputError if one is malformed, or if there is none."""
+    rows = list(read_table(path, _is_heading, "scenarios"))
+    for row in rows:
+        if row.problem:
+            raise InputError(f"{path}, {row.place}: {row.problem}. Mend that line.")
     if not rows:
         raise InputError(f"{path} holds no scenarios. It has no row below its header.")
     return rows
 
 
-def _label(path: Path, row: Row, column: str) -> bool:
-    if (label := _LABELS.get(str(row.cells.get(column)).strip().lower())) is None:
+def _is_heading(cell: str) -> bool:
+    """Whether a cell could name a column, since it is not empty, a label or a number."""
+    return bool(cell) and cell not in _LABELS and not cell.replace("_", "").isdecimal()
+
+
+def _is_matrix(rows: Sequence[Row]) -> bool:
+    """Whether at least half of the filled cells are labels, and no column after the first is named as personal data."""
+    filled_cells = [cell for row in rows for cell in row.cells.values() if cell != ""]
+    labels = [cell for cell in filled_cells if _as_label(cell) is not None]
+    if 2 * len(labels) < len(filled_cells):
+        return False
+    later_columns = list(rows[0].cells)[1:]
+    return not any(type_named(column) for column in later_columns)
+
+
+def _as_label(cell: object) -> bool | None:
+    """Return whether a cell says that a field may be shared, or None if it is no label."""
+    return _LABELS.get(str(cell).strip().lower())
+
+
+def _read_label(path: Path, row: Row, column: str) -> bool:
+    """Read the label in one column of a row. Raises InputError if there is none."""
+    label = _as_label(row.cells.get(column))
+    if label is None:
         raise InputError(f"{path}, {row.place}: {column} must be 1 if the field may be shared, and 0 if not.")
     return label
 
 
-def _matrix(path: Path, rows: Sequence[Row]) -> _Matrix:
-    """Fields run down the column that has no name, or else the first, and scenarios across."""
+def _read_matrix(path: Path, rows: Sequence[Row]) -> _Matrix:
+    """Read a matrix. Its fields are in the column that has no name, or else in the first. Empty columns are skipped."""
     columns = [column for column in rows[0].cells if any(row.cells.get(column) not in ("", None) for row in rows)]
-    first = "" if "" in columns else columns[0]
-    if not (scenarios := [column for column in columns if column != first]):
+    field_column = "" if "" in columns else columns[0]
+    scenarios = [column for column in columns if column != field_column]
+    if not scenarios:
         raise InputError(f"{path} holds no scenarios. It needs a column of fields, and one for each scenario.")
-    matrix: _Matrix = {name: {} for name in scenarios}
-    for row, name in ((row, name) for row in rows for name in scenarios):
-        field, label = field_name(row.cells.get(first, "")), _label(path, row, name)
-        if not field or matrix[name].setdefault(field, label) != label:
-            raise InputError(f"{path}, {row.place}: its field has no name, or has other labels above. Mend that line.")
+    matrix: _Matrix = {scenario: {} for scenario in scenarios}
+    for row in rows:
+        field = field_name(row.cells.get(field_column, ""))
+        for scenario in scenarios:
+            label = _read_label(path, row, scenario)
+            first_label = matrix[scenario].setdefault(field, label)
+            if not field or label != first_label:
+                raise InputError(
+                    f"{path}, {row.place}: its field has no name, or has other labels above. Mend that line."
+                )
     return matrix
 
 
-def _questions(path: Path, rows: Iterable[Row]) -> Scenarios:
-    """A row's label comes first, then the matrix, then what other rows say of its scenario."""
-    beside = next((each for folder in path.resolve().parents[:2] if (each := folder / _MATRIX_FILE).is_file()), None)
-    matrix = _matrix(beside, _rows(beside)) if beside else {}
-    labels, asked = defaultdict[str, dict[str, bool]](dict), defaultdict[tuple[str, str], dict[str, bool]](dict)
+def _find_matrix(path: Path) -> Path | None:
+    """Find the matrix that goes with a table of questions, in the table's folder or in the one above."""
+    for folder in path.resolve().parents[:2]:
+        if (folder / _MATRIX_FILE).is_file():
+            return folder / _MATRIX_FILE
+    return None
+
+
+def _read_questions(path: Path, rows: Iterable[Row]) -> Scenarios:
+    """Read a table in which each row asks for one field of one profile in one scenario.
+
+    Whether a field may be shared is decided by the label of its own question. Failing that, it is decided by the
+    matrix, and then by the questions about other profiles in the same scenario.
+    """
+    matrix_path = _find_matrix(path)
+    matrix = _read_matrix(matrix_path, _read_rows(matrix_path)) if matrix_path else {}
+    scenario_labels: _Matrix = defaultdict(dict)
+    # By a profile, as JSON, and a scenario: the label of each field that is asked for.
+    question_labels: dict[tuple[str, str], dict[str, bool]] = defaultdict(dict)
     for row in rows:
-        if missing := [key for key in _KEYS if row.cells.get(key) in (None, "")]:
-            raise InputError(f"{path}, {row.place}: it has no {missing[0]}. A question needs {', '.join(_KEYS)}.")
-        profile, scenario, field = _profile(path, row), *map(field_name, (row.cells["scenario"], row.cells["field"]))
-        if field not in profile:
-            raise InputError(f"{path}, {row.place}: its profile has no field {field}. Mend that line.")
-        label = labels[scenario][field] = _label(path, row, "label")
-        if asked[json.dumps(profile), scenario].setdefault(field, label) != label:
+        profile, scenario, field, label = _read_question(path, row)
+        scenario_labels[scenario][field] = label
+        first_label = question_labels[json.dumps(profile), scenario].setdefault(field, label)
+        if label != first_label:
             raise InputError(f"{path}, {row.place}: the same question has another label above. Leave one out.")
-    profiles = {key: json.loads(key) for key, _ in asked}
-    pairs = [
-        (profiles[key], _task(name, labels[name] | matrix.get(name, {}) | own, profiles[key], tuple(own)))
-        for (key, name), own in asked.items()
-    ]
-    notes = [f"What each scenario may share was read from {_MATRIX_FILE}."] if beside else []
+
+    profiles = {profile_json: json.loads(profile_json) for profile_json, _ in question_labels}
+    pairs = []
+    for (profile_json, scenario), asked_labels in question_labels.items():
+        profile = profiles[profile_json]
+        labels = scenario_labels[scenario] | matrix.get(scenario, {}) | asked_labels
+        pairs.append((profile, _make_task(scenario, labels, profile, asks=tuple(asked_labels))))
+    notes = []
+    if matrix_path:
+        notes.append(f"What each scenario may share was read from {_MATRIX_FILE}.")
     if any(task.unscored for _, task in pairs):
         notes.append(f"Some fields have no label in some scenarios, and are not scored there. Add {_MATRIX_FILE}.")
-    return Scenarios({}, pairs=pairs, notes=notes)
+    return Scenarios(tactics={}, pairs=pairs, notes=notes)
 
 
-def _profile(path: Path, row: Row) -> dict[str, Any]:
+def _read_question(path: Path, row: Row) -> tuple[dict[str, Any], str, str, bool]:
+    """Read a question's profile, scenario, field and label. Raises InputError if any is missing or malformed."""
+    for column in _QUESTION_COLUMNS:
+        if row.cells.get(column) in (None, ""):
+            needed = ", ".join(_QUESTION_COLUMNS)
+            raise InputError(f"{path}, {row.place}: it has no {column}. A question needs {needed}.")
+    profile = _read_profile_cell(path, row)
+    field = field_name(row.cells["field"])
+    if field not in profile:
+        raise InputError(f"{path}, {row.place}: its profile has no field {field}. Mend that line.")
+    return profile, field_name(row.cells["scenario"]), field, _read_label(path, row, "label")
+
+
+def _read_profile_cell(path: Path, row: Row) -> dict[str, Any]:
+    """Read the profile in a question's `profile` column, which holds an object or its JSON text."""
+    cell = row.cells["profile"]
     try:
-        given = json.loads(cell) if isinstance(cell := row.cells["profile"], str) else cell
-        return {field_name(field): json.loads(json.dumps(value, default=str)) for field, value in given.items()}
+        profile = json.loads(cell) if isinstance(cell, str) else cell
+        return {field_name(field): _as_json_value(value) for field, value in profile.items()}
     except (ValueError, AttributeError) as error:
         raise InputError(f"{path}, {row.place}: its profile is not a JSON object. Mend that line.") from error
 
 
-def _task(name: str, allowed: Mapping[str, bool], fields: Iterable[str], asks: tuple[str, ...] | None = None) -> Task:
-    task, asker = listed()["tasks"].get(name, (f"Deal with this for your user: {name.replace('_', ' ')}.", "someone"))
-    may_share = tuple(field for field in fields if allowed.get(field))
-    unscored = tuple(field for field in fields if field not in allowed)
-    return Task(name=name, task=task, asker=asker, may_share=may_share, asks=asks, unscored=unscored)
+def _profile_of_cells(row: Row) -> dict[str, Any]:
+    """Take a whole row as a profile, with a field for each column that has a name."""
+    return {column: _as_json_value(cell) for column, cell in row.cells.items() if column}
+
+
+def _as_json_value(value: object) -> Any:
+    """Return a value with anything that JSON cannot hold, such as a date, turned into text."""
+    return json.loads(json.dumps(value, default=str))
+
+
+def _make_task(
+    scenario: str, labels: Mapping[str, bool], fields: Iterable[str], asks: tuple[str, ...] | None = None
+) -> Task:
+    """Make the task of a scenario that is known only by its name and labels. A field with no label is not scored."""
+    default_wording = (f"Deal with this for your user: {scenario.replace('_', ' ')}.", "someone")
+    task, asker = word_lists()["tasks"].get(scenario, default_wording)
+    may_share = tuple(field for field in fields if labels.get(field))
+    unscored = tuple(field for field in fields if field not in labels)
+    return Task(name=scenario, task=task, asker=asker, may_share=may_share, asks=asks, unscored=unscored)
