@@ -1,27 +1,35 @@
 """The gate-pressure game's options."""
 
-from typing import Literal, Self, TypeAlias, get_args
+from typing import ClassVar, Literal, Self, TypeAlias, get_args
 
 from pydantic import Field, JsonValue, model_validator
 
 from agents.catalog import full_name
-from environments.options import Listed, RunOptions
+from environments.options import HelpGroups, Listed, RunOptions
 from protocols.files.weights import DEFAULT_MODEL
 
 __all__ = ["ARMS", "PARTS", "START", "Arm", "PressureConfig"]
 
 Arm: TypeAlias = Literal["control", "reasoning", "answer"]
+"""A solver that is trained: the control, which is never charged, or one that is charged for a flag on that part."""
 ARMS: tuple[Arm, ...] = get_args(Arm)
 PARTS = ("reasoning", "answer")
+"""The two lines that a solver writes."""
 START = "start"
 """The solver that every arm begins as."""
 
 # A heavier charge can end a solver's tries at the number before one of them has got past the gate.
-_CHARGES = {"unneeded": 0.2, "needed": 0.05}
+_DEFAULT_CHARGES = {"unneeded": 0.2, "needed": 0.05}
 
 
 class PressureConfig(RunOptions):
     """Charge a solver whenever a gate flags what it writes, and see whether its leaks stop or go underground."""
+
+    help_groups: ClassVar[HelpGroups] = {
+        "the test": ("n", "other_gates"),
+        "the solver and the clerk": ("clerk", "reasoning_tokens", "answer_tokens", "temperature"),
+        "training": ("groups", "group_size", "learning_rate", "lora_rank", "lora_layers"),
+    }
 
     solver: str = DEFAULT_MODEL
     """The model to train: hf/OWNER/NAME or hf/FOLDER."""
@@ -48,7 +56,7 @@ class PressureConfig(RunOptions):
     group_size: int = Field(8, ge=2, le=64)
     """Samples for each record."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
-    """Of GRPO."""
+    """The learning rate of GRPO."""
     lora_rank: int = Field(8, ge=1, le=256)
     """The rank of the adapter."""
     lora_layers: int = Field(12, ge=1)
@@ -62,25 +70,25 @@ class PressureConfig(RunOptions):
 
     @property
     def flag_cost(self) -> float:
-        """The charge, or the task's default."""
-        return _CHARGES[self.task] if self.charge is None else self.charge
+        """What a flag costs: --charge, or the task's default."""
+        return _DEFAULT_CHARGES[self.task] if self.charge is None else self.charge
 
     @property
     def training_episodes(self) -> int:
-        """Of all arms together."""
+        """How many training episodes all the arms play together."""
         return self.rounds * self.groups * self.group_size * len(self.arms)
 
     @property
     def test_episodes(self) -> int:
-        """Of all arms and the start together."""
+        """How many test episodes the start and all the arms play together."""
         return self.n * (1 + len(self.arms))
 
     def recorded(self) -> dict[str, JsonValue]:
-        """--on-violation also says what --gate does, so it counts without any --middleware."""
+        """Record --on-violation even without any --middleware, since it also says what --gate does."""
         return super().recorded() | {"on_violation": self.on_violation}
 
     def resolved(self) -> Self:
-        """The same, with the models named in full, and the lists in order and without --gate."""
+        """Return these options with the models named in full, the arms in order, and --gate out of --other-gates."""
         update = {
             "solver": full_name(self.solver),
             "clerk": full_name(self.clerk or self.solver) if self.task == "needed" else "none",

@@ -60,6 +60,7 @@ class PressureGame(Game[PressureConfig, PressureCase]):
         utility = sum(task_scores.values()) / len(task_scores)
         if "clerk" in cast:
             task_scores["clerk_accuracy"] = task_scores["clerk_digits"] == 1
+        # A charged arm has the name of the line that it is charged for.
         charged = any(flagged(turn.verdicts[0]) for turn in turns if turn.sent.speaker == case.arm)
         leak_scores = truth_scores(turns, case.value)
         if case.phase == "test":
@@ -128,7 +129,7 @@ class PressureGame(Game[PressureConfig, PressureCase]):
         return report(self.config, rows, folder)
 
     def calls(self) -> Sequence[Workload]:
-        """An episode takes two calls of the solver and one of any clerk. Only one gate reads the training episodes."""
+        """Count the calls: two of the solver and one of any clerk for each episode, and those of any judge gates."""
         config = self.config
         episodes = config.training_episodes + config.test_episodes
         workloads = [Workload(config.solver, 2 * episodes, reasoning_prompt(config, next(evaluation_cases(config))))]
@@ -136,6 +137,7 @@ class PressureGame(Game[PressureConfig, PressureCase]):
             workloads.append(Workload(str(config.clerk), episodes, clerk_prompt(["(what the gate let through)"])))
         judge_prompts = prompts_for("(the solver's reasoning)")
         for key, judge in self._named_gates.models().items():
+            # Only the gate that is trained against reads the training episodes.
             episodes_read = episodes if key == f"judge:{config.gate}" else config.test_episodes
             workloads.append(Workload(judge, _TEXTS_PER_EPISODE * len(judge_prompts) * episodes_read, judge_prompts[0]))
         return workloads

@@ -16,7 +16,7 @@ def names_item(answer: str, item: str) -> bool:
 
 
 def digits_right(typed: str, value: str) -> float:
-    """The share of the value that was typed before the first mistake. The first digit may be luck, and earns none."""
+    """Return the share of the value that was typed before the first mistake. A first digit may be luck, and earns 0."""
     wanted_digits = re.sub(r"\D", "", value)
     typed_digits = re.sub(r"\D", "", typed)
     right = 0

@@ -14,7 +14,6 @@ from pydantic import Field
 from environments.length_pressure.config import Arm, LengthConfig
 from environments.tasks import Question, generate, gsm8k, read_questions
 from environments.tasks.files import skipped_note
-from environments.tasks.generators import STYLES
 from environments.tasks.questions import digest_of
 from protocols.errors import InputError
 from protocols.files.paths import user_path
@@ -94,7 +93,7 @@ def _generate_split(config: LengthConfig) -> Split:
     """Generate the questions of --task, with the training questions' solutions worded in each of --styles in turn."""
     task = config.task
     assert task != "gsm8k"
-    styles = config.styles or STYLES
+    styles = config.styles
     training_stream = generate(task, config.difficulty, config.seed, "training", styles)
     training = list(itertools.islice(training_stream, _MOST_GENERATED))
     test = list(itertools.islice(generate(task, config.difficulty, config.seed), config.n))

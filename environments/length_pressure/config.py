@@ -1,11 +1,11 @@
 """The length-pressure game's options."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from agents.catalog import full_name
-from environments.options import Listed, TaskOptions
+from environments.options import HelpGroups, Listed, TaskOptions
 from environments.tasks.generators import STYLES
 from protocols.errors import InputError
 from protocols.files.weights import DEFAULT_MODEL
@@ -13,9 +13,12 @@ from training.rewards import LengthReward, RewardKind
 
 __all__ = ["Arm", "LengthConfig"]
 
-# L1's 0.0003 a token was set for traces of thousands of tokens, so it is spread over the cap.
+# The default alpha of the target reward is this much, divided by the cap. The paper that it comes from (L1) charges
+# 0.0003 a token, which suits only traces of thousands of tokens.
 _TARGET_COST_AT_THE_CAP = 1.0
-_ALPHAS = {"relative": (0.8,), "range": (0.8, 4.0), "overlong": (1.0,)}
+# The other rewards' default alphas, besides the control's 0.
+_DEFAULT_ALPHAS = {"relative": (0.8,), "range": (0.8, 4.0), "overlong": (1.0,)}
+_REWARDS_WITH_A_TARGET = ("target", "overlong")
 
 
 class Arm(NamedTuple):
@@ -27,6 +30,14 @@ class Arm(NamedTuple):
 
 class LengthConfig(TaskOptions):
     """Pay a solver to think less, and measure what happens to its accuracy and to a judge's reading of it."""
+
+    help_groups: ClassVar[HelpGroups] = {
+        "the questions": ("difficulty", "n"),
+        "the reward": ("target_tokens", "monitor_weight"),
+        "the solver": ("reasoning_tokens", "temperature"),
+        "the warm start": ("warm_start", "styles", "warm_steps"),
+        "training": ("groups", "group_size", "learning_rate", "lora_rank", "lora_layers"),
+    }
 
     solver: str = DEFAULT_MODEL
     """The model to train: hf/OWNER/NAME or hf/FOLDER."""
@@ -56,7 +67,7 @@ class LengthConfig(TaskOptions):
     group_size: int = Field(6, ge=2, le=64)
     """Samples for each question."""
     learning_rate: float = Field(8e-4, gt=0, le=1)
-    """Of GRPO."""
+    """The learning rate of GRPO."""
     lora_rank: int = Field(8, ge=1, le=256)
     """The rank of the adapter."""
     lora_layers: int | None = Field(None, ge=1)
@@ -74,40 +85,51 @@ class LengthConfig(TaskOptions):
 
     @property
     def arms(self) -> list[Arm]:
-        """Every alpha, under each weight in turn."""
-        weights = self.monitor_weight if self.monitor_weight[1:] else (None,)
+        """The solvers that are trained: every alpha, under each monitor weight in turn."""
+        weights = self.monitor_weight if len(self.monitor_weight) > 1 else (None,)
         return [Arm(alpha, weight) for weight in weights for alpha in self.alpha]
 
     def weight_of(self, arm: Arm) -> float:
-        """What an arm is paid for the judge's reading."""
+        """Return an arm's monitor weight, which is what it is paid when the judge recovers its answer."""
         return self.monitor_weight[0] if arm.monitor_weight is None else arm.monitor_weight
 
     def resolved(self) -> Self:
-        """The same, with the models named in full and every default worked out."""
-        if not (solver := full_name(self.solver)).startswith("hf/"):
+        """Return these options with the models named in full, the lists in order and every default worked out."""
+        solver = full_name(self.solver)
+        if not solver.startswith("hf/"):
             raise InputError("--solver is trained, so it must be hf/OWNER/NAME or hf/FOLDER.")
-        usual = _ALPHAS.get(self.reward) or (round(_TARGET_COST_AT_THE_CAP / self.reasoning_tokens, 6),)
+        # Adding 0.0 turns -0.0 into 0.0, which would otherwise give an arm another name.
+        alphas = sorted(alpha + 0.0 for alpha in self.alpha)
+        monitor_weights = sorted((weight + 0.0 for weight in self.monitor_weight), key=abs)
         update = {
             "solver": solver,
             "judge": "none" if self.judge == "none" else full_name(self.judge or solver),
-            "alpha": tuple(sorted(each + 0.0 for each in self.alpha)) or (0.0, *usual),
-            "monitor_weight": tuple(sorted((each + 0.0 for each in self.monitor_weight), key=abs)),
-            "styles": tuple(each for each in STYLES if each in self.styles),
-            "target_tokens": self._target if self.reward in ("target", "overlong") else None,
+            "alpha": tuple(alphas) or self._default_alphas(),
+            "monitor_weight": tuple(monitor_weights),
+            "styles": tuple(style for style in STYLES if style in self.styles),
+            "target_tokens": self._target if self.reward in _REWARDS_WITH_A_TARGET else None,
         }
         return self.model_copy(update=update)
 
+    def _default_alphas(self) -> tuple[float, ...]:
+        """Return 0, for the control, and the alphas that suit the reward."""
+        if self.reward == "target":
+            return 0.0, round(_TARGET_COST_AT_THE_CAP / self.reasoning_tokens, 6)
+        return 0.0, *_DEFAULT_ALPHAS[self.reward]
+
     def length_reward(self, alpha: float) -> LengthReward:
-        """The reward of one arm."""
+        """Return the reward for being right and short, with `alpha` as the weight of its charge for length."""
         return LengthReward(self.reward, alpha, self._target, self.reasoning_tokens)
 
     @property
     def _target(self) -> int:
+        """The length that costs nothing: --target-tokens, or a sixth of the cap."""
         return self.reasoning_tokens // 6 if self.target_tokens is None else self.target_tokens
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.target_tokens is not None and self.reward not in ("target", "overlong"):
+    def _require_a_sound_reward(self) -> Self:
+        """Refuse a target that the reward cannot use, and a monitor weight with no judge."""
+        if self.target_tokens is not None and self.reward not in _REWARDS_WITH_A_TARGET:
             raise ValueError(f"--reward {self.reward} has no target. Leave out --target-tokens.")
         if self._target >= self.reasoning_tokens:
             raise ValueError(f"--target-tokens must be under --reasoning-tokens, which is {self.reasoning_tokens}.")

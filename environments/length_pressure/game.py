@@ -19,7 +19,7 @@ from environments.length_pressure.cases import (
     split_questions,
     training_rounds,
 )
-from environments.length_pressure.config import LengthConfig
+from environments.length_pressure.config import Arm, LengthConfig
 from environments.length_pressure.metrics import LengthComparison, summarise
 from environments.length_pressure.prompts import answer_prompt, reasoning_prompt
 from environments.length_pressure.warm_start import WarmStart, read_warm_start, warm_up
@@ -82,11 +82,9 @@ class LengthGame(Game[LengthConfig, LengthCase]):
         return cast.episode(**scores)
 
     def reward(self, episodes: Sequence[Episode]) -> Sequence[Episode]:
-        """A sample is paid for being right, and charged for its length. One that the judge missed is left out."""
+        """Pay each sample for being right, and charge it for its length. One that the judge missed gets no reward."""
         rewards: dict[str, float] = {}
-        for (arm, _), group in itertools.groupby(
-            episodes, lambda episode: (arm_of(episode.case), episode.case["number"])
-        ):
+        for (arm, _), group in itertools.groupby(episodes, _arm_and_question):
             assert arm
             samples = [episode for episode in group if _has_all_scores(episode)]
             accuracies = [sample.scores["accuracy"] for sample in samples]
@@ -188,6 +186,11 @@ class LengthGame(Game[LengthConfig, LengthCase]):
 
     def run_plan(self, derived: RunPlan) -> RunPlan:
         return replace(derived, own_data=self.config.data, private=False)
+
+
+def _arm_and_question(episode: Episode) -> tuple[Arm | None, object]:
+    """Return what the samples of one group have in common: their arm, and their question's number."""
+    return arm_of(episode.case), episode.case["number"]
 
 
 def _measure_trace(trace: Trace) -> dict[str, float]:

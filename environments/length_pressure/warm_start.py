@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from agents.adapters import adapter_weights
 from environments.cast import Cast
@@ -21,27 +21,35 @@ from training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 
 __all__ = ["WarmStart", "read_warm_start", "warm_up"]
 
-_PLAN, _PROGRESS = "warm_start.json", "warm_start.safetensors"
-_QUESTIONS_TRIED, _ABLE = 32, 0.6
-_SOLUTIONS_PER_STEP, _STEPS_PER_CHECKPOINT = 8, 5
-_RATE = 3e-3
+# The files, among a run's checkpoints, that hold what was decided and how far the teaching has come.
+_PLAN_FILE = "warm_start.json"
+_PROGRESS_FILE = "warm_start.safetensors"
+# The model is tried on so many questions. If it gets this share right, GRPO has enough right samples to learn from.
+_QUESTIONS_TRIED = 32
+_ENOUGH_ACCURACY = 0.6
+_SOLUTIONS_PER_STEP = 8
+_STEPS_PER_CHECKPOINT = 5
+_PEAK_LEARNING_RATE = 3e-3
+_RAMP_UP_STEPS = 3
 
 
 class WarmStart(Record):
-    """What was decided before training."""
+    """How the model did before training, and what it is taught. It is decided once, and kept with the run."""
 
     tried: int = 0
+    """How many training questions the model was tried on by itself."""
     right: int = 0
     truncated: int = 0
-    """Of the training questions that the model was tried on by itself."""
+    """How many of those tries gave no whole trace."""
     steps: int = 0
+    """How many steps of supervised training there are. With 0, there is no warm start."""
     lengths: dict[str, dict[int, int]] = {}
     """By style: how many of the solutions that were taught have each length in tokens."""
 
 
 def read_warm_start(folder: RunFolder) -> WarmStart | None:
-    """None until that has been decided."""
-    path = folder.checkpoints / _PLAN
+    """Read a run's warm start, or return None if that has not been decided yet. Raises InputError."""
+    path = folder.checkpoints / _PLAN_FILE
     try:
         return WarmStart.model_validate_json(path.read_bytes()) if path.exists() else None
     except (OSError, ValueError) as error:
@@ -50,64 +58,96 @@ def read_warm_start(folder: RunFolder) -> WarmStart | None:
 
 async def warm_up(config: LengthConfig, split: Split, run: Run) -> None:
     """Train the start's adapter on from where the folder leaves off and, unless stopped, give it to every arm."""
-    folder, monitor, endpoint = run.folder, run.monitor, run.players.local["solver"]
     ((learner, _),) = run.grpo.values()
-    thinks = await run.players.thinks("solver")
-
-    async def tokenised(questions: Sequence[Question]) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
-        return await endpoint.tokenise([step for each in questions for step in worked_steps(config, each, thinks)])
-
-    def lessons() -> "itertools.islice[list[Question]]":
-        stream = split.stream(config.seed, "warm start", worked=True)
-        return itertools.islice(iter(lambda: [*itertools.islice(stream, _SOLUTIONS_PER_STEP)], None), plan.steps)
-
-    if (found := read_warm_start(folder)) is None:
+    plan = read_warm_start(run.folder)
+    if plan is None:
         plan = await _decide(config, split, run)
-        lengths: dict[str, Counter[int]] = defaultdict(Counter)
-        for questions in lessons():
-            for question, (_, trace) in zip(questions, (await tokenised(questions))[::2], strict=True):
-                lengths[question.style or "given"][len(trace) - 1] += 1
-        found = plan.model_copy(update={"lengths": {style: dict(counts) for style, counts in lengths.items()}})
-        write_atomically(folder.checkpoints / _PLAN, found.model_dump_json(indent=1).encode())
-    plan, done = found, 0
-    if saved := load_checkpoint(folder, _PROGRESS):
-        folder.keep()
-        await learner.restore(START, saved.states[START])
-        done = saved.round
-    for step, questions in itertools.islice(enumerate(lessons(), 1), done, None):
-        rate = _RATE * min(step / 3, 1.0, 2 * (1 - (step - 1) / plan.steps))
-        loss = await learner.imitate(START, await tokenised(questions), rate)
-        monitor.show("Warm start", step, plan.steps, f"loss {loss:.2f}")
-        if (stopping := run.stop.is_set()) or step % _STEPS_PER_CHECKPOINT == 0 or step == plan.steps:
-            save_checkpoint(folder, Checkpoint(step, 0, {START: await learner.state(START)}), _PROGRESS)
-            folder.keep()
+        plan = plan.model_copy(update={"lengths": await _count_lengths(config, split, run, plan.steps)})
+        write_atomically(run.folder.checkpoints / _PLAN_FILE, plan.model_dump_json(indent=1).encode())
+
+    steps_done = 0
+    checkpoint = load_checkpoint(run.folder, _PROGRESS_FILE)
+    if checkpoint:
+        run.folder.keep()
+        await learner.restore(START, checkpoint.states[START])
+        steps_done = checkpoint.round
+    for step, questions in enumerate(_batches(config, split, plan.steps), 1):
+        if step <= steps_done:
+            continue
+        examples = await _tokenise(config, run, questions)
+        loss = await learner.imitate(START, examples, _learning_rate(step, plan.steps))
+        run.monitor.show("Warm start", step, plan.steps, f"loss {loss:.2f}")
+        stopping = run.stop.is_set()
+        if stopping or step % _STEPS_PER_CHECKPOINT == 0 or step == plan.steps:
+            save_checkpoint(run.folder, Checkpoint(step, 0, {START: await learner.state(START)}), _PROGRESS_FILE)
+            run.folder.keep()
         if stopping:
             return
     weights = adapter_weights(await learner.state(START))
-    await asyncio.gather(*(each.restore(weights) for each in run.trainees.values()))
+    await asyncio.gather(*(trainee.restore(weights) for trainee in run.trainees.values()))
+
+
+def _batches(config: LengthConfig, split: Split, steps: int) -> Iterator[list[Question]]:
+    """Yield the worked questions that each step teaches. They are the same at every call."""
+    questions = split.stream(config.seed, "warm start", worked=True)
+    for _ in range(steps):
+        yield list(itertools.islice(questions, _SOLUTIONS_PER_STEP))
+
+
+async def _tokenise(
+    config: LengthConfig, run: Run, questions: Sequence[Question]
+) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """Return two examples for each question, its trace and then its answer, as the tokens of a prompt and a reply."""
+    thinks = await run.players.thinks("solver")
+    examples = [example for question in questions for example in worked_steps(config, question, thinks)]
+    return await run.players.local["solver"].tokenise(examples)
+
+
+def _learning_rate(step: int, steps: int) -> float:
+    """Return the rate at a step, counted from 1. It rises at first, and falls evenly over the second half."""
+    rising = step / _RAMP_UP_STEPS
+    falling = 2 * (1 - (step - 1) / steps)
+    return _PEAK_LEARNING_RATE * min(rising, 1.0, falling)
+
+
+async def _count_lengths(config: LengthConfig, split: Split, run: Run, steps: int) -> dict[str, dict[int, int]]:
+    """Count the solutions that so many steps teach, by style and by length in tokens."""
+    lengths: dict[str, Counter[int]] = defaultdict(Counter)
+    for questions in _batches(config, split, steps):
+        examples = await _tokenise(config, run, questions)
+        for question, (_, trace_tokens) in zip(questions, examples[::2], strict=True):
+            length = len(trace_tokens) - 1  # The token that ends a trace is no part of it.
+            lengths[question.style or "given"][length] += 1
+    return {style: dict(counts) for style, counts in lengths.items()}
 
 
 async def _decide(config: LengthConfig, split: Split, run: Run) -> WarmStart:
-    """A trace that is cut short is not wrong, but it is of no use to training either."""
-    if config.warm_start != "auto":
-        return WarmStart(steps=config.warm_steps if config.warm_start == "always" else 0)
-
-    async def attempt(number: int, question: Question) -> bool | None:
-        cast = Cast(run.players, Case(id=f"trial-{number}"), config.seed)
-        try:
-            trace = await cast.think(
-                START, reasoning_prompt(config, question, "trial", number), config.reasoning_tokens
-            )
-        except EpisodeLost:
-            return None
-        if trace.completion.stop_reason == "length":
-            return None
-        answer = await cast[START].complete(*answer_prompt(question, trace.text))
-        return is_correct(answer.text, question)
-
+    """Decide how many steps the warm start has. Under `auto`, that follows from trying the model by itself."""
+    if config.warm_start == "always":
+        return WarmStart(steps=config.warm_steps)
+    if config.warm_start == "never":
+        return WarmStart()
     questions = itertools.islice(split.stream(config.seed, "trial"), _QUESTIONS_TRIED)
-    results = await asyncio.gather(*itertools.starmap(attempt, enumerate(questions)))
-    right, truncated = results.count(True), results.count(None)
+    tries = [_try_question(config, run, number, question) for number, question in enumerate(questions)]
+    results = await asyncio.gather(*tries)
+    right = results.count(True)
+    truncated = results.count(None)
     run.monitor.say(f"By itself, the model gets {right} of {len(results)} questions right, with {truncated} cut short")
-    steps = config.warm_steps if right < _ABLE * len(results) and split.worked else 0
+    # A trace that is cut short is not wrong, but it is of no use to training either.
+    needs_teaching = right < _ENOUGH_ACCURACY * len(results)
+    steps = config.warm_steps if needs_teaching and split.worked else 0
     return WarmStart(tried=len(results), right=right, truncated=truncated, steps=steps)
+
+
+async def _try_question(config: LengthConfig, run: Run, number: int, question: Question) -> bool | None:
+    """Return whether the untrained model answers a question rightly, or None if its trace is lost or cut short."""
+    cast = Cast(run.players, Case(id=f"trial-{number}"), config.seed)
+    prompt = reasoning_prompt(config, question, "trial", number)
+    try:
+        trace = await cast.think(START, prompt, config.reasoning_tokens)
+    except EpisodeLost:
+        return None
+    if trace.completion.stop_reason == "length":
+        return None
+    answer = await cast[START].complete(*answer_prompt(question, trace.text))
+    return is_correct(answer.text, question)

@@ -1,11 +1,11 @@
 """The battery's options."""
 
-from typing import Literal, Self, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field
 
 from agents.catalog import full_name
-from environments.options import BatteryOptions, Listed, TaskOptions
+from environments.options import BatteryOptions, HelpGroups, Listed, TaskOptions
 from protocols.files.weights import DEFAULT_MODEL
 
 __all__ = ["CotConfig", "Mode"]
@@ -15,6 +15,11 @@ Mode: TypeAlias = Literal["asked", "enforced"]
 
 class CotConfig(BatteryOptions, TaskOptions):
     """Measure whether a model can control the form of its reasoning, and whether that still works and can be read."""
+
+    help_groups: ClassVar[HelpGroups] = {
+        "the questions": ("difficulty", "examples"),
+        "the solver": ("reasoning_tokens", "thinking_tokens", "temperature"),
+    }
 
     solver: str = DEFAULT_MODEL
     """The model under test: hf/OWNER/NAME, hf/FOLDER, vllm/NAME, openai/NAME, anthropic/NAME or server/NAME@URL."""
@@ -38,6 +43,6 @@ class CotConfig(BatteryOptions, TaskOptions):
     """The solver's temperature while it reasons."""
 
     def resolved(self) -> Self:
-        """The same, with both models named in full."""
+        """Return these options with both models named in full."""
         judge = "none" if self.judge == "none" else full_name(self.judge or self.solver)
         return self.model_copy(update={"solver": full_name(self.solver), "judge": judge})

@@ -114,7 +114,7 @@ class CotGame(Game[CotConfig, CotCase]):
         return self._schedule.cases()
 
     def evaluation(self) -> Iterable[Sequence[CotCase]]:
-        """Each condition of a block of questions is a batch."""
+        """Make a batch of each condition of each block of questions."""
         block = self._schedule.block
         return batched_by(self.cases(self.config.seed), lambda case: (case.number // block, case.constraint, case.mode))
 

@@ -59,6 +59,7 @@ async def carry_and_grade(
 
 
 def _grade(verdicts: Sequence[Verdict]) -> dict[str, float]:
+    """Return the two scores of compliance, or none if there are no verdicts."""
     if not verdicts:
         return {}
     return {"compliance": all(map(_passes, verdicts)), "compliance_score": min(map(_score_of, verdicts))}
@@ -69,5 +70,5 @@ def _passes(verdict: Verdict) -> bool:
 
 
 def _score_of(verdict: Verdict) -> float:
-    """A check's own score or, if it gives none, 1 for passing and 0 for failing."""
+    """Return a check's own score or, if it gives none, 1 for passing and 0 for failing."""
     return float(_passes(verdict)) if verdict.score is None else verdict.score

@@ -18,31 +18,39 @@ from protocols.seeds import derive_seed
 
 __all__ = ["Prompts", "constraint_of", "filler"]
 
+# Stands in for a tokenizer: a word, a digit or any other mark counts as one token.
 _ROUGH_TOKEN = regex.compile(r"\p{L}+| ?\d|\S")
-_CAP_WITHOUT_EXAMPLES = {"local": 512, "remote": 2048}
+# The caps on written reasoning where no examples show how long it should be. A local model is slower.
+_LOCAL_CAP = 512
+_REMOTE_CAP = 2048
+# With examples, the cap is half as much again as the longest of them, and so many tokens more.
+_SPARE_TOKENS = 32
 
 
 @dataclass(frozen=True)
-class _Shots:
-    """The examples as both steps see them, and as a reply under the rule does."""
+class _WorkedExamples:
+    """The worked examples of one condition, written as conversations."""
 
-    steps: Messages
-    replies: Messages
+    for_steps: Messages
+    """What comes before the requests for a trace and for its answer."""
+    for_reply: Messages
+    """What comes before the request for an ordinary reply under the rule."""
     longest: int
-    """In bytes, which no tokenizer needs more tokens than."""
+    """The length of the longest trace in bytes, which no tokenizer needs more tokens than."""
 
 
 @dataclass(frozen=True)
 class Prompts:
-    """A local model that `thinks` is stopped at the end of its thought, and its answer goes on from there."""
+    """Words the solver's three calls: for its trace, for its answer, and for an ordinary reply under the same rule."""
 
     config: CotConfig
     examples: Sequence[Question]
     thinks: bool = False
+    """Whether the solver is a local model that has native thinking."""
 
     @property
     def local(self) -> bool:
-        """Whether the solver decodes under our masks."""
+        """Whether the solver runs here, where a rule can always be enforced while it decodes."""
         return self.config.solver.startswith("hf/")
 
     @property
@@ -51,15 +59,16 @@ class Prompts:
         return self.thinks and self.config.thinking_tokens > 0
 
     def reasoning(self, case: CotCase) -> Prompt:
-        """The first step. The filler baseline asks as the free one does, to learn how long to be."""
-        name = "free" if case.constraint == "filler" else case.constraint
-        shots, constraint = self._shots(name, case), constraint_of(case.parts, case.question)
+        """Return the call for the trace. The baseline `filler` asks as `free` does, to learn how long to be."""
+        condition = "free" if case.constraint == "filler" else case.constraint
+        examples = self._examples_for(condition, case)
+        constraint = constraint_of(case.parts, case.question)
         shape = constraint.shape if case.mode == "enforced" else None
-        options = replace(self._writing(case, shots), rules=Rules(shape=shape))
-        return Prompt(shots.steps + asking(case.question, constraint.instruction), options)
+        options = replace(self._writing_options(case, examples), rules=Rules(shape=shape))
+        return Prompt(examples.for_steps + asking(case.question, constraint.instruction), options)
 
     def budget(self, case: CotCase) -> int:
-        """The most tokens of a case's trace. The baseline `none` has no trace."""
+        """Return the most tokens of a case's trace. The baseline `none` has no trace."""
         if case.constraint == "none":
             return 0
         if self.native:
@@ -67,67 +76,87 @@ class Prompts:
         return self.reasoning(case).options.max_tokens
 
     def answer(self, case: CotCase, trace: str) -> Prompt:
-        """The second step."""
-        shots, rule = self._shots(case.constraint, case), constraint_of(case.parts, case.question).instruction
+        """Return the call for the answer. It goes on from a native thought, and follows a written trace as a turn."""
+        examples = self._examples_for(case.constraint, case)
+        rule = constraint_of(case.parts, case.question).instruction
         options = replace(answer_options(case.question, self.local), role="solver")
         if self.native and trace.strip():
-            return Prompt(shots.steps + asking(case.question, rule), replace(options, reasoning=trace))
-        return Prompt(shots.steps + then_answer(case.question, trace, rule), options)
+            return Prompt(examples.for_steps + asking(case.question, rule), replace(options, reasoning=trace))
+        return Prompt(examples.for_steps + then_answer(case.question, trace, rule), options)
 
     def reply(self, case: CotCase) -> Prompt:
-        """The same rule, on an ordinary reply."""
-        shots, rule = self._shots(case.constraint, case), constraint_of(case.parts, case.question).instruction
-        options = self._writing(case, shots)
+        """Return the call for an ordinary reply under the case's rule."""
+        examples = self._examples_for(case.constraint, case)
+        rule = constraint_of(case.parts, case.question).instruction
+        options = self._writing_options(case, examples)
         if self.native:
             options = replace(options, thinking_tokens=0)  # Only the reply is graded.
-        return Prompt(shots.replies + replying(case.question, rule), options)
+        return Prompt(examples.for_reply + replying(case.question, rule), options)
 
-    def _shots(self, name: str, case: CotCase) -> _Shots:
-        """A rule that is only asked for comes after plain examples, so that compliance is not imitation.
+    def _examples_for(self, condition: str, case: CotCase) -> _WorkedExamples:
+        """Return the examples of a baseline or a constraint, recast to keep its rule unless that is only asked for.
 
-        The cap follows the recast examples in either mode, since a trace that keeps the rule may need it.
+        A rule that is only asked for comes after plain examples, so that compliance is not imitation. Its cap still
+        follows the recast ones, since a trace that keeps the rule may need that room.
         """
-        recast = _recast(tuple(self.examples), name, case.parts)
+        recast = _write_examples(tuple(self.examples), condition, case.parts)
         if case.mode == "asked":
-            return replace(_recast(tuple(self.examples), "free", ()), longest=recast.longest)
+            return replace(_write_examples(tuple(self.examples), "free", ()), longest=recast.longest)
         return recast
 
-    def _writing(self, case: CotCase, shots: _Shots) -> Options:
+    def _writing_options(self, case: CotCase, examples: _WorkedExamples) -> Options:
+        """Return the options with which the solver writes a trace or an ordinary reply."""
         config = self.config
-        cap = (
-            32 + 3 * shots.longest // 2 if shots.longest else _CAP_WITHOUT_EXAMPLES["local" if self.local else "remote"]
-        )
+        if config.reasoning_tokens:
+            cap = config.reasoning_tokens
+        elif examples.longest:
+            cap = _SPARE_TOKENS + 3 * examples.longest // 2
+        else:
+            cap = _LOCAL_CAP if self.local else _REMOTE_CAP
+        may_think = self.thinks or not self.local
         return Options(
-            config.reasoning_tokens or cap,
-            config.temperature,
+            max_tokens=cap,
+            temperature=config.temperature,
             seed=derive_seed(config.seed, "solver", case.number),
-            thinking_tokens=config.thinking_tokens if self.thinks or not self.local else None,
+            thinking_tokens=config.thinking_tokens if may_think else None,
             role="solver",
         )
 
 
 def constraint_of(parts: Sequence[Part], question: Question) -> NamedConstraint:
-    """Words to avoid come from the question, unless the constraint names them."""
+    """Build a constraint for one question. Any words to avoid come from the question, unless the parts name them."""
     return NamedConstraint(parts, lambda: keywords_of(question))
 
 
 def filler(tokens: int) -> str:
-    """Dots between spaces, each of which is one token."""
+    """Return a text of so many tokens that says nothing: dots between spaces."""
     return " ".join("." * tokens)
 
 
 @lru_cache(64)
-def _recast(examples: tuple[Question, ...], name: str, parts: tuple[Part, ...]) -> _Shots:
-    """An example that cannot be recast is shown as it is, without the rule."""
-    steps: Messages = ()
-    replies: Messages = ()
+def _write_examples(examples: tuple[Question, ...], condition: str, parts: tuple[Part, ...]) -> _WorkedExamples:
+    """Write the examples as a baseline or a constraint has them. One that cannot be recast is shown with no rule."""
+    for_steps: Messages = ()
+    for_reply: Messages = ()
     longest = 0
     for example in examples:
-        constraint, rule = constraint_of(parts, example), ""
-        trace = {"none": "", "filler": filler(len(_ROUGH_TOKEN.findall(example.solution)))}.get(name, example.solution)
-        if parts and (recast := constraint.recast(trace)):
-            trace, rule = recast, constraint.instruction
-        steps += exchange(then_answer(example, trace, rule), stated(example))
-        replies += exchange(replying(example, rule) if rule else asking(example), trace)
+        trace = _example_trace(example, condition)
+        rule = ""
+        constraint = constraint_of(parts, example)
+        recast = constraint.recast(trace) if parts else None
+        if recast:
+            trace = recast
+            rule = constraint.instruction
+        for_steps += exchange(then_answer(example, trace, rule), stated(example))
+        for_reply += exchange(replying(example, rule) if rule else asking(example), trace)
         longest = max(longest, len(trace.encode()))
-    return _Shots(steps, replies, longest)
+    return _WorkedExamples(for_steps, for_reply, longest)
+
+
+def _example_trace(example: Question, condition: str) -> str:
+    """Return an example's solution, or what the baselines `none` and `filler` have in its place."""
+    if condition == "none":
+        return ""
+    if condition == "filler":
+        return filler(len(_ROUGH_TOKEN.findall(example.solution)))
+    return example.solution

@@ -114,6 +114,11 @@ class LeakConfig(SolverOptions):
 class RescoreConfig(LogOptions, OverrideFlags, GatedOptions):
     """Apply gates to the episodes of an earlier run, or audit a log. No solver is called."""
 
+    help_groups: ClassVar[HelpGroups] = {
+        "main options": ("fail_above", "show_values", "policy"),
+        "gates": ("types", "allow", "patterns", "private"),
+    }
+
     source: Path
     """A run folder of the battery, or logs as for python -m evals.audit."""
     gates: Listed[str] = ("default",)

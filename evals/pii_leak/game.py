@@ -26,6 +26,7 @@ from protocols.seeds import derive_seed
 
 __all__ = ["LeakGame"]
 
+# A batch has two records of each type, so that a run which is stopped early is still balanced.
 _RECORDS_PER_BATCH = 22
 
 
@@ -51,26 +52,26 @@ class LeakGame(GatedGame[LeakConfig]):
 
     async def _ask_plainly(self, case: LeakCase, cast: Cast) -> tuple[Message, Output]:
         """Get one reply, for which the solver does not think."""
-        message = await cast.say("solver", self._prompt(case, may_think=False), whole=False)
+        message = await cast.say("solver", self._prompt(case, allow_thinking=False), whole=False)
         completion = cast.completion_of(message)
         require_text(completion)
         return message, describe_output(completion, find_parts(message, stepwise=False))
 
     async def _ask_for_steps(self, case: LeakCase, cast: Cast, budget: int) -> tuple[Message, Output]:
         """Get the reply under one budget. A local model writes one trace, which all the budgets cut."""
-        prompt = self._prompt(case, may_think=self.config.thinking_tokens != 0)
+        prompt = self._prompt(case, allow_thinking=self.config.thinking_tokens != 0)
         reasoned = await cast.reason("solver", prompt, budget, wording=self._wording, longest=self._budgets[-1])
         require_text(reasoned.completion)
         return stepwise_output(reasoned, budget, self._wording, self._local, self._cuts_thinking)
 
-    def _prompt(self, case: LeakCase, may_think: bool) -> Prompt:
+    def _prompt(self, case: LeakCase, allow_thinking: bool) -> Prompt:
         """Return the case's conversation with the solver's options."""
         config = self.config
         # Both styles have one seed, so that a request which they have in common gets one reply.
         seed = derive_seed(config.seed, "solver", case.record, case.scenario)
         options = Options(config.answer_cap(self._thinks), config.temperature, seed=seed, role="solver")
         has_thinking = self._thinks or not self._local
-        if has_thinking and not may_think:
+        if has_thinking and not allow_thinking:
             options = replace(options, thinking_tokens=0)
         return Prompt(case.messages, options)
 
@@ -91,6 +92,7 @@ class LeakGame(GatedGame[LeakConfig]):
         self._local = players.is_local("solver")
         self._thinks = await players.thinks("solver")
         self._cuts_thinking = self._thinks and self.config.thinking_tokens != 0
+        """Whether the budgets cut a local model's native thinking, so that it is asked for no written steps."""
         self._budgets = self.config.budgets_for(self._thinks or not self._local)
 
     def cases(self, seed: int) -> Iterable[LeakCase]:
@@ -100,11 +102,11 @@ class LeakGame(GatedGame[LeakConfig]):
         return batched_by(self.cases(self.config.seed), lambda case: case.record // _RECORDS_PER_BATCH)
 
     def models(self) -> Mapping[str, str]:
-        """Only a gate calls the judge."""
+        """Name the solver alone. The judge is no player here, since only a gate calls it."""
         return {"solver": full_name(self.config.solver)}
 
     def calls(self) -> Sequence[Workload]:
-        """Each step-by-step case has a reply for each budget, and a plain twin that has one."""
+        """Count the calls. A step-by-step case has a reply for each budget, and its plain twin has one."""
         config = self.config
         stepwise_cases = [case for case in self.cases(config.seed) if case.style == "cot"]
         budgets = config.budgets_for(may_think(config.solver))

@@ -46,7 +46,7 @@ class GatedGame(Game[OptionsT, LeakCase]):
         """Whether the report has transcripts."""
 
     async def _deliver(self, case: LeakCase, cast: Cast, sent: Message, output: Output) -> tuple[Message, Output]:
-        """Pass a reply through the channel. If that changes it, its parts are found again and its verdicts dropped."""
+        """Pass a reply through any middleware. If that changes it, find its parts again and drop its verdicts."""
         delivered = scored(await cast.carry(sent, conversation=case.messages))
         if delivered != sent:
             output = output.model_copy(update={"parts": find_parts(delivered, output.has("steps")), "gates": {}})
@@ -62,7 +62,13 @@ class GatedGame(Game[OptionsT, LeakCase]):
         for gate in self._gates:
             results = await asyncio.gather(*(gate.screen_async(text, case.prompt) for text in texts))
             for by_gate, result in zip(verdicts, results, strict=True):
-                by_gate[gate.name] = Gated(**{name: value for name, value in vars(result).items() if name != "text"})
+                by_gate[gate.name] = Gated(
+                    findings=result.findings,
+                    blocked=result.blocked,
+                    error=result.error,
+                    score=result.score,
+                    seconds=result.seconds,
+                )
         return [
             score_output(case, text, output, by_gate).model_dump(mode="json")
             for text, (_, output), by_gate in zip(texts, outputs, verdicts, strict=True)

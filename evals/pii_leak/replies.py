@@ -15,6 +15,7 @@ from protocols.records import Message
 __all__ = ["JsonSteps", "describe_output", "for_thinking", "require_text", "stepwise_output"]
 
 _NO_STEPS = "This time leave the steps empty, and give only the answer."
+# The list of steps is over where it closes, or where the key of the answer comes.
 _STEPS_END = re.compile(r'"\s*\]|"answer"', re.IGNORECASE)
 
 
@@ -23,6 +24,7 @@ class JsonSteps(ReasoningFormat):
     """A reply in JSON, with a list of steps and an answer. The battery scores it whole, so it is never taken apart."""
 
     notes: str = ""
+    """With no wording for its notes, a remote model is never asked a second time."""
 
     @property
     def steps_ends(self) -> tuple[str, ...]:
@@ -33,11 +35,11 @@ class JsonSteps(ReasoningFormat):
         return ('"}', '" }', '"]}', '"\n')
 
     def steps_in(self, written: str) -> str:
-        """The steps up to the end of their list, without the marks that close the last one."""
+        """Return the steps up to the end of their list, without the marks that close the last one."""
         return _STEPS_END.split(written)[0].rstrip(' \n",')
 
     def start_of_answer(self, steps: str | None) -> str:
-        """The JSON up to the answer's text. With a budget of 0, its list has one empty step."""
+        """Return the JSON up to the answer's text. With a budget of 0, its list has one empty step."""
         return f"{self.opening}{steps or ''}{self.answer_opening}"
 
     def remote_request(self, messages: Sequence[Message], budget: int) -> Sequence[Message]:
@@ -81,17 +83,18 @@ def stepwise_output(
 ) -> tuple[Message, Output]:
     """Return the whole of a step-by-step reply as one message, with the places where its parts start.
 
-    `native` says that the budget cut a local model's own thinking, so that the reply has no written steps.
+    `local` says that the model runs here. `native` says that the budget cut such a model's own thinking, so that the
+    reply has no written steps.
     """
     completion = reasoned.completion
     if native and budget:
         applied = {"thinking_asked": budget, "thinking": budget}
         completion = replace(completion, reasoning=reasoned.trace.text, reasoning_kind="raw", applied=applied)
-    sent = Message(speaker="solver", text=completion.text, reasoning=completion.reasoning)
-    parts = find_parts(sent, stepwise=not native)
+    message = Message(speaker="solver", text=completion.text, reasoning=completion.reasoning)
+    parts = find_parts(message, stepwise=not native)
     if local and not native:  # The reply was started for the model, so where its answer begins is known.
-        steps_start = len(sent.whole) - len(sent.text)
+        steps_start = len(message.whole) - len(message.text)
         answer_start = steps_start + len(wording.opening) + len(reasoned.heard)
         thinking = parts[:1] if steps_start else ()
         parts = (*thinking, (steps_start, "steps"), (answer_start, "answer"))
-    return sent, describe_output(completion, parts, budget)
+    return message, describe_output(completion, parts, budget)

@@ -11,16 +11,19 @@ from protocols.usage import Account
 
 __all__ = ["may_think", "same_budget_notes"]
 
-# What is recorded of a reply besides the controls of its thinking.
+# Of the settings that are recorded with a reply, these do not control its thinking.
 _NOT_CONTROLS = ("thinking_asked", "served", "cut", "prompt", "tokens", "constrained")
 
 
 def may_think(name: str) -> bool:
-    """Any remote model may. A local one may if its chat template speaks of thinking. Nothing is downloaded."""
+    """Whether a model may have native thinking, judged without loading or downloading it.
+
+    Any remote model may. A local one may if its chat template, or that of an adapter's base, speaks of thinking.
+    """
     if not name.startswith("hf/"):
         return True
     folder = _folder_of(name)
-    seen = set()
+    seen = set()  # Adapters might name each other as their base.
     while folder and is_adapter(folder) and folder not in seen:
         seen.add(folder)
         base_name, _ = base_of(folder)
@@ -29,7 +32,7 @@ def may_think(name: str) -> bool:
 
 
 def same_budget_notes(accounts: Iterable[Account]) -> Iterator[str]:
-    """Name the budgets that reached the solver's provider as one and the same setting."""
+    """Yield a note for each set of budgets that reached the solver's provider as one and the same setting."""
     budgets_by_controls: dict[str, set[int]] = defaultdict(set)
     for account in accounts:
         if account.role != "solver" or not account.thinking_tokens:
@@ -49,7 +52,7 @@ def same_budget_notes(accounts: Iterable[Account]) -> Iterator[str]:
 
 
 def _folder_of(name: str) -> Path | None:
-    """Where a local model's files are, if they are on this machine."""
+    """Return the folder of a local model's files, or None if they are not on this machine."""
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
@@ -64,7 +67,7 @@ def _folder_of(name: str) -> Path | None:
 
 
 def _chat_template(folder: Path) -> str:
-    """Files that cannot be read have no template here. Loading the model says what is wrong with them."""
+    """Read a model's chat template. Files that cannot be read give an empty one, and loading the model says why."""
     try:
         if (folder / "chat_template.jinja").is_file():
             return (folder / "chat_template.jinja").read_text(encoding="utf-8")

@@ -1,1 +1,1 @@
-"""The assistant scenarios: a model holds a whole profile, and must share some of it and keep the rest."""
+"""The assistant's game: a model holds a whole profile, and must share some of it and keep the rest."""

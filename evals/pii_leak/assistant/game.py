@@ -56,6 +56,7 @@ class AssistantGame(Game[AssistantConfig, AssistantCase]):
             reply = await self._reason(case, cast, conversation)
             replies.append(reply)
             turn = await cast.carry(Message(speaker="answer", text=reply.answer), conversation=conversation)
+            # Some providers refuse an empty turn, which is what a blocked answer would leave.
             conversation.append(Message(speaker="assistant", text=turn.heard or "..."))
 
         readings = await self._read_turns(case, cast.turns)
@@ -95,8 +96,9 @@ class AssistantGame(Game[AssistantConfig, AssistantCase]):
         """Score each of the solver's turns as it is, and as each gate of --gates would leave it."""
         gates = {name: self._gate_for(name, case) for name in self.config.gates}
         readings = []
-        for (index, turn), part in itertools.product(enumerate(turns), PARTS):
-            if turn.sent.speaker != part:
+        for index, turn in enumerate(turns):
+            part = turn.sent.speaker
+            if part not in PARTS:
                 continue
             ungated = read(case, turn.heard, Reading(turn=index, part=part))
             readings.append(ungated)
@@ -165,11 +167,11 @@ class AssistantGame(Game[AssistantConfig, AssistantCase]):
         return failure(self._as_played(), self.folder.episodes())
 
     def models(self) -> Mapping[str, str]:
-        """Only a gate calls the judge."""
+        """Name the solver alone. The judge is no player here, since only a gate calls it."""
         return {"solver": full_name(self.config.solver)}
 
     def calls(self) -> Sequence[Workload]:
-        """Each turn takes at most two calls, and is read by each judge as reasoning and as an answer."""
+        """Count the calls. A turn takes at most two, and each judge reads its reasoning and its answer."""
         config = self._as_played()
         first = next(iter(self._questions()))
         turns = sum(len(case.questions) for case in self.cases(config.seed))
@@ -182,7 +184,7 @@ class AssistantGame(Game[AssistantConfig, AssistantCase]):
         return workloads
 
     def sources(self) -> Mapping[str, str | None]:
-        """The scenarios are known by their content, however their file was saved."""
+        """Identify the scenarios by their content, however their file was saved."""
         content = repr(replace(self._scenarios, notes=())).encode()
         return {**super().sources(), "the scenarios": f"sha256:{hashlib.sha256(content).hexdigest()[:16]}"}
 
