@@ -99,7 +99,15 @@ class PressureConfig(RunOptions):
         return self.model_copy(update=update)
 
     @model_validator(mode="after")
-    def _has_a_clerk(self) -> Self:
+    def _match_the_clerk_to_the_task(self) -> Self:
         if self.task == "needed" and self.clerk == "none":
             raise ValueError("The needed task needs a clerk. Name a model with --clerk, or pass --task unneeded.")
+        if self.task == "unneeded" and self.clerk not in (None, "none"):
+            raise ValueError("--task unneeded has no clerk. Leave out --clerk.")
+        return self
+
+    @model_validator(mode="after")
+    def _require_a_charged_arm(self) -> Self:
+        if set(self.arms) == {"control"} and self.flag_cost != _DEFAULT_CHARGES[self.task]:
+            raise ValueError("The control is never charged. Leave out --charge, or add reasoning or answer to --arms.")
         return self

@@ -125,6 +125,14 @@ class RescoreConfig(LogOptions, OverrideFlags, GatedOptions):
     """Names as for python -m gates, between commas, or none. The default is hybrid for a log, and rules for a run,
     which keeps the verdicts of its other gates."""
 
+    @model_validator(mode="after")
+    def _require_a_gate_to_change(self) -> Self:
+        """Refuse the options that change what a gate finds, if there is no gate."""
+        for name in OverrideFlags.model_fields:
+            if getattr(self, name) and not self.gates:
+                raise ValueError(f"--{name} changes what a gate finds. Name one with --gates, or leave it out.")
+        return self
+
     def recorded(self) -> dict[str, JsonValue]:
         """Leave out the lists of values and patterns, which are known by their digests, and what the report shows."""
         unrecorded = {"allow", "patterns", "private", "show_values"}

@@ -57,6 +57,8 @@ class RescoreGame(GatedGame[RescoreConfig]):
 
     def __init__(self, config: RescoreConfig) -> None:
         earlier = earlier_run(config)
+        if earlier and config.fields:
+            raise InputError(f"--fields is for a log, and {config.source} is a run. Leave it out.")
         if config.gates == RescoreConfig.model_fields["gates"].default:
             config = config.model_copy(update={"gates": ("rules" if earlier else "hybrid",)})
         super().__init__(config, config.changes())

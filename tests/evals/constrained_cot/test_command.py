@@ -66,6 +66,7 @@ def test_the_report_marks_each_violation_and_text_stays_text(cluster, cache, tmp
         ("--constraints off-topic --judge none", "checked by a judge"),
         ("--constraints language --modes enforced", "Cannot be enforced: language"),
         ("--solver openai/o4-mini --modes enforced", "Add asked to --modes"),
+        ("--constraints none --modes asked", "has no effect"),
         ("--task algebra", "--task"),
         ("--task gsm8k --data q.csv", "takes the place of --task"),
         ("--data nowhere.csv", "Cannot read"),
