@@ -120,6 +120,7 @@ class RescoreGame(GatedGame[RescoreConfig]):
         digests = {
             "the source": self._digest,
             "--allow and --patterns": _digest(repr(changes)) if changes.allow or changes.patterns else None,
+            "--policy": _digest(repr(changes.policy)) if changes.policy else None,
             "--private": _digest(changes.private) if changes.private else None,
         }
         return {**digests, **super().sources()}

@@ -145,6 +145,16 @@ def test_an_option_that_rescoring_would_not_use_is_refused(tmp_path, capsys):
         assert cause in capsys.readouterr().err
 
 
+def test_a_check_is_not_answered_from_a_run_under_an_earlier_policy(tmp_path, capsys):
+    policy = tmp_path / "policy.toml"
+    check = ([{"trace": "Write to ada@example.org"}], "--policy", str(policy), "--fail-above", "0")
+    policy.write_text('types = ["ssn"]')
+    assert audit(tmp_path, *check) == 0
+    policy.write_text('types = ["ssn", "email"]')
+    assert audit(tmp_path, *check) == 2
+    assert "--policy" in capsys.readouterr().err
+
+
 def test_an_unfinished_run_is_not_rescored(tmp_path, capsys):
     assert audit(tmp_path, LOG) == 0
     record = tmp_path / "run" / "episodes.jsonl"
