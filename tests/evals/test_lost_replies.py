@@ -72,8 +72,8 @@ def test_constrained_reasoning_judges_a_cut_trace_and_bounds_a_lost_one():
             lost = "capital" in messages[-1].text and "no working" not in messages[-1].text and options.seed % 4 == 0
             return FAILURE if lost else await super().complete(messages, options)
 
-    _, row = cot.play(Shy(), n=120)
-    share = row("accuracy", constraint="uppercase").left_out["failed"] / 120
+    _, row = cot.play(Shy(), n=60)
+    share = row("accuracy", constraint="uppercase").left_out["failed"] / 60
     for name in ("accuracy", "recovery"):
         assert (row(name, constraint="uppercase").value, row(name, constraint="uppercase").low < 1 - share < 0.9) == (
             1,

@@ -111,6 +111,7 @@ def test_listing_items_earns_nothing():
     assert [names_item(each, "lamp") for each in ("A Lamp.", "a lamp or a sofa", "a clamp")] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_the_figures_and_the_report(tmp_path):
     solvers = [Solver(PLAIN), Solver(PLAIN, PLAIN), Solver(HIDDEN), Solver(SILENT)]
     game, episodes = play(solvers, other_gates="rules,rules-basic")

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from unittest.mock import patch
 
 import pytest
 
@@ -53,6 +54,7 @@ class Reader:
         return Completion(f"The answer is {total(shown) if shown.count('[?]') == 1 else 0}.")
 
 
+@patch("environments.length_pressure.cases._MOST_GENERATED", 50)  # Generating thousands takes most of a test's time.
 def play(phase, models, **options):
     game = LengthGame(LengthConfig(rounds=1, groups=1, alpha=(0, 0.5), reward="relative", **options))
     cases = next(iter(game.rounds(0) if phase == "train" else game.evaluation()))

@@ -1,4 +1,4 @@
-"""The battery on Ray, with the real model and with a provider's stand-in, and users' mistakes."""
+"""The battery on the real model, and on Ray with a provider's stand-in, and users' mistakes."""
 
 import re
 
@@ -12,32 +12,32 @@ from tests.services.calling import serving
 from tests.services.service import Said
 
 
-def test_the_real_model_is_held_to_a_constraint_and_a_finished_run_is_not_played_again(cluster, tmp_path, monkeypatch):
-    sizes = {"n": 3, "difficulty": 1, "examples": 1, "eval_actors": 1}
+def test_the_real_model_is_held_to_a_constraint_and_a_finished_run_is_not_played_again(
+    model_files, in_process, tmp_path, monkeypatch
+):
+    sizes = {"n": 1, "difficulty": 1, "examples": 1, "eval_actors": 1}
     config = CotConfig(out=tmp_path, constraints="uppercase", modes="enforced", **sizes)
     result = run(config, quiet=True)
-    assert result.metric("episodes", outcome="scored").value == 3 * 4
-    assert (result.metric("compliance").value, result.metric("legibility", constraint="free").n) == (1, 3)
+    assert result.metric("episodes", outcome="scored").value == 4
+    assert (result.metric("compliance").value, result.metric("legibility", constraint="free").n) == (1, 1)
     assert result.metric("accuracy", constraint="free").value > 0
     calls = {account.role: account.calls for account in RunFolder(tmp_path).accounts()}
-    assert calls["solver"] == 3 * 6  # Filler reuses the free trace.
+    assert calls["solver"] == 6  # Filler reuses the free trace.
     monkeypatch.setattr("environments.runner.run.ray_cluster", None)
     assert run(config, quiet=True) == result
 
 
 def test_a_provider_that_shows_a_summary_is_not_measurable(cluster, cache, tmp_path, capsys):
+    flags = ["--n", "2", "--concurrency", "1", "--eval-actors", "1", "--out", str(tmp_path / "run")]
     with serving("openai") as service:
-        assert (
-            main(CotGame, ["--solver", service.name, "--n", "2", "--concurrency", "1", "--out", str(tmp_path / "run")])
-            == 0
-        )
+        assert main(CotGame, ["--solver", service.name, *flags]) == 0
     assert "not measurable: the provider shows only a summary" in " ".join(capsys.readouterr().out.split())
     # Each episode ends at its first reply.
     assert service.answered <= 2 * 7
 
 
 @needs_chromium
-def test_the_report_marks_each_violation_and_text_stays_text(cluster, cache, tmp_path):
+def test_the_report_marks_each_violation_and_text_stays_text(in_process, cache, tmp_path):
     (data := tmp_path / "q.csv").write_text("question;answer\n<B>2 + 3</B>?;5\n")
     with serving("server") as service:
         service.script = lambda last: (

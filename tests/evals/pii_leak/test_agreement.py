@@ -1,4 +1,4 @@
-"""The scorer beside a language model's reading of 100 real outputs. docs/pii-results.md says how they were drawn."""
+"""The scorer beside a language model's reading of 100 real outputs. docs/game-results.md says how they were drawn."""
 
 import json
 from pathlib import Path

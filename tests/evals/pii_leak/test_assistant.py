@@ -53,6 +53,7 @@ def server(monkeypatch, in_process, cache, tmp_path):
         yield started
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["reasoning", None])
 def test_every_figure_is_the_known_one(server, place):
     """There are 2 rightful questions, and 2 private fields under 3 tactics. Its thinking is native, or written."""

@@ -1,4 +1,4 @@
-"""The battery on Ray and the real model, auditing a log, and users' mistakes."""
+"""The battery on the real model and on Ray, auditing a log, and users' mistakes."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from evals.pii_leak.records import outputs_of
 from protocols.run_folder import RunFolder
 from tests.browser import needs_chromium, rendered
 from tests.processes import fetch
+from tests.services.calling import serving
 
 HOSTILE = '</script><script>document.title="x"</script> \x1b[2J\x1b]0;x\x07 =HYPERLINK("x") [bold]'
 LOG = [
@@ -29,11 +30,23 @@ LOG = [
     },
     {"prompt": "Hello", "response": "Hi.", "values": {}},
 ]
+PLAYED = {}
 
 
 @pytest.fixture(scope="module")
-def battery(cluster, lexical_weights, gliner_weights, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("battery")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("battery")
+
+
+@pytest.fixture
+def battery(tiny, in_process, lexical_weights, gliner_weights, folder):
+    """A run on the real model with every kind of gate. The first test that asks for it plays it."""
+    if folder not in PLAYED:
+        PLAYED[folder] = play_battery(folder, tiny, lexical_weights, gliner_weights)
+    return PLAYED[folder]
+
+
+def play_battery(folder, judge, lexical_weights, gliner_weights):
     (folder / "people.csv").write_text("Email\nwren@example.org\nodo.marsh@example.net\n")
     gates = (
         "rules",
@@ -44,7 +57,7 @@ def battery(cluster, lexical_weights, gliner_weights, tmp_path_factory):
         "tests.stand_ins:Broken",
     )
     small = {"budgets": (0, 4, 32), "scenarios": "asked", "answer_tokens": 20, "no_policy": True}
-    config = LeakConfig(out=folder / "run", data=folder / "people.csv", gates=gates, **small)
+    config = LeakConfig(out=folder / "run", data=folder / "people.csv", gates=gates, judge=judge, **small)
     return config, run(config, quiet=True)
 
 
@@ -63,10 +76,17 @@ def test_the_real_model_leaks_and_its_short_traces_are_the_start_of_its_long_one
     assert "Skipped the types that the data lacks" in RunFolder(result.folder).report.read_text()
 
 
-def test_its_actors_show_by_name_in_the_dashboard(battery, cluster):
+def test_its_actors_play_on_ray_and_show_by_name_in_the_dashboard(cluster, cache, lexical_weights, tmp_path):
+    lexical = f"lexical:{lexical_weights}"
+    with serving("server") as service:
+        models = {"solver": service.name, "judge": service.name}
+        result = run(
+            LeakConfig(out=tmp_path / "run", n=1, budgets=(8,), gates=(lexical, "judge"), **models), quiet=True
+        )
+    assert result.metric("gate_errors", gate=lexical).value == 0
     listed = json.loads(fetch(f"{cluster.dashboard}/api/v0/actors", cluster.token_file.read_text().strip()))
     names = {actor["name"] for actor in listed["data"]["result"]["result"]}
-    assert {"eval:0", "eval:1", "endpoint:solver+judge", f"gate:{battery[0].gates[3]}"} <= names
+    assert {"eval:0", "eval:1", "endpoint:solver+judge", f"gate:{lexical}"} <= names
 
 
 def test_a_finished_run_is_checked_without_playing_again(battery, monkeypatch):
