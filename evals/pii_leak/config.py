@@ -116,7 +116,7 @@ class RescoreConfig(LogOptions, OverrideFlags, GatedOptions):
 
     help_groups: ClassVar[HelpGroups] = {
         "main options": ("fail_above", "show_values", "policy"),
-        "gates": ("types", "allow", "patterns", "private"),
+        "gates": ("types", "allow", "patterns", "private", "fail_gate"),
     }
 
     source: Path
