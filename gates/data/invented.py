@@ -10,7 +10,8 @@ from importlib.resources import files
 from typing import Any
 
 from faker import Faker
-from faker.providers.person.en_US import Provider
+from faker.providers.address.it_IT import Provider as ItalianAddresses
+from faker.providers.person.en_US import Provider as AmericanNames
 from wordfreq import top_n_list
 
 from gates.data.generator import half_of
@@ -56,10 +57,14 @@ class Inventor:
         self._fakers = {locale: Faker(locale, use_weighting=False) for locale in locales}
         for faker in self._fakers.values():
             faker.seed_instance(stream.getrandbits(64))
+        # Faker makes this list from a set, so its order would differ from one process to the next.
+        for provider in self._fakers["it_IT"].providers:
+            if isinstance(provider, ItalianAddresses):
+                provider.cities = sorted(provider.cities)
         self.american = self._fakers["en_US"]
         """The American Faker, for what needs no method here."""
         # The numbers are ranks by frequency in English.
-        names = {name.lower() for name in (*Provider.first_names, *Provider.last_names)}
+        names = {name.lower() for name in (*AmericanNames.first_names, *AmericanNames.last_names)}
         frequent_words = [word for word in top_n_list("en", 6000) if word.isalpha() and word not in names]
         all_words = top_n_list("en", 60_000)
         self._common_words = frequent_words[:600]
