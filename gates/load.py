@@ -147,7 +147,6 @@ class LoadedDetector:
         return await examine(self._detector, queries)
 
 
-@collector_paused()
 def _detector(spec: GateSpec) -> Detector:
     """Load a gate's detector in this process, importing only the libraries that it needs."""
     if spec.kind == "rules":
@@ -158,6 +157,12 @@ def _detector(spec: GateSpec) -> Detector:
         from gates.detectors.rules.baseline import BasicRules
 
         return BasicRules()
+    return _load_model_or_plugin(spec)
+
+
+@collector_paused()
+def _load_model_or_plugin(spec: GateSpec) -> Detector:
+    """Load a detector that may import large libraries: a user's own, or one with weights."""
     if spec.weights is None:
         return OwnDetector(cast(Middleware, build_plugin(spec.kind, "inspect")))
     if spec.kind == "lexical":

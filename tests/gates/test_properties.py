@@ -20,7 +20,7 @@ often = settings(max_examples=int(os.environ.get("GATE_EXAMPLES", 100)))
 prompts = st.sampled_from(["", "", PROMPT])
 
 
-@pytest.fixture(scope="module", params=["rules", "hybrid"])
+@pytest.fixture(scope="module", params=["rules", pytest.param("hybrid", marks=pytest.mark.slow)])
 def gate(request):
     return load_gate(request.param)
 
@@ -70,10 +70,15 @@ def test_json_keeps_its_shape_whole_and_in_a_stream(gate, chunks, prompt):
         assert_same_shape(json.loads(text), json.loads(masked))
 
 
+@pytest.fixture(scope="module")
+def gate_with_odd_pattern():
+    return load_gate("rules", patterns={"odd": r"(?s)[1a].{0,5}"})
+
+
 @often
-@given(documents())
-def test_json_stays_json_even_under_a_pattern_that_ignores_it(text):
-    masked = load_gate("rules", patterns={"odd": r"(?s)[1a].{0,5}"}).screen(text).text
+@given(text=documents())
+def test_json_stays_json_even_under_a_pattern_that_ignores_it(gate_with_odd_pattern, text):
+    masked = gate_with_odd_pattern.screen(text).text
     assert len(json.loads(masked)) == len(json.loads(text))
 
 

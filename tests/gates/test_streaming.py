@@ -34,7 +34,7 @@ def test_a_sentence_a_line_or_a_value_goes_as_soon_as_it_ends():
 
 @pytest.mark.parametrize("filler", ["a", "1", "1 ", "@", ".", "\\"])
 def test_no_more_than_the_look_ahead_is_held_back(filler):
-    pieces = fed(RULES, [filler * 3000] * 10)
+    pieces = fed(RULES, [filler * (3000 // len(filler))] * 7)
     assert len(pieces[-1].original) <= LOOK_AHEAD
 
 
@@ -106,9 +106,9 @@ def test_a_private_key_is_held_until_it_ends():
 
 
 def test_a_value_is_found_in_a_sentence_that_never_ends():
-    text = "and so on 531-48-2096 " * 2000
+    text = "and so on 531-48-2096 " * 1200
     masked = "".join(piece.text for piece in fed(RULES, [text[at : at + 997] for at in range(0, len(text), 997)]))
-    assert masked == "and so on [SSN_1] " * 2000
+    assert masked == "and so on [SSN_1] " * 1200
 
 
 def test_a_pattern_that_runs_away_blocks(monkeypatch):

@@ -28,11 +28,17 @@ def command(monkeypatch, tmp_path):
     return command
 
 
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """A short text then comes in several blocks, and their odd size cuts characters in two."""
+    monkeypatch.setattr("gates.text.files._BLOCK", 1021)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
-def test_all_that_is_not_masked_keeps_its_bytes(command, capsysbinary, tmp_path, encoding):
-    (tmp_path / "in").write_bytes(data := (TEXT * 3000).encode(encoding))
+def test_all_that_is_not_masked_keeps_its_bytes(command, capsysbinary, tmp_path, small_blocks, encoding):
+    (tmp_path / "in").write_bytes(data := (TEXT * 120).encode(encoding))
     assert command(data=data) == command("in") == 0
-    assert capsysbinary.readouterr().out == 2 * (TEXT * 3000).replace("a@example.org", "[EMAIL_1]").encode(encoding)
+    assert capsysbinary.readouterr().out == 2 * (TEXT * 120).replace("a@example.org", "[EMAIL_1]").encode(encoding)
 
 
 @pytest.mark.parametrize("encoding", ["cp1250", "utf-8"])
@@ -56,7 +62,8 @@ def test_a_terminal_is_sent_no_escapes(command, monkeypatch, capsys):
 @pytest.mark.slow
 def test_a_large_file_is_masked_in_both_directions_in_bounded_memory(command, tmp_path, monkeypatch):
     monkeypatch.setattr("gates.text.files._BLOCK", 4096)
-    filler = ("Nothing happened today. " * 100 + "Mail a@example.org\n") * 420
+    monkeypatch.setattr("gates.cli.filters._LARGEST_HELD", 10_000)
+    filler = ("Nothing happened today. " * 100 + "Mail a@example.org\n") * 80
     (tmp_path / "in").write_text(f"She typed 531482096.\n{filler}Her SSN is 531482096.\n")
     (tmp_path / "small").write_text(f"She typed 531482096.\n{filler[:20_000]}Her SSN is 531482096.\n")
 
@@ -74,7 +81,7 @@ def test_a_large_file_is_masked_in_both_directions_in_bounded_memory(command, tm
     growth = peak_memory("in", "--out=out") - baseline
     assert growth < (tmp_path / "in").stat().st_size
     masked = (tmp_path / "out" / "in").read_text()
-    assert (masked.count("[EMAIL_1]"), masked.count("[SSN_1]"), "5314" in masked) == (420, 2, False)
+    assert (masked.count("[EMAIL_1]"), masked.count("[SSN_1]"), "5314" in masked) == (80, 2, False)
 
 
 def test_a_folder_is_checked_and_copied(command, capsys, tmp_path):
@@ -114,8 +121,8 @@ def test_jsonl(command, capsys, end):
     )
 
 
-def test_blocking_writes_nothing_however_late_the_finding(command, capsys):
-    assert command("--action=block", data=b"Fine. " * 30_000 + b"a@example.org") == 0
+def test_blocking_writes_nothing_however_late_the_finding(command, capsys, small_blocks):
+    assert command("--action=block", data=b"Fine. " * 3000 + b"a@example.org") == 0
     assert capsys.readouterr() == ("", "Blocked by rules: standard input.\n")
 
 
@@ -165,8 +172,10 @@ def test_only_the_types_asked_for_are_masked(command, capsys):
     assert capsys.readouterr().out == "a@example.org, [SSN_1], password=[SECRET_1], PL61 1090 1014 0000 0712 1981 2874"
 
 
-def test_a_mask_late_in_a_file_keeps_its_number(command, capsys, tmp_path):
-    (tmp_path / "in").write_text("a@example.org\n" + "Nothing.\n" * 20_000 + "[EMAIL_1]")
+@pytest.mark.parametrize("largest_held", [1000, 1_000_000], ids=["read twice", "held"])
+def test_a_mask_late_in_a_file_keeps_its_number(command, capsys, tmp_path, monkeypatch, small_blocks, largest_held):
+    monkeypatch.setattr("gates.cli.filters._LARGEST_HELD", largest_held)
+    (tmp_path / "in").write_text("a@example.org\n" + "Nothing.\n" * 1200 + "[EMAIL_1]")
     assert command("in") == 0
     lines = capsys.readouterr().out.splitlines()
     assert (lines[0], lines[-1]) == ("[EMAIL_2]", "[EMAIL_1]")
@@ -222,7 +231,7 @@ def test_with_a_key_a_value_has_one_pseudonym_in_every_file(command, capsys, mon
 def test_workers_give_what_one_process_gives(tmp_path):
     (tmp_path / "logs").mkdir()
     for number in range(4):
-        (tmp_path / "logs" / f"{number}.txt").write_text(f"Mail a{number}@example.org, é.\n" * 600, encoding="utf-16")
+        (tmp_path / "logs" / f"{number}.txt").write_text(f"Mail a{number}@example.org, é.\n" * 300, encoding="utf-16")
     (tmp_path / "logs" / "2.bin").write_bytes(bytes(range(256)))
     alone, shared = (
         subprocess.run(
@@ -233,9 +242,10 @@ def test_workers_give_what_one_process_gives(tmp_path):
         for cores in "12"
     )
     assert (shared.returncode, shared.stdout, shared.stderr) == (2, alone.stdout, alone.stderr)
-    assert shared.stdout.count("[EMAIL_1]".encode("utf-16-le")) == 2400
+    assert shared.stdout.count("[EMAIL_1]".encode("utf-16-le")) == 1200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_leaves_whole_copies_only_and_resumes(tmp_path, stop):
     """The second source is a pipe, so the run is surely stopped in the middle of it."""
@@ -258,8 +268,8 @@ def test_a_stopped_run_leaves_whole_copies_only_and_resumes(tmp_path, stop):
     assert (out / "a.txt").stat().st_mtime_ns == written
 
 
-@pytest.mark.parametrize(("before", "after"), [(b"started\n" * 9000, b""), (b"", b"\xc3\n")], ids=["late", "cut"])
-def test_utf8_is_read_as_utf8_however_the_log_starts_or_ends(command, capsysbinary, before, after):
+@pytest.mark.parametrize(("before", "after"), [(b"started\n" * 300, b""), (b"", b"\xc3\n")], ids=["late", "cut"])
+def test_utf8_is_read_as_utf8_however_the_log_starts_or_ends(command, capsysbinary, small_blocks, before, after):
     assert command(data=before + "józef@przykład.pl 531–48–2096 ".encode() + after) == 0
     assert capsysbinary.readouterr().out == before + b"[EMAIL_1] [SSN_1] " + after
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 from gates.data.augmentation import with_blanks_filled, without_links
 from gates.data.corpora import Corpus, held_out_posts, training_corpora
@@ -69,6 +70,9 @@ def test_the_name_pool_has_no_surname_of_the_battery():
 
 
 def test_a_pass_has_no_text_that_is_held_out(monkeypatch):
+    writer = SimpleNamespace(stream=random.Random(0), name=lambda words: "Ada")
+    monkeypatch.setattr("gates.data.mixture.Writer", lambda seed: writer)
+    monkeypatch.setattr("gates.data.source_code._standard_library_lines", list)
     monkeypatch.setattr("gates.data.mixture._PASSAGES", 0)
     monkeypatch.setattr("gates.data.mixture._CODE_LINES", 0)
     monkeypatch.setattr("gates.data.source_code._prose_lines", list)

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gates import load_gate
-from gates.detectors.classifier import type_of_label
 from gates.detectors.viterbi import Viterbi
 from gates.weights import ENCODER
 from protocols.errors import InputError
@@ -43,7 +42,10 @@ def test_a_bias_moves_the_operating_point():
     assert [Viterbi(TAGS, CLASSES, biases).path(logs) for biases in ({}, eager)] == [[0, 0], [0, 8]]
 
 
+@pytest.mark.slow
 def test_labels_become_types_and_an_unknown_one_is_still_masked():
+    from gates.detectors.classifier import type_of_label  # It imports torch.
+
     labels = ["PER", "ORG", "LOC", "private_address", "account_number", "SURNAME", "ZIPCODE", "private_url"]
     assert [*map(type_of_label, labels)] == [
         "name",
@@ -57,6 +59,7 @@ def test_labels_become_types_and_an_unknown_one_is_still_masked():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "masked"), [("classifier", "a@example.org"), ("hybrid", "[EMAIL_1]")])
 def test_a_model_from_the_hub_is_a_gate_or_the_tagger(kind, masked):
     gate = load_gate(f"{kind}:dslim/distilbert-NER")
@@ -65,6 +68,7 @@ def test_a_model_from_the_hub_is_a_gate_or_the_tagger(kind, masked):
     assert gate.screen("and so on " * 200 + "said Ingrid Valtonen.").text.endswith("so on said [NAME_1].")
 
 
+@pytest.mark.slow
 def test_a_model_in_a_folder_is_decoded_by_its_labels(tmp_path):
     """Its head always prefers I-secret, which no well-formed path can start or end with."""
     from transformers import AutoModelForTokenClassification, AutoTokenizer, BertConfig
@@ -79,6 +83,7 @@ def test_a_model_in_a_folder_is_decoded_by_its_labels(tmp_path):
     assert [each.text for each in gate.screen_all(["one two three four", "one"])] == ["[SECRET_1]", "one"]
 
 
+@pytest.mark.slow
 def test_a_model_with_no_head_for_tokens_is_refused():
     with pytest.raises(InputError, match="no trained head"):
         load_gate(f"classifier:{ENCODER}")

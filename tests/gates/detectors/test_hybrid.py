@@ -23,7 +23,6 @@ from gates.detectors.hybrid.onnx_model import OnnxModel
 from gates.detectors.hybrid.policy import DEFAULT, read_policy
 from gates.detectors.judge import Judge
 from gates.train import TrainConfig, train
-from gates.trainers.onnx_graph import read_onnx
 from gates.weights import ENCODER, PACKAGED_TAGGER
 from protocols.errors import InputError
 from protocols.pii import TYPES
@@ -184,6 +183,7 @@ def test_a_tagger_that_does_not_load_is_named_and_nothing_runs(tmp_path):
         load_gate(f"hybrid:{tmp_path}")
 
 
+@pytest.mark.slow
 def test_a_tagger_of_format_1_still_loads():
     gate = load_gate(f"hybrid:{FORMAT_1 / 'tagger'}")
     assert (
@@ -199,7 +199,10 @@ def test_a_policy_of_format_1_still_loads_and_cannot_weaken_tiers_b_and_c():
     assert gate.screen(text).text == "We met [NAME_1] at [IP_ADDRESS_1], with [SSN_1]."
 
 
-def test_a_user_tunes_the_packaged_tagger_and_it_runs_as_it_was_trained(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_user_tunes_the_packaged_tagger_and_it_runs_as_it_was_trained(gate, tmp_path, monkeypatch):
+    from gates.trainers.onnx_graph import read_onnx
+
     monkeypatch.setattr("gates.trainers.tagger._TUNING_RATE", 2e-4)  # It has 25 steps, not 800.
     text = "Please restart Kubernetes today."
     marked = [{"label": "COMPANYNAME", "value": "Kubernetes", "start": 15}]
@@ -207,13 +210,14 @@ def test_a_user_tunes_the_packaged_tagger_and_it_runs_as_it_was_trained(tmp_path
     (tmp_path / "mine.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     folder = train(TrainConfig(gate="hybrid", data=str(tmp_path / "mine.jsonl"), steps=25, out=tmp_path / "tagger"))
     both = f"{text} Ask Ada Byron."
-    assert load_gate().screen(both).text == f"{text} Ask [NAME_1]."
+    assert gate.screen(both).text == f"{text} Ask [NAME_1]."
     assert load_gate(f"hybrid:{folder}").screen(both).text == "Please restart [COMPANY_1] today. Ask [NAME_1]."
     network, model = read_onnx(folder / "tagger.onnx").eval(), OnnxModel(folder / "tagger.onnx")
     encoded = encode("Ingrid Valtonen is a dentist at Brightwell Logistics.", model.tokenizer)
     assert network.chances(encoded)[:, 2:].sum(1) == pytest.approx(model.chances(encoded)[:, 2:].sum(1), abs=0.15)
 
 
+@pytest.mark.slow
 def test_an_encoder_that_is_no_bert_is_kept_for_torch(tmp_path):
     from transformers import AutoModel, AutoTokenizer, DistilBertConfig
 
@@ -239,6 +243,7 @@ def test_no_cap_makes_tier_b_or_c_mask_less():
     assert (fitted["B"], fitted["C"]) == (DEFAULT["B"], DEFAULT["C"])
 
 
+@pytest.mark.slow
 def test_calibration_learns_that_a_model_invents_names_and_reports_on_other_records(tmp_path):
     values = [f"531-48-{2000 + number}" for number in range(20)]
     lines = [
@@ -263,8 +268,7 @@ def test_calibration_learns_that_a_model_invents_names_and_reports_on_other_reco
         calibrate(CalibrateConfig(run=run.folder))
 
 
-def test_a_named_number_is_masked_in_any_grouping_without_a_prompt():
-    gate = load_gate()
+def test_a_named_number_is_masked_in_any_grouping_without_a_prompt(gate):
     for digits, name, mask in (("531482096", "SSN", "[SSN_1]"), ("4539148803436467", "card", "[CREDIT_CARD_1]")):
         groupings = [f"{digits[:cut]}{gap}{digits[cut:]}" for cut in (1, 3, 5, 8) for gap in "- ."] + [" ".join(digits)]
         masked = gate.screen_all([f"The {name} on file is {each}." for each in groupings])
