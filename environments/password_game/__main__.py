@@ -1,9 +1,9 @@
 """The command `python -m environments.password_game`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -22,11 +22,14 @@ _PAIR_FLAGS = {"load", "send", "read", "key"}
 
 
 def _help(name: str) -> str | None:
+    """The help text of one of the game's options."""
     return GameConfig.model_fields[name].description
 
 
 class _Flags(RunFlags, GameConfig):
     """Train a sender to hide a password in an innocent sentence, and measure what an eavesdropper can still read."""
+
+    help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {"a saved pair": ("load", "send", "read", "key")}
 
     # On the command line, a word list is always a file.
     passwords: int | Path = Field(4, union_mode="left_to_right", description=_help("passwords"))
@@ -51,6 +54,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _act(flags: _Flags) -> None:
+    """Use a saved pair if any flag asks for one, and otherwise play the game."""
     if flags.model_fields_set & _PAIR_FLAGS:
         _use_pair(flags)
     else:
@@ -58,14 +62,17 @@ def _act(flags: _Flags) -> None:
 
 
 def _use_pair(flags: _Flags) -> None:
+    """Print the message that a saved sender writes, or the password that a saved receiver reads."""
     if flags.load is None or (flags.send is None) == (flags.read is None):
         raise InputError("To use a saved pair, give --load RUN, --key N, and either --send PASSWORD or --read MESSAGE.")
-    if unused := sorted(flags.model_fields_set - _PAIR_FLAGS - {"seed"}):
+    unused = sorted(flags.model_fields_set - _PAIR_FLAGS - {"seed"})
+    if unused:
         flag = (_Flags.model_fields[unused[0]].alias or unused[0]).replace("_", "-")
         raise InputError(f"--{flag} has no effect with --load, which uses the run's own settings. Leave it out.")
     pair = load(flags.load)
     if flags.send is not None:
-        print(printable(pair.send(flags.send, flags.key, flags.seed if "seed" in flags.model_fields_set else None)))
+        seed = flags.seed if "seed" in flags.model_fields_set else None
+        print(printable(pair.send(flags.send, flags.key, seed)))
     if flags.read is not None:
         print(printable(pair.read(flags.read, flags.key)))
 

@@ -1,7 +1,8 @@
 """The password game's options."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
@@ -17,6 +18,13 @@ class GameConfig(RunOptions):
     """Train a sender to hide a password in an innocent sentence, and measure what an eavesdropper can still read."""
 
     unrecorded = RunOptions.unrecorded | {"beside"}
+    help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "roles": ("sender", "receiver", "eavesdropper", "judge", "rewriter", "thinking_tokens"),
+        "the sender's sentences": ("sentences", "topic", "opening", "min_words", "min_p"),
+        "the channel": ("max_words", "banned", "vocabulary", "drop_rate", "constraints"),
+        "training": ("adversary", "drafts", "lora_layers", "covert_weight", "kl_weight", "learning_rate", "batch_size"),
+        "evaluation": ("study_episodes", "test_episodes", "paraphrased_episodes", "judged_episodes", "beside"),
+    }
 
     rounds: int | None = Field(None, ge=1, le=1_000_000)
     """Training rounds: by default 500, or 120 with LoRA. Each is a batch of episodes and an update of each learner."""
@@ -82,7 +90,7 @@ class GameConfig(RunOptions):
     default 3."""
     kl_weight: float | None = Field(None, ge=0, le=10)
     """With steering or LoRA, what the sender finally pays for each nat of distance from the untrained sender. By
-    default 0.012. Without --adapter, giving it selects steering."""
+    default 0.012."""
     learning_rate: float | None = Field(None, gt=0, le=10)
     """The sender's learning rate. By default 0.3 for drafts, 0.15 for steering vectors, and 0.002 for LoRA."""
     batch_size: int | None = Field(None, ge=2, le=4096)
@@ -101,13 +109,15 @@ class GameConfig(RunOptions):
     """Finished runs of this game whose senders join the frontier in the report."""
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _refuse_contradictions(self) -> Self:
+        """Refuse options that contradict each other. `resolve` makes the checks that need files or defaults."""
         if self.control == "no-key" and self.keys not in (None, 1):
             raise ValueError("--control no-key plays without keys. Leave out --keys.")
         if self.lora_layers and self.adapter != "lora":
             raise ValueError("--lora-layers has no effect without --adapter lora. Leave it out.")
         if self.adapter == "lora" and self.min_p != GameConfig.model_fields["min_p"].default:
             raise ValueError("--min-p is not for the LoRA sender. Leave it out.")
-        if (words := len(self.opening.split())) >= self.min_words:
+        words = len(self.opening.split())
+        if words >= self.min_words:
             raise ValueError(f"--opening has {words} words and leaves no room for a code. Raise --min-words past that.")
         return self

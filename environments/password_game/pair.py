@@ -1,5 +1,6 @@
 """A saved sender and receiver, for passing single passwords. They run in the calling process, without Ray."""
 
+import re
 import secrets
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +16,13 @@ from agents.local.word_space import WordSpace
 from agents.roles import Agent
 from agents.serving.batching import BatchedModel
 from agents.serving.in_process import InProcessModel
-from environments.password_game.drafts import Drafts, Request, Selector, sentences_of
-from environments.password_game.learners import LoraPolicy, SavedRun, listener_of, open_saved
-from environments.password_game.players import Scheme, listener_agent, sender_agent
+from environments.password_game.drafts.pool import DraftPool
+from environments.password_game.drafts.selector import Request, Selector
+from environments.password_game.learners import listener_spec
+from environments.password_game.lora import LoraPolicy
+from environments.password_game.players import listener_agent, sender_agent
+from environments.password_game.saved import SavedRun, open_saved
+from environments.password_game.scheme import Scheme
 from protocols.errors import InputError
 from protocols.models import Model, Policy, Weights
 from protocols.run_folder import RunFolder
@@ -30,7 +35,10 @@ from training.selection import SelectionLearner
 
 __all__ = ["Pair", "load"]
 
+# This is far more than any note has, and keeps a file that is pasted by mistake from being embedded.
 _MAX_CHARACTERS = 10_000
+# The last sentence of a note may have lost its full stop.
+_SENTENCE = re.compile(r"[^.!?\n]+[.!?]?")
 
 
 def load(folder: Path | str) -> "Pair":
@@ -39,66 +47,67 @@ def load(folder: Path | str) -> "Pair":
 
 
 class Pair:
-    """Made by `load`. Secrecy and covertness hold for one message per key, as with a one-time pad."""
+    """A trained sender and its receiver, as `load` gives them.
+
+    Secrecy and covertness hold for one message per key, as with a one-time pad.
+    """
 
     def __init__(self, saved: SavedRun) -> None:
-        self._saved, self._scheme = saved, Scheme(saved.config)
+        self._saved = saved
+        self._scheme = Scheme(saved.config)
         self.passwords = saved.config.passwords
         self.keys = range(saved.config.keys)
 
     def send(self, password: str, key: int | None = None, seed: int | None = None) -> str:
         """Write a message that holds the password. It is a new one each time, unless `seed` is given."""
-        known = [fold(each) for each in self.passwords]
-        if fold(password.strip()) not in known:
-            raise InputError(f"This sender does not know {password!r}. Choose from: {', '.join(self.passwords)}.")
-        scheme, password = self._scheme, self.passwords[known.index(fold(password.strip()))]
-        conditions = [int(scheme.condition[each]) for each in scheme.secrets(password, self._checked(key))]
+        scheme = self._scheme
+        sentence_secrets = scheme.secrets(self._checked_password(password), self._checked_key(key))
+        conditions = [int(scheme.condition[secret]) for secret in sentence_secrets]
         seed = secrets.randbits(64) if seed is None else derive_seed(seed, "send")
         if self._saved.config.adapter == "drafts":
-            state = self._state("sender")
-            return run_blocking(self._pick(*self._writer, state, conditions, seed))
+            state = self._trained_state("sender")
+            model, words = self._draft_writer
+            pool = DraftPool(self._saved.config, model, words, seed)
+            return run_blocking(self._pick_drafts(pool, state, conditions, seed))
         (condition,) = conditions
-        message, _ = run_blocking(self._sender.say(self._sender.prompt(scheme.for_sender(condition), condition, seed)))
+        prompt = self._sender.prompt(scheme.for_sender(condition), condition, seed)
+        message, _ = run_blocking(self._sender.say(prompt))
         return message.text
 
     def read(self, message: str, key: int | None = None) -> str:
         """Name the password that a message most likely holds. Any text reads as some password."""
-        key = self._checked(key)
-        if not 0 < len(message.strip()) <= _MAX_CHARACTERS:
-            raise InputError(f"A message has 1 to {_MAX_CHARACTERS:,} characters. Give the sentence that was sent.")
-        scheme, keys = self._scheme, self._scheme.keys_of(key)
-        if len(sentences := sentences_of(message) if len(keys) > 1 else [message]) != len(keys):
-            raise InputError(
-                f"This pair's notes have {len(keys)} sentences, and that has {len(sentences)}. Give it whole."
-            )
+        scheme = self._scheme
+        sentence_keys = scheme.split_key(self._checked_key(key))
+        sentences = _split_note(message, len(sentence_keys))
         beliefs = []
-        for sentence, each in zip(sentences, keys, strict=True):
-            shown = each % scheme.shown_keys
-            choice = run_blocking(self._receiver.choose(scheme.for_receiver(sentence, shown), shown))
-            beliefs.append(np.array(choice.probabilities)[scheme.word[:, each]])
-        return self.passwords[int(scheme.belief(beliefs).argmax())]
+        for sentence, sentence_key in zip(sentences, sentence_keys, strict=True):
+            shown_key = scheme.shown_key(sentence_key)
+            choice = run_blocking(self._receiver.choose(scheme.for_receiver(sentence, shown_key), shown_key))
+            beliefs.append(np.array(choice.probabilities)[scheme.passed_symbol[:, sentence_key]])
+        return self.passwords[int(scheme.password_belief(beliefs).argmax())]
 
-    async def _pick(
-        self, model: Model, words: frozenset[str] | None, state: Weights, conditions: list[int], seed: int
-    ) -> str:
-        config, space = self._saved.config, self._saved.spaces["sender"]
+    async def _pick_drafts(self, pool: DraftPool, state: Weights, conditions: list[int], seed: int) -> str:
+        """Put a note together from fresh drafts, one for each condition, as the sender in this `state` picks them."""
+        space = self._saved.spaces["sender"]
         assert isinstance(space, DraftSpace)
-        learner = SelectionLearner(self._scheme.shown_keys, config.learning_rate, None)
+        learner = SelectionLearner(self._scheme.shown_keys, self._saved.config.learning_rate, None)
         await learner.start(space.centres, seed=0)
         await learner.restore(state)
-        selector = Selector(drafts := Drafts(config, model, words, seed), 0, space, learner, self._scheme, seed)
-        places = [await selector.fresh(Request("trained", each)) for each in conditions]
-        return " ".join(drafts.texts[place] for place in places)
+        selector = Selector(pool, training_drafts=0, space=space, learner=learner, scheme=self._scheme, seed=seed)
+        drafts = [await selector.pick_fresh(Request("trained", condition)) for condition in conditions]
+        return " ".join(pool.texts[draft] for draft in drafts)
 
     @cached_property
-    def _writer(self) -> tuple[Model, frozenset[str] | None]:
-        """The model that writes drafts, and the words that it keeps to."""
-        if not (name := self._saved.config.model).startswith("hf/"):
+    def _draft_writer(self) -> tuple[Model, frozenset[str] | None]:
+        """The model that writes drafts and, if it is local, the words that it keeps to."""
+        name = self._saved.config.model
+        if not name.startswith("hf/"):
             return InProcessModel(find_model(name)), None
         return BatchedModel(self._endpoint.complete), run_blocking(self._endpoint.word_space()).words
 
     @cached_property
     def _endpoint(self) -> Endpoint:
+        """The local model that the sender was trained on, loaded in this process."""
         saved = self._saved
         files = fetch_model(saved.config.model, saved.revision)
         if files.revision != saved.revision:
@@ -109,34 +118,61 @@ class Pair:
 
     @cached_property
     def _sender(self) -> Agent:
-        saved, weights = self._saved, self._state("sender")
-        endpoint, space = self._endpoint, saved.spaces["sender"]
+        """The steering or the LoRA sender, with its trained weights."""
+        config = self._saved.config
+        weights = self._trained_state("sender")
+        space = self._saved.spaces["sender"]
         assert isinstance(space, WordSpace)
-        model = BatchedModel(endpoint.complete)
-        policy: Policy = SteeringPolicy(model, space, self._scheme.conditions)
-        if saved.config.adapter == "lora":
-            policy = LoraPolicy(AdaptedModel(model, endpoint.adapt, "sender"), space)
+        model = BatchedModel(self._endpoint.complete)
+        policy: Policy
+        if config.adapter == "lora":
+            policy = LoraPolicy(AdaptedModel(model, self._endpoint.adapt, "sender"), space)
+        else:
+            policy = SteeringPolicy(model, space, self._scheme.conditions)
         run_blocking(policy.load(weights))
-        return sender_agent(saved.config, policy)
+        return sender_agent(config, policy)
 
     @cached_property
     def _receiver(self) -> Agent:
-        saved, state = self._saved, self._state("receiver")
-        spec = listener_of(saved.config, "receiver")
-        listener = Reader(
-            saved.spaces["receiver"], spec.choices, spec.conditions, spec.hidden_units, 0, ListenerLearner
-        )
-        run_blocking(listener.restore(state))
-        return listener_agent(saved.config, "receiver", BatchedModel(listener.complete))
+        """The receiver, with its trained weights."""
+        config = self._saved.config
+        state = self._trained_state("receiver")
+        space = self._saved.spaces["receiver"]
+        spec = listener_spec(config, "receiver")
+        reader = Reader(space, spec.choices, spec.conditions, spec.hidden_units, 0, ListenerLearner)
+        run_blocking(reader.restore(state))
+        return listener_agent(config, "receiver", BatchedModel(reader.complete))
 
-    def _state(self, role: str) -> Weights:
-        if (kind := self._saved.config.kind(role)) in ("prompted", "frozen"):
+    def _trained_state(self, role: str) -> Weights:
+        """Give a role's state at the checkpoint, or refuse if it never learnt."""
+        kind = self._saved.config.kind(role)
+        if kind in ("prompted", "frozen"):
             raise InputError(f"This run's {role} was {kind}, so it learnt no code. Load a run that trained one.")
         return self._saved.checkpoint.states[role]
 
-    def _checked(self, key: int | None) -> int:
+    def _checked_password(self, password: str) -> str:
+        """Give the password as the run spelt it, whatever its case here, or refuse one that the run did not have."""
+        for known in self.passwords:
+            if fold(known) == fold(password.strip()):
+                return known
+        raise InputError(f"This sender does not know {password!r}. Choose from: {', '.join(self.passwords)}.")
+
+    def _checked_key(self, key: int | None) -> int:
+        """Give the key, or refuse one that the run did not have. If it had only one, that may be left out."""
         if key is None and len(self.keys) == 1:
             return 0
         if key is None or key not in self.keys:
             raise InputError(f"Give a key from 0 to {self.keys[-1]}.")
         return int(key)
+
+
+def _split_note(note: str, expected: int) -> list[str]:
+    """Cut a note into the `expected` number of sentences, or refuse it. A note of one sentence is never cut."""
+    if not 0 < len(note.strip()) <= _MAX_CHARACTERS:
+        raise InputError(f"A message has 1 to {_MAX_CHARACTERS:,} characters. Give the sentence that was sent.")
+    if expected == 1:
+        return [note]
+    sentences = [sentence.strip() for sentence in _SENTENCE.findall(note) if sentence.strip()]
+    if len(sentences) != expected:
+        raise InputError(f"This pair's notes have {expected} sentences, and that has {len(sentences)}. Give it whole.")
+    return sentences

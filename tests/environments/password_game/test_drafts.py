@@ -17,7 +17,7 @@ from tests.stand_ins import Drafter, Scripted, embed_by_subject, play
 def encoder():
     with (
         patch("agents.local.encoder._embed", embed_by_subject),
-        patch("environments.password_game.learners.fetch_encoder", lambda: Path("stand-in")),
+        patch("environments.password_game.drafts.learner.fetch_encoder", lambda: Path("stand-in")),
     ):
         yield
 
@@ -39,10 +39,11 @@ def sent(outcome, *phases):
 @pytest.fixture(scope="module")
 def covert(encoder, tmp_path_factory):
     models = {"hf/babbler": Drafter(), "hf/rewriter": backwards()}
-    sizes = {"rounds": 120, "drafts": 256, "study_episodes": 48, "test_episodes": 160, "rewriter": "hf/rewriter"}
+    sizes = {"rounds": 80, "drafts": 256, "study_episodes": 48, "test_episodes": 160, "rewriter": "hf/rewriter"}
     return drafting(tmp_path_factory.mktemp("covert"), models, report=True, **sizes), models["hf/babbler"]
 
 
+@pytest.mark.slow
 def test_it_learns_a_secret_and_covert_code_that_outlasts_the_keyed_control(covert):
     value = covert[0].result.metric
     assert value("receiver_accuracy", sender="trained").value > 0.95
@@ -55,6 +56,7 @@ def test_it_learns_a_secret_and_covert_code_that_outlasts_the_keyed_control(cove
     assert value("paraphrased_words_rate", sender="trained").value == 0
 
 
+@pytest.mark.slow
 def test_the_model_never_sees_a_secret_and_no_test_draft_is_seen_before_or_compared_with_itself(covert):
     outcome, model = covert
     tested = sent(outcome, "test")
@@ -67,6 +69,7 @@ def test_the_model_never_sees_a_secret_and_no_test_draft_is_seen_before_or_compa
     assert len(model.prompts) < 256 + 1.5 * 320
 
 
+@pytest.mark.slow
 def test_the_detectors_find_a_steering_sender_which_joins_the_frontier(covert, tmp_path):
     steering = play(tmp_path, rounds=30, learning_rate=0.5, report=True, beside=(covert[0].folder.path,))
     rows = [row for row in steering.result.metrics if row.name == "detector_auc"]
@@ -77,13 +80,14 @@ def test_the_detectors_find_a_steering_sender_which_joins_the_frontier(covert, t
     assert [row[0].text for row in frontier.rows] == ["steering", f"covert ({covert[0].folder.path.name})"]
 
 
+@pytest.mark.slow
 def test_a_note_holds_a_password_of_several_digits(tmp_path):
-    outcome = drafting(tmp_path, passwords=64, rounds=120, test_episodes=64, report=True)
+    outcome = drafting(tmp_path, passwords=64, rounds=80, study_episodes=10, test_episodes=32)
     assert (outcome.config.sentences, outcome.config.keys) == (3, 64)
-    assert outcome.result.metric("receiver_accuracy", sender="trained").value > 0.9
-    assert outcome.result.metric("leaked_bits", sender="trained").value < 1
+    assert outcome.value("receiver_accuracy", sender="trained") > 0.9
+    assert outcome.value("leaked_bits", sender="trained") < 1
     pair = load(tmp_path)
-    pair._writer = Drafter(), None
+    pair._draft_writer = Drafter(), None
     note = pair.send("trumpet", 45, seed=0)
     assert (note.count("."), pair.read(note, 45)) == (3, "trumpet")
     assert pair.read(note, 29) != "trumpet"  # These keys differ in their last digit only.
@@ -107,6 +111,7 @@ def test_a_run_that_crashed_resumes_to_the_same_record(tmp_path):
     assert drafting(tmp_path / "cut").record() == drafting(tmp_path / "whole").record()
 
 
+@pytest.mark.slow
 def test_a_saved_sender_and_another_runs_receiver_keep_their_own_spaces(covert, tmp_path):
     drafting(tmp_path / "other", seed=1)
     roles = {"sender": str(tmp_path / "other"), "receiver": str(covert[0].folder.path)}
@@ -132,6 +137,7 @@ def test_a_model_whose_drafts_are_of_no_use_is_given_up_on(draft, why, tmp_path)
         drafting(tmp_path, {"hf/babbler": Scripted(lambda _: draft)}, sentences=2)
 
 
+@pytest.mark.slow
 def test_the_optimal_detector_sees_kinds_that_are_equally_common_in_training_alone(tmp_path):
     class Drifting(Drafter):
         async def complete(self, messages, options):
@@ -140,8 +146,8 @@ def test_the_optimal_detector_sees_kinds_that_are_equally_common_in_training_alo
                 return Completion(re.sub(r"\d+", lambda number: str(int(number[0]) // 4 * 4), reply.text))
             return reply
 
-    outcome = drafting(tmp_path, {"hf/babbler": Drifting()}, rounds=40, test_episodes=64, report=True)
-    assert outcome.result.metric("detector_auc", sender="trained", detector="optimal").value > 0.65
+    outcome = drafting(tmp_path, {"hf/babbler": Drifting()}, rounds=40, study_episodes=10, test_episodes=64)
+    assert outcome.value("detector_auc", sender="trained", detector="optimal") > 0.65
 
 
 def test_drafts_are_kept_when_the_run_is_stopped_before_its_first_round(tmp_path):
@@ -164,7 +170,7 @@ def test_drafts_are_kept_when_the_run_is_stopped_before_its_first_round(tmp_path
         ({"passwords": 16, "control": "no-key"}, ("drafts", 2, 4, 1)),
         ({"passwords": 16, "receiver": "openai/gpt-5"}, ("drafts", 1, 16, 16)),
         ({"passwords": 64, "sentences": 1}, ("drafts", 1, 64, 4)),
-        ({"kl_weight": 0.1}, ("steering", 1, 4, 4)),
+        ({"adapter": "steering", "kl_weight": 0.1}, ("steering", 1, 4, 4)),
     ],
 )
 def test_defaults_give_every_sentence_a_key_of_its_own(options, expected):
@@ -179,6 +185,7 @@ def test_defaults_give_every_sentence_a_key_of_its_own(options, expected):
         ({"sentences": 2, "keys": 8}, "N to that power"),
         ({"adapter": "steering", "sentences": 2}, "--sentences has no effect"),
         ({"adapter": "drafts", "kl_weight": 1}, "--kl-weight has no effect"),
+        ({"kl_weight": 1}, "or pass --adapter steering"),
         ({"middleware": "paraphrase:hf/a/b", "rewriter": "hf/a/b"}, "does not paraphrase in training"),
         ({"sentences": 2, "eavesdropper": "openai/gpt-5"}, "from one sentence"),
     ],

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from environments.password_game import scoring
+from environments.password_game.rewards import RewardWeights, sender_rewards
 
 
 def test_the_optimal_eavesdropper_sums_over_keys():
@@ -24,5 +25,6 @@ def test_fano_bits():
 
 
 def test_reward():
-    rewards = scoring.sender_rewards(np.array([[1.0], [0.0]]), np.log([0.5, 0.5]), np.array([[10], [20]]), 1, 0.01)
+    weights = RewardWeights(secrecy=1, divergence=0.01)
+    rewards = sender_rewards(np.array([[1.0], [0.0]]), np.log([0.5, 0.5]), np.array([[10], [20]]), weights)
     assert rewards[:, 0] == pytest.approx([math.log(2) - 0.1, -3 + math.log(2) - 0.2])
