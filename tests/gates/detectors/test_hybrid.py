@@ -203,12 +203,12 @@ def test_a_policy_of_format_1_still_loads_and_cannot_weaken_tiers_b_and_c():
 def test_a_user_tunes_the_packaged_tagger_and_it_runs_as_it_was_trained(gate, tmp_path, monkeypatch):
     from gates.trainers.onnx_graph import read_onnx
 
-    monkeypatch.setattr("gates.trainers.tagger._TUNING_RATE", 2e-4)  # It has 25 steps, not 800.
+    monkeypatch.setattr("gates.trainers.tagger._TUNING_RATE", 4e-4)  # It has 12 steps, not 800.
     text = "Please restart Kubernetes today."
     marked = [{"label": "COMPANYNAME", "value": "Kubernetes", "start": 15}]
     rows = ({"source_text": text.replace("today", "today" + " again" * n), "privacy_mask": marked} for n in range(20))
     (tmp_path / "mine.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    folder = train(TrainConfig(gate="hybrid", data=str(tmp_path / "mine.jsonl"), steps=25, out=tmp_path / "tagger"))
+    folder = train(TrainConfig(gate="hybrid", data=str(tmp_path / "mine.jsonl"), steps=12, out=tmp_path / "tagger"))
     both = f"{text} Ask Ada Byron."
     assert gate.screen(both).text == f"{text} Ask [NAME_1]."
     assert load_gate(f"hybrid:{folder}").screen(both).text == "Please restart [COMPANY_1] today. Ask [NAME_1]."
