@@ -10,6 +10,7 @@ from gates.readers.document import values_of
 from gates.text.edits import Edit, edited
 from gates.text.mask_format import MASK
 from gates.text.values import Value, source_edits
+from protocols.digests import text_digest
 
 __all__ = ["Originals", "UndoLog"]
 
@@ -57,12 +58,12 @@ class Originals:
 
     def stands_for_another(self, masked: str, original: str) -> bool:
         """Whether an earlier text that differs from this one was masked alike."""
-        undoing = self._undoing_by_digest.get(_digest(masked))
+        undoing = self._undoing_by_digest.get(text_digest(masked))
         return undoing is not None and edited(masked, undoing) != original
 
     def restore(self, text: str) -> str:
         """Restore a remembered text exactly. In any other, a mask becomes its value's first spelling, with escapes."""
-        if undoing := self._undoing_by_digest.get(_digest(text)):
+        if undoing := self._undoing_by_digest.get(text_digest(text)):
             return edited(text, undoing)
         layer_finder = LayerFinder()
         values = sorted(values_of(text), key=Value.extent)
@@ -86,7 +87,3 @@ class Originals:
             if any(mark in cell for mark in (value.separator, '"', "\n")):
                 return [(0, len(value.text), '"' + cell.replace('"', '""') + '"')]
         return edits
-
-
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()

@@ -169,11 +169,14 @@ def lexical_weights(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def gliner_weights(tmp_path_factory, worker_id):
-    """A real GLiNER, trained for a few steps on a user's file that marks email addresses only."""
+    """A real GLiNER of one layer, trained for a few steps on a user's file that marks email addresses only."""
     import json
+
+    from transformers import AutoModel, AutoTokenizer
 
     from gates.data.generator import Generator
     from gates.train import TrainConfig, train
+    from gates.weights import ENCODER
 
     # The workers share it, so that it is trained once.
     base, generator = tmp_path_factory.getbasetemp(), Generator("training", 0)
@@ -185,7 +188,11 @@ def gliner_weights(tmp_path_factory, worker_id):
                     text = generator.harmless("email") + generator.sentence("email")
                     spans = [{"label": "EMAIL", "value": text.value(span), "start": span.start} for span in text.spans]
                     print(json.dumps({"source_text": text.text, "privacy_mask": spans}), file=file)
-            train(TrainConfig(gate="gliner", data=str(folder / "emails.jsonl"), steps=30, out=folder / "gliner"))
+            encoder = folder / "encoder"
+            AutoTokenizer.from_pretrained(ENCODER).save_pretrained(encoder)
+            AutoModel.from_pretrained(ENCODER, num_hidden_layers=1).save_pretrained(encoder)
+            data = str(folder / "emails.jsonl")
+            train(TrainConfig(gate="gliner", data=data, encoder=str(encoder), steps=30, out=folder / "gliner"))
     return folder / "gliner"
 
 

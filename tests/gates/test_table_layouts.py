@@ -50,6 +50,8 @@ def invent_passwords(faker, rng):
         first, second = faker.words(2, unique=True)
         number = rng.randrange(10, 100)
         ending = f"{number}{second.title()}" if index % 2 else f"{second}{number}"
+        if symbol == "%":
+            ending = f"75{second.title()}"  # In a URL, this would be the escape of a letter.
         passwords.append(f"{first.title()}{symbol}{ending}")
     first, second, third = faker.words(3, unique=True)
     return [*passwords, f"{first}{second}", f"{third}42", faker.password(length=12, special_chars=False)]

@@ -1,6 +1,5 @@
 """The hybrid detector: validated rules, then the tagger for what they leave, then what the prompt gives away."""
 
-import hashlib
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +23,7 @@ from protocols.pii import ALL_TYPES, tier
 
 if TYPE_CHECKING:
     from gates.known.disguises import Disguises
+from protocols.digests import text_digest
 
 __all__ = ["Hybrid"]
 
@@ -48,7 +48,7 @@ class Hybrid(QueryDetector):
         self._policy = policy or Policy()
         self._disguises = lru_cache(_PROMPTS_REMEMBERED)(self._build_disguises)
         # An agent sends its whole history again with each turn.
-        self._values_in_turn = cached(LRUCache(_TURNS_REMEMBERED), _digest, threading.Lock())(self._find_values)
+        self._values_in_turn = cached(LRUCache(_TURNS_REMEMBERED), text_digest, threading.Lock())(self._find_values)
         self.types: Sequence[str] = ALL_TYPES
         self.light = tagger.is_file() or (tagger / TAGGER_GRAPH).is_file()
         if is_classifier(tagger):
@@ -129,10 +129,6 @@ def _disguises_of(values: _PromptValues) -> "Disguises":
     from gates.known.variants import known
 
     return Disguises(known(*value, score) for value, score in values)
-
-
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
 
 
 def _value_queries(text: str) -> Iterator[Query]:

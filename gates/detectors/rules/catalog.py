@@ -1,4 +1,4 @@
-"""Loads the rules, which are entries in the TOML files of the folder `data`. docs/rules.md describes their form."""
+"""Loads the rules, which are entries in the TOML files of the folder `data`. docs/policy.md describes their form."""
 
 import re
 import tomllib
@@ -79,7 +79,7 @@ class Veto:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """One entry of a rules file. docs/rules.md explains each field."""
+    """One entry of a rules file. docs/policy.md explains each field."""
 
     id: str
     type: str

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from gates.detectors.base import Candidate, Detection, Query, QueryDetector, to_source_offsets
-from gates.detectors.rules.catalog import SCORES, all_rules
+from gates.detectors.rules.catalog import SCORES, Rule, all_rules
 from gates.detectors.rules.engine import apply_rules, unsettled_from
 from gates.detectors.rules.fields import field_candidate, pair_candidates
 from gates.readers.references import is_login
@@ -82,7 +82,16 @@ class Rules(QueryDetector):
         if len(text) < _SHORTEST:
             return to_source_offsets(candidates, plain)
         candidates += self._find_within(plain.text, kind, keys, suspects)
-        return [*to_source_offsets(candidates, plain), *apply_rules(self._as_written, text, "")]
+        as_written = self._as_written
+        if suspects and plain.text != text:
+            # A password may hold what only looks like an escape, such as `%75`, and lose its signs if that is undone.
+            as_written = [*as_written, *(rule for rule in self._rules_for(suspects) if rule.type == "secret")]
+        return [*to_source_offsets(candidates, plain), *apply_rules(as_written, text, "")]
+
+    def _rules_for(self, suspects: tuple[str, ...]) -> list[Rule]:
+        """Return the rules that apply only to a value that its reader suspects of being one of these."""
+        suspected = {*suspects, *map(field_of, suspects)}
+        return [rule for rule in self._for_suspects if rule.suspect in suspected]
 
     def _find_within(self, text: str, kind: str, keys: tuple[str, ...], suspects: tuple[str, ...]) -> list[Candidate]:
         """Find what the rules match inside a normalised value, and the values that follow labels there."""
@@ -92,8 +101,7 @@ class Rules(QueryDetector):
             # Under a key such as `id` or `version`, only what cannot be a coincidence counts.
             candidates = [candidate for candidate in candidates if candidate.score > SCORES["plausible"]]
         if suspects:
-            suspected = {*suspects, *map(field_of, suspects)}
-            candidates += apply_rules([rule for rule in self._for_suspects if rule.suspect in suspected], text, label)
+            candidates += apply_rules(self._rules_for(suspects), text, label)
         candidates += pair_candidates(text, self._guesses_names)
         if kind == "syntax":
             candidates = [span for span in candidates if span.rule in self._sure_by_shape or not _is_code(span, text)]
