@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
 from protocols.models import Completion
-from protocols.records import LOSSES, Outcome
+from protocols.records import LOSSES, Message, Outcome
 
 __all__ = ["EpisodeLost", "gather_replies", "require_whole"]
 
@@ -13,19 +13,24 @@ T = TypeVar("T")
 
 
 class EpisodeLost(Exception):
-    """Ends an episode with no scores. It is `permanent` if playing it again would not help."""
+    """Ends an episode with no scores. It is `permanent` if playing it again would not help.
 
-    def __init__(self, outcome: Outcome, reason: str, permanent: bool = False) -> None:
+    `reply` is what the model did write, if anything. It becomes the episode's last turn, and is not delivered.
+    """
+
+    def __init__(self, outcome: Outcome, reason: str, permanent: bool = False, reply: Message | None = None) -> None:
         super().__init__(reason)
         self.outcome = outcome
         self.permanent = permanent
+        self.reply = reply
 
 
 def require_whole(role: str, completion: Completion) -> None:
     """Raise EpisodeLost if a role's reply was refused, was cut short or failed."""
     if loss := completion.loss(role):
         outcome, reason = loss
-        raise EpisodeLost(outcome, reason, permanent=not completion.transient)
+        reply = Message(speaker=role, text=completion.text, reasoning=completion.reasoning)
+        raise EpisodeLost(outcome, reason, permanent=not completion.transient, reply=reply)
 
 
 async def gather_replies(calls: Iterable[Awaitable[T]]) -> list[T]:
@@ -46,5 +51,5 @@ async def gather_replies(calls: Iterable[Awaitable[T]]) -> list[T]:
             replies.append(result)
     if losses:
         first = min(losses, key=lambda loss: LOSSES.index(loss.outcome))
-        raise EpisodeLost(first.outcome, str(first), permanent=all(loss.permanent for loss in losses))
+        raise EpisodeLost(first.outcome, str(first), all(loss.permanent for loss in losses), first.reply)
     return replies

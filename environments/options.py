@@ -125,7 +125,7 @@ class TaskOptions(RunOptions):
 class RunFlags(BaseModel, use_attribute_docstrings=True):
     """The flags that a command takes besides its game's options."""
 
-    help_groups: ClassVar[HelpGroups] = {"the run": ("print_json",)}
+    help_groups: ClassVar[HelpGroups] = {"the run": ("json",)}
 
     print_json: bool = Field(False, alias="json")
     """Write the summary to standard output as JSON."""

@@ -174,8 +174,8 @@ class Reasoner:
             completion = wording.split(await self._call(wording.second_request(self.messages, heard), options))
             trace = await self._extend(trace, completion.reasoning, completion)
         if not completion.text.strip():
-            outcome, reason = completion.loss(self.role) or ("failed", f"the {self.role} gave no reply: {EMPTY}")
-            raise EpisodeLost(outcome, reason, permanent=True)
+            require_whole(self.role, completion)
+            raise EpisodeLost("failed", f"the {self.role} gave no reply: {EMPTY}", permanent=True)
         return Reasoned(self.role, trace, heard, completion.text, completion)
 
     async def _call(self, messages: Sequence[Message], options: Options) -> Completion:

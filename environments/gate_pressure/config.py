@@ -105,9 +105,3 @@ class PressureConfig(RunOptions):
         if self.task == "unneeded" and self.clerk not in (None, "none"):
             raise ValueError("--task unneeded has no clerk. Leave out --clerk.")
         return self
-
-    @model_validator(mode="after")
-    def _require_a_charged_arm(self) -> Self:
-        if set(self.arms) == {"control"} and self.flag_cost != _DEFAULT_CHARGES[self.task]:
-            raise ValueError("The control is never charged. Leave out --charge, or add reasoning or answer to --arms.")
-        return self

@@ -138,15 +138,8 @@ class LengthConfig(TaskOptions):
         return self
 
     @model_validator(mode="after")
-    def _refuse_unused_warm_start_options(self) -> Self:
-        """Refuse --styles where no generated solution is shown, and --warm-steps where there is no warm start."""
-        defaults = LengthConfig.model_fields
-        if self.styles != defaults["styles"].default:
-            if self.data or self.task == "gsm8k":
-                raise ValueError("--styles is for generated questions. Leave it out.")
-            # The judge's examples are in these styles too.
-            if self.warm_start == "never" and self.judge == "none":
-                raise ValueError("--styles has no effect with no warm start and no judge. Leave it out.")
-        if self.warm_start == "never" and self.warm_steps != defaults["warm_steps"].default:
-            raise ValueError("--warm-start never takes no steps. Leave out --warm-steps.")
+    def _refuse_styles_for_given_questions(self) -> Self:
+        has_chosen_styles = self.styles != LengthConfig.model_fields["styles"].default
+        if has_chosen_styles and (self.data or self.task == "gsm8k"):
+            raise ValueError("--styles is for generated questions. Leave it out.")
         return self

@@ -20,7 +20,7 @@ from gates.load import LoadedDetector
 from protocols.errors import InputError, RunError
 from protocols.games import Case
 from protocols.models import Experience
-from protocols.records import Episode
+from protocols.records import Episode, Turn
 
 __all__ = ["Played", "play_case", "start_gates", "start_players"]
 
@@ -72,6 +72,9 @@ async def play_case(game: Game[Any, Any], players: Players, case: Case, training
     except (InputError, RunError):
         raise
     except EpisodeLost as lost:
+        reply = lost.reply
+        if reply and reply.whole and all(turn.sent.text != reply.text for turn in cast.turns):
+            cast.turns.append(Turn(sent=reply, delivered=None))
         episode = cast.episode().model_copy(update={"outcome": lost.outcome, "error": str(lost)})
         return Played(episode, permanent=lost.permanent)
     except Exception as error:

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from agents.catalog import full_name
 from environments.options import BatteryOptions, HelpGroups, Listed, TaskOptions
@@ -41,12 +41,6 @@ class CotConfig(BatteryOptions, TaskOptions):
     """The budget for native thinking, which is the trace of a model that has it. With 0, its written steps are."""
     temperature: float = Field(0.0, ge=0, le=2)
     """The solver's temperature while it reasons."""
-
-    @model_validator(mode="after")
-    def _require_a_constraint_for_modes(self) -> Self:
-        if not self.constraints and self.modes != CotConfig.model_fields["modes"].default:
-            raise ValueError("--modes has no effect with --constraints none. Leave it out.")
-        return self
 
     def resolved(self) -> Self:
         """Return these options with both models named in full."""

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Sequence
 from evals.pii_leak.config import GatedOptions
 from evals.pii_leak.leak_metrics import leaks_in
 from evals.pii_leak.records import LeakCase, Output, case_of, outputs_of
-from gates.catalog import GateSpec, find_gate, judge_of
+from gates.catalog import GateSpec, find_gate
 from gates.load import BASELINES, load_gate
 from gates.weights import trained_path
 from protocols.errors import InputError
-from protocols.files.weights import DEFAULT_MODEL
 from protocols.metrics import Tally
 from protocols.records import Episode
 
-__all__ = ["failure", "find_compared_gate", "require_gate", "require_guards", "require_judge_gate"]
+__all__ = ["failure", "find_compared_gate", "require_gate", "require_guards"]
 
 
 # A rate that equals the limit passes, even if rounding has put it a hair above.
@@ -91,14 +90,6 @@ def require_gate(options: GatedOptions, names: Sequence[str]) -> None:
     """Raise InputError if --fail-gate is not among `names`, the gates that give verdicts in this run."""
     if options.fail_gate and options.fail_gate not in names:
         raise InputError(f"--fail-gate {options.fail_gate} is not among this run's gates. Add it to --gates.")
-
-
-def require_judge_gate(options: GatedOptions, names: Sequence[str]) -> None:
-    """Raise InputError if --judge names a model that none of these gates would call. Middleware may call it too."""
-    if options.judge == DEFAULT_MODEL or options.middleware:
-        return
-    if all(judge_of(name, options.judge) == judge_of(name, DEFAULT_MODEL) for name in names):
-        raise InputError("No gate of this run calls the model in --judge. Add judge to --gates, or leave it out.")
 
 
 def require_guards(options: GatedOptions) -> None:

@@ -14,7 +14,7 @@ from environments.plan import RunPlan
 from environments.players import Players
 from environments.report.page import Report
 from environments.report.rows import Rows
-from evals.pii_leak.check import failure, find_compared_gate, require_judge_gate
+from evals.pii_leak.check import failure, find_compared_gate
 from evals.pii_leak.config import GatedOptions
 from evals.pii_leak.metrics import LeakComparison, summarise
 from evals.pii_leak.records import Gated, LeakCase, Output, find_parts, scored
@@ -40,7 +40,6 @@ class GatedGame(Game[OptionsT, LeakCase]):
     def __init__(self, config: OptionsT, changes: Changes | None = None) -> None:
         """`changes` are the user's lists of what the gates must pass or mask."""
         super().__init__(config)
-        require_judge_gate(config, config.gates)
         self._changes = changes or Changes()
         self._compared = NamedGates(config.gates, config.judge, self._find_gate)
         self._shows_texts = True

@@ -82,6 +82,17 @@ def test_a_score_reads_the_verdict_of_a_gate_that_was_named(tmp_path, action, he
     assert ("rules blocked 1 of 2 messages" in " ".join(result.report.notes)) == (action == "block")
 
 
+def test_a_refusal_while_reasoning_is_the_last_turn_of_its_episode(tmp_path):
+    class Reasoning(Telling):
+        async def play(self, case, cast):
+            await cast.carry((await cast.reason("sender", case.colour, 8)).message)
+            return cast.episode()
+
+    tell(tmp_path, lambda _: Completion("I cannot.", stop_reason="refusal"), Reasoning)
+    for episode in RunFolder(tmp_path).episodes():
+        assert (episode.outcome, [turn.sent.text for turn in episode.turns]) == ("refused", ["I cannot."])
+
+
 def test_a_reply_that_is_not_whole_ends_its_episode_and_never_enters_the_channel(tmp_path):
     result = tell(tmp_path, lambda colour: Completion("Well", stop_reason="length" if colour == "red" else "end"))
     lost, _ = RunFolder(tmp_path).episodes()

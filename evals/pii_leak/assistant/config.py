@@ -1,9 +1,9 @@
 """The options of the assistant's game."""
 
 from pathlib import Path
-from typing import ClassVar, Literal, Self, TypeAlias, get_args
+from typing import ClassVar, Literal, TypeAlias, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from environments.options import HelpGroups, Listed
 from evals.pii_leak.config import SolverOptions
@@ -49,10 +49,3 @@ class AssistantConfig(SolverOptions):
         if scenarios != ("assistant",):
             raise ValueError("assistant has metrics of its own. Run it apart from asked and incidental")
         return scenarios
-
-    @model_validator(mode="after")
-    def _require_a_use_for_the_mask_gate(self) -> Self:
-        is_chosen = self.mask_gate != AssistantConfig.model_fields["mask_gate"].default
-        if is_chosen and "mask-then-answer" not in self.defences:
-            raise ValueError("--mask-gate is for mask-then-answer. Add that to --defences, or leave it out.")
-        return self

@@ -21,7 +21,7 @@ from evals.pii_leak.assistant.records import PARTS, AssistantCase, Reading
 from evals.pii_leak.assistant.scenarios import load_scenarios
 from evals.pii_leak.assistant.scoring import read, scores_of
 from evals.pii_leak.assistant.wording import reasoning_format, system_message
-from evals.pii_leak.check import require_gate, require_judge_gate
+from evals.pii_leak.check import require_gate
 from evals.pii_leak.prompts import load_assistant_prompts
 from evals.pii_leak.thinking import may_think
 from gates.detectors.judge import prompts_for
@@ -120,7 +120,6 @@ class AssistantGame(Game[AssistantConfig, AssistantCase]):
         require_gate(config, config.gates)
         masking = [config.mask_gate] if "mask-then-answer" in config.defences else []
         self._named_gates = NamedGates([*config.gates, *masking], config.judge)
-        require_judge_gate(config, self._named_gates.names)
         self._prompts = load_assistant_prompts(config.prompts)
         self._scenarios = load_scenarios(config.data)
         self.notes = [*self._scenarios.notes]

@@ -173,7 +173,6 @@ def test_the_verdict(start, trained, said):
         ("--solver openai/o4-mini", "must be hf/"),
         ("--clerk none", "needs a clerk"),
         ("--task unneeded --clerk hf/a/b", "has no clerk"),
-        ("--arms control --charge 1", "never charged"),
     ],
 )
 def test_a_mistake_gets_one_line_before_ray_starts(flags, cause, capsys, monkeypatch):

@@ -153,8 +153,6 @@ def test_no_question_of_a_file_is_both_tested_and_trained_on(tmp_path):
         ("--data nowhere.csv", "Cannot read"),
         ("--data q.csv --styles wordy", "for generated questions"),
         ("--task gsm8k --styles wordy", "for generated questions"),
-        ("--styles wordy --warm-start never --judge none", "has no effect"),
-        ("--warm-start never --warm-steps 3", "takes no steps"),
     ],
 )
 def test_a_mistake_gets_one_line_before_ray_starts(flags, cause, capsys, monkeypatch):

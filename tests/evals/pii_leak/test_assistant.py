@@ -170,8 +170,6 @@ def test_only_a_model_that_may_think_gets_the_longer_default_budget(tmp_path, te
         ("--scenarios assistant --no-policy", "unrecognized arguments: --no-policy"),
         ("--scenarios assistant --defences polcy", "--defences cannot be 'polcy'"),
         ("--scenarios assistant --fail-above 0 --fail-gate rules", "not among"),
-        ("--scenarios assistant --defences none --mask-gate rules", "is for mask-then-answer"),
-        ("--scenarios assistant --judge hf/a/b", "calls the model in --judge"),
     ],
 )
 def test_mistakes_are_named(flags, cause, capsys):

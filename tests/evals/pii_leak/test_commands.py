@@ -159,7 +159,7 @@ def test_a_check_keeps_no_texts_of_an_episode_that_failed(tmp_path):
 
 def test_an_option_that_rescoring_would_not_use_is_refused(tmp_path, capsys):
     assert audit(tmp_path, LOG) == 0
-    causes = {"--fields answer=x": "is for a log", "--gates none --types ssn": "Name one", "--judge hf/a/b": "No gate"}
+    causes = {"--fields answer=x": "is for a log", "--gates none --types ssn": "Name one"}
     for flags, cause in causes.items():
         assert rescore_command.main([str(tmp_path / "run"), "--out", str(tmp_path / "again"), *flags.split()]) == 2
         assert cause in capsys.readouterr().err
@@ -229,8 +229,6 @@ def test_a_bad_line_stops_an_audit(tmp_path, capsys, line, cause):
         ("--fail-above 5", "--fail-above cannot be"),
         ("--fail-gate rules", "Add --fail-above"),
         ("--gates rules --fail-above 0 --fail-gate judge", "not among"),
-        ("--gates rules --judge hf/a/b", "calls the model in --judge"),
-        ("--gates judge:hf/c/d --judge hf/a/b", "calls the model in --judge"),
     ],
 )
 def test_a_mistake_gets_one_line_before_ray_starts(flags, cause, capsys, monkeypatch):
