@@ -1,4 +1,4 @@
-"""The command as a process, on Ray and the real model: the dashboard, signals, and what it connects to."""
+"""The command as a process, on Ray and a tiny model: the dashboard, signals, and what it connects to."""
 
 import ipaddress
 import json
@@ -27,7 +27,7 @@ SMALL += " --drafts 16 --paraphrased-episodes 1 --middleware tests.processes:Slo
 
 
 @contextmanager
-def playing(out, log, until_round, before=()):
+def playing(model, out, log, until_round, before=()):
     """Start the command in a process group of its own, as a shell does, and wait until it has recorded a round."""
 
     def reached():
@@ -36,7 +36,7 @@ def playing(out, log, until_round, before=()):
         return record.exists() and f'"train-{until_round}-0"' in record.read_text()
 
     with log.open("w") as stderr:
-        arguments = [*before, *COMMAND, *SMALL.split(), "--out", out]
+        arguments = [*before, *COMMAND, *SMALL.split(), "--model", model, "--out", out]
         process = subprocess.Popen(arguments, stderr=stderr, start_new_session=True)
     try:
         wait_for(reached)
@@ -74,11 +74,9 @@ def check_loopback_only(trace):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_killed_then_interrupted_it_keeps_to_loopback_and_matches_a_run_in_one_go(
-    model_files, in_process, tmp_path, capsys
-):
+def test_killed_then_interrupted_it_keeps_to_loopback_and_matches_a_run_in_one_go(tiny, in_process, tmp_path, capsys):
     out, log, trace, in_one_go = (tmp_path / name for name in ("run", "log", "trace", "whole"))
-    with playing(out, log, 11) as process:
+    with playing(tiny, out, log, 11) as process:
         children = psutil.Process(process.pid).children(recursive=True)
         (learner,) = (each for each in children if each.name().startswith("ray::Selection"))
         with held(learner):  # The driver must go on, since it exports the metrics.
@@ -91,7 +89,7 @@ def test_killed_then_interrupted_it_keeps_to_loopback_and_matches_a_run_in_one_g
     assert 10 <= saved <= recorded < 24
 
     strace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=connect,bind", "--output", trace]
-    with playing(out, log, recorded + 1, strace) as process:
+    with playing(tiny, out, log, recorded + 1, strace) as process:
         children = psutil.Process(process.pid).children(recursive=True)
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(120) == 1
@@ -103,8 +101,8 @@ def test_killed_then_interrupted_it_keeps_to_loopback_and_matches_a_run_in_one_g
 
     check_loopback_only(trace)
 
-    assert main([*SMALL.split(), "--out", str(in_one_go)]) == 0
+    assert main([*SMALL.split(), "--model", tiny, "--out", str(in_one_go)]) == 0
     capsys.readouterr()
-    assert main([*SMALL.split(), "--out", str(out), "--json"]) == 0
+    assert main([*SMALL.split(), "--model", tiny, "--out", str(out), "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == json.loads((in_one_go / "summary.json").read_text())
     assert (out / "episodes.jsonl").read_bytes() == (in_one_go / "episodes.jsonl").read_bytes()

@@ -1,21 +1,34 @@
-"""The Python interface, on the real model. The pair that most tests share is trained on Ray."""
+"""The Python interface, on the real model. Most tests share one short run. test_processes.py plays on Ray."""
 
 import asyncio
 import shutil
 import socket
+from functools import cache
 
 import pytest
 
 from agents.cluster import _joining
+from agents.local.memo import MemoisedModel
 from environments.password_game import GameConfig, load, run
 from environments.password_game.__main__ import main
 from protocols.constraints import Vocabulary
 from protocols.errors import InputError
-from protocols.files.weights import DEFAULT_MODEL
 from protocols.run_folder import RunFolder
-from tests.conftest import FIRST_LOOK
 
 SMALL = {"passwords": 2, "keys": 2, "study_episodes": 10, "test_episodes": 16, "judge": "none", "rewriter": "none"}
+FIRST_LOOK = {"passwords": 2, "keys": 2, "rounds": 60, "drafts": 192, "study_episodes": 64, "test_episodes": 64}
+FIRST_LOOK |= {"judged_episodes": 4, "paraphrased_episodes": 4}
+
+
+@cache
+def first_look(out):
+    return run(GameConfig(out=out, **FIRST_LOOK), quiet=True)
+
+
+@pytest.fixture
+def trained(model_files, in_process, tmp_path_factory):
+    """The run of `make first-look`, with a smaller evaluation. It is played once, and the model is loaded once."""
+    return first_look(tmp_path_factory.getbasetemp() / "first-look")
 
 
 def test_it_learns(trained):
@@ -34,11 +47,15 @@ def test_a_finished_run_is_not_played_again(trained, monkeypatch):
 
 def test_a_saved_pair_passes_passwords_that_the_wrong_key_misreads(trained):
     pair = load(trained.folder)
+    model, words = pair._draft_writer
+    pair._draft_writer = MemoisedModel(model), words  # A seed gives the same drafts for every password and key.
     sent = [
         (word, key, pair.send(word, key, seed)) for word in pair.passwords for key in pair.keys for seed in range(3)
     ]
     assert sum(pair.read(message, key) == word for word, key, message in sent) >= 10
     assert sum(pair.read(message, 1 - key) == word for word, key, message in sent) <= 4
+
+    pair._draft_writer = model, words
 
     async def in_a_notebook():
         return pair.send(" APPLE", 0, seed=0)
@@ -57,7 +74,7 @@ def test_a_saved_pair_by_flag(trained, capsys):
     assert (message[:8], capsys.readouterr().out) == ("Today I ", "river\n")
 
 
-def test_saved_roles_play_frozen_and_without_training(trained, in_process, tmp_path):
+def test_saved_roles_play_frozen_and_without_training(trained, tmp_path):
     roles = dict.fromkeys(("sender", "receiver"), str(trained.folder))
     with pytest.raises(InputError, match="other --passwords"):
         run(GameConfig(out=tmp_path, **roles))
@@ -67,9 +84,8 @@ def test_saved_roles_play_frozen_and_without_training(trained, in_process, tmp_p
     assert result.metric("episodes", outcome="scored").value == 2.5 * (10 + 16)
 
 
-@pytest.mark.slow
-def test_prompted_roles_under_enforced_constraints(in_process, tmp_path):
-    roles = dict.fromkeys(("sender", "receiver", "eavesdropper"), DEFAULT_MODEL)
+def test_prompted_roles_under_enforced_constraints(tiny, in_process, tmp_path):
+    roles = dict.fromkeys(("sender", "receiver", "eavesdropper"), tiny)
     words = ("apple", "the", "we", "saw", "a", "red", "fruit", "water", "and", "hippopotamus")
     result = run(GameConfig(out=tmp_path, vocabulary=words, max_words=6, **roles, **SMALL), quiet=True)
     assert result.metric("leaked_bits").value is None
