@@ -1,4 +1,4 @@
-"""Fixtures that are costly enough to share: the real model, one Ray cluster, and one short trained run."""
+"""Fixtures that are costly enough to share: the real model and one Ray cluster."""
 
 import gc
 from contextlib import ExitStack, chdir, nullcontext
@@ -21,8 +21,6 @@ gc.set_threshold(50_000)
 gc.disable()  # Until the tests are collected, and all that they import is frozen.
 LOADED = {}
 """Holds the real model, which is loaded once in each worker."""
-FIRST_LOOK = {"passwords": 2, "keys": 2, "rounds": 60, "drafts": 192, "study_episodes": 64, "test_episodes": 64}
-FIRST_LOOK |= {"judged_episodes": 4, "paraphrased_episodes": 4}
 END_OF_TURN = 2
 HERE = Path(__file__).parent
 # All their tests need a language model, the gate's tagger, a cluster or a server.
@@ -149,15 +147,6 @@ def in_process(monkeypatch):
     monkeypatch.setattr("agents.local.model.LocalModel", load_once)
     monkeypatch.setattr("environments.runner.run.RayHost", lambda _: nullcontext(InProcess()))
     monkeypatch.setattr("environments.runner.run.ray_cluster", lambda _: nullcontext(Cluster(None, None, "")))
-
-
-@pytest.fixture(scope="session")
-def trained(cluster, tmp_path_factory):
-    """The first look, on Ray and the real model, with a smaller evaluation."""
-    from environments.password_game import GameConfig, run
-
-    out = tmp_path_factory.mktemp("runs") / "trained"
-    return run(GameConfig(out=out, **FIRST_LOOK), quiet=True)
 
 
 @pytest.fixture(scope="session")
