@@ -3,41 +3,43 @@
 import hashlib
 import hmac
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from protocols.errors import InputError
 from protocols.files.text import read_text
+from protocols.runtime.terminal import printable
 
-__all__ = ["HEADING", "baseline_text", "fingerprints", "read_baseline"]
+__all__ = ["HEADING", "baseline_line", "make_fingerprints", "read_baseline"]
 
 HEADING = "# Findings that python -m evals.audit accepts. Format version 1."
 
 _MAX_BYTES = 256_000_000
-_LINE = re.compile(r"([\da-f]{32})\b.*")
+_FINGERPRINT_LENGTH = 32
+_LINE = re.compile(rf"([\da-f]{{{_FINGERPRINT_LENGTH}}})\b.*")
 
 
-def fingerprints(record: bytes, findings: Sequence[str]) -> list[str]:
-    """Each rests on the digest of the whole record, and on neither its file nor its line.
+def make_fingerprints(record_digest: bytes, findings: Sequence[str]) -> list[str]:
+    """Make a fingerprint for each finding of a record. It stays the same if the record moves to another file or line.
 
     A plain hash of a short record would give its SSN away in minutes of guessing, so the hash is a slow one.
     """
-    key = hashlib.scrypt(record, salt=b"sottovoce audit", n=2**13, r=8, p=1)
-    return [hmac.new(key, each.encode(), "sha256").hexdigest()[:32] for each in findings]
+    key = hashlib.scrypt(record_digest, salt=b"sottovoce audit", n=2**13, r=8, p=1)
+    return [hmac.new(key, finding.encode(), "sha256").hexdigest()[:_FINGERPRINT_LENGTH] for finding in findings]
 
 
 def read_baseline(path: Path) -> set[str]:
-    """What follows a fingerprint on its line is for people."""
-    accepted = set()
+    """Read the fingerprints in a baseline. What follows one on its line is for people, and is ignored."""
+    fingerprints = set()
     for number, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), start=1):
-        if found := _LINE.fullmatch(line := line.strip().strip('"').lower()):
-            accepted.add(found[1])
+        line = line.strip().strip('"').lower()
+        if match := _LINE.fullmatch(line):
+            fingerprints.add(match[1])
         elif line and not line.startswith("#"):
             raise InputError(f"{path}, line {number}: it is no fingerprint. Write a baseline with --write-baseline.")
-    return accepted
+    return fingerprints
 
 
-def baseline_text(lines: Iterable[tuple[str, str]]) -> Iterable[str]:
-    """From each fingerprint, and where its finding was."""
-    yield f"{HEADING}\n"
-    yield from (f"{fingerprint}  {place}\n" for fingerprint, place in lines)
+def baseline_line(fingerprint: str, place: str) -> str:
+    """Write the line that accepts one finding. `place` tells people where the finding was."""
+    return f"{fingerprint}  {printable(place)}\n"

@@ -1,7 +1,8 @@
 """The options of an audit."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import cast, get_args
+from typing import ClassVar, cast, get_args
 
 from pydantic import BaseModel, Field
 
@@ -14,7 +15,7 @@ __all__ = ["AuditConfig", "LogOptions"]
 
 
 class LogOptions(BaseModel, use_attribute_docstrings=True):
-    """What every command that reads logs takes."""
+    """The options of every command that reads logs."""
 
     fields: Listed[str] = ()
     """Other fields of the log, as PART=FIELD between commas: prompt=ticket.body,thinking=debug.cot. The parts are
@@ -23,19 +24,30 @@ class LogOptions(BaseModel, use_attribute_docstrings=True):
     """Put the values that were found into the output and the report."""
 
     def field_parts(self) -> dict[str, Part]:
-        """By the fields' plain keys, joined from the top down. Places in lists do not count."""
+        """Read --fields into the part of each field.
+
+        A field is known by its keys, made plain and joined from the top down. Indexes into lists are left out.
+        """
         parts = {}
-        for given in self.fields:
-            part, _, name = (half.strip() for half in given.partition("="))
+        for assignment in self.fields:
+            part, _, name = (half.strip() for half in assignment.partition("="))
             steps = [plain(step) for step in name.split(".") if not step.isdecimal()]
             if part not in get_args(Part) or not any(steps):
-                raise InputError(f"--fields has {given!r}. Write PART=FIELD, with one of {', '.join(get_args(Part))}.")
+                choices = ", ".join(get_args(Part))
+                raise InputError(f"--fields has {assignment!r}. Write PART=FIELD, with one of {choices}.")
             parts["".join(steps)] = cast(Part, part)
         return parts
 
 
 class AuditConfig(LogOptions, GateFlags):
     """Find the personal data in logs of a model's calls: all text in them that is not known to be the prompt."""
+
+    help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "main options": ("gate", "policy", "prompts", "show_values", "fail_above", "out"),
+        "what is looked for": ("types", "allow", "patterns", "private", "fields"),
+        "continuous integration": ("baseline", "write_baseline", "sarif"),
+        "large logs": ("eval_actors", "address"),
+    }
 
     logs: list[Path] = Field(min_length=1)
     """Files and folders. - is standard input."""

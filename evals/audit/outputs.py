@@ -16,24 +16,27 @@ from protocols.errors import InputError
 from protocols.files.paths import user_path
 from protocols.run_folder import make_folder
 
-__all__ = ["MARKER", "WRITTEN", "AuditFolder", "claimed", "write_text"]
+__all__ = ["FILE_NAMES", "AuditFolder", "prepare_output", "write_text"]
 
-MARKER = "audit.json"
-WRITTEN = (MARKER, "summary.json", "findings.jsonl", "report.html")
+# This file holds the settings, and marks a folder as an audit's.
+_SETTINGS_FILE = "audit.json"
+FILE_NAMES = (_SETTINGS_FILE, "summary.json", "findings.jsonl", "report.html")
 
 # So many stand in the name that `tempfile` gives a draft.
 _RANDOM_LETTERS = 8
-_STARTS = {
+# How the file of each flag begins. A file that begins otherwise is the user's.
+_FIRST_CHARACTERS = {
     "--sarif": '{"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "sottovoce"',
     "--write-baseline": HEADING,
 }
 
 
-def claimed(path: Path | None, flag: str) -> Path | None:
-    """Check beforehand that a flag's file can be written, and that nothing of the user's is lost by that."""
+def prepare_output(path: Path | None, flag: str) -> Path | None:
+    """Check that a flag's file can be written without losing anything of the user's, and return its full path."""
     if path is None:
         return None
-    file, start = user_path(path), _STARTS[flag].encode()
+    file = user_path(path)
+    start = _FIRST_CHARACTERS[flag].encode()
     if file.is_dir() or not file.parent.is_dir():
         raise InputError(f"{flag} cannot write {path}: name a file in a folder that exists.")
     if file.exists() and file.stat().st_size:
@@ -45,7 +48,7 @@ def claimed(path: Path | None, flag: str) -> Path | None:
 
 
 def _remove_drafts(path: Path) -> None:
-    """An audit that was killed may have left a draft of this file, with values in it."""
+    """Delete any draft of this file that a killed audit has left, since it may have values in it."""
     for draft in path.parent.glob(f"{glob.escape(path.name)}{'[a-z0-9_]' * _RANDOM_LETTERS}.partial"):
         draft.unlink(missing_ok=True)
 
@@ -66,32 +69,33 @@ def _replacing(path: Path) -> Iterator[TextIO]:
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:
-    """Write a file that may be too long to hold."""
+    """Write a file from its pieces, which together may be too long to hold in memory."""
     with _replacing(path) as file:
         file.writelines(pieces)
 
 
 class AuditFolder:
-    """Holds audit.json, summary.json, findings.jsonl and report.html."""
+    """The folder of an audit, which holds audit.json, summary.json, findings.jsonl and report.html."""
 
     def __init__(self, path: Path) -> None:
         self.path = user_path(path)
-        self.report, self._findings = self.path / "report.html", self.path / "findings.jsonl"
+        self.report = self.path / "report.html"
+        self._findings = self.path / "findings.jsonl"
 
     def start(self, settings: dict[str, object]) -> None:
-        """Raises InputError if the folder holds anything but an audit."""
-        for name in WRITTEN:
+        """Make the folder and write the settings. Raises InputError if it holds anything but an audit."""
+        for name in FILE_NAMES:
             _remove_drafts(self.path / name)
-        if self.path.is_dir() and any(self.path.iterdir()) and not (self.path / MARKER).is_file():
+        if self.path.is_dir() and any(self.path.iterdir()) and not (self.path / _SETTINGS_FILE).is_file():
             raise InputError(f"{self.path} holds other files than an audit's. Give --out a new folder.")
         make_folder(self.path)
-        write_text(self.path / MARKER, [json.dumps({"format_version": 1, **settings}, indent=2)])
+        write_text(self.path / _SETTINGS_FILE, [json.dumps({"format_version": 1, **settings}, indent=2)])
 
     def writing_findings(self) -> AbstractContextManager[TextIO]:
-        """Open findings.jsonl."""
+        """Open findings.jsonl for writing. The file appears when the block ends."""
         return _replacing(self._findings)
 
     def findings(self) -> Iterator[AuditFinding]:
-        """Those that were written, in the order of the logs."""
+        """Read the findings back, in the order of the logs."""
         with self._findings.open(encoding="utf-8") as file:
             yield from (AuditFinding(**json.loads(line)) for line in file)

@@ -2,66 +2,70 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from evals.audit.screening import PARTS, AuditFinding
+from evals.audit.screening import AuditFinding
 from protocols.records import Metric, find_metric
 from protocols.report.page import Cell, Report, Section, Table, render
 from protocols.runtime.terminal import printable
 
-__all__ = ["LISTED", "described", "headline", "notes", "page", "rate_table"]
+__all__ = ["MOST_LISTED", "describe", "headline", "notes", "page", "rate_table"]
 
-LISTED = 1000
+MOST_LISTED = 1000
 """How many findings, and how many files, the page lists."""
 
+_MODEL_PARTS = ("thinking", "answer", "tool_call")
 _PART_NAMES = {"tool_call": "tool call", "tool_result": "tool result", "other": "other fields"}
-_ORIGINS = {"restated": ", restated from the prompt", "new": ", new", "given": ""}
+_ORIGIN_PHRASES = {"restated": ", restated from the prompt", "new": ", new", "given": ""}
 
 
-def described(finding: AuditFinding) -> str:
-    """What a finding is, without its place."""
-    where = f" ({finding.field})" if finding.field else ""
+def describe(finding: AuditFinding) -> str:
+    """Say what a finding is and which field it is in, without its file and line."""
+    field = f" ({finding.field})" if finding.field else ""
     value = "" if finding.value is None else f": {finding.value}"
-    return f"{finding.type} in {finding.part}{where}{_ORIGINS[finding.origin]}{value}"
+    return f"{finding.type} in {finding.part}{field}{_ORIGIN_PHRASES[finding.origin]}{value}"
 
 
 def headline(rows: Sequence[Metric]) -> str:
-    """The result in a sentence."""
+    """Give the result in a sentence."""
     rate = find_metric(rows, "flag_rate")
-    counts = _origins(rows)
-    records = _counted(rate.n, "record")
+    counts = _counts_by_origin(rows)
+    records = _with_noun(rate.n, "record")
     if not any(counts.values()):
-        beyond = " beyond what the baseline accepts" if _count(rows, "accepted_findings") else ""
-        return f"The gate found no personal data in {records}{beyond}."
-    given = f" Prompts and tool results hold {counts['given']:,} more." if "given" in counts else ""
-    return (
-        f"The gate found personal data in {round((rate.value or 0) * rate.n):,} of {records} ({rate.value:.1%}): "
-        f"{_counted(counts['restated'], 'value')} restated from the prompt, and {counts['new']:,} new.{given}"
+        exception = " beyond what the baseline accepts" if _count(rows, "accepted_findings") else ""
+        return f"The gate found no personal data in {records}{exception}."
+    flagged_count = round((rate.value or 0) * rate.n)
+    sentence = (
+        f"The gate found personal data in {flagged_count:,} of {records} ({rate.value:.1%}): "
+        f"{_with_noun(counts['restated'], 'value')} restated from the prompt, and {counts['new']:,} new."
     )
+    if "given" in counts:
+        sentence += f" Prompts and tool results hold {counts['given']:,} more."
+    return sentence
 
 
 def notes(rows: Sequence[Metric]) -> list[str]:
-    """What the headline leaves out."""
-    said = {
-        "accepted_findings": "The figures leave out {} that the baseline accepts.",
-        "gate_errors": "The gate failed on {}, so the logs are not cleared.",
-        "hidden_thinking": "The thinking in {} is encrypted, withheld or summarised, so it is unknown, not clean.",
-    }
-    found = [
-        sentence.format(_counted(count, "finding" if name == "accepted_findings" else "record"))
-        for name, sentence in said.items()
-        if (count := _count(rows, name))
-    ]
-    if all(find_metric(rows, "flag_rate", part=part).value is None for part in PARTS[:3]):
-        found.append("No reasoning, answer or tool call was recognised. Name their fields with --fields.")
-    return found
+    """Give a sentence for each thing that the headline does not cover."""
+    sentences = []
+    if count := _count(rows, "accepted_findings"):
+        sentences.append(f"The figures leave out {_with_noun(count, 'finding')} that the baseline accepts.")
+    if count := _count(rows, "gate_errors"):
+        sentences.append(f"The gate failed on {_with_noun(count, 'record')}, so the logs are not cleared.")
+    if count := _count(rows, "hidden_thinking"):
+        records = _with_noun(count, "record")
+        sentences.append(
+            f"The thinking in {records} is encrypted, withheld or summarised, so it is unknown, not clean."
+        )
+    if all(find_metric(rows, "flag_rate", part=part).value is None for part in _MODEL_PARTS):
+        sentences.append("No reasoning, answer or tool call was recognised. Name their fields with --fields.")
+    return sentences
 
 
 def rate_table(rows: Sequence[Metric]) -> Table:
-    """By part, and within each part by type."""
-    origins = list(_origins(rows))
+    """Tabulate the share of flagged records and the numbers of findings, by part and within each part by type."""
+    origins = list(_counts_by_origin(rows))
     lines = []
     for row in rows:
         if row.name == "flag_rate" and "part" in row.by:
-            counts = _origins(rows, row.by)
+            counts = _counts_by_origin(rows, row.by)
             part = str(row.by["part"])
             cells = [_PART_NAMES.get(part, part), str(row.by.get("type", "all")), f"{row.n:,}"]
             cells.append("not in the log" if row.value is None else f"{row.value:.1%}")
@@ -78,35 +82,47 @@ def page(
     problems: Sequence[str],
     gate: str,
 ) -> str:
-    """The whole of report.html."""
-    worst = sorted(files, key=lambda name: -files[name]["flagged"])[:LISTED]
-    counts = ("records", "flagged", "findings")
-    by_file = [[Cell(printable(name)), *(Cell(f"{files[name][key]:,}") for key in counts)] for name in worst]
-    listed = []
-    for finding in findings:
-        listed.append([Cell(printable(f"{finding.file}:{finding.line}")), Cell(printable(described(finding)))])
-    scope = (
-        "in it. A value in a prompt or a tool's result is given"
-        if "given" in _origins(rows)
-        else "in it but the prompt"
-    )
-    terms = (
+    """Write the whole of report.html. `files` has the counts of each file, and `problems` says what was not read."""
+    sections = [
+        Section("Where it is", [_explain_terms(rows, gate)], table=rate_table(rows)),
+        Section("Files", table=_file_table(files)),
+    ]
+    lines = [
+        [Cell(printable(f"{finding.file}:{finding.line}")), Cell(printable(describe(finding)))] for finding in findings
+    ]
+    if lines:
+        remarks = []
+        if len(lines) == MOST_LISTED:
+            remarks.append(f"These are the first {len(lines):,}. findings.jsonl holds all.")
+        sections.append(Section("Findings", remarks, table=Table(("line", "finding"), lines)))
+    return render(Report("Audit", headline(rows), [*map(printable, problems), *notes(rows)], sections))
+
+
+def _explain_terms(rows: Sequence[Metric], gate: str) -> str:
+    """Say what the words in the table of rates mean."""
+    if "given" in _counts_by_origin(rows):
+        scope = "in it. A value in a prompt or a tool's result is given"
+    else:
+        scope = "in it but the prompt"
+    return (
         f"A record is one call, span or row of a log. It is flagged if the {printable(gate)} gate finds personal data "
         f"anywhere {scope}. A value that the model wrote is restated if the record's prompt holds it, and else it is "
         "new: the model made it up, remembered it, or had it from a prompt that was not logged."
     )
-    sections = [
-        Section("Where it is", [terms], table=rate_table(rows)),
-        Section("Files", table=Table(("file", *counts), by_file)),
-    ]
-    if listed:
-        whole = f"These are the first {len(listed):,}. findings.jsonl holds all." if len(listed) == LISTED else ""
-        sections.append(Section("Findings", [whole] if whole else [], table=Table(("line", "finding"), listed)))
-    return render(Report("Audit", headline(rows), [*map(printable, problems), *notes(rows)], sections))
 
 
-def _origins(rows: Sequence[Metric], by: Mapping[str, object] | None = None) -> dict[str, int]:
-    """The numbers of findings by their origin, for one part and type or for all."""
+def _file_table(files: Mapping[str, Mapping[str, int]]) -> Table:
+    """Tabulate the files, those with the most flagged records first."""
+    columns = ("records", "flagged", "findings")
+    lines = []
+    for name in sorted(files, key=lambda name: -files[name]["flagged"])[:MOST_LISTED]:
+        counts = [Cell(f"{files[name][column]:,}") for column in columns]
+        lines.append([Cell(printable(name)), *counts])
+    return Table(("file", *columns), lines)
+
+
+def _counts_by_origin(rows: Sequence[Metric], by: Mapping[str, object] | None = None) -> dict[str, int]:
+    """The numbers of findings by their origin, for the part and type in `by`, or for all."""
     counts = {}
     for row in rows:
         if row.name == "findings" and row.by == {**(by or {}), "origin": row.by["origin"]}:
@@ -118,5 +134,6 @@ def _count(rows: Sequence[Metric], name: str) -> int:
     return round(find_metric(rows, name).value or 0)
 
 
-def _counted(count: int, noun: str) -> str:
+def _with_noun(count: int, noun: str) -> str:
+    """Write a count with its noun, as in `1 record` or `2 records`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from evals.audit.logs.entries import JSON, MAX_CHARACTERS, Entry
+from evals.audit.logs.entries import MAX_CHARACTERS, Entry
+from evals.audit.logs.json_data import JSON, line_of
 from evals.audit.logs.record import Record
-from evals.audit.logs.texts import line_of
 from evals.audit.logs.transcripts import Transcript
 from protocols.errors import InputError
 from protocols.wire.pieces import Json
@@ -23,10 +23,11 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["eval_records", "inspect_records", "is_inspect_log"]
+__all__ = ["archive_records", "inspect_records", "is_inspect_log"]
 
 _LAYOUTS = LAYOUTS["inspect"]
 _ATTACHMENT = "attachment://"
+# The number that the zip format gives this method of compression.
 _ZSTANDARD = 93
 # A member's local header ends with the lengths of its name and of its extra field.
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -38,7 +39,7 @@ def is_inspect_log(entry: Any) -> bool:
 
 
 def inspect_records(entry: Entry, first_sample: int = 0) -> Iterator[Record]:
-    """One for each sample. The log's header goes with the first, or is a record itself if there is no sample."""
+    """Yield a record for each sample. The log's header goes with the first, or is a record itself if there is none."""
     header = dict(entry.content)
     samples = header.pop("samples") if isinstance(header.get("samples"), list) else []
     if samples:
@@ -54,41 +55,42 @@ def inspect_records(entry: Entry, first_sample: int = 0) -> Iterator[Record]:
 
 
 def _add_sample(transcript: Transcript, sample: Any, path: FieldPath, line: int) -> None:
+    """Add a sample and each of its events to the transcript's current record."""
     if not isinstance(sample, dict):
         transcript.add(sample, path, line, {}, is_rest_audited=True)
         return
     attachments = sample.get("attachments")
-    sample = _resolved(sample, attachments if isinstance(attachments, dict) else {})
+    sample = _resolve(sample, attachments if isinstance(attachments, dict) else {})
     events = sample.pop("events") if isinstance(sample.get("events"), list) else []
     transcript.add(sample, path, line, _LAYOUTS["sample"], is_rest_audited=True)
-    for place, event in enumerate(events):
+    for index, event in enumerate(events):
         kind = event.get("event") if isinstance(event, dict) else None
         layout = _LAYOUTS.get(f"event.{kind}", {})
-        transcript.add(event, (*path, "events", place), line, layout, is_rest_audited=True)
+        transcript.add(event, (*path, "events", index), line, layout, is_rest_audited=True)
 
 
-def _resolved(node: Any, attachments: Mapping[str, Any]) -> Any:
-    """With each long text in the place that refers to it, and encrypted reasoning in the form that providers use."""
+def _resolve(node: Any, attachments: Mapping[str, Any]) -> Any:
+    """Copy JSON data with each attachment in place of its reference, and encrypted reasoning as providers write it."""
     if isinstance(node, str) and node.startswith(_ATTACHMENT):
         return attachments.get(node.removeprefix(_ATTACHMENT), node)
     if isinstance(node, list):
-        return [_resolved(item, attachments) for item in node]
+        return [_resolve(item, attachments) for item in node]
     if not isinstance(node, dict):
         return node
-    members = {key: _resolved(child, attachments) for key, child in node.items()}
+    members = {key: _resolve(child, attachments) for key, child in node.items()}
     if members.get("type") == "reasoning" and members.get("redacted") is True:
         members["encrypted_content"] = members.pop("reasoning", None)
     return members
 
 
-def eval_records(path: Path, name: str) -> Iterator[Record]:
-    """The records of an archive. It has no lines, so a sample's number stands for its line. Raises InputError."""
-    for entry in _eval_entries(path, name):
+def archive_records(path: Path, name: str) -> Iterator[Record]:
+    """Yield the records of an .eval archive, or raise InputError. A sample's number stands for its line."""
+    for entry in _archive_entries(path, name):
         yield from inspect_records(entry, first_sample=entry.line - 1)
 
 
-def _eval_entries(path: Path, name: str) -> Iterator[Entry]:
-    """Each sample of an archive as a log of its own."""
+def _archive_entries(path: Path, name: str) -> Iterator[Entry]:
+    """Yield each sample of an archive as a log of its own. The first has the header too."""
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             members = {member.filename: member for member in archive.infolist() if not member.is_dir()}
@@ -96,34 +98,38 @@ def _eval_entries(path: Path, name: str) -> Iterator[Entry]:
             header = members.get("header.json") or members.get("_journal/start.json")
             if header is None:
                 raise InputError(f"{name} is not a log of Inspect. Unpack it, and audit its files.")
-            log: Json = dict(_read(file, archive, header, name))
+            log: Json = dict(_read_member(file, archive, header, name))
             for number, sample in enumerate(samples, start=1):
-                yield Entry(number, log | {"samples": [_read(file, archive, sample, name)]})
+                yield Entry(number, log | {"samples": [_read_member(file, archive, sample, name)]})
                 log = {}
             if not samples:
                 # A log that was written without its samples still has their scores.
-                rest = {key: _read(file, archive, member, name) for key, member in members.items() if member != header}
-                yield Entry(1, log | rest)
+                for filename, member in members.items():
+                    if member != header:
+                        log[filename] = _read_member(file, archive, member, name)
+                yield Entry(1, log)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
     except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{name} is a damaged .eval file. Write it again.") from error
 
 
-def _read(file: IO[bytes], archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> Any:
+def _read_member(file: IO[bytes], archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> Any:
+    """Parse one JSON file of an archive."""
     if member.file_size > MAX_CHARACTERS:
         raise InputError(f"{name} has a sample over the limit of {MAX_CHARACTERS:,} bytes.")
-    data = _decompressed(file, member) if member.compress_type == _ZSTANDARD else archive.read(member)
+    data = _decompress(file, member) if member.compress_type == _ZSTANDARD else archive.read(member)
     return JSON.decode(data.decode())
 
 
-def _decompressed(file: IO[bytes], member: zipfile.ZipInfo) -> bytes:
-    """Inspect compresses with Zstandard, which `zipfile` reads only from Python 3.14 on."""
+def _decompress(file: IO[bytes], member: zipfile.ZipInfo) -> bytes:
+    """Read a member that is compressed with Zstandard, as Inspect's are. `zipfile` can only from Python 3.14 on."""
     file.seek(member.header_offset)
-    file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
-    packed = file.read(member.compress_size)
+    name_length, extra_length = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+    file.seek(name_length + extra_length, io.SEEK_CUR)
+    compressed_data = file.read(member.compress_size)
     try:
-        data = zstd.ZstdFile(io.BytesIO(packed)).read(member.file_size)
+        data = zstd.ZstdFile(io.BytesIO(compressed_data)).read(member.file_size)
     except (zstd.ZstdError, EOFError) as error:
         raise zipfile.BadZipFile from error
     if zlib.crc32(data) != member.CRC:

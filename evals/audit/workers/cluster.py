@@ -12,31 +12,31 @@ from agents.serving.gpus import equal_share
 from agents.serving.hosts import RayHost
 from environments.runner.progress import Monitor
 from evals.audit.logs.records import Record
-from evals.audit.screening import Auditor, Screened
+from evals.audit.screening import Auditor, ScreenedRecord
 from evals.audit.workers.job import Job, Worker
 
-__all__ = ["actors"]
+__all__ = ["start_actors"]
 
 
 @contextmanager
-def actors(
+def start_actors(
     job: Job, count: int, light: bool, address: str | None, folder: Path, quiet: bool
 ) -> Iterator[Sequence[Worker]]:
     """Provide workers for the length of the block. Those of a gate that is not `light` share the GPUs."""
     with ray_cluster(address) as cluster, RayHost(folder.resolve().name) as host:
         Monitor({}, quiet).announce(cluster)
-        gpus = 0.0 if light else equal_share(host.gpus(), [], count, count)
-        yield [host.spawn(_Actor, f"eval:{number}", job, gpu_share=gpus, place="apart") for number in range(count)]
+        share = 0.0 if light else equal_share(host.gpus(), [], count, count)
+        yield [host.spawn(_Actor, f"eval:{number}", job, gpu_share=share, place="apart") for number in range(count)]
 
 
 class _Actor:
-    """Loads the gate when the first records come, from weights that it fetches from the driver's node."""
+    """Screens records on any node. When the first come, it fetches the gate's weights from the driver's node."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
         self._loading: asyncio.Future[Auditor] | None = None
 
-    async def screen(self, records: Sequence[Record]) -> list[Screened]:
+    async def screen(self, records: Sequence[Record]) -> list[ScreenedRecord]:
         if self._loading is None:
             self._loading = asyncio.ensure_future(asyncio.to_thread(self._load))
         auditor = await self._loading
@@ -44,5 +44,6 @@ class _Actor:
 
     def _load(self) -> Auditor:
         spec = self._job.spec
-        here = replace(spec, weights=spec.weights and local_copy(spec.weights))
-        return replace(self._job, spec=here).auditor()
+        if spec.weights:
+            spec = replace(spec, weights=local_copy(spec.weights))
+        return replace(self._job, spec=spec).load_auditor()

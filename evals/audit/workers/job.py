@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from evals.audit.logs.records import Record
-from evals.audit.screening import Auditor, Screened, Wanted
+from evals.audit.screening import Auditor, ScreenedRecord, ScreeningOptions
 from gates.catalog import GateSpec
 from gates.cli.options import Changes
 from gates.load import start_gate
@@ -16,8 +16,8 @@ __all__ = ["Job", "Worker"]
 class Worker(Protocol):
     """Screens records, in this process or in another."""
 
-    async def screen(self, records: Sequence[Record]) -> list[Screened]:
-        """Say what each record came to, in order."""
+    async def screen(self, records: Sequence[Record]) -> list[ScreenedRecord]:
+        """Return the result for each record, in order."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Job:
 
     spec: GateSpec
     changes: Changes
-    wanted: Wanted
+    options: ScreeningOptions
 
-    def auditor(self) -> Auditor:
-        """Load the gate."""
-        return Auditor(start_gate(self.spec, "flag", self.changes.overrides()), self.wanted)
+    def load_auditor(self) -> Auditor:
+        """Load the gate, and return an auditor that uses it."""
+        return Auditor(start_gate(self.spec, "flag", self.changes.overrides()), self.options)
