@@ -4,8 +4,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.metadata import version
-from importlib.util import find_spec
+from importlib.metadata import PackageNotFoundError, version
 
 from protocols.runtime.terminal import printable
 
@@ -27,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0 if arguments else 2
     name = arguments[0]
     if name == "--version":
-        print(version("sottovoce" if find_spec("gates.trainers") else "sottovoce-gate"))
+        print(_installed_version())
         return 0
     if name not in _MODULES:
         remedy = (
@@ -38,4 +37,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # The proxy has a way of its own to stop.
     if name != "proxy":
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    return int(import_module(_MODULES[name]).main(arguments[1:], f"sottovoce {name}"))
+    command = import_module(_MODULES[name])
+    return int(command.main(arguments[1:], f"sottovoce {name}"))
+
+
+def _installed_version() -> str:
+    """The version of whichever distribution is installed: the whole package, or the small one that has the gate."""
+    try:
+        return version("sottovoce")
+    except PackageNotFoundError:
+        return version("sottovoce-gate")
