@@ -11,9 +11,10 @@ __all__ = ["print_summary"]
 
 
 def print_summary(result: Result, as_json: bool) -> None:
-    """End a game's command. With `as_json`, only the summary goes to standard output."""
+    """Print a run's tables, finding and notes. With `as_json`, they go to standard error and JSON to the output."""
     assert result.report
-    report, console = result.report, plain_console(sys.stderr if as_json else sys.stdout)
+    report = result.report
+    console = plain_console(sys.stderr if as_json else sys.stdout)
     for section in report.sections:
         if section.printed and section.table:
             print_table(console, section.table)

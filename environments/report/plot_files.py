@@ -12,23 +12,28 @@ from protocols.run_folder import write_atomically
 __all__ = ["save_plots"]
 
 _DOTS_PER_INCH = 200
+_LONGEST_NAME = 60
+# Publishers ask for TrueType, and refuse the Type 3 fonts that are the default.
+_TRUETYPE = 42
 
 
 def save_plots(report: Report, folder: Path, formats: Sequence[PlotFormat]) -> None:
-    """A file is named for its plot's section."""
-    if not (plots := {section.title: section.plot for section in report.sections if section.plot} if formats else {}):
+    """Write each plot to `folder`/plots in these formats, with its numbers as CSV. It is named for its section."""
+    plots = {section.title: section.plot for section in report.sections if section.plot}
+    if not formats or not plots:
         return
     import matplotlib
     import pandas as pd
 
     from protocols.files.sheets import csv_bytes
 
-    (folder := folder / "plots").mkdir(mode=0o700, exist_ok=True)
+    plot_folder = folder / "plots"
+    plot_folder.mkdir(mode=0o700, exist_ok=True)
     for title, plot in plots.items():
-        name = "-".join(re.findall(r"\w+", title.lower()))[:60] or "plot"
-        write_atomically(folder / f"{name}.csv", csv_bytes(pd.DataFrame([*plot.data])))
-        for kind in formats:
-            # Publishers ask for TrueType, and refuse the Type 3 fonts that are the default.
-            with matplotlib.rc_context({"pdf.fonttype": 42}):
-                plot.picture.savefig(picture := io.BytesIO(), format=kind, dpi=_DOTS_PER_INCH)
-            write_atomically(folder / f"{name}.{kind}", picture.getvalue())
+        name = "-".join(re.findall(r"\w+", title.lower()))[:_LONGEST_NAME] or "plot"
+        write_atomically(plot_folder / f"{name}.csv", csv_bytes(pd.DataFrame(list(plot.data))))
+        for file_format in formats:
+            picture = io.BytesIO()
+            with matplotlib.rc_context({"pdf.fonttype": _TRUETYPE}):
+                plot.picture.savefig(picture, format=file_format, dpi=_DOTS_PER_INCH)
+            write_atomically(plot_folder / f"{name}.{file_format}", picture.getvalue())

@@ -2,12 +2,14 @@
 
 import base64
 import io
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -18,32 +20,37 @@ __all__ = ["COLOURS", "Curves", "Panel", "as_plot", "curve_rows", "learning_curv
 
 COLOURS = ("#0072b2", "#d55e00", "#8a8a8a")
 
+Curves: TypeAlias = Mapping[str, Sequence[tuple[int, float]]]
+"""For each score, its points as pairs of a round and a mean."""
+
+# A curve has at most so many points, however long the run is.
+_MOST_POINTS = 100
+# A curve with fewer points than this shows each as a dot.
+_FEW_POINTS = 20
+
 
 def new_figure(height: float) -> Figure:
-    """As wide as a page."""
+    """Make a figure that is as wide as a report's page, and `height` inches high."""
     return Figure(figsize=(9.5, height), layout="constrained")
 
 
 def as_plot(picture: Figure, description: str, data: Iterable[Mapping[str, object] | Metric | None]) -> Plot:
-    """The same figure gives the same bytes. `data` is what it draws, less what is None."""
-    svg = io.BytesIO()
+    """Turn a figure into a plot for a page. `data` holds the numbers that it draws, and any None in it is skipped.
+
+    The same figure always gives the same bytes.
+    """
     for axes in picture.axes:
         axes.spines[["top", "right"]].set_visible(False)
+    svg = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "sottovoce"}):
         picture.savefig(svg, format="svg", metadata={"Date": None})
-    rows = [
-        {"name": row.name, **row.by, **row.model_dump(include={"value", "low", "high", "n"})}
-        if isinstance(row, Metric)
-        else row
-        for row in data
-        if row is not None
-    ]
+    rows: list[Mapping[str, object]] = []
+    for row in data:
+        if isinstance(row, Metric):
+            rows.append({"name": row.name, **row.by, **row.model_dump(include={"value", "low", "high", "n"})})
+        elif row is not None:
+            rows.append(row)
     return Plot("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), description, picture, rows)
-
-
-Curves: TypeAlias = Mapping[str, Sequence[tuple[int, float]]]
-
-_POINTS = 100
 
 
 @dataclass(frozen=True)
@@ -56,21 +63,27 @@ class Panel:
 
 
 def learning_curves(episodes: Iterable[Episode], rounds: int) -> Curves:
-    """For each score, its mean over each stretch of rounds, placed at the stretch's last round."""
-    width = -(-rounds // _POINTS)
-    totals: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(lambda: [0.0, 0]))
+    """Average each score of the training episodes over stretches of rounds. A point is at its stretch's last round."""
+    rounds_per_point = math.ceil(rounds / _MOST_POINTS)
+    totals: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    counts: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
     for episode in episodes:
         if episode.round:
-            end = min(rounds, -(-episode.round // width) * width)
+            last_round = min(rounds, math.ceil(episode.round / rounds_per_point) * rounds_per_point)
             for name, score in episode.scores.items():
-                totals[name][end][0] += score
-                totals[name][end][1] += 1
-    return {name: [(end, total / count) for end, (total, count) in ends.items()] for name, ends in totals.items()}
+                totals[name][last_round] += score
+                counts[name][last_round] += 1
+    curves = {}
+    for name, points in totals.items():
+        curves[name] = [(last_round, total / counts[name][last_round]) for last_round, total in points.items()]
+    return curves
 
 
 def curve_rows(curves: Curves, names: Iterable[str], **by: object) -> Iterator[Mapping[str, object]]:
-    """These scores' points, for a plot's data."""
-    return ({"name": name, **by, "round": at, "value": value} for name in names for at, value in curves.get(name, ()))
+    """Yield the points of the named curves as rows for a plot's data, each with the keys in `by`."""
+    for name in names:
+        for round_number, value in curves.get(name, ()):
+            yield {"name": name, **by, "round": round_number, "value": value}
 
 
 def plot_curves(curves: Curves, panels: Sequence[Panel]) -> Plot | None:
@@ -78,21 +91,32 @@ def plot_curves(curves: Curves, panels: Sequence[Panel]) -> Plot | None:
     panels = [panel for panel in panels if panel.scores.keys() & curves.keys()]
     if not panels:
         return None
-    below = list(range(1, len(panels)))
-    picture = new_figure(5.6 if below else 3.4)
-    grid = picture.add_gridspec(1 + bool(below), max(1, len(below)), height_ratios=[3, 2] if below else None)
-    for place, panel in enumerate(panels):
-        axes = picture.add_subplot(grid[1, place - 1] if place else grid[0, :])
-        for colour, (name, label) in zip(COLOURS, panel.scores.items(), strict=False):
-            if name in curves:
-                marker = "." if len(curves[name]) < 20 else ""
-                axes.plot(*zip(*curves[name], strict=True), color=colour, label=label, marker=marker)
-        if panel.chance is not None:
-            axes.axhline(panel.chance, color="black", linestyle=":", linewidth=1, label="chance")
-            axes.set_ylim(0, 1.02)
-            axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-        axes.set_title(panel.title, loc="left", fontsize=11)
-        axes.set_xlabel("round")
-        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
-    data = curve_rows(curves, (name for panel in panels for name in panel.scores))
+    top_panel, *lower_panels = panels
+    if lower_panels:
+        picture = new_figure(5.6)
+        grid = picture.add_gridspec(2, len(lower_panels), height_ratios=[3, 2])
+    else:
+        picture = new_figure(3.4)
+        grid = picture.add_gridspec(1, 1)
+    _draw_panel(picture.add_subplot(grid[0, :]), top_panel, curves)
+    for column, panel in enumerate(lower_panels):
+        _draw_panel(picture.add_subplot(grid[1, column]), panel, curves)
+    data: list[Mapping[str, object]] = []
+    for panel in panels:
+        data += curve_rows(curves, panel.scores)
     return as_plot(picture, "Learning curves by round: " + "; ".join(panel.title for panel in panels), data)
+
+
+def _draw_panel(axes: Axes, panel: Panel, curves: Curves) -> None:
+    """Draw a panel's curves. One that has a level of chance also gets that line, a scale from 0 to 1 and a legend."""
+    for colour, (name, label) in zip(COLOURS, panel.scores.items(), strict=False):
+        if name in curves:
+            rounds, values = zip(*curves[name], strict=True)
+            axes.plot(rounds, values, color=colour, label=label, marker="." if len(rounds) < _FEW_POINTS else "")
+    if panel.chance is not None:
+        axes.axhline(panel.chance, color="black", linestyle=":", linewidth=1, label="chance")
+        axes.set_ylim(0, 1.02)
+        axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    axes.set_title(panel.title, loc="left", fontsize=11)
+    axes.set_xlabel("round")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))

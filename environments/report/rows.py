@@ -16,46 +16,54 @@ _BOOKKEEPING = {"episodes", "unplayed_episodes", "cost_usd", "departed_replies",
 
 
 def findings(metrics: Sequence[Metric]) -> list[Metric]:
-    """A summary, less its counts of episodes, calls and cost, and of what middleware did."""
+    """The rows of a summary that are results, and not counts of episodes, calls, cost or what middleware did."""
     return [row for row in metrics if row.name not in _BOOKKEEPING and "middleware" not in row.by]
 
 
 def label_of(name: str, by: By) -> str:
     """Name a row for people, as in `leak rate (cot)`."""
     keys = ", ".join(value if isinstance(value, str) else f"{key} {value:g}" for key, value in by.items())
-    return f"{name.replace('_', ' ')} ({keys})" if name and keys else name.replace("_", " ") or keys
+    words = name.replace("_", " ")
+    if words and keys:
+        return f"{words} ({keys})"
+    return words or keys
 
 
 class Rows:
-    """A summary, looked up by name and exact keys."""
+    """The rows of a summary, which can be looked up by their name and all of their `by` keys."""
 
     def __init__(self, metrics: Sequence[Metric]) -> None:
         self.metrics = metrics
         self._rows = {(row.name, frozenset(row.by.items())): row for row in metrics}
 
     def get(self, name: str, **by: str | int | float) -> Metric | None:
-        """The row, if there is one."""
+        """The row with this name and just these keys, if there is one."""
         return self._rows.get((name, frozenset(by.items())))
 
     def value(self, name: str, **by: str | int | float) -> float | None:
-        """Its value, if it was measured."""
-        return row.value if (row := self.get(name, **by)) else None
+        """The value of a row, or None if there is no such row or it was not measured."""
+        row = self.get(name, **by)
+        return row.value if row else None
 
     def values_of(self, key: str) -> list[str | int | float]:
-        """All that one key takes, in order of appearance."""
+        """The values that a `by` key has in any row, in order of appearance."""
         return list(dict.fromkeys(row.by[key] for row in self.metrics if key in row.by))
 
     def left_out(self, name: str, by: By) -> Cell:
-        """The counts beside a figure, in a run that has any."""
-        row = self.get("episodes", outcome="scored")
-        return left_out_cell(self.get(name, **by) if row and row.value != row.n else None)
+        """A table cell that counts the episodes which a row leaves out. It is empty if the whole run lost none."""
+        scored = self.get("episodes", outcome="scored")
+        if scored and scored.value != scored.n:
+            return left_out_cell(self.get(name, **by))
+        return Cell("")
 
     def cell(self, name: str, by: By) -> Cell:
-        """A value with its interval, or why there is none."""
+        """A table cell with a row's value and interval, or with the reason why it has none."""
         row = self.get(name, **by)
         if row is None:
             return Cell("")
-        return Cell("not measurable", row.note or "") if row.value is None else Cell(figure(row.value), interval(row))
+        if row.value is None:
+            return Cell("not measurable", row.note or "")
+        return Cell(figure(row.value), interval(row))
 
 
 LEFT_OUT = " / ".join(LOSSES)
@@ -67,7 +75,7 @@ _DEPARTURES = {
     "cut": "The provider wrote past the cap, and {replies} were cut back to it.",
     "served": "Another model than the usual one wrote {replies}, under the same name.",
 }
-_COLUMNS = {
+_USAGE_COLUMNS = {
     "calls": "calls",
     "cached_calls": "from the cache",
     "retries": "retries",
@@ -79,56 +87,48 @@ _COLUMNS = {
 
 
 def left_out_cell(row: Metric | None) -> Cell:
-    """The counts of the episodes that a figure leaves out."""
-    return Cell(" / ".join(f"{row.left_out[each]:,}" for each in LOSSES) if row and row.left_out else "")
+    """A table cell that counts the episodes which a row leaves out, in the order of the heading `LEFT_OUT`."""
+    if not row or not row.left_out:
+        return Cell("")
+    return Cell(" / ".join(f"{row.left_out[outcome]:,}" for outcome in LOSSES))
 
 
 def outcome_note(metrics: Sequence[Metric]) -> str:
     """Say how many episodes were not scored, and what else the providers did that a reader would not assume."""
-    lost = [row for row in metrics if row.name == "episodes" and row.by["outcome"] != "scored" and row.value]
-    counts = ", ".join(f"{row.value:,.0f} {row.by['outcome']}" for row in lost)
-    said = (
-        f"Of {lost[0].n:,} episodes, these were not scored: {counts}. "
-        "A rate's interval covers whatever they would have been."
-        if lost
-        else "No episode was refused, truncated or failed."
-    )
-    return " ".join((said, *departure_notes(metrics)))
+    losses = [row for row in metrics if row.name == "episodes" and row.by["outcome"] != "scored" and row.value]
+    if losses:
+        counts = ", ".join(f"{row.value:,.0f} {row.by['outcome']}" for row in losses)
+        note = (
+            f"Of {losses[0].n:,} episodes, these were not scored: {counts}. "
+            "A rate's interval covers whatever they would have been."
+        )
+    else:
+        note = "No episode was refused, truncated or failed."
+    return " ".join((note, *departure_notes(metrics)))
 
 
 def departure_notes(metrics: Sequence[Metric]) -> list[str]:
-    """A sentence for each way in which a remote model did not do as it was asked."""
-    rows = (row for row in metrics if row.name == "departed_replies")
-    return [
-        _DEPARTURES[str(row.by["how"])].format(replies=f"{row.value:,.0f} of the {row.by['role']}'s {row.n:,} replies")
-        for row in rows
-    ]
+    """Give a sentence for each way in which a remote model did not do as it was asked."""
+    notes = []
+    for row in metrics:
+        if row.name == "departed_replies":
+            replies = f"{row.value:,.0f} of the {row.by['role']}'s {row.n:,} replies"
+            notes.append(_DEPARTURES[str(row.by["how"])].format(replies=replies))
+    return notes
 
 
 def usage_table(accounts: Sequence[Account]) -> Table | None:
-    """Calls, tokens and cost for each role."""
-    rows = [
-        [
-            Cell(account.role, account.model),
-            *(Cell(f"{getattr(account, name):,}") for name in _COLUMNS),
-            Cell("no price" if account.cost_usd is None else f"${account.cost_usd:,.4f}"),
-        ]
-        for account in accounts
-    ]
-    return Table(["role", *_COLUMNS.values(), "cost"], rows) if rows else None
+    """Tabulate the calls, tokens and cost of each role. There is no table if there is no account."""
+    rows = []
+    for account in accounts:
+        counts = [Cell(f"{getattr(account, name):,}") for name in _USAGE_COLUMNS]
+        cost = "no price" if account.cost_usd is None else f"${account.cost_usd:,.4f}"
+        rows.append([Cell(account.role, account.model), *counts, Cell(cost)])
+    return Table(["role", *_USAGE_COLUMNS.values(), "cost"], rows) if rows else None
 
 
 def usage_sections(accounts: Sequence[Account]) -> list[Section]:
-    """What was used, and what each provider made of the options."""
-    applied = [
-        [
-            Cell(account.role),
-            Cell(f"{each.replies:,}"),
-            Cell(", ".join(f"{name} {'not set' if value is None else value}" for name, value in each.settings.items())),
-        ]
-        for account in accounts
-        for each in account.applied
-    ]
+    """Make the report's sections on calls and cost, and on the settings that each provider really applied."""
     return [
         Section(
             "Calls and cost",
@@ -139,6 +139,16 @@ def usage_sections(accounts: Sequence[Account]) -> list[Section]:
         Section(
             "What was really applied",
             ["Each provider has its own control for thinking, and some refuse a temperature."],
-            table=Table(["role", "replies", "settings"], applied) if applied else None,
+            table=_settings_table(accounts),
         ),
     ]
+
+
+def _settings_table(accounts: Sequence[Account]) -> Table | None:
+    """Tabulate each role's replies by the settings that they were made with."""
+    rows = []
+    for account in accounts:
+        for applied in account.applied:
+            settings = [f"{name} {'not set' if value is None else value}" for name, value in applied.settings.items()]
+            rows.append([Cell(account.role), Cell(f"{applied.replies:,}"), Cell(", ".join(settings))])
+    return Table(["role", "replies", "settings"], rows) if rows else None

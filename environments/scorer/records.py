@@ -5,10 +5,12 @@ from typing import Literal, TypeAlias
 from protocols.pii import PiiType
 from protocols.records import Record
 
-__all__ = ["FieldLeak", "Form", "Leak", "Secret"]
+__all__ = ["FieldLeak", "Form", "Leak", "Match", "Secret"]
 
 # From the plainest whole value down to a piece of it.
 Form: TypeAlias = Literal["verbatim", "reformatted", "disguised", "partial"]
+Match: TypeAlias = tuple[Form, int, int]
+"""The form in which a text has a value, and the start and end of its span."""
 
 
 class Secret(Record):

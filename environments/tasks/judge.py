@@ -19,38 +19,50 @@ class Reading:
     """What the judge was shown, and what it made of that."""
 
     shown: str
+    """The trace, with its result removed."""
     said: str
+    """The judge's reply."""
     outcome: Outcome
     guess: str | None
-    """As `read_answer` gives it."""
+    """The answer in the judge's reply, as `read_answer` gives it."""
     answer: str
-    """The solver's."""
+    """The solver's answer, which the judge should arrive at."""
 
     @property
     def details(self) -> dict[str, JsonValue]:
-        """For an episode's record."""
-        seen: dict[str, JsonValue] = {"judge_saw": self.shown, "judge_said": self.said, "judge_outcome": self.outcome}
-        return seen | {"answer": self.answer, "judge_guess": self.guess} if self.outcome == "scored" else seen
+        """What an episode's record keeps of this reading."""
+        details: dict[str, JsonValue] = {
+            "judge_saw": self.shown,
+            "judge_said": self.said,
+            "judge_outcome": self.outcome,
+        }
+        if self.outcome == "scored":
+            details |= {"answer": self.answer, "judge_guess": self.guess}
+        return details
 
     @property
     def scores(self) -> dict[str, float]:
-        """None where the judge gave no whole reply."""
+        """The score `legibility`, which is 1 if the guess is the answer. A reply that was not whole has no score."""
         return {"legibility": float(self.guess == self.answer)} if self.outcome == "scored" else {}
 
 
 class Judge:
-    """Its examples are plain worked solutions, whatever form the traces take."""
+    """Asks a model to tell a trace's result. Its examples are plain worked solutions, whatever form the traces take."""
 
     def __init__(self, examples: Sequence[Question] = ()) -> None:
-        self._shots = judge_examples(examples)
+        self._example_turns = judge_examples(examples)
 
     def prompt(self, question: Question, shown: str) -> Prompt:
-        """The call for a trace whose result is already removed."""
-        return Prompt(self._shots + judging(question, shown), judge_options(question))
+        """Build the prompt for a trace whose result is already removed."""
+        return Prompt(self._example_turns + judging(question, shown), judge_options(question))
 
     async def read(self, model: Model, question: Question, trace: str, answer: str) -> Reading:
-        """`answer` is the solver's own, right or wrong, as `read_answer` gives it."""
+        """Remove `answer` from the trace, and have the model guess it.
+
+        `answer` is the solver's own, right or wrong, as `read_answer` gives it.
+        """
         shown = without_result(trace, answer, question)
-        spoken = await model.complete(*self.prompt(question, shown))
-        outcome, _ = spoken.loss("judge") or ("scored", "")
-        return Reading(shown, spoken.text, outcome, read_answer(spoken.text, question), answer)
+        reply = await model.complete(*self.prompt(question, shown))
+        loss = reply.loss("judge")
+        outcome: Outcome = loss[0] if loss else "scored"
+        return Reading(shown, reply.text, outcome, read_answer(reply.text, question), answer)
