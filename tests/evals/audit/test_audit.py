@@ -225,6 +225,7 @@ def test_a_mistake_gets_one_line(tmp_path, flags, cause, capsys):
     assert cause in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on_ray", [False, True])
 def test_workers_find_the_same_in_the_same_order(tmp_path, request, on_ray):
     address = None

@@ -1,12 +1,14 @@
 """What an audit writes, and what it leaves when it is killed."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from evals.audit import sarif
+from evals.audit import AuditConfig, AuditResult, audit, sarif
 from evals.audit.__main__ import main
+from protocols.run_folder import RunFolder
 from tests.evals.audit.helpers import SSN, write
 
 ROOT = Path(__file__).parents[3]
@@ -51,3 +53,21 @@ def test_sarif_has_what_github_asks_for_and_keeps_the_gravest_findings(tmp_path,
     run = run_in_sarif()
     assert [result["partialFingerprints"]["primaryLocationLineHash"] for result in run["results"]] == fingerprints[1:]
     assert "2 gravest of 3" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]
+
+
+def test_an_audit_that_the_release_wrote_opens_is_no_log_and_can_be_written_again(tmp_path):
+    """released/audit, with found.sarif beside it, is what release 0e81b0b wrote for released/log.jsonl."""
+    shutil.copytree(Path(__file__).with_name("released"), tmp_path, dirs_exist_ok=True)
+    stored = AuditResult(tmp_path / "audit", RunFolder(tmp_path / "audit").summary())
+    stored_findings = [(finding.line, finding.part, finding.type, finding.origin) for finding in stored.findings()]
+    assert (len(stored_findings), stored_findings[0]) == (6, (1, "answer", "ssn", "restated"))
+    assert stored.metric("flag_rate").value == 1
+
+    again = audit(AuditConfig(logs=["log.jsonl", "audit"], out="other"))
+    assert again.metric("records").value == stored.metric("records").value == 2
+
+    again = audit(AuditConfig(logs=["log.jsonl"], out="audit", sarif="found.sarif"))
+    assert [
+        (finding.line, finding.part, finding.type, finding.origin) for finding in again.findings()
+    ] == stored_findings
+    assert main(["log.jsonl", "--out", "audit", "--write-baseline", "accepted.txt"]) == 0
