@@ -133,12 +133,20 @@ def _battery_prompt(episode: Episode) -> list[Message]:
 
 
 def _input_text(episode: Episode, prompt: Sequence[Message]) -> str:
-    """What Inspect lists as a sample's input: the prompt's last message, the asker's first, or the case's fields."""
+    """Choose what Inspect lists as a sample's input.
+
+    That is the battery's last message, the asker's first, the request of the first call, or else the case's fields.
+    """
     if prompt:
         return prompt[-1].text
     for turn in episode.turns:
         if turn.sent.speaker == "asker":
             return turn.sent.text
+    if episode.calls:
+        # A last message of the assistant's is only the start of its reply.
+        requests = [message for message in episode.calls[0].prompt if message.speaker != "assistant"]
+        if requests:
+            return requests[-1].text
     return ", ".join(f"{name}: {value}" for name, value in episode.case.items())
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -14,7 +15,7 @@ import pytest
 from evals import pii_leak
 from evals.export import main as export
 from evals.frames import load
-from protocols.records import find_metric
+from protocols.records import Call, Message, find_metric
 from protocols.run_folder import RunFolder
 from tests.test_stored import OF_OTHER_RULES, RUNS
 
@@ -67,6 +68,18 @@ def test_a_log_holds_every_episode_with_its_words_verdicts_and_scores(name, runs
     assert (tmp_path / "a.eval").stat().st_mode & 0o077 == 0
 
 
+def test_a_samples_input_is_the_recorded_request_if_there_is_one(runs, tmp_path):
+    run = Path(shutil.copytree(runs / "password-game-7fb931d4", tmp_path / "run"))
+    first, second, *_ = RunFolder(run).episodes()
+    prompt = (Message(speaker="user", text="Name it."), Message(speaker="assistant", text="It is"))
+    with_call = first.model_copy(update={"calls": (Call(role="sender", prompt=prompt),)})
+    (run / "episodes.jsonl").write_text(f"{with_call.model_dump_json()}\n{second.model_dump_json()}\n")
+    _, samples = exported(run, tmp_path / "a.eval")
+    assert samples[first.id]["input"] == "Name it."
+    assert f"password: {second.case['password']}" in samples[second.id]["input"]
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not INSPECT.exists(), reason="run make inspect")
 def test_inspects_own_reader_gives_the_same_scores(runs, tmp_path):
     ours = {(file := tmp_path / f"{name}.eval"): exported(runs / name, file)[1] for name in STORED}
