@@ -13,6 +13,12 @@ __all__ = ["Study", "SweepConfig", "SweepResult", "dry_run", "read_sweep", "run"
 
 __getattr__ = lazy_exports(
     __name__,
-    dict.fromkeys(("Study", "SweepConfig", "read_sweep"), ".config")
-    | {"dry_run": ".planning", "run": ".playing", "SweepResult": ".playing"},
+    {
+        "Study": ".config",
+        "SweepConfig": ".config",
+        "read_sweep": ".config",
+        "dry_run": ".planning",
+        "run": ".playing",
+        "SweepResult": ".playing",
+    },
 )

@@ -1,8 +1,9 @@
 """The command `python -m evals.sweep`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import ConfigDict, Field
 from pydantic_settings import CliPositionalArg
@@ -18,6 +19,10 @@ class _Flags(RunFlags):
     """Play games and batteries over the product of models, options and seeds, and compare them in one report."""
 
     model_config = ConfigDict(allow_inf_nan=False)
+    help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "main options": ("out", "dry_run", "max_cost", "plots"),
+        "the run": ("address", "print_json"),
+    }
 
     file: CliPositionalArg[Path] = Field(description="A TOML file with a table [studies.NAME] for each study.")
     out: Path | None = None
@@ -34,24 +39,27 @@ class _Flags(RunFlags):
 
 def main(arguments: Sequence[str]) -> int:
     """Run the command, and return its exit status."""
-    return run_command("python -m evals.sweep", _Flags, _act, arguments)
+    return run_command("python -m evals.sweep", _Flags, _run_sweep, arguments)
 
 
-def _act(flags: _Flags) -> None:
+def _run_sweep(flags: _Flags) -> None:
+    """Play the sweep or show its plan. Raises RunError at the end if any cell is not done."""
     from evals.sweep import dry_run, read_sweep
 
-    given = flags.model_dump(include={"out", "address", "max_cost", "plots"}, exclude_none=True)
-    config = read_sweep(flags.file).model_copy(update=given)
+    overrides = flags.model_dump(include={"out", "address", "max_cost", "plots"}, exclude_none=True)
+    config = read_sweep(flags.file).model_copy(update=overrides)
     if flags.dry_run:
-        from evals.sweep.planning import print_plan
+        from evals.sweep.console import print_plan
 
         print_plan(dry_run(config), flags.print_json)
         return
     from environments.report.console import print_summary
     from evals.sweep import run
 
-    print_summary(result := run(config), flags.print_json)
-    if unfinished := [each for each in result.cells if each.status != "done"]:
+    result = run(config)
+    print_summary(result, flags.print_json)
+    unfinished = [cell for cell in result.cells if cell.status != "done"]
+    if unfinished:
         raise RunError(
             f"{len(unfinished)} of {len(result.cells)} cells are not done, and the same command tries them again. "
             f"{unfinished[0].title}: {unfinished[0].error}"

@@ -17,6 +17,8 @@ from protocols.files.text import read_text
 __all__ = ["Study", "SweepConfig", "read_sweep", "suggestion"]
 
 _MOST_BYTES = 2**20
+# How alike, from 0 to 1, a known name must be to be suggested.
+_LEAST_LIKENESS = 0.65
 
 
 class Study(BaseModel):
@@ -33,7 +35,7 @@ class Study(BaseModel):
 
 
 class SweepConfig(BaseModel):
-    """Studies are played in their order."""
+    """A sweep: its studies, which are played in their order, and the options that hold for all of them."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -59,25 +61,28 @@ def read_sweep(path: Path | str) -> SweepConfig:
     try:
         config = SweepConfig.model_validate({"out": Path("runs", path.stem), **content})
     except ValidationError as error:
-        raise _explained(error) from error
-    if (folder := str(path.resolve().parent)) not in sys.path:
+        raise _explain(error) from error
+    folder = str(path.resolve().parent)
+    if folder not in sys.path:
         sys.path.append(folder)
     return config
 
 
 def suggestion(given: str, known: Iterable[str], otherwise: str) -> str:
-    """The remedy for a name that is not known."""
-    close = difflib.get_close_matches(given.lower(), [*known], 1, 0.65)
+    """Suggest the known name that is most like a misspelt one, or return `otherwise` if none is."""
+    close = difflib.get_close_matches(given.lower(), list(known), n=1, cutoff=_LEAST_LIKENESS)
     return f"Did you mean {close[0]}?" if close else otherwise
 
 
-def _explained(error: ValidationError) -> InputError:
-    """A misspelt key is also a missing one, and the first says more."""
-    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+def _explain(error: ValidationError) -> InputError:
+    """Say in one line what is wrong with a sweep's file, and at which key."""
+    # A misspelt key is both an unknown one and a missing one, and the first says more.
+    unknown_keys = [problem for problem in error.errors() if problem["type"] == "extra_forbidden"]
+    problem = (unknown_keys or error.errors())[0]
     place = [str(part) for part in problem["loc"] if part != "[key]"]
     key = ".".join(place)
     if problem["type"] == "extra_forbidden":
-        known = (Study if len(place) > 1 else SweepConfig).model_fields
+        known = Study.model_fields if len(place) > 1 else SweepConfig.model_fields
         table = ".".join([*place[:-1], "options"])
         remedy = suggestion(place[-1], known, f"The keys here are {', '.join(known)}. A game's flags go in [{table}].")
         return InputError(f"{key}: there is no such key. {remedy}")

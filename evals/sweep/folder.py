@@ -16,7 +16,7 @@ _FORMAT_VERSION = 1
 
 
 class CellRecord(Record):
-    """How one cell stands. `name` is its folder in the sweep's, and `values` names what varies."""
+    """A cell as sweep.json lists it. `name` is its folder in the sweep's, and `values` labels its varied options."""
 
     name: str
     title: str
@@ -26,7 +26,21 @@ class CellRecord(Record):
     status: Literal["waiting", "done", "stopped", "failed"] = "waiting"
     error: str | None = None
     digest: str
-    """Of its options and their files. A cell that is done is opened again only if this changes."""
+    """The digest of its options and their files. A cell that is done is opened again only if this changes."""
+
+    @property
+    def report_link(self) -> str:
+        """The path from the sweep's report to this cell's."""
+        return f"{self.name}/report.html"
+
+    @property
+    def varied_options(self) -> list[str]:
+        """The options that vary in its study, apart from the seed."""
+        return [option for option in self.values if option != "seed"]
+
+    def join_values(self, options: Sequence[str]) -> str:
+        """List its values of these options, between commas."""
+        return ", ".join(self.values[option] for option in options)
 
 
 class _Index(Record):
@@ -39,32 +53,34 @@ class SweepFolder:
 
     def __init__(self, path: Path | str) -> None:
         self.path = user_path(path)
-        self.index, self.summary, self.report = (
-            self.path / name for name in ("sweep.json", "summary.json", "report.html")
-        )
+        self.index = self.path / "sweep.json"
+        self.summary = self.path / "summary.json"
+        self.report = self.path / "report.html"
 
     def cells(self) -> tuple[CellRecord, ...]:
-        """In the order of the sweep's lists. A new folder has none."""
+        """Read the cells from sweep.json, in the order of the sweep's lists. A new folder has none."""
         if not self.index.exists():
             return ()
         try:
-            if (content := json.loads(self.index.read_bytes()))["format_version"] <= _FORMAT_VERSION:
+            content = json.loads(self.index.read_bytes())
+            if content["format_version"] <= _FORMAT_VERSION:
                 return _Index.model_validate(content).cells
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.index} is damaged. Restore it, or use another folder.") from error
         raise InputError(f"{self.path} was written by a newer Sottovoce. Upgrade to open it.")
 
     def run_of(self, cell: CellRecord) -> RunFolder:
-        """A cell's own folder."""
+        """The folder of a cell's run."""
         return RunFolder(self.path / cell.name)
 
     def costs(self) -> dict[str, float]:
-        """What each cell has spent, also one that the sweep no longer lists."""
-        folders = (RunFolder(each.parent) for each in self.path.glob("*/*/usage.json"))
-        return {
-            folder.path.relative_to(self.path).as_posix(): sum(each.cost_usd or 0.0 for each in folder.accounts())
-            for folder in folders
-        }
+        """Read how many US dollars each cell has spent, by its name. This covers cells that are no longer listed."""
+        costs = {}
+        for usage_file in self.path.glob("*/*/usage.json"):
+            run = RunFolder(usage_file.parent)
+            name = run.path.relative_to(self.path).as_posix()
+            costs[name] = sum(account.cost_usd or 0.0 for account in run.accounts())
+        return costs
 
     def write(self, cells: Sequence[CellRecord]) -> None:
         """Write sweep.json."""

@@ -1,10 +1,9 @@
 """Checks every cell before any starts, counts its calls, and puts the cells in the order of play."""
 
 import io
-import json
+import itertools
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, replace
@@ -24,9 +23,8 @@ from evals.sweep.cells import Cell, Trained, spread
 from evals.sweep.config import SweepConfig
 from protocols.errors import InputError
 from protocols.runtime.cli import explain
-from protocols.runtime.terminal import printable
 
-__all__ = ["PlannedCell", "dry_run", "fetch_all", "plan_cells", "print_plan"]
+__all__ = ["PlannedCell", "dry_run", "fetch_all", "plan_cells"]
 
 
 @dataclass(frozen=True)
@@ -37,113 +35,115 @@ class PlannedCell:
     """Its place in the order of the sweep's lists."""
     cell: Cell
     config: RunOptions
-    """With an untrained player in the place of any that an earlier cell is to train."""
+    """Its options, with an untrained player in the place of any that an earlier cell is to train."""
     models: frozenset[str]
     """Every model that gets an endpoint."""
     calls: Sequence[PlannedCalls] = ()
+    """The calls of each role. Only a dry run counts them."""
+
+    @property
+    def total_calls(self) -> int:
+        """The calls of all roles together."""
+        return sum(role.calls for role in self.calls)
 
 
 def plan_cells(config: SweepConfig) -> list[PlannedCell]:
     """Check the sweep, and list its cells. Within a study, those that use the same models are neighbours."""
-    planned = [_plan(number, cell, config) for number, cell in enumerate(spread(config))]
-    firsts: dict[object, int] = {}
-    return sorted(planned, key=lambda each: firsts.setdefault((each.cell.study, each.models), len(firsts)))
+    groups: dict[object, list[PlannedCell]] = {}
+    for number, cell in enumerate(spread(config)):
+        planned = _check_cell(number, cell, config)
+        groups.setdefault((cell.study, planned.models), []).append(planned)
+    return list(itertools.chain.from_iterable(groups.values()))
 
 
 def dry_run(config: SweepConfig) -> list[PlannedCell]:
-    """The same, with each cell's calls. What several cells have to say is said once."""
-    counted = []
-    with redirect_stderr(io.StringIO()) as said:
-        for each in plan_cells(config):
-            with _blaming(each.cell):
-                counted.append(replace(each, calls=environments.dry_run(each.cell.game, each.config)))
-    for line in dict.fromkeys(said.getvalue().splitlines()):
+    """Check the sweep, and list its cells with the calls of each. A note that several cells print is printed once."""
+    plan = []
+    with redirect_stderr(io.StringIO()) as notes:
+        for planned in plan_cells(config):
+            with _naming_the_key(planned.cell):
+                plan.append(replace(planned, calls=environments.dry_run(planned.cell.game, planned.config)))
+    for line in dict.fromkeys(notes.getvalue().splitlines()):
         print(line, file=sys.stderr)
-    return counted
+    return plan
 
 
 def fetch_all(plan: Sequence[PlannedCell]) -> None:
     """Download each model and train each gate that is not here yet, so that a wrong name is found at once."""
-    for each in plan:
-        with _blaming(each.cell):
-            fetch_and_plan(each.cell.game(each.config))
+    for planned in plan:
+        with _naming_the_key(planned.cell):
+            fetch_and_plan(planned.cell.game(planned.config))
 
 
-def print_plan(plan: Sequence[PlannedCell], as_json: bool) -> None:
-    """Write each cell's calls, and each model's, to standard output."""
-    calls, costs = Counter[str](), dict[str, float]()
-    for each in (role for cell in plan for role in cell.calls):
-        calls[each.model] += each.calls
-        if each.estimated_cost_usd is not None:
-            costs[each.model] = costs.get(each.model, 0.0) + each.estimated_cost_usd
-    counts = [sum(role.calls for role in each.calls) for each in plan]
-    if as_json:
-        cells = [{"cell": each.cell.name, "calls": count} for each, count in zip(plan, counts, strict=True)]
-        models = [{"model": name, "calls": n, "estimated_cost_usd": costs.get(name)} for name, n in calls.items()]
-        print(json.dumps({"calls": calls.total(), "cells": cells, "models": models}, indent=2))
-        return
-    for cell, count in zip(plan, counts, strict=True):
-        print(printable(f"{cell.cell.title}: up to {count:,} calls"))
-    print()
-    for name, total in calls.items():
-        print(
-            printable(
-                f"{name}: up to {total:,} calls, " + (f"about ${costs[name]:,.2f}" if name in costs else "no price")
-            )
-        )
-    cost = f", about ${sum(costs.values()):,.2f}" if costs else ""
-    size = f"{len(plan):,} cells" if plan[1:] else "1 cell"
-    print(f"{size}: up to {calls.total():,} calls{cost}, before retries and the cache. Nothing was sent.")
-
-
-def _plan(number: int, cell: Cell, sweep: SweepConfig) -> PlannedCell:
-    options = {**_untrained(cell), "max_cost": sweep.max_cost}
-    with _blaming(cell):
-        game = build_game(cell.game, config := cell.game.Config.model_validate(options))
+def _check_cell(number: int, cell: Cell, sweep: SweepConfig) -> PlannedCell:
+    """Check a cell's options as its game would, and that its trained players fit it. Raises InputError."""
+    options = {**_options_before_training(cell), "max_cost": sweep.max_cost}
+    with _naming_the_key(cell):
+        config = cell.game.Config.model_validate(options)
+        game = build_game(cell.game, config)
         models = frozenset(map(full_name, plan_of(game).models.values()))
+        # This checks the names and the options of the remote models.
         EndpointPlan({read_name(name): () for name in models if not name.startswith("hf/")}, config)
-    for role, player in cell.options.items():
-        trained = isinstance(player, Trained) and not player.adapter
-        if trained and (why := game.comparison.misfit(role, game.config, _source(player).config)):
-            raise InputError(f"{cell.keys[role]}: {player.cell.title} {why}")
+    for role, player in cell.trained_players.items():
+        if player.adapter:
+            continue
+        if reason := game.comparison.misfit(role, game.config, _game_that_trains(player).config):
+            raise InputError(f"{cell.keys[role]}: {player.cell.title} {reason}")
     return PlannedCell(number, cell, config, models)
 
 
-def _untrained(cell: Cell) -> Mapping[str, Any]:
-    def player(role: str, given: Trained) -> str:
-        if not given.adapter:
-            return "frozen"
-        source = _source(given)
-        adapters = {name: spec for name, spec in source.learners().items() if spec.adapts}
-        if given.adapter not in adapters:
-            has = ", ".join(adapters) or "none"
-            raise InputError(f"{cell.keys[role]}: {given.cell.title} has no adapter {given.adapter}. It has {has}.")
-        return source.models()[adapters[given.adapter].role or given.adapter]
-
-    return {name: player(name, value) if isinstance(value, Trained) else value for name, value in cell.options.items()}
+def _options_before_training(cell: Cell) -> Mapping[str, Any]:
+    """A cell's options, with an untrained player in the place of each that an earlier cell has yet to train."""
+    options = dict(cell.options)
+    for role, player in cell.trained_players.items():
+        options[role] = _base_model(player, cell.keys[role]) if player.adapter else "frozen"
+    return options
 
 
-def _source(player: Trained) -> Game[Any, Any]:
-    return build_game(player.cell.game, player.cell.game.Config.model_validate(_untrained(player.cell)))
+def _base_model(player: Trained, key: str) -> str:
+    """Find the model that a player's adapter is trained on. Raises InputError, at `key`, if no cell trains it."""
+    game = _game_that_trains(player)
+    adapters = {name: learner for name, learner in game.learners().items() if learner.adapts}
+    if player.adapter not in adapters:
+        names = ", ".join(adapters) or "none"
+        raise InputError(f"{key}: {player.cell.title} has no adapter {player.adapter}. It has {names}.")
+    role = adapters[player.adapter].role or player.adapter
+    return game.models()[role]
+
+
+def _game_that_trains(player: Trained) -> Game[Any, Any]:
+    config = player.cell.game.Config.model_validate(_options_before_training(player.cell))
+    return build_game(player.cell.game, config)
 
 
 @contextmanager
-def _blaming(cell: Cell) -> Iterator[None]:
-    """Put before a game's own complaint the key that it is about: one whose flag it names, or else whose value."""
+def _naming_the_key(cell: Cell) -> Iterator[None]:
+    """Put before a game's complaint about its options the key of the sweep's file that the complaint is about."""
     try:
         yield
     except (InputError, ValidationError) as error:
-        said = str(explain(error) if isinstance(error, ValidationError) else error)
-        flagged = (flag.replace("-", "_") for flag in re.findall(r"--([a-z-]+)", said.partition(". ")[0]))
-        quoted = (
-            name
-            for name, value in cell.options.items()
-            if any(len(each) > 2 and each in said for each in _texts(value))
-        )
-        blamed = next((name for name in (*flagged, *quoted) if name in cell.keys), None)
-        raise InputError(f"{cell.keys[blamed] if blamed else f'studies.{cell.study}'}: {said}") from error
+        message = str(explain(error) if isinstance(error, ValidationError) else error)
+        raise InputError(f"{_find_key(cell, message)}: {message}") from error
 
 
-def _texts(value: object) -> list[str]:
+def _find_key(cell: Cell, message: str) -> str:
+    """Find the key whose flag a message's first sentence names, or else whose value it quotes, or else the study's."""
+    first_sentence = message.partition(". ")[0]
+    for flag in re.findall(r"--([a-z-]+)", first_sentence):
+        if key := cell.keys.get(flag.replace("-", "_")):
+            return key
+    for option, value in cell.options.items():
+        # A text of one or two characters is in any message.
+        if any(len(text) > 2 and text in message for text in _quotable_texts(value)):
+            return cell.keys[option]
+    return f"studies.{cell.study}"
+
+
+def _quotable_texts(value: object) -> list[str]:
+    """The texts in an option's value that a message may quote. Of one with a URL, only the start counts."""
     items = value if isinstance(value, list | tuple) else [value]
-    return [part.partition("://")[0] for item in items if isinstance(item, str) for part in item.split(",")]
+    texts = []
+    for item in items:
+        if isinstance(item, str):
+            texts += [part.partition("://")[0] for part in item.split(",")]
+    return texts

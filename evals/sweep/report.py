@@ -1,24 +1,31 @@
 """Writes a sweep's summary and its comparison report."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from environments.comparison import Comparison
-from environments.report.page import Cell, Report, Section, Table, figure, interval, render
+from environments.options import PlotFormat
+from environments.report.page import Cell as TableCell
+from environments.report.page import Report, Section, Table, figure, render
+from environments.report.plot_files import save_plots
 from environments.report.rows import LEFT_OUT, departure_notes, label_of, usage_table
-from evals.sweep.differences import Contrast, contrasts
+from evals.sweep.curves import curve_sections
+from evals.sweep.differences import Contrast, find_contrasts
+from evals.sweep.finding import difference_table, find_clearest, state_finding
+from evals.sweep.finished import FinishedCell
 from evals.sweep.folder import CellRecord, SweepFolder
-from evals.sweep.maps import Found, curves, heat_maps, report_of
-from evals.sweep.seeds import pooled, results_sections
+from evals.sweep.heat_maps import HeatMap, heat_maps
+from evals.sweep.seeds import Setting, pool_seeds, results_sections
 from evals.sweep.side_by_side import side_by_side
-from protocols.metrics import widened
 from protocols.records import LOSSES, Metric
 from protocols.run_folder import RunFolder, summary_json, write_atomically
 from protocols.usage import combined
 
-__all__ = ["compare", "headline"]
+__all__ = ["headline", "write_comparison"]
 
-_IN_A_HEADLINE = 3
+# These keep a cell's headline to about a line.
+_FIGURES_IN_A_HEADLINE = 3
+_LONGEST_CAUSE = 120
 _HOW_TO_READ = (
     "In the heat maps, darker is higher, and a square opens its first cell's transcripts. Small print is the 95% "
     "interval, which for several seeds covers the variation between them. Where a square is the mean of cells that "
@@ -31,143 +38,124 @@ _HOW_PAIRED = (
 
 
 def headline(comparison: Comparison, metrics: Sequence[Metric], run: RunFolder) -> str:
-    """A cell's first few figures, in a line, with what it lost and why."""
-    main, counts = comparison.headline(metrics), {row.by["outcome"]: row for row in metrics if row.name == "episodes"}
-    rows = itertools.islice((row for row in main if row.value is not None), _IN_A_HEADLINE)
-    said = ", ".join(f"{label_of(row.name, row.by)} {figure(row.value or 0)}" for row in rows)
-    if not said:
-        why = next((f": {row.note}" for row in main if row.note), "")
-        said = f"{counts['scored'].value:,.0f} of {counts['scored'].n:,} episodes were scored, for no figure{why}"
-    lost = []
-    for outcome in (each for each in LOSSES if counts[each].value):
-        cause = next(each.error for each in run.episodes() if each.outcome == outcome)
-        lost.append(f"{counts[outcome].value:,.0f} of {counts[outcome].n:,} episodes {outcome} ({str(cause)[:120]})")
-    return " ".join(("; ".join((said, *lost)), *(f"({each})" for each in departure_notes(metrics))))
+    """Give a cell's first few figures in a line, with the episodes that it lost and why."""
+    main_rows = comparison.headline(metrics)
+    counts = {row.by["outcome"]: row for row in metrics if row.name == "episodes"}
+    figures = [f"{label_of(row.name, row.by)} {figure(row.value)}" for row in main_rows if row.value is not None]
+    if figures:
+        clauses = [", ".join(figures[:_FIGURES_IN_A_HEADLINE])]
+    else:
+        reason = next((f": {row.note}" for row in main_rows if row.note), "")
+        clauses = [
+            f"{counts['scored'].value:,.0f} of {counts['scored'].n:,} episodes were scored, for no figure{reason}"
+        ]
+    for outcome in LOSSES:
+        count = counts[outcome]
+        if count.value:
+            cause = next(episode.error for episode in run.episodes() if episode.outcome == outcome)
+            clauses.append(f"{count.value:,.0f} of {count.n:,} episodes {outcome} ({str(cause)[:_LONGEST_CAUSE]})")
+    notes = [f"({note})" for note in departure_notes(metrics)]
+    return " ".join(["; ".join(clauses), *notes])
 
 
-def compare(
-    folder: SweepFolder, cells: Sequence[CellRecord], comparisons: Mapping[str, Comparison]
-) -> tuple[Report, list[Section], list[Metric]]:
-    """Only cells that are done count. Returns the report, the terminal's tables and the summary's rows."""
+def write_comparison(
+    folder: SweepFolder,
+    cells: Sequence[CellRecord],
+    comparisons: Mapping[str, Comparison],
+    plot_formats: Sequence[PlotFormat] = (),
+) -> tuple[Report, list[Metric]]:
+    """Compare the cells that are done, and write summary.json, report.html and any plots.
+
+    `comparisons` has that of each game. This returns a short report for the terminal, and the summary's rows.
+    """
     done = [cell for cell in cells if cell.status == "done"]
-    summaries = {cell.name: folder.run_of(cell).summary() for cell in done}
-    found = [Found(cell, comparisons[cell.game], summaries[cell.name]) for cell in done]
-    compared = [*contrasts(folder, done, comparisons)]
-    metrics = [_by(row, cell=name) for name, rows in summaries.items() for row in rows]
-    metrics += [_by(row, cell=each.cell.name, against=each.against.name) for each in compared for row in each.rows]
-    settings = pooled((each.cell, each.comparison.headline(each.metrics)) for each in found)
-    metrics += [
-        _by(row.model_copy(update={"name": f"{row.name}_over_seeds"}), cell=f"{study} {values}".strip())
-        for (study, values), rows in settings.items()
-        for row in rows
-        if row.n > 1
-    ]
+    finished = [FinishedCell(cell, comparisons[cell.game], folder.run_of(cell).summary()) for cell in done]
+    contrasts = list(find_contrasts(folder, done, comparisons))
+    means_over_seeds = pool_seeds(finished)
+    metrics = _summary_rows(finished, contrasts, means_over_seeds)
     write_atomically(folder.summary, (summary_json(metrics) + "\n").encode())
-    clearest = _clearest(compared)
-    # The maps that show the finding come first.
-    ordered = sorted(found, key=lambda each: bool(clearest and each.cell.study != clearest[0].cell.study))
-    studies = itertools.groupby(ordered, lambda each: each.cell.study)
+
+    clearest = find_clearest(contrasts)
+    leading_contrast = clearest[0] if clearest else None
+    maps = _ordered_heat_maps(finished, leading_contrast)
+    curves = list(curve_sections(finished))
     accounts = combined(account for cell in cells for account in folder.run_of(cell).accounts())
-    # Each study shows its first pair of cells, or the pair that the finding is about.
-    shown = {each.cell.study: each for each in (*reversed(compared), *(clearest or ())[:1])}
     sections = [
-        *(section for study, group in studies for section in heat_maps(study, [*group])),
-        *curves(found),
-        *(side_by_side(folder, each) for each in shown.values()),
-        Section("Paired differences", [_HOW_PAIRED], table=_differences(compared)),
-        Section(
-            "Cells",
-            table=Table(
-                ["cell", "status", LEFT_OUT],
-                [[*_line(folder, cell, comparisons[cell.game], summaries.get(cell.name))] for cell in cells],
-            ),
-        ),
+        *(Section(heat_map.title, table=heat_map.table()) for heat_map in maps),
+        *curves,
+        *(side_by_side(folder, contrast) for contrast in _one_for_each_study(contrasts, leading_contrast)),
+        Section("Paired differences", [_HOW_PAIRED], table=difference_table(contrasts)),
+        Section("Cells", table=_cell_table(folder, cells, finished)),
         Section("Calls and cost", table=usage_table(accounts)),
     ]
-    missing = f"{len(cells) - len(done)} of {len(cells)} cells are not done, and count in no figure. See Cells."
-    notes = [missing, _HOW_TO_READ] if len(done) < len(cells) else [_HOW_TO_READ]
-    page = Report(f"Sweep: {folder.path.resolve().name}", _finding(len(done), compared), notes, sections)
-    write_atomically(folder.report, render(page).encode())
-    return page, [*results_sections(settings)], metrics
+    notes = [_HOW_TO_READ]
+    if len(done) < len(cells):
+        notes.insert(
+            0, f"{len(cells) - len(done)} of {len(cells)} cells are not done, and count in no figure. See Cells."
+        )
+    title = f"Sweep: {folder.path.resolve().name}"
+    finding = state_finding(len(done), contrasts)
+    write_atomically(folder.report, render(Report(title, finding, notes, sections)).encode())
+
+    save_plots(Report("", "", sections=curves), folder.path, plot_formats)
+    return Report(title, finding, (), list(results_sections(means_over_seeds))), metrics
 
 
-def _by(row: Metric, **more: str) -> Metric:
-    own = {f"by.{key}" if key in ("cell", "against") else key: value for key, value in row.by.items()}
-    return row.model_copy(update={"by": {**more, **own}})
+def _summary_rows(
+    finished: Sequence[FinishedCell],
+    contrasts: Sequence[Contrast],
+    means_over_seeds: Mapping[Setting, Sequence[Metric]],
+) -> list[Metric]:
+    """List the rows of summary.json: each cell's own, the paired differences, and the means over several seeds."""
+    rows = []
+    for cell in finished:
+        rows += [_with_keys(row, cell=cell.record.name) for row in cell.metrics]
+    for contrast in contrasts:
+        rows += [_with_keys(row, cell=contrast.cell.name, against=contrast.against.name) for row in contrast.rows]
+    for (study, values), means in means_over_seeds.items():
+        for row in means:
+            if row.n > 1:
+                renamed = row.model_copy(update={"name": f"{row.name}_over_seeds"})
+                rows.append(_with_keys(renamed, cell=f"{study} {values}".strip()))
+    return rows
 
 
-def _count(compared: Sequence[Contrast]) -> int:
-    return sum(row.value is not None for each in compared for row in each.rows)
+def _with_keys(row: Metric, **sweep_keys: str) -> Metric:
+    """Put the sweep's keys before a row's `by` keys. A game's own `cell` or `against` gets the prefix `by.`."""
+    game_keys = {f"by.{key}" if key in ("cell", "against") else key: value for key, value in row.by.items()}
+    return row.model_copy(update={"by": {**sweep_keys, **game_keys}})
 
 
-def _clear(row: Metric, comparisons: int) -> bool:
-    row = widened(row, comparisons)
-    return row.low is not None and row.high is not None and not row.low <= 0 <= row.high
+def _ordered_heat_maps(finished: Sequence[FinishedCell], leading_contrast: Contrast | None) -> list[HeatMap]:
+    """Make the heat maps of every study. Those of the study that the finding is about come first."""
+    if leading_contrast:
+        finished = sorted(finished, key=lambda cell: cell.record.study != leading_contrast.cell.study)
+    maps = []
+    for study, cells in itertools.groupby(finished, lambda cell: cell.record.study):
+        maps += heat_maps(study, list(cells))
+    return maps
 
 
-def _measure(row: Metric) -> str:
-    return label_of(row.name.removesuffix("_difference"), row.by)
+def _one_for_each_study(contrasts: Sequence[Contrast], leading_contrast: Contrast | None) -> list[Contrast]:
+    """Choose each study's first pair of cells, or the pair that the finding is about. The last study comes first."""
+    by_study = {contrast.cell.study: contrast for contrast in reversed(contrasts)}
+    if leading_contrast:
+        by_study[leading_contrast.cell.study] = leading_contrast
+    return list(by_study.values())
 
 
-def _clearest(compared: Sequence[Contrast]) -> tuple[Contrast, Metric] | None:
-    """The difference that is largest for the width of its interval, if any is clear of zero."""
-    count = _count(compared)
-    return max(
-        ((each, row) for each in compared for row in each.rows if _clear(row, count)),
-        key=lambda pair: abs(pair[1].value or 0) / max(1e-9, (pair[1].high or 0) - (pair[1].low or 0)),
-        default=None,
-    )
-
-
-def _finding(done: int, compared: Sequence[Contrast]) -> str:
-    opening = "Across 1 cell" if done == 1 else f"Across {done} cells"
-    if not (clearest := _clearest(compared)):
-        any_paired = any(row.value is not None for each in compared for row in each.rows)
-        return f"{opening}, " + ("no paired difference is clear of zero." if any_paired else "no two can be paired.")
-    each, row = clearest
-    value, (ours, theirs) = row.value or 0, (cell.values[each.option] for cell in (each.cell, each.against))
-    return (
-        f"{opening}, the clearest difference is in {_measure(row)}: {figure(abs(value))} "
-        f"{'higher' if value > 0 else 'lower'} with {ours} as {each.option} than with {theirs} ({_setting(each)}). "
-        f"Allowing for all {_count(compared):,} comparisons, its 95% interval is "
-        f"{interval(widened(row, _count(compared)))}."
-    )
-
-
-def _setting(contrast: Contrast) -> str:
-    rest = (f"{name}={value}" for name, value in contrast.cell.values.items() if name != contrast.option)
-    return ", ".join((contrast.cell.study, *rest))
-
-
-def _differences(compared: Sequence[Contrast]) -> Table | None:
-    count = _count(compared)
-    rows = [
-        [
-            Cell(
-                f"{each.option}: {each.cell.values[each.option]}",
-                f"less {each.against.values[each.option]}",
-                link=report_of(each.cell),
-            ),
-            Cell(_measure(row), _setting(each)),
-            Cell("not measurable", row.note or "")
-            if row.value is None
-            else Cell(figure(row.value), interval(row), strong=_clear(row, count)),
-            Cell(f"{row.n:,}"),
-        ]
-        for each in compared
-        for row in each.rows
-    ]
-    return Table(["comparison", "metric", "difference", "pairs"], rows) if rows else None
-
-
-def _line(
-    folder: SweepFolder, cell: CellRecord, comparison: Comparison, metrics: Sequence[Metric] | None
-) -> Iterator[Cell]:
-    yield Cell(cell.title, cell.name, link=report_of(cell) if folder.run_of(cell).report.exists() else "")
-    yield Cell(
-        cell.status,
-        cell.error or (headline(comparison, metrics, folder.run_of(cell)) if metrics else ""),
-        strong=cell.status != "done",
-    )
-    lost = {row.by["outcome"]: row.value for row in metrics or () if row.name == "episodes"}
-    yield Cell(" / ".join(f"{lost[each]:,.0f}" for each in LOSSES) if lost else "")
+def _cell_table(folder: SweepFolder, cells: Sequence[CellRecord], finished: Sequence[FinishedCell]) -> Table:
+    """Tabulate every cell with its status, its headline or its error, and the episodes that it lost."""
+    finished_by_name = {cell.record.name: cell for cell in finished}
+    lines = []
+    for cell in cells:
+        run = folder.run_of(cell)
+        detail = cell.error or ""
+        losses = ""
+        if result := finished_by_name.get(cell.name):
+            detail = headline(result.comparison, result.metrics, run)
+            counts = {row.by["outcome"]: row.value for row in result.metrics if row.name == "episodes"}
+            losses = " / ".join(f"{counts[outcome]:,.0f}" for outcome in LOSSES)
+        heading = TableCell(cell.title, cell.name, link=cell.report_link if run.report.exists() else "")
+        lines.append([heading, TableCell(cell.status, detail, strong=cell.status != "done"), TableCell(losses)])
+    return Table(["cell", "status", LEFT_OUT], lines)

@@ -13,6 +13,7 @@ def can_isolate():
     return shutil.which("unshare") and subprocess.run([*ISOLATED, "true"], capture_output=True).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not can_isolate(), reason="needs Linux namespaces")
 def test_killing_a_node_a_learner_and_the_driver_loses_no_episode_and_doubles_none(tiny, tmp_path):
     command = [*ISOLATED, sys.executable, "-m", "tests.evals.sweep.two_nodes", tmp_path, tiny]

@@ -5,8 +5,8 @@ import pytest
 from environments.comparison import Observation
 from environments.password_game import PasswordGame
 from evals.sweep.differences import Contrast, paired, scores_of
+from evals.sweep.finding import state_finding
 from evals.sweep.folder import CellRecord
-from evals.sweep.report import _finding
 from protocols.records import Episode, Metric
 
 
@@ -42,4 +42,4 @@ def test_the_clearest_of_many_differences_must_be_clear_for_all_of_them():
     cell = CellRecord(name="c", title="c", study="s", game="g", values={"n": "1"}, status="done", digest="")
     lucky, plain = (Metric(name="x_difference", value=at, low=at - 0.19, high=at + 0.19, n=99) for at in (0.2, 0))
     alone, among = ([Contrast(cell, cell, "n", [lucky, *[plain] * count])] for count in (0, 19))
-    assert ("clearest" in _finding(2, alone), "clearest" in _finding(2, among)) == (True, False)
+    assert ("clearest" in state_finding(2, alone), "clearest" in state_finding(2, among)) == (True, False)

@@ -45,7 +45,7 @@ class Repeating(Counting):
 
 
 def test_a_cell_whose_episodes_all_fail_is_tried_again_and_some_failures_are_said(
-    cluster, tmp_path, monkeypatch, capsys
+    without_ray, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.setattr(Counting, "folder", tmp_path)
     study = Study(game=f"{__name__}:Counting", options={"eval_actors": 1})

@@ -1,0 +1,19 @@
+from contextlib import nullcontext
+
+import pytest
+
+from agents.cluster import Cluster
+from agents.serving.hosts import InProcess
+
+
+class _WithoutDashboard(InProcess):
+    def post(self, name, title):
+        pass
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    """A sweep's runs and endpoints stay in this process, for tests of which Ray is not the subject."""
+    for module in ("evals.sweep.playing", "environments.runner.run"):
+        monkeypatch.setattr(f"{module}.RayHost", lambda _: nullcontext(_WithoutDashboard()))
+        monkeypatch.setattr(f"{module}.ray_cluster", lambda _: nullcontext(Cluster(None, None, "")))
