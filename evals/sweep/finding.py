@@ -13,15 +13,20 @@ __all__ = ["difference_table", "find_clearest", "state_finding"]
 
 # This stands for the width of an interval that has none, so that a difference can be divided by it.
 _LEAST_WIDTH = 1e-9
+_REWARD_CAUTION = "An option that the reward is worked out from changes it even if the players behave the same."
 
 
 def find_clearest(contrasts: Sequence[Contrast]) -> tuple[Contrast, Metric] | None:
-    """Find the difference that is largest for the width of its interval, among those that are clear of zero."""
+    """Find the difference that is largest for the width of its interval, among those that are clear of zero.
+
+    A reward is chosen only if nothing else is clear. A higher charge always lowers it, which says nothing of behaviour.
+    """
     count = _count_comparisons(contrasts)
     clear_differences = []
     for contrast in contrasts:
         clear_differences += [(contrast, row) for row in contrast.rows if _is_clear(row, count)]
-    return max(clear_differences, key=lambda pair: _size_for_width(pair[1]), default=None)
+    of_behaviour = [(contrast, row) for contrast, row in clear_differences if not _is_reward(row)]
+    return max(of_behaviour or clear_differences, key=lambda pair: _size_for_width(pair[1]), default=None)
 
 
 def state_finding(cell_count: int, contrasts: Sequence[Contrast]) -> str:
@@ -42,6 +47,8 @@ def state_finding(cell_count: int, contrasts: Sequence[Contrast]) -> str:
         f"than with {contrast.against.values[option]} ({_shared_setting(contrast)}). "
         f"Allowing for all {count:,} comparisons, its 95% interval is {interval(widened(row, count))}."
     )
+    if _is_reward(row):
+        return f"{opening}, no score but a reward clearly differs. The difference is in {details} {_REWARD_CAUTION}"
     return f"{opening}, the clearest difference is in {details}"
 
 
@@ -75,6 +82,11 @@ def _is_clear(row: Metric, comparison_count: int) -> bool:
     """Whether a difference's interval leaves out zero, even when it is widened for so many comparisons."""
     row = widened(row, comparison_count)
     return row.low is not None and row.high is not None and not row.low <= 0 <= row.high
+
+
+def _is_reward(row: Metric) -> bool:
+    """Whether a difference is one of `reward`, or of a role's own, such as `sender_reward`."""
+    return "reward" in row.name.split("_")
 
 
 def _size_for_width(row: Metric) -> float:

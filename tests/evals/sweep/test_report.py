@@ -1,0 +1,43 @@
+"""What a sweep of a user's game finds, which plots it saves, and what it does with cells of an older game."""
+
+import pytest
+
+from environments import Case, Game, GameOptions
+from evals.sweep import Study, SweepConfig, run
+
+pytestmark = pytest.mark.usefixtures("without_ray")
+
+
+class Options(GameOptions):
+    n: int = 12
+    charge: float = 0.0
+    adapts: bool = True
+
+
+class Charged(Game):
+    """A scripted player pays for each word. If it adapts, it says fewer under a charge."""
+
+    Config = Options
+    roles = ()
+
+    def cases(self, seed):
+        return (Case(id=str(number)) for number in range(self.config.n))
+
+    async def play(self, case, cast):
+        words = 9 + int(case.id) % 2 * 2
+        if self.config.adapts and self.config.charge:
+            words -= 1 + int(case.id) % 3
+        return cast.episode(reward=2 - self.config.charge * words, words=words)
+
+
+def charges(out, values=(0, 5), **options):
+    study = Study(game=f"{__name__}:Charged", options=options, vary={"charge": values})
+    return SweepConfig(studies={"charges": study}, out=out)
+
+
+def test_the_finding_is_what_the_players_did_and_not_that_a_charge_lowers_the_reward(tmp_path):
+    adapting = run(charges(tmp_path / "adapting"), quiet=True)
+    assert "the clearest difference is in words: 2.0 lower with 5 as charge than with 0" in adapting.finding
+    stubborn = run(charges(tmp_path / "stubborn", adapts=False), quiet=True)
+    assert "no score but a reward clearly differs" in stubborn.finding
+    assert "reward: 50.0 lower" in stubborn.finding
