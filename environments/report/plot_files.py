@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,7 +20,7 @@ _TRUETYPE = 42
 
 def save_plots(report: Report, folder: Path, formats: Sequence[PlotFormat]) -> None:
     """Write each plot to `folder`/plots in these formats, with its numbers as CSV. It is named for its section."""
-    plots = {section.title: section.plot for section in report.sections if section.plot}
+    plots = [(section.title, section.plot) for section in report.sections if section.plot]
     if not formats or not plots:
         return
     import matplotlib
@@ -29,8 +30,12 @@ def save_plots(report: Report, folder: Path, formats: Sequence[PlotFormat]) -> N
 
     plot_folder = folder / "plots"
     plot_folder.mkdir(mode=0o700, exist_ok=True)
-    for title, plot in plots.items():
+    uses_of_name = Counter[str]()
+    for title, plot in plots:
         name = "-".join(re.findall(r"\w+", title.lower()))[:_LONGEST_NAME] or "plot"
+        uses_of_name[name] += 1
+        if uses_of_name[name] > 1:
+            name += f".{uses_of_name[name]}"  # No title gives a dot, so this name is free.
         write_atomically(plot_folder / f"{name}.csv", csv_bytes(pd.DataFrame(list(plot.data))))
         for file_format in formats:
             picture = io.BytesIO()

@@ -1,11 +1,12 @@
-"""A study's heat maps, as tables for the report."""
+"""A study's heat maps: as tables for the report, and as pictures for `--plots`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
 from environments.report.page import Cell as TableCell
-from environments.report.page import Table, figure, interval
+from environments.report.page import Plot, Table, figure, interval
+from environments.report.plots import as_plot, new_figure
 from evals.sweep.finished import FinishedCell
 from evals.sweep.folder import CellRecord
 from evals.sweep.seeds import over_seeds, setting_of
@@ -15,6 +16,11 @@ __all__ = ["HeatMap", "heat_maps"]
 
 _Square = list[tuple[CellRecord, Metric]]
 """The cells that fall in one square of a map, each with its row of the metric."""
+
+# On a square that is darker than this, the text is white.
+_DARK_SHADE = 0.6
+# A longer label would leave a picture no room for its squares.
+_LONGEST_LABEL = 48
 
 
 @dataclass
@@ -45,6 +51,42 @@ class HeatMap:
             squares = [_table_cell(row.get(column, []), darkest) for column in columns]
             lines.append([TableCell(label or "all cells"), *squares])
         return Table([self.corner, *columns], lines)
+
+    def plot(self) -> Plot:
+        """Draw the map as the page shows it. The plot's data has a row for each cell in each square."""
+        table = self.table()
+        row_labels = [line[0].text[:_LONGEST_LABEL] for line in table.rows]
+        column_labels = [column[:_LONGEST_LABEL] for column in table.head[1:]]
+        picture = new_figure(1.2 + 0.5 * len(row_labels))
+        picture.set_figwidth(3.5 + 1.9 * len(column_labels))
+        axes = picture.add_subplot()
+        shades = [[square.shade or 0.0 for square in line[1:]] for line in table.rows]
+        axes.pcolormesh(shades, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=2)
+        for row, line in enumerate(table.rows):
+            for column, square in enumerate(line[1:]):
+                # The reason why a square is not measurable is a sentence, for which there is no room.
+                text = square.text if square.shade is None else f"{square.text}\n{square.detail}".strip()
+                colour = "white" if (square.shade or 0) > _DARK_SHADE else "black"
+                axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, fontsize=9)
+        # A label is a user's text, in which a dollar sign starts no formula.
+        axes.set_xticks([index + 0.5 for index in range(len(column_labels))], column_labels, parse_math=False)
+        axes.set_yticks([index + 0.5 for index in range(len(row_labels))], row_labels, parse_math=False)
+        axes.set_ylabel(self.corner, parse_math=False)
+        axes.set_title(self.title, loc="left", fontsize=11, parse_math=False)
+        axes.invert_yaxis()
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+        return as_plot(picture, self.title, self._data())
+
+    def _data(self) -> list[dict[str, object]]:
+        """List the numbers behind the squares."""
+        data = []
+        for row, squares in self.squares.items():
+            for column, square in squares.items():
+                for cell, metric in square:
+                    numbers = metric.model_dump(include={"name", "value", "low", "high", "n"})
+                    data.append({"row": row, "column": column, "cell": cell.name, **numbers})
+        return data
 
 
 def heat_maps(study: str, cells: Sequence[FinishedCell]) -> list[HeatMap]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from environments.comparison import Comparison
 from environments.options import PlotFormat
@@ -97,8 +98,8 @@ def write_comparison(
     finding = state_finding(len(done), contrasts)
     write_atomically(folder.report, render(Report(title, finding, notes, sections)).encode())
 
-    save_plots(Report("", "", sections=curves), folder.path, plot_formats)
-    return Report(title, finding, (), list(results_sections(means_over_seeds))), metrics
+    terminal_notes = [_save_plot_files(maps, curves, folder.path, plot_formats)] if plot_formats else []
+    return Report(title, finding, terminal_notes, list(results_sections(means_over_seeds))), metrics
 
 
 def _summary_rows(
@@ -159,3 +160,15 @@ def _cell_table(folder: SweepFolder, cells: Sequence[CellRecord], finished: Sequ
         heading = TableCell(cell.title, cell.name, link=cell.report_link if run.report.exists() else "")
         lines.append([heading, TableCell(cell.status, detail, strong=cell.status != "done"), TableCell(losses)])
     return Table(["cell", "status", LEFT_OUT], lines)
+
+
+def _save_plot_files(
+    maps: Sequence[HeatMap], curves: Sequence[Section], folder: Path, formats: Sequence[PlotFormat]
+) -> str:
+    """Save the heat maps and the curves as pictures, and return a sentence that says where they are."""
+    sections = [Section(heat_map.title, plot=heat_map.plot()) for heat_map in maps]
+    sections += [section for section in curves if section.plot]
+    if not sections:
+        return "No plot was saved, since no finished cell has a figure to draw."
+    save_plots(Report("", "", sections=sections), folder, formats)
+    return f"Plots: {folder / 'plots'}"

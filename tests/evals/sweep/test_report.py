@@ -1,9 +1,11 @@
 """What a sweep of a user's game finds, which plots it saves, and what it does with cells of an older game."""
 
+import pandas as pd
 import pytest
 
 from environments import Case, Game, GameOptions
 from evals.sweep import Study, SweepConfig, run
+from evals.sweep.__main__ import main
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -41,3 +43,22 @@ def test_the_finding_is_what_the_players_did_and_not_that_a_charge_lowers_the_re
     stubborn = run(charges(tmp_path / "stubborn", adapts=False), quiet=True)
     assert "no score but a reward clearly differs" in stubborn.finding
     assert "reward: 50.0 lower" in stubborn.finding
+
+
+@pytest.mark.slow
+def test_plots_saves_every_heat_map_with_its_numbers_and_says_where(tmp_path, capsys):
+    # These names are the same as far as a file's name goes.
+    study = f'game = "{__name__}:Charged"\nvary.charge = [0, 5]\n'
+    (file := tmp_path / "sweep.toml").write_text(f"[studies.a]\n{study}[studies.A-]\n{study}")
+    assert main([str(file), "--out", str(tmp_path / "out"), "--plots", "pdf"]) == 0
+    plots = tmp_path / "out" / "plots"
+    assert f"Plots: {plots}" in capsys.readouterr().out
+    pictures = {path.name: path.read_bytes()[:4] for path in plots.glob("*.pdf")}
+    assert pictures == dict.fromkeys(["a-reward.pdf", "a-words.pdf", "a-reward.2.pdf", "a-words.2.pdf"], b"%PDF")
+    assert pd.read_csv(plots / "a-words.csv").set_index("row").value.to_dict() == {0: 10, 5: 8}
+
+
+def test_plots_says_so_if_there_is_nothing_to_draw(tmp_path, monkeypatch):
+    monkeypatch.setattr(Charged, "cases", lambda self, seed: ())
+    result = run(charges(tmp_path).model_copy(update={"plots": ("pdf",)}), quiet=True)
+    assert result.report.notes == ["No plot was saved, since no finished cell has a figure to draw."]
