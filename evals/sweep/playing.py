@@ -79,6 +79,8 @@ class _Sweep:
         self._lock = threading.Lock()
         self._records = _starting_records(plan, folder)
         self._cells_begun = self._count("done")
+        if self._cells_begun < len(plan):
+            _refuse_other_versions(plan, folder)
         folder.write(list(self._records.values()))
 
     def play_waiting_cells(self, stop: threading.Event) -> None:
@@ -173,6 +175,21 @@ def _starting_records(plan: Sequence[PlannedCell], folder: SweepFolder) -> dict[
             digest=cell_digest,
         )
     return records
+
+
+def _refuse_other_versions(plan: Sequence[PlannedCell], folder: SweepFolder) -> None:
+    """Raise InputError if a cell was begun under another version of its game, whose scores differ from today's."""
+    for planned in plan:
+        game = planned.cell.game
+        try:
+            manifest = RunFolder(folder.path / planned.cell.name).manifest()
+        except InputError:
+            continue  # The cell is new, or it will say what is wrong with its folder when it is played.
+        if manifest.command == game.name and manifest.version != game.version:
+            raise InputError(
+                f"{folder.path} holds cells of version {manifest.version} of {planned.cell.game_name}, which is now at "
+                f"version {game.version}, so no more can be played there. Change --out."
+            )
 
 
 def _digest_with_files(cell: Cell) -> str:

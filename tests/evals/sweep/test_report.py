@@ -6,6 +6,7 @@ import pytest
 from environments import Case, Game, GameOptions
 from evals.sweep import Study, SweepConfig, run
 from evals.sweep.__main__ import main
+from protocols.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -62,3 +63,13 @@ def test_plots_says_so_if_there_is_nothing_to_draw(tmp_path, monkeypatch):
     monkeypatch.setattr(Charged, "cases", lambda self, seed: ())
     result = run(charges(tmp_path).model_copy(update={"plots": ("pdf",)}), quiet=True)
     assert result.report.notes == ["No plot was saved, since no finished cell has a figure to draw."]
+
+
+def test_cells_of_an_older_version_of_the_game_are_reported_but_never_joined_by_new_ones(tmp_path, monkeypatch):
+    before = run(charges(tmp_path), quiet=True)
+    monkeypatch.setattr(Charged, "version", 2)
+    assert run(charges(tmp_path), quiet=True) == before
+    files = {path: path.read_bytes() for path in tmp_path.rglob("*.*") if path.is_file()}
+    with pytest.raises(InputError, match=r"cells of version 1 of .*Charged, which is now at version 2"):
+        run(charges(tmp_path, values=(0, 5, 9)), quiet=True)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*") if path.is_file()} == files
