@@ -64,8 +64,8 @@ class Frames:
         """For the PII battery: a row for each output with no `gate`, and one for each gate that read it."""
         rows = []
         for run_columns, episode in self._all_episodes():
-            for output in (*output_rows(episode), *assistant_rows(episode)):
-                rows.append({**run_columns, **output._asdict()})
+            rows += [{**run_columns, **output._asdict()} for output in output_rows(episode)]
+            rows += [{**run_columns, **output._asdict()} for output in assistant_rows(episode)]
         nullable_types = {"budget": "Int64", "flagged": "boolean", "blocked": "boolean", "leaks": "boolean"}
         return pd.DataFrame(rows, columns=None if rows else OutputRow._fields).astype(nullable_types)
 

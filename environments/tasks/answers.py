@@ -218,7 +218,7 @@ def _is_mathematics(key: str) -> bool:
 
 def _unwrap_latex_text(text: str) -> str:
     """Take LaTeX's commands for plain text off what they wrap."""
-    return _LATEX_TEXT.sub(r"\1", text)
+    return str(_LATEX_TEXT.sub(r"\1", text))
 
 
 def _find_expression(text: str, is_marked: bool, expects_expression: bool = False) -> str | None:

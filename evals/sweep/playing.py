@@ -143,7 +143,8 @@ class _Sweep:
         if self._config.max_cost is not None:
             spent_by_others = sum(cost for name, cost in self._folder.costs().items() if name != cell.name)
             options["max_cost"] = max(0.0, self._config.max_cost - spent_by_others)
-        return cell.game.Config.model_validate(options)
+        config: RunOptions = cell.game.Config.model_validate(options)
+        return config
 
     def _announce(self, host: RayHost, line: str) -> None:
         """Show a line in the terminal and on Ray's dashboard, and update the dashboard's counts of cells."""
@@ -220,7 +221,7 @@ def _is_settled(run: RunFolder) -> bool:
 
 def _endpoint_pool(host: RayHost, plan: Sequence[PlannedCell]) -> EndpointPool:
     """Make a pool that has room for all the local models of these cells, and for the adapters of any one of them."""
-    local_models = {}
+    local_models: dict[str, RunOptions] = {}
     most_adapters = 0
     for planned in plan:
         local_models |= {name: planned.config for name in planned.models if name.startswith("hf/")}
