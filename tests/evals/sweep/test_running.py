@@ -101,7 +101,7 @@ def test_numbers_stay_numbers_in_an_export_and_mixed_columns_survive(tmp_path):
     assert list(pd.read_parquet(tmp_path / "t.parquet")["text"]) == ["@x", "a\x1bb"]
 
 
-def test_the_cost_limit_holds_for_all_cells_together_and_each_has_its_own_accounts(without_ray, services, tmp_path):
+def test_the_cost_limit_holds_for_all_cells_together_and_each_has_its_own_accounts(cluster, services, tmp_path):
     (prices := tmp_path / "prices.csv").write_text("model,input,output\nthinker,10000,0\n")  # a dollar a call
     server = services[1]
     options = {"n": 2, "gates": [], "budgets": [8], "scenarios": ["asked"], "eval_actors": 1, "no_cache": True}
