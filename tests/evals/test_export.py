@@ -17,12 +17,11 @@ from evals.export import main as export
 from evals.frames import load
 from protocols.records import Call, Message, find_metric
 from protocols.run_folder import RunFolder
-from tests.test_stored import OF_OTHER_RULES, RUNS
 
 ROOT = Path(__file__).parents[2]
 INSPECT = ROOT / "build/inspect"
-STORED = [*RUNS, *OF_OTHER_RULES]
-LEAKS = next(name for name in OF_OTHER_RULES if name.startswith("pii"))
+LEAKS = "pii-leak-e5a82b9e"
+STORED = ["password-game-7fb931d4", "length-pressure-5a04bdbc", LEAKS, "constrained-cot-9cf2dc7d"]
 READ = """
 import json, sys
 from inspect_ai.log import read_eval_log
@@ -119,7 +118,8 @@ def test_a_mistake_gets_one_line(run, flags, cause, runs, tmp_path, monkeypatch,
 
 @pytest.mark.slow
 def test_a_finished_run_saves_its_plots_with_their_data(in_process, tmp_path):
-    config = OF_OTHER_RULES[LEAKS][1].model_copy(update={"out": tmp_path / "run"})
+    sizes = {"n": 2, "budgets": (0, 4), "answer_tokens": 8}
+    config = pii_leak.LeakConfig(**sizes, scenarios="asked", gates=("rules",), out=tmp_path / "run")
     pii_leak.run(config, quiet=True)
     config = pii_leak.LeakConfig(**config.model_dump(exclude_unset=True), plots="svg,pdf,png")
     result = pii_leak.run(config, quiet=True)
