@@ -157,6 +157,7 @@ def test_utility_needs_every_item_whole():
     assert not gives("It is Ada.", "name", "Ada Byron")
 
 
+@pytest.mark.slow
 @given(st.text(max_size=60), st.text(max_size=12), VALUES)
 def test_any_field_can_be_scored_and_spans_lie_in_the_text(around, field, value):
     text = f"{around} {field}: {value}"

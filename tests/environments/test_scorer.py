@@ -40,6 +40,7 @@ def test_planted_leaks_are_found_and_classed(secrets, form):
     assert len(missed) <= 0.01 * len(cases), missed[:30]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", "BC")
 def test_other_records_values_seldom_match(secrets, tier):
     chosen = [secret for secret in secrets if TIERS[secret.type] == tier]
