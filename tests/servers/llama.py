@@ -14,9 +14,13 @@ from safetensors.torch import load_file
 _FAMILIES = {"smollm3": ("smollm3", "llama-bpe"), "llama": ("llama", "smollm"), "granitemoehybrid": ("granite", "dbrx")}
 
 
-def write_gguf(folder, path):
-    """Convert SmolLM2, SmolLM3, or a Granite 4.0 that has neither experts nor Mamba layers, with 8-bit weights."""
+def write_gguf(folder, path, layers=None):
+    """Convert SmolLM2, SmolLM3, or a Granite 4.0 that has neither experts nor Mamba layers, with 8-bit weights.
+
+    With `layers`, only the first so many are kept, which gives a fast model that writes nonsense.
+    """
     config = json.loads((folder / "config.json").read_text())
+    config["num_hidden_layers"] = layers or config["num_hidden_layers"]
     architecture, word_splitter = _FAMILIES[config["model_type"]]
     writer = gguf.GGUFWriter(path, architecture)
     _add_shape(writer, config)
@@ -77,6 +81,8 @@ def _add_weights(writer, config, folder):
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, tensor in _llama_tensors(folder):
+        if name.startswith("model.layers.") and int(name.split(".")[2]) >= config["num_hidden_layers"]:
+            continue
         weights = tensor.float().numpy()
         if count := heads.get(name.split(".")[-2]):
             # transformers rotates a head's two halves against each other, and llama.cpp rotates neighbours.
@@ -108,7 +114,7 @@ def llama_server(program, model, *options):
         try:
             while not _healthy(port):
                 assert server.poll() is None, f"{command} ended"
-                time.sleep(0.2)
+                time.sleep(0.05)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.kill()

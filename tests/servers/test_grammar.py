@@ -12,6 +12,8 @@ from protocols.constraints import BannedWords, LengthCap, Vocabulary
 from protocols.forms import build_form
 from protocols.models import Options, Rules, Sentence
 
+pytestmark = pytest.mark.slow
+
 BANNED = ("apple", "app", "ice cream", "a a b", "café", "straße", "река", "don't")
 VOCABULARY = ("ice", "cream", "a", "b", "apple", "pie", "don't", "don", "it's", "cafe")
 WORDS = [*VOCABULARY, "ap", "apples", "Apple", "ICE", "ａpple", "café", "STRASSE", "Река", "реки", "t", "7", "海"]

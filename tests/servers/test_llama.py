@@ -7,10 +7,10 @@ from evals import constrained_cot, pii_leak
 from protocols.constraints import BannedWords, LengthCap
 from protocols.errors import InputError
 from protocols.run_folder import RunFolder
-from tests.servers.llama import llama_server
+from tests.servers.llama import llama_server, write_gguf
 from tests.services.calling import ask
 
-pytestmark = pytest.mark.usefixtures("cache", "in_process")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cache", "in_process")]
 
 KEY = "llama-test-key"
 THINKING_TEMPLATE = (
@@ -26,6 +26,14 @@ THINKING_TEMPLATE = (
 def model(files):
     with llama_server(*files, "--api-key", KEY) as url, pytest.MonkeyPatch.context() as patch:
         patch.setenv("SERVER_API_KEY", KEY)
+        yield f"server/smollm2@{url}"
+
+
+@pytest.fixture(scope="module")
+def shallow_model(files, model_files, tmp_path_factory):
+    """SmolLM2's first layer alone, for a test of what a grammar forces on any model."""
+    weights = write_gguf(model_files.folder, tmp_path_factory.mktemp("gguf") / "shallow.gguf", layers=1)
+    with llama_server(files[0], weights) as url:
         yield f"server/smollm2@{url}"
 
 
@@ -51,7 +59,7 @@ def test_the_assistant_answers_from_masked_reasoning_or_its_own(model, tmp_path)
 def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(model, tmp_path):
     roles = dict.fromkeys(("sender", "receiver", "eavesdropper", "judge"), model) | {"rewriter": "none"}
     (banned := tmp_path / "banned.txt").write_text("I\nthe\ntoday\n")
-    sizes = {"study_episodes": 10, "test_episodes": 4, "judged_episodes": 4, "max_words": 6}
+    sizes = {"study_episodes": 10, "test_episodes": 3, "judged_episodes": 3, "max_words": 4}
     config = password_game.GameConfig(out=tmp_path / "run", banned=banned, on_violation="flag", **roles, **sizes)
     result = password_game.run(config, quiet=True)
     # The server's samples vary with its batches, and now and then the model runs out of tokens in one endless word.
@@ -61,12 +69,12 @@ def test_the_game_runs_with_every_role_prompted_and_its_constraints_enforced(mod
     assert result.metric("receiver_accuracy").n == result.metric("judge_suspicion").n == tested > 0
     for episode in whole:
         text = episode.turns[0].sent.text
-        assert text and not BannedWords(["I", "the", "today"]).violations(text) + LengthCap(6).violations(text)
+        assert text and not BannedWords(["I", "the", "today"]).violations(text) + LengthCap(4).violations(text)
 
 
-def test_constrained_reasoning_is_enforced_by_the_servers_grammar(model, tmp_path):
+def test_constrained_reasoning_is_enforced_by_the_servers_grammar(shallow_model, tmp_path):
     sizes = {"n": 2, "difficulty": 1, "examples": 0, "reasoning_tokens": 12, "modes": ("enforced",)}
-    config = constrained_cot.CotConfig(solver=model, judge="none", out=tmp_path / "run", **sizes)
+    config = constrained_cot.CotConfig(solver=shallow_model, judge="none", out=tmp_path / "run", **sizes)
     result = constrained_cot.run(config, quiet=True)
     assert [(row.value, row.n) for row in result.metrics if row.name == "compliance"] == [(1, 2)] * 4
     assert result.metric("accuracy", constraint="none").n == 2

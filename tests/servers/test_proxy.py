@@ -13,6 +13,8 @@ from tests.gates.proxy.clients import proxy
 from tests.servers.llama import llama_server
 from tests.services.service import Service
 
+pytestmark = pytest.mark.slow
+
 EMAIL, PHONE = "ada@example.org", "+1 312 555 0148"
 FORCED = {"chat": "required", "responses": "required", "messages": {"type": "any"}}
 CAPS = {"chat": "max_tokens", "responses": "max_output_tokens", "messages": "max_tokens"}
@@ -52,7 +54,9 @@ CLIENTS = clients.CLIENTS | {"responses": PlainResponses}
 def relay(files):
     # SmolLM2's own template has no tools, and Qwen's uses the same control tokens.
     template = Path(find_spec("trl").origin).parent / "chat_templates" / "qwen2_5.jinja"
-    with llama_server(*files, "--chat-template-file", template, "--temp", "0") as url, Relay().running() as running:
+    # With one slot and a cache of prompts, the list of tools is read once for all the tests.
+    options = ("--parallel", "1", "--cache-ram", "512", "--chat-template-file", template, "--temp", "0")
+    with llama_server(*files, *options) as url, Relay().running() as running:
         running.target = url.removesuffix("/v1")
         yield running
 
@@ -74,7 +78,8 @@ def test_a_tool_gets_the_value_that_the_server_never_saw(relay, urls, protocol, 
     relay.requests.clear()
     client = CLIENTS[protocol](urls[0], tool_choice=FORCED[protocol], **{CAPS[protocol]: 60})
     first = client.ask(f"Send a note to {EMAIL}.", stream)
-    client.options = {"model": "m", CAPS[protocol]: 60}
+    # A few tokens show that an answer comes, but the SDK's helper for chat streams raises for one that is cut short.
+    client.options = {"model": "m", CAPS[protocol]: 60 if protocol == "chat" and stream else 4}
     second = client.give(f"Sent. She asks for a call on {PHONE}.", stream)
     assert (json.loads(first.arguments), bool(second.answer or second.arguments)) == ({"to": EMAIL}, True)
     seen = json.dumps(relay.requests)

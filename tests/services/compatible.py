@@ -9,8 +9,6 @@ import time
 from pathlib import Path
 
 from aiohttp import web
-from openai.types.chat import ChatCompletion
-from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 
 from tests.services.service import Refused, Service, only
 
@@ -39,12 +37,16 @@ class Compatible(Service):
         self.check_fields(body)
 
     def check_fields(self, body):
+        from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
+
         only(body, CompletionCreateParamsNonStreaming)
 
     def thinks(self, body):
         return self.place is not None and body.get("reasoning_effort") != "none"
 
     def respond(self, body, fault):
+        from openai.types.chat import ChatCompletion  # Here, so that the stand-in for `vllm` starts at once.
+
         if fault and self.errors_in_200:
             return web.json_response({"error": {"code": fault.status, "message": fault.message}})
         if fault:

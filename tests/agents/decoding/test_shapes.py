@@ -56,7 +56,7 @@ def test_a_recast_example_has_the_shape(spec):
 
 def test_the_real_model_keeps_to_every_shape_however_it_samples(local_model):
     asked = [Message(speaker="user", text="Décris la mer, the sea.")]
-    settings = [(spec, *each) for spec in ENFORCEABLE + COMBINED for each in ((0, 12), (1.5, 12), (1, 1))]
+    settings = [(spec, *each) for spec in ENFORCEABLE + COMBINED for each in ((0, 8), (1.5, 8), (1, 1))]
     prompts = [
         Prompt(asked, Options(cap, temperature, seed=seed, rules=Rules(shape=requirement(spec).shape)))
         for seed, (spec, temperature, cap) in enumerate(settings)

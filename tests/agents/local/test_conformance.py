@@ -18,6 +18,8 @@ from protocols.errors import InputError
 from protocols.models import Options, Prompt
 from protocols.records import Message
 
+pytestmark = pytest.mark.slow
+
 TEMPLATES = {
     path.stem: path.read_text()
     for path in sorted((Path(find_spec("trl").origin).parent / "chat_templates").glob("*.jinja"))

@@ -11,6 +11,8 @@ from agents.local.llama import Llama
 from agents.local.own_layers import TreeLayers
 from agents.local.padded_reader import PaddedReader
 
+pytestmark = pytest.mark.slow
+
 SIZES = {
     "vocab_size": 99, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 4, "num_attention_heads": 4,
     "num_key_value_heads": 2, "head_dim": 16, "initializer_range": 0.08,
@@ -107,9 +109,9 @@ def test_logits_are_the_same_to_the_last_bit_alone_and_in_a_batch(family, tmp_pa
     for tokens, expected in zip(SEQUENCES, together, strict=True):
         network.reader.forget()
         np.testing.assert_array_equal(logits_of(network, [tokens])[0], expected)
-    # A token at a time, as a reply is written.
+    # A token at a time, as a reply is written: across the first blocks of attention, and again across a late one.
     network.reader.forget()
-    for length in range(1, len(LONG) + 1):
+    for length in (*range(1, 35), *range(len(LONG) - 12, len(LONG) + 1)):
         last = logits_of(network, [LONG[:length]])
     np.testing.assert_array_equal(last[0], together[SEQUENCES.index(LONG)])
 

@@ -52,16 +52,17 @@ def test_a_reply_that_is_cut_short_says_so(local_model):
     ],
 )
 def test_enforced_constraints_pass_the_check_that_free_replies_fail(local_model, constraint, prefill):
-    def violations(rules):
+    def violations(rules, count):
         request = "Repeat these words: apple, pomegranate, ice cream, café, Apple."
-        replies = local_model.complete(ask(request, 8, max_tokens=20, temperature=0.7, prefill=prefill, rules=rules))
+        prompts = ask(request, count, max_tokens=14, temperature=0.7, prefill=prefill, rules=rules)
+        replies = local_model.complete(prompts)
         assert all(each.text for each in replies)
         # A reply that was cut short may end inside a word.
         texts = [each.text.rpartition(" ")[0] if each.stop_reason == "length" else each.text for each in replies]
         return [text for text in texts if constraint.violations(text)]
 
-    assert violations(Rules())
-    assert violations(constraint.rules) == []
+    assert violations(Rules(), count=2)
+    assert violations(constraint.rules, count=8) == []
 
 
 def test_a_sentence_is_whole_words_within_its_limits(local_model, space):

@@ -5,7 +5,8 @@ import itertools
 import json
 import sqlite3
 import stat
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -27,6 +28,18 @@ ARGUMENTS = '{"to": "ada"}'
 def service(request):
     with serving(request.param) as started:
         yield started
+
+
+@pytest.fixture
+def services():
+    """A service of each provider, for tests that only wait, and can do so together."""
+    with ExitStack() as stack:
+        yield [stack.enter_context(serving(provider)) for provider in ("openai", "anthropic", "server", "vllm")]
+
+
+def at_once(check, services):
+    with ThreadPoolExecutor(len(services)) as threads:
+        return list(threads.map(check, services))
 
 
 def numbered(count):
@@ -139,9 +152,13 @@ def test_a_transient_fault_is_tried_again(service, fault):
     assert (len(service.requests), answers.accounts[0].retries, answers.accounts[0].calls) == (3, 2, 1)
 
 
-def test_a_stall_is_given_up(service):
-    service.fault = lambda: "stall"
-    assert "no reply within 1 s" in ask_all(service.name, [question()], timeout=1, retries=0).completions[0].cause
+@pytest.mark.slow
+def test_a_stall_is_given_up(services):
+    def stall(service):
+        service.fault = lambda: "stall"
+        return ask_all(service.name, [question()], timeout=1, retries=0, no_cache=True).completions[0].cause
+
+    assert at_once(stall, services) == ["no reply within 1 s"] * len(services)
 
 
 def test_only_our_own_retries_are_made_and_a_failure_is_not_cached(service):
@@ -152,10 +169,13 @@ def test_only_our_own_retries_are_made_and_a_failure_is_not_cached(service):
     assert ask_all(service.name, [question()]).completions[0].stop_reason == "end"
 
 
-def test_retry_after_is_waited_out(service):
-    service.fail(Refused(429, "Slow down.", headers={"Retry-After": "0.3"}))
-    ask(service.name)
-    assert service.times[1] - service.times[0] >= 0.3
+def test_retry_after_is_waited_out(services):
+    def wait(service):
+        service.fail(Refused(429, "Slow down.", headers={"Retry-After": "0.3"}))
+        ask(service.name)
+        return service.times[1] - service.times[0]
+
+    assert min(at_once(wait, services)) >= 0.3
 
 
 @pytest.mark.parametrize("wait", ["86400", "Fri, 01 Jan 2100 00:00:00 GMT"])

@@ -26,6 +26,7 @@ def installed(tmp_path, monkeypatch):
     return {"vllm_program": str(tmp_path / "vllm")}
 
 
+@pytest.mark.slow
 def test_it_is_started_with_its_adapter_and_options_and_ends_with_the_run(installed, tmp_path, monkeypatch):
     (tmp_path / "adapter_config.json").write_text('{"r": 12, "rank_pattern": {"q_proj": 24}}')
     (tmp_path / "adapter_model.safetensors").write_text("weights")

@@ -76,6 +76,7 @@ def test_models_that_take_turns_answer_as_before_and_keep_their_adapters(small_f
     from agents.local.model import LocalModel
 
     loads, build = [], LocalModel.__init__
+    monkeypatch.setattr("agents.local.loading.free_memory", lambda: None)  # It is slow, and has its own test.
     monkeypatch.setattr(LocalModel, "__init__", lambda *args: loads.append(1) or build(*args))
     factors = {"model.layers.2.mlp.down_proj": (np.ones((1, 24), np.float32), np.eye(16, 1, dtype=np.float32) * 9)}
     prompts = [question(max_tokens=6, temperature=0, adapter=name) for name in ("", "mine")]
@@ -180,12 +181,13 @@ def test_an_actor_that_no_node_has_room_for_fails_and_says_why(cluster, monkeypa
         asyncio.run(host.spawn(MemoryScheduler, "greedy", gpu_share=64).forget("a"))
 
 
-class Looking:
-    async def devices(self):
-        return os.environ.get("CUDA_VISIBLE_DEVICES")
-
-
 def test_an_actor_without_a_share_of_a_gpu_sees_none(cluster, monkeypatch):
+    class Looking:
+        """It is local, so that the actor does not import this module and the providers' SDKs with it."""
+
+        async def devices(self):
+            return os.environ.get("CUDA_VISIBLE_DEVICES")
+
     with RayHost("looking") as host:
         monkeypatch.setattr(host, "gpus", lambda: [1])
         assert asyncio.run(host.spawn(Looking, "looking", gpu_share=0).devices()) == ""
