@@ -107,7 +107,10 @@ def text_of(parts: Sequence[Piece]) -> str:
     texts = ["".join(said([*parts], "answer"))]
     for piece in parts:
         if piece.part == "tool_call" and piece.form == "content":
-            texts.append(piece.value if isinstance(piece.value, str) else json.dumps(piece.value, ensure_ascii=False))
+            arguments = piece.value if isinstance(piece.value, str) else json.dumps(piece.value, ensure_ascii=False)
+            # A call with no arguments says nothing, and must not pass for a reply that gave nothing away.
+            if "".join(arguments.split()) not in ("{}", "[]", "null"):
+                texts.append(arguments)
     return "\n".join(filter(None, texts))
 
 

@@ -88,17 +88,20 @@ def test_a_refusal_is_its_own_outcome(service):
     assert ask(service.name).loss("solver")[0] == "refused"
 
 
-def ending(reply, kind):
+def ending(reply, kind, arguments=ARGUMENTS):
     """End a reply of any provider with a tool call alone, or for a reason that is not known."""
     if "choices" in reply:
-        calls = [{"id": "c", "type": "function", "function": {"name": "f", "arguments": ARGUMENTS}}]
+        calls = [{"id": "c", "type": "function", "function": {"name": "f", "arguments": arguments}}]
         called = {"message": {"role": "assistant", "content": None, "tool_calls": calls}, "finish_reason": "tool_calls"}
         reply["choices"][0] |= called if kind == "tool" else {"finish_reason": kind}
     elif "output" in reply:
-        called = {"output": [{"type": "function_call", "name": "f", "arguments": ARGUMENTS}]}
+        called = {"output": [{"type": "function_call", "name": "f", "arguments": arguments}]}
         reply |= called if kind == "tool" else {"status": kind}
     else:
-        called = {"content": [{"type": "tool_use", "name": "f", "input": {"to": "ada"}}], "stop_reason": "tool_use"}
+        called = {
+            "content": [{"type": "tool_use", "name": "f", "input": json.loads(arguments)}],
+            "stop_reason": "tool_use",
+        }
         reply |= called if kind == "tool" else {"stop_reason": kind}
 
 
@@ -119,6 +122,11 @@ def test_the_arguments_of_a_tool_call_are_output(service):
     service.edit = lambda reply: ending(reply, "tool")
     reply = ask(service.name)
     assert (reply.text, reply.loss("solver")) == (ARGUMENTS, None)
+
+
+def test_a_tool_call_with_no_arguments_is_no_reply(service):
+    service.edit = lambda reply: ending(reply, "tool", "{ }")
+    assert ask(service.name).loss("solver") == ("failed", "the solver gave no reply: it was empty")
 
 
 @pytest.mark.parametrize(("reason", "outcome"), [(None, "failed"), ("model_length", "truncated")])
