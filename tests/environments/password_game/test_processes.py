@@ -12,13 +12,15 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import psutil
 import pytest
 
 from environments.password_game.__main__ import main
+from protocols.records import Verdict
 from protocols.run_folder import RunFolder
-from tests.processes import alive, fetch, held, wait_for
+from tests.processes import Slow, alive, fetch, held, wait_for
 from training.checkpoints import load_checkpoint
 
 COMMAND = [sys.executable, "-m", "environments.password_game"]
@@ -74,7 +76,9 @@ def check_loopback_only(trace):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_killed_then_interrupted_it_keeps_to_loopback_and_matches_a_run_in_one_go(tiny, in_process, tmp_path, capsys):
+def test_killed_then_interrupted_it_keeps_to_loopback_and_matches_a_run_in_one_go(
+    tiny, in_process, tmp_path, capsys, monkeypatch
+):
     out, log, trace, in_one_go = (tmp_path / name for name in ("run", "log", "trace", "whole"))
     with playing(tiny, out, log, 11) as process:
         children = psutil.Process(process.pid).children(recursive=True)
@@ -101,6 +105,7 @@ def test_killed_then_interrupted_it_keeps_to_loopback_and_matches_a_run_in_one_g
 
     check_loopback_only(trace)
 
+    monkeypatch.setattr(Slow, "inspect", AsyncMock(return_value=Verdict()))  # No run is caught half-way from here on.
     assert main([*SMALL.split(), "--model", tiny, "--out", str(in_one_go)]) == 0
     capsys.readouterr()
     assert main([*SMALL.split(), "--model", tiny, "--out", str(out), "--json"]) == 0
