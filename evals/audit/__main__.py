@@ -3,9 +3,9 @@
 import itertools
 import signal
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 from pydantic_settings import CliPositionalArg
@@ -26,8 +26,6 @@ _MOST_PRINTED = 50
 
 class _Flags(AuditConfig):
     __doc__ = AuditConfig.__doc__
-
-    help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {"continuous integration": ("print_json",)}
 
     logs: CliPositionalArg[list[Path]] = Field(description=AuditConfig.model_fields["logs"].description)
     print_json: bool = Field(False, alias="json")

@@ -21,7 +21,7 @@ class _Flags(RunFlags):
     model_config = ConfigDict(allow_inf_nan=False)
     help_groups: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "main options": ("out", "dry_run", "max_cost", "plots"),
-        "the run": ("address", "print_json"),
+        "the run": ("address",),
     }
 
     file: CliPositionalArg[Path] = Field(description="A TOML file with a table [studies.NAME] for each study.")
