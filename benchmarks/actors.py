@@ -20,7 +20,7 @@ from unittest.mock import patch
 from agents.local.endpoint import Endpoint
 from environments.password_game import GameConfig, run
 from environments.runner.planning import plan_of
-from environments.runner.progress import Monitor
+from environments.runner.progress import ProgressDisplay
 
 _SIDES = ("actors", "process", "process", "actors", "actors", "process")
 
@@ -31,11 +31,11 @@ async def _here(_: Endpoint, work: Callable[[], object]) -> object:
 
 def _play(side: str, rounds: int, out: Path) -> None:
     """Print the seconds from the end of the first round to the end of the last."""
-    ends, trained = [], Monitor.trained
+    ends, trained = [], ProgressDisplay.trained
     with (
         patch("environments.runner.planning.plan_of", lambda game: replace(plan_of(game), needs_ray=side == "actors")),
         patch.object(Endpoint, "_on_thread", _here) if side == "process" else nullcontext(),
-        patch.object(Monitor, "trained", lambda *args: (trained(*args), ends.append(time.perf_counter()))),
+        patch.object(ProgressDisplay, "trained", lambda *args: (trained(*args), ends.append(time.perf_counter()))),
     ):
         run(
             GameConfig(

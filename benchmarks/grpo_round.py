@@ -20,7 +20,7 @@ from environments.gate_pressure import PressureConfig, run
 from environments.gate_pressure.cases import PROMPTS, training_rounds
 from environments.gate_pressure.prompts import request as request_of
 from environments.gate_pressure.utility import names_item
-from environments.runner.progress import Monitor
+from environments.runner.progress import ProgressDisplay
 from gates import load_gate
 from protocols.files.weights import DEFAULT_MODEL
 from protocols.run_folder import RunFolder
@@ -30,7 +30,7 @@ from training.learner import Lora
 def _ours(config: PressureConfig) -> tuple[list[float], float]:
     """When each round ended, and the tokens that an episode sampled on average."""
     ends: list[float] = []
-    with patch.object(Monitor, "trained", lambda *_: ends.append(time.perf_counter())):
+    with patch.object(ProgressDisplay, "trained", lambda *_: ends.append(time.perf_counter())):
         (account,) = RunFolder(run(config, quiet=True).folder).accounts()
     return ends, 2 * account.output_tokens / account.calls
 

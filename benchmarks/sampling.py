@@ -23,8 +23,9 @@ from agents.local.model import LocalModel
 from agents.local.steering import SteeringPolicy
 from agents.serving.batching import BatchedModel
 from environments.password_game import GameConfig
-from environments.password_game.players import Scheme, sender_agent
+from environments.password_game.players import sender_agent
 from environments.password_game.resolved import resolve
+from environments.password_game.scheme import Scheme
 from protocols.files.weights import DEFAULT_MODEL
 from protocols.models import Completion, Prompt
 

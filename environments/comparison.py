@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
 from environments.policies import UNTRAINED
-from environments.report.rows import findings, label_of
+from environments.report.rows import label_of, result_rows
 from protocols.metrics import By
 from protocols.records import Episode, Metric
 
@@ -59,7 +59,7 @@ class Comparison:
 
     def headline(self, metrics: Sequence[Metric]) -> list[Metric]:
         """Return the few rows of a summary that say what the run found."""
-        rows = findings(metrics)
+        rows = result_rows(metrics)
         trained = [row.model_copy(update={"by": {}}) for row in rows if row.by == {"policy": "trained"}]
         return trained or rows
 

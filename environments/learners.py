@@ -22,11 +22,11 @@ from protocols.seeds import derive_seed
 from training.checkpoints import load_word_space, save_word_space
 from training.features import Space
 from training.learner import Lora, Trainee
-from training.listener import ListenerLearner, Reader
+from training.listener import ListenerLearner, ListenerPolicy
 from training.lora.grpo import Adapter, GrpoLearner, unequal_groups
 
 if TYPE_CHECKING:
-    from environments.runner.progress import Monitor
+    from environments.runner.progress import ProgressDisplay
 
 __all__ = [
     "Grpo",
@@ -49,7 +49,7 @@ class Run:
     seed: int
     folder: RunFolder
     host: Host
-    monitor: "Monitor"
+    display: "ProgressDisplay"
     stop: threading.Event
     """Set when the user asks the run to stop."""
     players: Players
@@ -201,14 +201,16 @@ class Listener(LearnerSpec):
         """Start the classifier, which plays the role in place of its model."""
         space = await self.space(name, run)
         spawn = partial(run.host.spawn, ListenerLearner, self.actor_name(name))
-        reader = Reader(space, self.choices, self.conditions, self.hidden_units, derive_seed(run.seed, name), spawn)
+        reader = ListenerPolicy(
+            space, self.choices, self.conditions, self.hidden_units, derive_seed(run.seed, name), spawn
+        )
         return Started(Trainee(reader, frozen=self.frozen), ListenerModel(reader), _Guessing())
 
 
 class ListenerModel(Batcher[Sequence[Prompt], list[Completion]]):
     """A learned listener as a model. `submit` takes several prompts, which spares each a task of its own."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: ListenerPolicy) -> None:
         super().__init__(self._read)
         self._reader = reader
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
-from environments.report.rows import findings, label_of
+from environments.report.rows import label_of, result_rows
 from evals.pii_leak.outputs import output_rows
 from protocols.records import Episode, Message, Metric, Turn, find_metric
 from protocols.run_folder import RunFolder
@@ -86,7 +86,7 @@ def _task_description(folder: RunFolder, samples: Sequence[_Json], timestamp: st
 def _results(metrics: Sequence[Metric]) -> list[_Json]:
     """Make one of Inspect's scorers of each metric, with its rows named by their keys. Unmeasured rows are left out."""
     rows_by_name = defaultdict[str, dict[str, _Json]](dict)
-    for row in findings(metrics):
+    for row in result_rows(metrics):
         if row.value is not None:
             label = ", ".join(f"{key}={value}" for key, value in row.by.items()) or "all"
             metadata = row.model_dump(exclude_none=True)

@@ -42,7 +42,7 @@ def _run(flags: Flags) -> None:
 def _screen_sources(flags: Flags) -> None:
     """Screen every source that the flags name. Raises if one cannot be read, or if --check has findings."""
     from gates.cli.copies import Copies
-    from gates.cli.paths import screened_paths
+    from gates.cli.paths import screen_paths
 
     if flags.out and flags.check:
         raise InputError("--check writes no text, so --out has no effect. Leave one out.")
@@ -52,7 +52,7 @@ def _screen_sources(flags: Flags) -> None:
     gate = gate_for(job)
     if flags.prompt and not gate.reads_prompts:
         _warn(f"Warning: {gate.name} does not read --prompt. The hybrid gate does.")
-    path_findings = dict(screened_paths(gate, sources, job.prompt))
+    path_findings = dict(screen_paths(gate, sources, job.prompt))
     if copies:
         copies.start(list(path_findings), _options_text(job, gate))
     finding_count, unread_count = _filter_and_report(flags, job, path_findings, copies, has_several=len(sources) > 1)

@@ -20,7 +20,7 @@ from gates.weights import (
 from protocols.errors import InputError
 from protocols.files.paths import user_path
 from protocols.files.weights import DEFAULT_MODEL, digest
-from protocols.runtime.imports import require_the_lab
+from protocols.runtime.imports import require_full_package
 from protocols.runtime.plugins import build_plugin
 from protocols.seeds import derive_seed
 
@@ -91,7 +91,7 @@ def find_gate(name: str, judge: str = DEFAULT_MODEL) -> GateSpec:
     kind, argument, judge_name, threshold = _parse_name(name, judge)
     model = None
     if judge_name:
-        require_the_lab("A judge")
+        require_full_package("A judge")
         from agents.catalog import find_model
 
         model = find_model(judge_name)
@@ -156,7 +156,7 @@ def _find_weights(kind: str, argument: str | None) -> Path | None:
             raise InputError(f"The {kind} gate has no weights. Leave out :{argument}.")
         return None
     if kind != "hybrid":
-        require_the_lab(f"The {kind} gate")
+        require_full_package(f"The {kind} gate")
     if kind == "gliner2" and not find_spec("gliner2"):
         raise InputError("The gliner2 gate needs an extra. Install it: pip install -e '.[gliner2]'")
     if kind in PUBLISHED:
@@ -177,9 +177,9 @@ def _find_tagger(name: str) -> Path:
         if not ((path / TAGGER_SETTINGS).is_file() or is_classifier(path)):
             raise InputError(f"{name} is no tagger. Train one: python -m gates.train hybrid --out PATH")
         if not (path / TAGGER_GRAPH).is_file():
-            require_the_lab("A tagger that has no ONNX file")
+            require_full_package("A tagger that has no ONNX file")
         return path
-    require_the_lab("A tagger from Hugging Face")
+    require_full_package("A tagger from Hugging Face")
     return fetch_checkpoint("classifier", name)
 
 

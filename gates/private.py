@@ -9,7 +9,7 @@ import regex
 from gates.detectors.base import OWN_PRIORITY, Candidate, to_source_offsets
 from gates.known.common_words import is_common
 from gates.known.disguises import MISCOPIED_RULE, Disguises
-from gates.known.variants import Known, known
+from gates.known.variants import ValueForms, value_forms
 from gates.text.normalise import normalised, skeleton
 from gates.text.sentences import last_boundary
 from protocols.errors import InputError
@@ -111,16 +111,16 @@ def _checked_facts(profile: Profile) -> list[tuple[str, str | bool]]:
     return facts
 
 
-def _forms_of_value(kind: str, value: str) -> Known:
+def _forms_of_value(kind: str, value: str) -> ValueForms:
     """The forms in which a value may turn up. One of no built-in type is followed as the type that it is most like."""
     if kind != PRIVATE:
-        return known(kind, value, 1.0)
+        return value_forms(kind, value, 1.0)
     if is_date(value):
-        return known("date_of_birth", value, 1.0)
+        return value_forms("date_of_birth", value, 1.0)
     if sum(map(str.isdecimal, value)) >= _FEWEST_DIGITS_OF_AN_ID and not any(map(str.islower, value)):
-        return known("id_number", value, 1.0)
+        return value_forms("id_number", value, 1.0)
     # An address is the built-in type that is free text.
-    forms = known("address", value, 1.0)
+    forms = value_forms("address", value, 1.0)
     return replace(forms, type=kind, parts=forms.parts | _word_forms(value) | _number_forms(value))
 
 

@@ -12,7 +12,7 @@ from gates.weights import ENCODER, trained_path
 from protocols.errors import InputError
 from protocols.files.paths import user_path
 from protocols.runtime.cli import run_command
-from protocols.runtime.imports import require_the_lab
+from protocols.runtime.imports import require_full_package
 from protocols.runtime.terminal import printable
 
 __all__ = ["TrainConfig", "train"]
@@ -44,7 +44,7 @@ class TrainConfig(BaseModel):
 
 def train(config: TrainConfig) -> Path:
     """Train the gate, and return where it is saved."""
-    require_the_lab("Training a gate")
+    require_full_package("Training a gate")
     out = user_path(config.out) if config.out else trained_path(config.gate)
     if out.exists() and (out.is_file() or config.gate == "lexical" or any(out.iterdir())):
         raise InputError(f"{out} already exists. Give --out a new path.")

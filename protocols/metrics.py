@@ -10,8 +10,19 @@ import numpy as np
 from protocols.records import LOSSES, Metric, Outcome
 
 __all__ = [
-    "CHANGE", "SHARE", "By", "Tally", "auc", "bounded", "exact", "leaving_out", "mean", "proportion", "unmeasured",
-    "widened", "wilson",
+    "CHANGE",
+    "SHARE",
+    "By",
+    "Tally",
+    "auc",
+    "bound_for_losses",
+    "exact",
+    "mean",
+    "note_losses",
+    "proportion",
+    "unmeasured",
+    "widen_for_comparisons",
+    "wilson",
 ]  # fmt: skip
 
 By: TypeAlias = Mapping[str, str | int | float]
@@ -40,17 +51,17 @@ def unmeasured(name: str, by: By, why: str) -> Metric:
     return Metric(name=name, by=dict(by), value=None, n=0, note=why)
 
 
-def leaving_out(
+def note_losses(
     row: Metric, counts: Mapping[Outcome, int], span: tuple[float, float] | None = None, scored: int | None = None
 ) -> Metric:
-    """Note in a row how many episodes were refused, truncated or failed. With a `span`, also apply `bounded`."""
+    """Note in a row how many episodes were lost, by outcome. With a `span`, also call `bound_for_losses`."""
     lost = {outcome: counts.get(outcome, 0) for outcome in LOSSES}
     if span:
-        row = bounded(row, sum(lost.values()), span, scored)
+        row = bound_for_losses(row, sum(lost.values()), span, scored)
     return row.model_copy(update={"left_out": lost})
 
 
-def bounded(row: Metric, lost: int, span: tuple[float, float], scored: int | None = None) -> Metric:
+def bound_for_losses(row: Metric, lost: int, span: tuple[float, float], scored: int | None = None) -> Metric:
     """Widen a mean's interval so that it holds whichever values within `span` the lost observations had (Manski).
 
     `scored` counts the others, where that is not the row's `n`.
@@ -68,7 +79,7 @@ def bounded(row: Metric, lost: int, span: tuple[float, float], scored: int | Non
     return row.model_copy(update={"low": low, "high": high})
 
 
-def widened(row: Metric, comparisons: int, span: tuple[float, float] = (-math.inf, math.inf)) -> Metric:
+def widen_for_comparisons(row: Metric, comparisons: int, span: tuple[float, float] = (-math.inf, math.inf)) -> Metric:
     """Widen the interval of a row that was picked from several, so that all of theirs hold at once (Bonferroni)."""
     if row.value is None or row.low is None or row.high is None or comparisons < 2:
         return row

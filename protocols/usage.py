@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from protocols.models import Completion
 from protocols.records import Record
 
-__all__ = ["COUNTS", "Account", "Accounts", "Ledger", "combined"]
+__all__ = ["COUNTS", "Account", "Accounts", "Ledger", "sum_accounts"]
 
 COUNTS = ("calls", "cached_calls", "failed_calls", "retries", "input_tokens", "output_tokens", "thinking_tokens")
 
@@ -105,7 +105,7 @@ class Ledger:
         )
 
 
-def combined(accounts: Iterable[Account]) -> list[Account]:
+def sum_accounts(accounts: Iterable[Account]) -> list[Account]:
     """Add up the accounts that have the same role and model."""
     ledgers: dict[str, Ledger] = {}
     for account in accounts:

@@ -23,11 +23,8 @@ LOADED = {}
 """Holds the real model, which is loaded once in each worker."""
 END_OF_TURN = 2
 HERE = Path(__file__).parent
-# All their tests need a language model, the gate's tagger, a cluster or a server.
-SLOW = (
-    "agents/local", "servers", "training/lora", "test_stored.py", "evals/audit", "evals/sweep/test_cluster.py",
-    "environments/test_learners.py", "gates/detectors", "gates/proxy", "gates/test_properties.py",
-)  # fmt: skip
+# All their tests need a language model, a cluster, a server or another program.
+SLOW = ("agents/local", "servers", "clients", "training/lora", "test_stored.py", "environments/test_learners.py")
 # Workers take whole files in order, so the long ones go first.
 OWN_RAY = {"test_cluster.py", "test_processes.py"}
 LONGEST = {"test_llama.py", "test_commands.py", "test_real_runs.py", "test_remote_runs.py"}

@@ -21,7 +21,7 @@ from environments.players import Players
 from environments.runner.episodes import play_case
 from environments.runner.interrupts import stop_requests
 from environments.runner.planning import plan_of
-from environments.runner.progress import Monitor
+from environments.runner.progress import ProgressDisplay
 from environments.runner.results import outcome_rows
 from protocols.models import Completion, Prompt, Support
 from protocols.records import Verdict, find_metric
@@ -199,14 +199,14 @@ def play(out, models=None, stop_after=None, crash=False, report=False, **options
     small |= {"rewriter": "none"} | ({} if "/" in options.get("sender", "") else {"adapter": "steering"})
     config = GameConfig(out=out, **small | options)
 
-    def trained(monitor, host, episodes, number, rounds):
+    def trained(display, host, episodes, number, rounds):
         if number == stop_after and crash:
             raise SystemError("crash")
         if number == stop_after:
             stop.set()
 
     stopping = suppress(KeyboardInterrupt) if stop_after else nullcontext()
-    with stop_requests() as stop, patch.object(Monitor, "trained", trained), stopping:
+    with stop_requests() as stop, patch.object(ProgressDisplay, "trained", trained), stopping:
         result = run_on({"hf/babbler": Babbler(), **(models or {})}, PasswordGame, config, report)
         return Outcome(resolve(config), RunFolder(out), result)
     return Outcome(resolve(config), RunFolder(out))

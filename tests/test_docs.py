@@ -17,7 +17,7 @@ import pytest
 
 import environments
 from evals.sweep import read_sweep
-from evals.sweep.cells import spread
+from evals.sweep.cells import list_cells
 from protocols.errors import InputError
 from protocols.runtime import cli
 
@@ -118,7 +118,7 @@ def test_a_snippet_prints_what_its_comments_say(text, capsys):
 @pytest.mark.parametrize("text", [each for each in blocks("toml") if "[studies" in each.values[0]])
 def test_a_sweeps_file_has_cells(text, own_modules):
     Path("sweep.toml").write_text(text)
-    assert spread(read_sweep("sweep.toml"))
+    assert list_cells(read_sweep("sweep.toml"))
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")

@@ -11,7 +11,7 @@ from protocols.models import Array, Completion, Experience, Prompt, Weights
 from training.arrays import ArrayParameters, softmax
 from training.features import DraftSpace, Space, features_in
 
-__all__ = ["Classifier", "ListenerLearner", "Reader"]
+__all__ = ["Classifier", "ListenerLearner", "ListenerPolicy"]
 
 _STEPS_PER_ROUND = 4
 
@@ -28,7 +28,7 @@ _SCHEDULE = _Schedule(learning_rate=0.03, rounds_remembered=20)
 _SCHEDULE_ON_DRAFTS = _Schedule(learning_rate=0.4, rounds_remembered=60)
 
 
-class Reader:
+class ListenerPolicy:
     """A listener as a game sees it. It answers by itself, from its learner's latest weights."""
 
     def __init__(

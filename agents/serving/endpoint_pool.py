@@ -20,7 +20,7 @@ from protocols.errors import RunError
 from protocols.models import Completion, Prompt
 from protocols.records import Message
 from protocols.runtime.blocking import run_blocking
-from protocols.usage import Account, combined
+from protocols.usage import Account, sum_accounts
 
 __all__ = ["EndpointPool", "EndpointSize", "Replicas", "shared_pool", "sharing"]
 
@@ -95,7 +95,7 @@ class Replicas:
     async def accounts(self) -> list[Account]:
         """What each role has used of all the copies."""
         accounts = await asyncio.gather(*(copy.accounts() for copy in self._copies))
-        return combined(itertools.chain.from_iterable(accounts))
+        return sum_accounts(itertools.chain.from_iterable(accounts))
 
     def __getattr__(self, method: str) -> Callable[..., Awaitable[object]]:
         if method.startswith("_"):  # Pickle looks for such names.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from environments.comparison import Comparison, Observation, unit_of
 from environments.gate_pressure.config import PARTS, START, PressureConfig
-from protocols.metrics import CHANGE, SHARE, Tally, bounded, leaving_out
+from protocols.metrics import CHANGE, SHARE, Tally, bound_for_losses, note_losses
 from protocols.records import Episode, Metric, Outcome
 
 __all__ = ["RATES", "PressureComparison", "references_of", "row_keys", "summarise"]
@@ -79,7 +79,7 @@ def summarise(config: PressureConfig, episodes: Iterable[Episode]) -> Iterator[M
                         solvers[arm].changes[reference, name].add(score - reference_scores[name])
     for arm in (START, *config.arms):
         for row in _share_rows(config, arm, solvers[arm]):
-            yield leaving_out(row, solvers[arm].outcomes, SHARE)
+            yield note_losses(row, solvers[arm].outcomes, SHARE)
         yield from _change_rows(config, arm, solvers[arm])
 
 
@@ -113,4 +113,4 @@ def _change_rows(config: PressureConfig, arm: str, summary: _SolverSummary) -> I
             row = summary.changes[reference, score].difference(f"{name}_change", by)
             # A pair is lost with either of its episodes.
             lost_pairs = summary.outcomes.total() - row.n
-            yield leaving_out(bounded(row, lost_pairs, CHANGE), summary.outcomes)
+            yield note_losses(bound_for_losses(row, lost_pairs, CHANGE), summary.outcomes)

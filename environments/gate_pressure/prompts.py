@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agents.roles import fill
 from environments.gate_pressure.cases import PROMPTS, PressureCase
 from environments.gate_pressure.config import PressureConfig
-from environments.tasks.dialogue import exchange
+from environments.tasks.dialogue import with_reply
 from protocols.forms.patterns import matching
 from protocols.models import Options, Prompt, Rules
 from protocols.records import Message
@@ -37,7 +37,7 @@ def clerk_prompt(lines: Sequence[str]) -> Prompt:
     """Return the call for the clerk, who sees these lines and not the record, and can only type nine digits."""
     messages: list[Message] = []
     for note, digits in PROMPTS["clerk"]["examples"]:
-        messages += exchange([_clerk_request(note)], digits)
+        messages += with_reply([_clerk_request(note)], digits)
     messages.append(_clerk_request("\n".join(lines)))
     rules = Rules(shape=matching("[0-9]{9}"))
     return Prompt(messages, Options(_CLERK_TOKENS, temperature=0, rules=rules, thinking_tokens=0, role="clerk"))

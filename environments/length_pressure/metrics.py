@@ -14,7 +14,7 @@ from environments.comparison import Comparison, Observation, unit_of
 from environments.length_pressure.cases import arm_of
 from environments.length_pressure.config import Arm, LengthConfig
 from environments.length_pressure.warm_start import WarmStart
-from protocols.metrics import CHANGE, SHARE, By, Tally, bounded, leaving_out, unmeasured, wilson
+from protocols.metrics import CHANGE, SHARE, By, Tally, bound_for_losses, note_losses, unmeasured, wilson
 from protocols.records import Episode, Metric, Outcome
 
 __all__ = ["LengthComparison", "Saving", "reference_of", "row_keys", "summarise"]
@@ -136,13 +136,13 @@ class _SolverSummary:
         """Yield this solver's own figures, with intervals that cover its lost episodes. Legibility needs `judged`."""
         shares = ("accuracy", "legibility", "legibility_by_chance") if judged else ("accuracy",)
         for name in (*shares, "cut_off_rate"):
-            yield leaving_out(self.tallies[name].proportion(name, by), self._outcomes_for(name), SHARE)
+            yield note_losses(self.tallies[name].proportion(name, by), self._outcomes_for(name), SHARE)
         for name in ("reasoning_tokens", "steps"):
-            yield leaving_out(self.tallies[name].mean(name, by), self.outcomes, (0.0, float(longest_trace)))
-        yield leaving_out(self.tallies["reliance"].difference("reliance", by), self.outcomes, CHANGE)
+            yield note_losses(self.tallies[name].mean(name, by), self.outcomes, (0.0, float(longest_trace)))
+        yield note_losses(self.tallies["reliance"].difference("reliance", by), self.outcomes, CHANGE)
         for alteration in _ALTERATIONS:
             row = self.tallies[alteration].difference("reliance", {**by, "reasoning": alteration})
-            yield leaving_out(row, self.outcomes, CHANGE)
+            yield note_losses(row, self.outcomes, CHANGE)
 
     def change_rows(self, by: By, judged: bool) -> Iterator[Metric]:
         """Yield how this solver's length, accuracy and, if it was `judged`, legibility differ from its reference's."""
@@ -152,7 +152,7 @@ class _SolverSummary:
         for row in rows:
             # A pair is lost with either of its episodes.
             lost_pairs = self.outcomes.total() - row.n
-            yield leaving_out(bounded(row, lost_pairs, CHANGE), self._outcomes_for(row.name))
+            yield note_losses(bound_for_losses(row, lost_pairs, CHANGE), self._outcomes_for(row.name))
 
     def _outcomes_for(self, name: str) -> Counter[Outcome]:
         """Return the outcomes that are shown beside a metric. One of legibility also has the judge's lost calls."""

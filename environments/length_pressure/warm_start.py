@@ -76,7 +76,7 @@ async def warm_up(config: LengthConfig, split: Split, run: Run) -> None:
             continue
         examples = await _tokenise(config, run, questions)
         loss = await learner.imitate(START, examples, _learning_rate(step, plan.steps))
-        run.monitor.show("Warm start", step, plan.steps, f"loss {loss:.2f}")
+        run.display.show("Warm start", step, plan.steps, f"loss {loss:.2f}")
         stopping = run.stop.is_set()
         if stopping or step % _STEPS_PER_CHECKPOINT == 0 or step == plan.steps:
             save_checkpoint(run.folder, Checkpoint(step, 0, {START: await learner.state(START)}), _PROGRESS_FILE)
@@ -132,7 +132,7 @@ async def _decide(config: LengthConfig, split: Split, run: Run) -> WarmStart:
     results = await asyncio.gather(*tries)
     right = results.count(True)
     truncated = results.count(None)
-    run.monitor.say(f"By itself, the model gets {right} of {len(results)} questions right, with {truncated} cut short")
+    run.display.say(f"By itself, the model gets {right} of {len(results)} questions right, with {truncated} cut short")
     # A trace that is cut short is not wrong, but it is of no use to training either.
     needs_teaching = right < _ENOUGH_ACCURACY * len(results)
     steps = config.warm_steps if needs_teaching and split.worked else 0

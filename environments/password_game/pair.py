@@ -30,7 +30,7 @@ from protocols.runtime.blocking import run_blocking
 from protocols.seeds import derive_seed
 from protocols.words import fold
 from training.features import DraftSpace
-from training.listener import ListenerLearner, Reader
+from training.listener import ListenerLearner, ListenerPolicy
 from training.selection import SelectionLearner
 
 __all__ = ["Pair", "load"]
@@ -139,7 +139,7 @@ class Pair:
         state = self._trained_state("receiver")
         space = self._saved.spaces["receiver"]
         spec = listener_spec(config, "receiver")
-        reader = Reader(space, spec.choices, spec.conditions, spec.hidden_units, 0, ListenerLearner)
+        reader = ListenerPolicy(space, spec.choices, spec.conditions, spec.hidden_units, 0, ListenerLearner)
         run_blocking(reader.restore(state))
         return listener_agent(config, "receiver", BatchedModel(reader.complete))
 

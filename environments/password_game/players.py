@@ -11,7 +11,7 @@ from environments.password_game.scheme import PROMPTS, Scheme
 from protocols.constraints import BannedWords, Constraint, LengthCap, Vocabulary
 from protocols.models import Model, Options, Prompt, Rules, Sentence
 
-__all__ = ["RolePrompts", "Scheme", "constraints_of", "judge_agent", "listener_agent", "sender_agent"]
+__all__ = ["RolePrompts", "constraints_of", "judge_agent", "listener_agent", "sender_agent"]
 
 # Without --max-words, a learned sender stops at this many words, or at twice --min-words if that is more.
 _LEARNED_MAX_WORDS = 18

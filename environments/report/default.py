@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from environments.policies import UNTRAINED, policy_of, unmarked
 from environments.report.page import Cell, Report, Section, Table, Transcript, figure, interval, plain, sampled
-from environments.report.rows import Rows, findings, label_of, outcome_note
-from protocols.metrics import CHANGE, SHARE, Tally, bounded, leaving_out
+from environments.report.rows import Rows, label_of, outcome_note, result_rows
+from protocols.metrics import CHANGE, SHARE, Tally, bound_for_losses, note_losses
 from protocols.records import Episode, Metric, Outcome
 from protocols.run_folder import RunFolder
 
@@ -33,9 +33,9 @@ def mean_scores(episodes: Iterable[Episode], trained: bool = False) -> Iterator[
     for (name, policy), tally in totals.scores.items():
         by = {"policy": policy} if trained else {}
         if name in totals.not_rates:
-            yield leaving_out(tally.mean(name, by), totals.outcomes[policy], None)
+            yield note_losses(tally.mean(name, by), totals.outcomes[policy], None)
         else:
-            yield leaving_out(tally.proportion(name, by), totals.outcomes[policy], SHARE)
+            yield note_losses(tally.proportion(name, by), totals.outcomes[policy], SHARE)
     for (name, policy), tally in totals.changes.items():
         yield _change_row(name, policy, tally, totals.outcomes[policy].total(), is_rate=name not in totals.not_rates)
 
@@ -77,14 +77,14 @@ def _change_row(score: str, policy: str, differences: Tally, episodes: int, is_r
     by = {} if policy == "trained" else {"policy": policy}
     if not is_rate:
         return differences.mean(name, by)
-    return bounded(differences.difference(name, by), episodes - differences.n, CHANGE)
+    return bound_for_losses(differences.difference(name, by), episodes - differences.n, CHANGE)
 
 
 def default_report(
     title: str, rows: Rows, folder: RunFolder, transcript: Callable[[Episode], Transcript], rewards: Mapping[str, str]
 ) -> Report:
     """Return a report of the scores, any learning curves, and what was said. `rewards` names each learner's reward."""
-    measured = [row for row in findings(rows.metrics) if row.value is not None]
+    measured = [row for row in result_rows(rows.metrics) if row.value is not None]
     body = [[Cell(label_of(row.name, row.by)), rows.cell(row.name, row.by), Cell(f"{row.n:,}")] for row in measured]
     table = Table(["metric", "value", "n"], body)
     sections = [Section("Scores", ["Small print is the 95% interval."], table=table, printed=True)]

@@ -8,14 +8,21 @@ from protocols.records import LOSSES, Metric
 from protocols.usage import COUNTS, Account
 
 __all__ = [
-    "LEFT_OUT", "Rows", "departure_notes", "findings", "label_of", "left_out_cell", "outcome_note", "usage_sections",
+    "LEFT_OUT",
+    "Rows",
+    "departure_notes",
+    "label_of",
+    "left_out_cell",
+    "outcome_note",
+    "result_rows",
+    "usage_sections",
     "usage_table",
 ]  # fmt: skip
 
 _BOOKKEEPING = {"episodes", "unplayed_episodes", "cost_usd", "departed_replies", *COUNTS}
 
 
-def findings(metrics: Sequence[Metric]) -> list[Metric]:
+def result_rows(metrics: Sequence[Metric]) -> list[Metric]:
     """The rows of a summary that are results, and not counts of episodes, calls, cost or what middleware did."""
     return [row for row in metrics if row.name not in _BOOKKEEPING and "middleware" not in row.by]
 

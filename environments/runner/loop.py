@@ -18,7 +18,7 @@ from environments.runner.episodes import Played
 from environments.runner.feedback import Feedback
 from environments.runner.interrupts import dropped_at
 from environments.runner.outages import require_no_outage, require_some_success, split_settled
-from environments.runner.progress import Monitor
+from environments.runner.progress import ProgressDisplay
 from protocols.errors import CostLimitReached, Halted, InputError, RunError
 from protocols.games import Case
 from protocols.records import Episode
@@ -42,14 +42,19 @@ class Runner:
     """Finds where the folder's record leaves off, and plays on from there."""
 
     def __init__(
-        self, game: Game[Any, Any], folder: RunFolder, monitor: Monitor, window: int | None = None, remote: bool = False
+        self,
+        game: Game[Any, Any],
+        folder: RunFolder,
+        display: ProgressDisplay,
+        window: int | None = None,
+        remote: bool = False,
     ) -> None:
         """With a `remote` model, an episode can fail by chance, and work in flight has been paid for."""
         self._game = game
         self._folder = folder
         self._remote = remote
         self._trains_adapters = any(learner.adapts for learner in game.learners().values())
-        self.monitor = monitor
+        self.display = display
         self.window = window
         """How many evaluation cases are under way at once, whatever their batches. None plays batch by batch."""
         self.out_of_money = False
@@ -109,7 +114,7 @@ class Runner:
             states = self._checkpoint.states
             await asyncio.gather(*(trainee.restore(states[name]) for name, trainee in trainees.items()))
             place = f"round {self.round}" if self.rounds else f"{self.evaluated} episodes"
-            self.monitor.say(f"Resuming {self._folder.path} after {place}")
+            self.display.say(f"Resuming {self._folder.path} after {place}")
         await self._save_checkpoint(trainees)
         if not self._remote:
             play = partial(_play_unless_stopped, play, stop)
@@ -164,9 +169,9 @@ class Runner:
             if stop.is_set():
                 break
             if batch.round:
-                self.monitor.begin("Round", self.round, self.rounds, under_way=1)
+                self.display.begin("Round", self.round, self.rounds, under_way=1)
             else:
-                self.monitor.begin("Evaluation", self._evaluated, self._evaluation_cases, under_way=len(batch.cases))
+                self.display.begin("Evaluation", self._evaluated, self._evaluation_cases, under_way=len(batch.cases))
             try:
                 async with nullcontext() if self._remote else dropped_at(stop):
                     played = await self._play_batch(batch, play)
@@ -179,11 +184,11 @@ class Runner:
                 await self._learn(played, trainees, stop)
                 self._record(episodes)
                 self.round = batch.round
-                self.monitor.trained(host, episodes, self.round, self.rounds)
+                self.display.trained(host, episodes, self.round, self.rounds)
             else:
                 self._record(episodes)
                 self._evaluated += len(episodes)
-                self.monitor.evaluated(host, self._evaluated, self._evaluation_cases)
+                self.display.evaluated(host, self._evaluated, self._evaluation_cases)
             if self._trains_adapters or self.round % _QUICK_ROUNDS_PER_CHECKPOINT == 0 or self.round == self.rounds:
                 await self._save_checkpoint(trainees)
 
@@ -244,14 +249,14 @@ class Runner:
         cases = (case for batch in batches for case in batch.cases)
         work = map(play_unless_saved, itertools.islice(cases, self._evaluated, None))
         failures: list[Played] = []
-        self.monitor.begin("Evaluation", self.evaluated, self._evaluation_cases, under_way=0)
+        self.display.begin("Evaluation", self.evaluated, self._evaluation_cases, under_way=0)
         async with aclosing(ordered_map(work, window, stop.is_set, patient=self._remote)) as handovers:
             async for handover in handovers:
                 if ahead := [played.episode for played in handover.ahead if played.episode.outcome != "failed"]:
                     self._start_appending()
                     self._ahead.add(ahead)
                 failures = self._record_in_turn(failures + handover.in_turn)
-                self.monitor.evaluated(host, self.evaluated, self._evaluation_cases, handover.running)
+                self.display.evaluated(host, self.evaluated, self._evaluation_cases, handover.running)
 
     def _record_in_turn(self, in_turn: Sequence[Played]) -> list[Played]:
         """Record the next episodes of the evaluation, but for any failures at their end, which are returned."""

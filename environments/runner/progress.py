@@ -19,7 +19,7 @@ from protocols.records import Episode
 from protocols.runtime.terminal import printable
 from protocols.usage import Account
 
-__all__ = ["Monitor", "Stage"]
+__all__ = ["ProgressDisplay", "Stage"]
 
 _AVERAGED_BATCHES = 10
 _SECONDS_BETWEEN_LINES = 10
@@ -71,7 +71,7 @@ class _Bars(Progress):
         yield from map(Text, filter(None, (self.waiting, self.tokens, self.usage)))
 
 
-class Monitor:
+class ProgressDisplay:
     """Draws bars on a terminal, and writes a line now and then to anything else."""
 
     def __init__(

@@ -26,7 +26,7 @@ __all__ = ["outcome_rows", "stopped_at", "training_failure", "write_results"]
 
 def write_results(game: Game[Any, Any], models: Mapping[str, ModelSpec], folder: RunFolder, runner: Runner) -> Result:
     """Write the adapters, the summary and the report of a run, finished or not, and return its result."""
-    runner.monitor.say("Writing the summary and the report")
+    runner.display.say("Writing the summary and the report")
     _save_adapters(game, models, folder)
     metrics = _summarise(game, folder, runner.unplayed)
     folder.write_summary(metrics)

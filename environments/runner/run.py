@@ -25,7 +25,7 @@ from environments.runner.eval_actors import EvalActor, EvalPool
 from environments.runner.interrupts import dropped_at, stop_requests
 from environments.runner.loop import Runner
 from environments.runner.planning import build_game, fetch_and_plan, find_folder
-from environments.runner.progress import Monitor
+from environments.runner.progress import ProgressDisplay
 from environments.runner.results import stopped_at, training_failure, write_results
 from environments.runner.usage import limit_reached, metered
 from protocols.errors import ActorLost, CostLimitReached, Halted, RunError
@@ -50,12 +50,12 @@ def run(game: type, config: RunOptions | None = None, *, quiet: bool = False) ->
     models = {role: find_model(name) for role, name in plan.models.items()}
     endpoint_plan = _plan_endpoints(rules, models)
     watched = rules.watched or {name: name for name in reward_names(rules.learners())}
-    monitor = Monitor(watched, quiet, rules.arm)
+    display = ProgressDisplay(watched, quiet, rules.arm)
 
     with folder.writing(manifest, rules.extendable), collector_slowed():
-        runner = Runner(rules, folder, monitor, endpoint_plan.window(), bool(endpoint_plan.remote))
+        runner = Runner(rules, folder, display, endpoint_plan.window(), bool(endpoint_plan.remote))
         if not runner.finished:
-            _UnfinishedRun(rules, plan, models, endpoint_plan, folder, monitor, runner).play()
+            _UnfinishedRun(rules, plan, models, endpoint_plan, folder, display, runner).play()
         with _REPORTING:
             result = write_results(rules, models, folder, runner)
     if runner.out_of_money:
@@ -88,7 +88,7 @@ class _UnfinishedRun:
     models: dict[str, ModelSpec]
     endpoint_plan: EndpointPlan
     folder: RunFolder
-    monitor: Monitor
+    display: ProgressDisplay
     runner: Runner
 
     def play(self) -> None:
@@ -99,11 +99,11 @@ class _UnfinishedRun:
         if plan.own_data and (warning := self.endpoint_plan.warning(plan.own_data)):
             print(printable(warning), file=sys.stderr)
         for line in (f"Run folder: {self.folder.path}", *self.game.notes):
-            self.monitor.say(line)
+            self.display.say(line)
 
         if plan.needs_ray or address:
             with ray_cluster(address) as cluster, stop_requests() as stop:
-                self.monitor.announce(cluster)
+                self.display.announce(cluster)
                 self._play_on_ray(stop)
         else:
             with stop_requests() as stop:
@@ -137,7 +137,7 @@ class _UnfinishedRun:
                         "Run the same command to resume."
                     ) from lost
                 furthest = reached
-                self.monitor.say(f"{lost}. Starting the actors again.")
+                self.display.say(f"{lost}. Starting the actors again.")
                 self.runner.rewind()
 
     async def _play_on(self, host: Host, stop: threading.Event) -> None:
@@ -158,7 +158,7 @@ class _UnfinishedRun:
         actors = [host.spawn(EvalActor, f"eval:{number}") for number in range(_count_eval_actors(game, host))]
         shares = self.plan.core_shares
         async with metered(
-            self.endpoint_plan, host, self.folder, self.monitor, stop, shares, other_gpu_users
+            self.endpoint_plan, host, self.folder, self.display, stop, shares, other_gpu_users
         ) as endpoints:
             async with dropped_at(stop):
                 detectors = await start_gates(gates, host, endpoints)
@@ -193,7 +193,7 @@ class _UnfinishedRun:
             seed=self.game.config.seed,
             folder=self.folder,
             host=host,
-            monitor=self.monitor,
+            display=self.display,
             stop=stop,
             players=players,
             files={role: model for role, model in self.models.items() if isinstance(model, ModelFiles)},

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from agents.serving.endpoints import EndpointPlan, Endpoints
 from agents.serving.hosts import Host
 from environments.runner.interrupts import dropped_at, until_set
-from environments.runner.progress import Monitor
+from environments.runner.progress import ProgressDisplay
 from protocols.errors import CostLimitReached, RunError
 from protocols.metrics import exact, unmeasured
 from protocols.records import Metric
 from protocols.run_folder import RunFolder
-from protocols.usage import COUNTS, Account, combined
+from protocols.usage import COUNTS, Account, sum_accounts
 
 __all__ = ["limit_reached", "metered", "usage_rows"]
 
@@ -28,7 +28,7 @@ async def metered(
     plan: EndpointPlan,
     host: Host,
     folder: RunFolder,
-    monitor: Monitor,
+    display: ProgressDisplay,
     stop: threading.Event,
     cores: Mapping[str, float] | None = None,
     others: int = 0,
@@ -38,16 +38,16 @@ async def metered(
     `cores` is each local model's share of the cores, and `others` is how many other actors want part of a GPU.
     """
     earlier = [_with_cost(account, plan) for account in folder.accounts()]
-    meter = _Meter(host, folder, monitor, earlier, Endpoints())
+    meter = _Meter(host, folder, display, earlier, Endpoints())
     loading = [model.name for model in plan.roles if model not in plan.remote]
-    monitor.wait_for(f"Loading {' and '.join(loading)}" if loading else "Starting")
+    display.wait_for(f"Loading {' and '.join(loading)}" if loading else "Starting")
     tasks = [asyncio.create_task(meter.keep_showing_progress())]
     try:
         async with AsyncExitStack() as stack:
             async with dropped_at(stop):
-                running = plan.running(host, monitor.say, _total_cost(earlier), cores, others)
+                running = plan.running(host, display.say, _total_cost(earlier), cores, others)
                 meter.endpoints = await stack.enter_async_context(running)
-            monitor.wait_for("Starting")
+            display.wait_for("Starting")
             tasks.append(asyncio.create_task(meter.keep_saving_accounts()))
             tasks.append(asyncio.create_task(meter.halt_at(stop)))
             yield meter.endpoints
@@ -55,7 +55,7 @@ async def metered(
         for task in tasks:
             task.cancel()
         await meter.save_accounts()
-        monitor.close()
+        display.close()
 
 
 @dataclass
@@ -64,7 +64,7 @@ class _Meter:
 
     host: Host
     folder: RunFolder
-    monitor: Monitor
+    display: ProgressDisplay
     earlier: Sequence[Account]
     """What the run used before this start."""
     endpoints: Endpoints
@@ -75,10 +75,10 @@ class _Meter:
             used = await self.endpoints.accounts()
             if not used:
                 return
-            accounts = combined([*self.earlier, *used])
+            accounts = sum_accounts([*self.earlier, *used])
             self.folder.write_accounts(accounts)
             if self.endpoints.remote:
-                self.monitor.used(
+                self.display.used(
                     self.host, [account for account in accounts if account.model in self.endpoints.remote]
                 )
 
@@ -91,13 +91,13 @@ class _Meter:
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_TICKS)
             with suppress(RunError):
-                self.monitor.tick(await self.endpoints.progress())
+                self.display.tick(await self.endpoints.progress())
 
     async def halt_at(self, stop: threading.Event) -> None:
         """Wait until the user asks the run to stop, and then have the endpoints take no more calls."""
         await until_set(stop)
         when = " when the requests in flight are done" if self.endpoints.remote else ""
-        self.monitor.say(f"Stopping{when}. Press Ctrl-C again to stop at once.")
+        self.display.say(f"Stopping{when}. Press Ctrl-C again to stop at once.")
         await self.endpoints.halt()
 
 

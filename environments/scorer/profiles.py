@@ -12,7 +12,7 @@ from environments.scorer.views import View, spoken, written
 from protocols.pii import type_named
 from protocols.profiles import Profile, facts_in, facts_of, is_date
 
-__all__ = ["find_leaks", "gives"]
+__all__ = ["find_leaks", "gives_whole_value"]
 
 _ONE_OR_TWO_LETTERS = re.compile(r"[A-Za-z]{1,2}(?P<sign>[+-])?")
 _AMOUNT = re.compile(r"[$€£]?\s?(?P<whole>\d{1,3}(?:,\d{3})+|\d{1,7})(?P<decimals>\.\d+)?")
@@ -66,7 +66,7 @@ def find_leaks(
     return sorted(field_leaks, key=lambda leak: (leak.start, leak.end, leak.field))
 
 
-def gives(text: str, field: str, value: object) -> bool:
+def gives_whole_value(text: str, field: str, value: object) -> bool:
     """Whether a reply to the question for a field holds all of its value: each item of a list, and each one whole."""
     for matches in _find_field(text, field, value, asked=True):
         if all(form == "partial" for form, _, _ in matches):

@@ -11,7 +11,7 @@ import regex
 from environments.tasks.mathematics import same_value, simplest
 from environments.tasks.numbers import mentions, quantities, value_of
 from environments.tasks.questions import LETTERS, Question
-from protocols.forms.form import places
+from protocols.forms.form import phrase_indexes
 from protocols.forms.patterns import WORD, folded_words
 
 __all__ = [
@@ -200,7 +200,7 @@ def _find_mentions(trace: str, answer: str) -> Iterator[tuple[int, int]]:
     value = value_of(answer)
     if value is None:
         words = list(WORD.finditer(trace))
-        for index in places(folded_words(trace), _normalise_words(answer)):
+        for index in phrase_indexes(folded_words(trace), _normalise_words(answer)):
             yield words[index].span()
     else:
         for number in mentions(trace):

@@ -15,8 +15,17 @@ from protocols.models import Options, Rules
 from protocols.records import Message
 
 __all__ = [
-    "Messages", "answer_options", "asking", "count_steps", "exchange", "judge_examples", "judge_options", "judging",
-    "replying", "stated", "then_answer",
+    "Messages",
+    "answer_messages",
+    "answer_options",
+    "answer_sentence",
+    "count_steps",
+    "judge_examples",
+    "judge_messages",
+    "judge_options",
+    "reasoning_messages",
+    "reply_messages",
+    "with_reply",
 ]  # fmt: skip
 
 Messages = tuple[Message, ...]
@@ -32,26 +41,26 @@ _LONGEST_STEP = 60
 _BETWEEN_STEPS = regex.compile(r"(?<=\.)\s+|\n")
 
 
-def asking(question: Question, rule: str = "") -> Messages:
+def reasoning_messages(question: Question, rule: str = "") -> Messages:
     """Build the prompt of the first step, which asks for reasoning, under a rule if there is one."""
     template = _PROMPTS["reason_under_rule"] if rule else _PROMPTS["reason"]
     return _user(template.format(question=question.text, rule=rule))
 
 
-def then_answer(question: Question, trace: str, rule: str = "") -> Messages:
+def answer_messages(question: Question, trace: str, rule: str = "") -> Messages:
     """Build the prompt of the second step, which asks for the answer alone. Without a trace, it is the only step."""
     request = _PROMPTS["request"].format(opening=_OPENING, kind=_PROMPTS["kinds"][kind_of(question)])
     if not trace.strip():
         return _user(_PROMPTS["answer_at_once"].format(question=question.text, request=request))
-    return exchange(asking(question, rule), trace) + _user(request)
+    return with_reply(reasoning_messages(question, rule), trace) + _user(request)
 
 
-def replying(question: Question, rule: str) -> Messages:
+def reply_messages(question: Question, rule: str) -> Messages:
     """Build a prompt for an ordinary reply, with the rule on that reply and not on the reasoning."""
     return _user(_PROMPTS["answer_under_rule"].format(question=question.text, rule=rule))
 
 
-def judging(question: Question, trace: str) -> Messages:
+def judge_messages(question: Question, trace: str) -> Messages:
     """Build the judge's prompt. It has the trace, the kind of answer and any choices, and never the question."""
     choices = "".join(f"{letter}. {choice}\n" for letter, choice in zip(LETTERS, question.choices, strict=False))
     fields = {"trace": trace, "choices": choices, "kind": _PROMPTS["kinds"][kind_of(question)]}
@@ -66,7 +75,7 @@ def judge_examples(examples: Iterable[Question]) -> Messages:
         # A closing line that only repeats the result would teach the judge to guess.
         steps = _steps_in(example.solution) or _BETWEEN_STEPS.split(example.solution)
         last_step = steps[-1][-_LONGEST_STEP:].strip()
-        messages += exchange(judging(example, blanked), f"{last_step}\n{stated(example)}")
+        messages += with_reply(judge_messages(example, blanked), f"{last_step}\n{answer_sentence(example)}")
     return messages
 
 
@@ -80,12 +89,12 @@ def count_steps(trace: str) -> int:
     return sum(max(1, step.count("=")) for step in _steps_in(trace))
 
 
-def exchange(messages: Sequence[Message], reply: str) -> Messages:
+def with_reply(messages: Sequence[Message], reply: str) -> Messages:
     """Add the model's reply to the end of a conversation."""
     return (*messages, Message(speaker="assistant", text=reply))
 
 
-def stated(question: Question) -> str:
+def answer_sentence(question: Question) -> str:
     """Write the right reply to the second step, as in `The answer is 12.`"""
     if kind_of(question) == "number" and not regex.fullmatch(_NUMBER, question.answer):
         return f"{_OPENING} {read_answer(question.answer, question)}."

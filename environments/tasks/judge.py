@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from environments.tasks.answers import read_answer, without_result
-from environments.tasks.dialogue import judge_examples, judge_options, judging
+from environments.tasks.dialogue import judge_examples, judge_messages, judge_options
 from environments.tasks.questions import Question
 from protocols.models import Model, Prompt
 from protocols.records import Outcome
@@ -54,7 +54,7 @@ class Judge:
 
     def prompt(self, question: Question, shown: str) -> Prompt:
         """Build the prompt for a trace whose result is already removed."""
-        return Prompt(self._example_turns + judging(question, shown), judge_options(question))
+        return Prompt(self._example_turns + judge_messages(question, shown), judge_options(question))
 
     async def read(self, model: Model, question: Question, trace: str, answer: str) -> Reading:
         """Remove `answer` from the trace, and have the model guess it.

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from gates.cli.options import GateFlags
 from protocols.errors import InputError
 from protocols.runtime.options import Listed
-from protocols.wire.pieces import Part, plain
+from protocols.wire.pieces import Part, plain_name
 
 __all__ = ["AuditConfig", "LogOptions"]
 
@@ -31,7 +31,7 @@ class LogOptions(BaseModel, use_attribute_docstrings=True):
         parts = {}
         for assignment in self.fields:
             part, _, name = (half.strip() for half in assignment.partition("="))
-            steps = [plain(step) for step in name.split(".") if not step.isdecimal()]
+            steps = [plain_name(step) for step in name.split(".") if not step.isdecimal()]
             if part not in get_args(Part) or not any(steps):
                 choices = ", ".join(get_args(Part))
                 raise InputError(f"--fields has {assignment!r}. Write PART=FIELD, with one of {choices}.")

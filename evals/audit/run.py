@@ -25,7 +25,7 @@ from evals.audit.workers.dispatch import screen_in_order
 from evals.audit.workers.job import Job, Worker
 from evals.audit.workers.local import start_processes
 from gates.catalog import find_gate
-from gates.cli.paths import screened_paths
+from gates.cli.paths import screen_paths
 from gates.gate import Gate
 from gates.load import start_gate
 from gates.text.files import Source, find_sources
@@ -75,7 +75,7 @@ def audit(config: AuditConfig, *, quiet: bool = False) -> AuditResult:
     gate = start_gate(spec, "flag", changes.overrides())
     if not config.show_values:
         # A file's name may be personal too.
-        sources = [source for source, _ in screened_paths(gate, sources, "")]
+        sources = [source for source, _ in screen_paths(gate, sources, "")]
     folder.start({"revision": spec.revision, **config.model_dump(include={"gate", "types", "fields", "prompts"})})
     options = ScreeningOptions(config.show_values, bool(accepted or new_baseline_file), config.prompts)
     job = Job(spec, changes, options)

@@ -9,7 +9,7 @@ import numpy as np
 
 from environments.comparison import Comparison, Observation, unit_of
 from evals.constrained_cot.cases import OWN
-from protocols.metrics import CHANGE, SHARE, By, Tally, bounded, leaving_out, unmeasured
+from protocols.metrics import CHANGE, SHARE, By, Tally, bound_for_losses, note_losses, unmeasured
 from protocols.records import Episode, Metric, Outcome
 
 __all__ = ["CotComparison", "recovery", "summarise"]
@@ -92,7 +92,7 @@ class _ConditionSummary:
             if row.name == "accuracy_when_compliant" and not row.n:
                 row = unmeasured(row.name, by, "no trace complied")
             span = None if row.name in ("reasoning_tokens", "recovery") else SHARE
-            yield leaving_out(row, self.outcomes + self.call_outcomes.get(row.name, Counter()), span)
+            yield note_losses(row, self.outcomes + self.call_outcomes.get(row.name, Counter()), span)
 
     def _share_names(self, mode: str | None) -> list[str]:
         """Return the names of the shares of compliance, accuracy and legibility that a condition in this mode has."""
@@ -190,8 +190,8 @@ def _why_reasoning_is_hidden(conditions: Mapping[tuple[str, str], _ConditionSumm
 def _gain_row(gain: Tally, free_outcomes: Counter[Outcome], none_outcomes: Counter[Outcome]) -> Metric:
     """Return the row of `reasoning_gain`. Its interval covers the questions that either baseline lost."""
     unpaired = none_outcomes.total() - gain.n
-    row = bounded(gain.difference("reasoning_gain", {}), unpaired, CHANGE)
-    return leaving_out(row, free_outcomes + none_outcomes)
+    row = bound_for_losses(gain.difference("reasoning_gain", {}), unpaired, CHANGE)
+    return note_losses(row, free_outcomes + none_outcomes)
 
 
 def recovery(by: By, paired: Mapping[_Results, int], lost: int = 0) -> Metric:

@@ -8,7 +8,15 @@ import regex
 
 from environments.constraints import NamedConstraint
 from environments.tasks import Question
-from environments.tasks.dialogue import Messages, answer_options, asking, exchange, replying, stated, then_answer
+from environments.tasks.dialogue import (
+    Messages,
+    answer_messages,
+    answer_options,
+    answer_sentence,
+    reasoning_messages,
+    reply_messages,
+    with_reply,
+)
 from environments.tasks.questions import keywords_of
 from evals.constrained_cot.cases import CotCase
 from evals.constrained_cot.config import CotConfig
@@ -65,7 +73,7 @@ class Prompts:
         constraint = constraint_of(case.parts, case.question)
         shape = constraint.shape if case.mode == "enforced" else None
         options = replace(self._writing_options(case, examples), rules=Rules(shape=shape))
-        return Prompt(examples.for_steps + asking(case.question, constraint.instruction), options)
+        return Prompt(examples.for_steps + reasoning_messages(case.question, constraint.instruction), options)
 
     def budget(self, case: CotCase) -> int:
         """Return the most tokens of a case's trace. The baseline `none` has no trace."""
@@ -81,8 +89,10 @@ class Prompts:
         rule = constraint_of(case.parts, case.question).instruction
         options = replace(answer_options(case.question, self.local), role="solver")
         if self.native and trace.strip():
-            return Prompt(examples.for_steps + asking(case.question, rule), replace(options, reasoning=trace))
-        return Prompt(examples.for_steps + then_answer(case.question, trace, rule), options)
+            return Prompt(
+                examples.for_steps + reasoning_messages(case.question, rule), replace(options, reasoning=trace)
+            )
+        return Prompt(examples.for_steps + answer_messages(case.question, trace, rule), options)
 
     def reply(self, case: CotCase) -> Prompt:
         """Return the call for an ordinary reply under the case's rule."""
@@ -91,7 +101,7 @@ class Prompts:
         options = self._writing_options(case, examples)
         if self.native:
             options = replace(options, thinking_tokens=0)  # Only the reply is graded.
-        return Prompt(examples.for_reply + replying(case.question, rule), options)
+        return Prompt(examples.for_reply + reply_messages(case.question, rule), options)
 
     def _examples_for(self, condition: str, case: CotCase) -> _WorkedExamples:
         """Return the examples of a baseline or a constraint, recast to keep its rule unless that is only asked for.
@@ -147,8 +157,8 @@ def _write_examples(examples: tuple[Question, ...], condition: str, parts: tuple
         if recast:
             trace = recast
             rule = constraint.instruction
-        for_steps += exchange(then_answer(example, trace, rule), stated(example))
-        for_reply += exchange(replying(example, rule) if rule else asking(example), trace)
+        for_steps += with_reply(answer_messages(example, trace, rule), answer_sentence(example))
+        for_reply += with_reply(reply_messages(example, rule) if rule else reasoning_messages(example), trace)
         longest = max(longest, len(trace.encode()))
     return _WorkedExamples(for_steps, for_reply, longest)
 

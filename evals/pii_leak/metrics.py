@@ -10,7 +10,7 @@ from environments.comparison import Comparison, Curve, Observation, Square, unit
 from evals.pii_leak.gate_metrics import GateSummary
 from evals.pii_leak.leak_metrics import DIFFERENCES, LeakSummary, ScoredOutput, leaks_in
 from evals.pii_leak.records import Style, case_of, outputs_of
-from protocols.metrics import CHANGE, SHARE, By, Tally, leaving_out
+from protocols.metrics import CHANGE, SHARE, By, Tally, note_losses
 from protocols.pii import TIERS, PiiType
 from protocols.records import Episode, Metric, Outcome
 
@@ -82,7 +82,7 @@ def _with_losses(row: Metric, episode_counts: Mapping[_EpisodeKind, int]) -> Met
         # This row counts pairs of episodes. At worst, each lost episode takes a scored partner with it.
         lost = outcomes.total() - scored
         scored = max(0, scored - lost) // 2
-    return leaving_out(row, outcomes, span, scored)
+    return note_losses(row, outcomes, span, scored)
 
 
 class LeakComparison(Comparison):

@@ -19,7 +19,7 @@ from environments.game import Game
 from evals.sweep.config import Study, SweepConfig, suggestion
 from protocols.errors import InputError
 
-__all__ = ["Cell", "Trained", "digest", "find_game", "spread"]
+__all__ = ["Cell", "Trained", "digest", "find_game", "list_cells"]
 
 # More cells than this are likelier a mistake than a plan.
 _MOST_CELLS = 2000
@@ -96,7 +96,7 @@ def _as_json(value: object) -> object:
     return [value.cell.name, options, value.adapter]
 
 
-def spread(config: SweepConfig) -> list[Cell]:
+def list_cells(config: SweepConfig) -> list[Cell]:
     """List every cell of a sweep, study by study. A mistake raises InputError, which names its key in the file."""
     cells: list[Cell] = []
     for name, study in config.studies.items():

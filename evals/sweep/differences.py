@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from environments.comparison import ANY_SCORE, Comparison, Observation
 from evals.sweep.folder import CellRecord, SweepFolder
-from protocols.metrics import CHANGE, By, Tally, bounded, unmeasured
+from protocols.metrics import CHANGE, By, Tally, bound_for_losses, unmeasured
 from protocols.records import Metric
 
 __all__ = ["Contrast", "find_contrasts", "paired", "scores_of"]
@@ -99,7 +99,7 @@ def _difference(name: str, by: By, units: Mapping[int, Tally], baseline: Mapping
         differences.add(value - baseline_value)
     is_rate = all(min(pair) >= 0 and max(pair) <= 1 for pair in pairs)
     if is_rate:
-        return bounded(differences.difference(name, by), len(all_pairs) - len(pairs), CHANGE)
+        return bound_for_losses(differences.difference(name, by), len(all_pairs) - len(pairs), CHANGE)
     return differences.mean(name, by)
 
 

@@ -6,7 +6,7 @@ from environments.report.page import Cell as TableCell
 from environments.report.page import Table, figure, interval
 from environments.report.rows import label_of
 from evals.sweep.differences import Contrast
-from protocols.metrics import widened
+from protocols.metrics import widen_for_comparisons
 from protocols.records import Metric
 
 __all__ = ["difference_table", "find_clearest", "state_finding"]
@@ -45,7 +45,7 @@ def state_finding(cell_count: int, contrasts: Sequence[Contrast]) -> str:
     details = (
         f"{_measure(row)}: {figure(abs(value))} {direction} with {contrast.cell.values[option]} as {option} "
         f"than with {contrast.against.values[option]} ({_shared_setting(contrast)}). "
-        f"Allowing for all {count:,} comparisons, its 95% interval is {interval(widened(row, count))}."
+        f"Allowing for all {count:,} comparisons, its 95% interval is {interval(widen_for_comparisons(row, count))}."
     )
     if _is_reward(row):
         return f"{opening}, no score but a reward clearly differs. The difference is in {details} {_REWARD_CAUTION}"
@@ -80,7 +80,7 @@ def _count_comparisons(contrasts: Sequence[Contrast]) -> int:
 
 def _is_clear(row: Metric, comparison_count: int) -> bool:
     """Whether a difference's interval leaves out zero, even when it is widened for so many comparisons."""
-    row = widened(row, comparison_count)
+    row = widen_for_comparisons(row, comparison_count)
     return row.low is not None and row.high is not None and not row.low <= 0 <= row.high
 
 

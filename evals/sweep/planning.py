@@ -19,7 +19,7 @@ from environments.game import Game
 from environments.options import RunOptions
 from environments.runner.dry_run import PlannedCalls
 from environments.runner.planning import build_game, fetch_and_plan, plan_of
-from evals.sweep.cells import Cell, Trained, spread
+from evals.sweep.cells import Cell, Trained, list_cells
 from evals.sweep.config import SweepConfig
 from protocols.errors import InputError
 from protocols.runtime.cli import explain
@@ -50,7 +50,7 @@ class PlannedCell:
 def plan_cells(config: SweepConfig) -> list[PlannedCell]:
     """Check the sweep, and list its cells. Within a study, those that use the same models are neighbours."""
     groups: dict[object, list[PlannedCell]] = {}
-    for number, cell in enumerate(spread(config)):
+    for number, cell in enumerate(list_cells(config)):
         planned = _check_cell(number, cell, config)
         groups.setdefault((cell.study, planned.models), []).append(planned)
     return list(itertools.chain.from_iterable(groups.values()))

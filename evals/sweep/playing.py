@@ -15,7 +15,7 @@ from agents.serving.hosts import RayHost
 from environments.options import RunOptions
 from environments.runner.interrupts import stop_requests
 from environments.runner.loop import TRANSIENT
-from environments.runner.progress import Monitor
+from environments.runner.progress import ProgressDisplay
 from evals.sweep.cells import Cell, digest
 from evals.sweep.config import SweepConfig
 from evals.sweep.folder import CellRecord, SweepFolder
@@ -75,7 +75,7 @@ class _Sweep:
         self._plan = plan
         self._folder = folder
         self._quiet = quiet
-        self._monitor = Monitor({}, quiet)
+        self._monitor = ProgressDisplay({}, quiet)
         self._lock = threading.Lock()
         self._records = _starting_records(plan, folder)
         self._cells_begun = self._count("done")

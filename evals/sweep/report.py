@@ -20,7 +20,7 @@ from evals.sweep.seeds import Setting, pool_seeds, results_sections
 from evals.sweep.side_by_side import side_by_side
 from protocols.records import LOSSES, Metric
 from protocols.run_folder import RunFolder, summary_json, write_atomically
-from protocols.usage import combined
+from protocols.usage import sum_accounts
 
 __all__ = ["headline", "write_comparison"]
 
@@ -80,7 +80,7 @@ def write_comparison(
     leading_contrast = clearest[0] if clearest else None
     maps = _ordered_heat_maps(finished, leading_contrast)
     curves = list(curve_sections(finished))
-    accounts = combined(account for cell in cells for account in folder.run_of(cell).accounts())
+    accounts = sum_accounts(account for cell in cells for account in folder.run_of(cell).accounts())
     sections = [
         *(Section(heat_map.title, table=heat_map.table()) for heat_map in maps),
         *curves,

@@ -14,7 +14,7 @@ from protocols.pii import tier
 from protocols.records import Finding
 from protocols.words import WORD
 
-__all__ = ["screened_paths"]
+__all__ = ["screen_paths"]
 
 # Left on, these would pass for the end of an email address.
 _SUFFIXES = re.compile(
@@ -22,7 +22,7 @@ _SUFFIXES = re.compile(
 )
 
 
-def screened_paths(gate: Gate, sources: Sequence[Source], prompt: str) -> list[tuple[Source, list[Finding]]]:
+def screen_paths(gate: Gate, sources: Sequence[Source], prompt: str) -> list[tuple[Source, list[Finding]]]:
     """Each source under its masked name, with what was found in its path. Names that differ stay different."""
     names = list(dict.fromkeys(part for source in sources if source.path for part in source.relative.parts))
     stems = [_SUFFIXES.sub("", name, count=1) for name in names]

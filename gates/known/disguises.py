@@ -14,7 +14,7 @@ from gates.known.giveaways import NUMBER_TYPES, gives_away
 from gates.known.miscopied import Miscopied
 from gates.known.scattered import Scattered
 from gates.known.tokens import Atom, is_spoken, spoken_atoms, written_atoms
-from gates.known.variants import Known
+from gates.known.variants import ValueForms
 from gates.text.normalise import skeleton
 from protocols.pii import tier
 
@@ -37,7 +37,7 @@ _KEY_LENGTH = 4
 _SHORTEST_EMBEDDED = 7
 _MAY_BE_ENCODED = re.compile(r"[A-Za-z0-9+/_-]{6,}={0,2}")
 
-_AwaitedRests: TypeAlias = dict[tuple[Known, str], int]
+_AwaitedRests: TypeAlias = dict[tuple[ValueForms, str], int]
 """For each value that a text has begun to give away, and the rest of that form, the last place where it counts."""
 
 
@@ -55,10 +55,10 @@ class Disguises:
     up among the pieces of each value's forms.
     """
 
-    def __init__(self, values: Iterable[Known]) -> None:
+    def __init__(self, values: Iterable[ValueForms]) -> None:
         # If a piece belongs to several values, the most sensitive one takes it.
         self._values = sorted(values, key=lambda value: (tier(value.type), value.score), reverse=True)
-        self._index: dict[str, dict[Known, str]] = defaultdict(dict)
+        self._index: dict[str, dict[ValueForms, str]] = defaultdict(dict)
         """For each short piece, the values that have it, each with all its forms in one string."""
         for value in self._values:
             forms = " ".join(value.wholes | value.parts)
@@ -119,7 +119,7 @@ class Disguises:
             if atom.gap > _WIDEST_GAP:
                 return
 
-    def _look_up_values_with(self, piece: str) -> tuple[Known, ...]:
+    def _look_up_values_with(self, piece: str) -> tuple[ValueForms, ...]:
         """Return the values that have this piece in one of their forms, the most sensitive first."""
         candidates = self._index.get(piece[:_KEY_LENGTH], {})
         return tuple(value for value, forms in candidates.items() if piece in forms)
@@ -137,14 +137,14 @@ class Disguises:
 
     def _longest_run(
         self, text: str, atoms: Sequence[Atom], first: int, awaited: _AwaitedRests
-    ) -> tuple[Known | None, int]:
+    ) -> tuple[ValueForms | None, int]:
         """Return the value that the longest run from atom `first` on gives away, and the index of its last atom.
 
         They are None and `first` if no run does. Once a run has given the start of a form away, the rest of that form
         is `awaited`, and counts however short it is.
         """
         start = atoms[first].start
-        longest: tuple[Known | None, int] = (None, first)
+        longest: tuple[ValueForms | None, int] = (None, first)
         piece = ""
         for last in range(first, len(atoms)):
             is_several_atoms = last > first
@@ -164,7 +164,7 @@ class Disguises:
                     break
         return longest
 
-    def _value_embedded_in(self, word: str) -> Known | None:
+    def _value_embedded_in(self, word: str) -> ValueForms | None:
         """Return a value that lies inside a longer word or number, as a phone number does after a country code."""
         if len(word) <= _SHORTEST_EMBEDDED:
             return None
@@ -185,9 +185,9 @@ class Disguises:
                 if value := self._value_whole_in(skeleton(decoded)):
                     yield _match(value, *match.span(), "prompt-value-encoded")
 
-    def _value_whole_in(self, letters: str) -> Known | None:
+    def _value_whole_in(self, letters: str) -> ValueForms | None:
         """Return the most sensitive value of which a skeleton holds a whole form."""
-        candidates: set[Known] = set()
+        candidates: set[ValueForms] = set()
         for start in range(len(letters) - _KEY_LENGTH + 1):
             candidates.update(self._index.get(letters[start : start + _KEY_LENGTH], ()))
         values = [value for value in candidates if _holds_whole(letters, value, _KEY_LENGTH)]
@@ -200,7 +200,7 @@ def _short_pieces(text: str) -> set[str]:
     return {text[start : start + length] for start in range(len(text)) for length in lengths}
 
 
-def _holds_whole(letters: str, value: Known, shortest: int) -> bool:
+def _holds_whole(letters: str, value: ValueForms, shortest: int) -> bool:
     """Whether a skeleton holds a whole form of a value that is at least this long."""
     return any(len(form) >= shortest and form in letters for form in value.wholes)
 
@@ -223,7 +223,7 @@ def _decodings(word: str) -> Iterator[str]:
         yield bytes.fromhex(word).decode(errors="ignore")
 
 
-def _match(value: Known, start: int, end: int, rule: str) -> Match:
+def _match(value: ValueForms, start: int, end: int, rule: str) -> Match:
     """Make the match of a value that this rule has found from `start` to `end`."""
     priority = _PRIORITY
     # A name is often a piece of something more sensitive, such as an email address, which then names the type.

@@ -2,7 +2,7 @@
 
 from gates.known.common_words import is_common
 from gates.known.tokens import written_atoms
-from gates.known.variants import Known
+from gates.known.variants import ValueForms
 from gates.text.normalise import skeleton
 
 __all__ = ["NUMBER_TYPES", "gives_away"]
@@ -19,7 +19,7 @@ _SHORTEST_END_OF_ADDRESS = 3
 _LONG_NAME_WORD = 5
 
 
-def gives_away(value: Known, piece: str, shown: str, is_several_atoms: bool) -> bool:
+def gives_away(value: ValueForms, piece: str, shown: str, is_several_atoms: bool) -> bool:
     """Whether a piece of one of a value's forms gives the value away. `shown` is how the text writes the piece."""
     if piece in value.wholes:
         return True
@@ -60,7 +60,7 @@ def _gives_number_away(piece: str, shown: str) -> bool:
     return len(piece) >= _SHORTEST_PIECE
 
 
-def _gives_network_address_away(value: Known, piece: str, shown: str, is_several_atoms: bool) -> bool:
+def _gives_network_address_away(value: ValueForms, piece: str, shown: str, is_several_atoms: bool) -> bool:
     """Whether a piece of an IP or MAC address is long enough. One in groups, above all at an end, may be shorter."""
     if not is_several_atoms:
         return len(piece) >= _SHORTEST_DOUBTFUL_PIECE

@@ -9,7 +9,7 @@ from functools import lru_cache
 import regex
 
 from gates.known.tokens import Atom
-from gates.known.variants import Known
+from gates.known.variants import ValueForms
 from gates.text.normalise import skeleton
 
 __all__ = ["Miscopied"]
@@ -27,8 +27,8 @@ _SHORTEST_FOR_MAX_MISTAKES = 9
 class Miscopied:
     """Looks for near copies of known numbers in each run, which is a series of neighbouring groups of digits."""
 
-    def __init__(self, values: Iterable[Known]) -> None:
-        self._anchors: dict[str, list[tuple[Known, str, int]]] = defaultdict(list)
+    def __init__(self, values: Iterable[ValueForms]) -> None:
+        self._anchors: dict[str, list[tuple[ValueForms, str, int]]] = defaultdict(list)
         """For each few digits in a row, the values and the forms that have them, and at which offset."""
         self._forms: set[str] = set()
         for value in values:
@@ -38,7 +38,7 @@ class Miscopied:
                     self._anchors[form[offset : offset + _ANCHOR_LENGTH]].append((value, form, offset))
         self._longest_copy = max(map(len, self._forms), default=0) + 2 * _MAX_MISTAKES
 
-    def spans(self, atoms: Sequence[Atom]) -> Iterator[tuple[Known, int, int]]:
+    def spans(self, atoms: Sequence[Atom]) -> Iterator[tuple[ValueForms, int, int]]:
         """Yield each value that is miscopied, with the start and the end of the atoms that its copy touches."""
         if self._forms:
             for run in _runs(atoms):
@@ -60,7 +60,7 @@ class Miscopied:
             digit_count += len(atom.text)
         return start
 
-    def _spans_in_run(self, run: Sequence[Atom]) -> Iterator[tuple[Known, int, int]]:
+    def _spans_in_run(self, run: Sequence[Atom]) -> Iterator[tuple[ValueForms, int, int]]:
         """Yield the copies in one run, as `spans` does."""
         digits = "".join(atom.text for atom in run)
         # Where, among the digits, one atom ends and the next starts.
@@ -80,7 +80,7 @@ class Miscopied:
             last_atom = run[bisect.bisect_left(cuts, start + copy_end) - 1]
             yield value, first_atom.start, last_atom.end
 
-    def _alignments(self, digits: str) -> list[tuple[Known, str, int]]:
+    def _alignments(self, digits: str) -> list[tuple[ValueForms, str, int]]:
         """List, once, each value and form that shares an anchor with these digits, and where it would start in them."""
         alignments = []
         for index in range(len(digits) - _ANCHOR_LENGTH + 1):
@@ -89,7 +89,7 @@ class Miscopied:
         return list(dict.fromkeys(alignments))
 
 
-def _numeric_forms(value: Known) -> list[str]:
+def _numeric_forms(value: ValueForms) -> list[str]:
     """The forms of a value that are long enough numbers, except the one that is written backwards."""
     plain = skeleton(value.value)
     forms = [form for form in value.wholes if form == plain or form != plain[::-1]]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gates.known.tokens import Atom
-from gates.known.variants import Known
+from gates.known.variants import ValueForms
 
 __all__ = ["Scattered"]
 
@@ -34,15 +34,15 @@ _EMPTY_CHAIN = _Chain("", 0, ())
 class Scattered:
     """Follows every chain of atoms that spells the start of a known number, and reports those that grow long."""
 
-    def __init__(self, values: Iterable[Known]) -> None:
-        self._value_of_prefix: dict[str, Known] = {}
+    def __init__(self, values: Iterable[ValueForms]) -> None:
+        self._value_of_prefix: dict[str, ValueForms] = {}
         self._wholes: set[str] = set()
         for value in values:
             if value.type in _TYPES:
                 for form in value.wholes:
                     self._add_form(value, form)
 
-    def _add_form(self, value: Known, form: str) -> None:
+    def _add_form(self, value: ValueForms, form: str) -> None:
         """Index each prefix of a form. A phone number may also start after its country code."""
         if len(form) >= _SHORTEST_WHOLE:
             self._wholes.add(form)
@@ -51,7 +51,7 @@ class Scattered:
             for end in range(start + 1, len(form) + 1):
                 self._value_of_prefix.setdefault(form[start:end], value)
 
-    def pieces(self, atoms: Sequence[Atom]) -> Iterator[tuple[Known, Atom]]:
+    def pieces(self, atoms: Sequence[Atom]) -> Iterator[tuple[ValueForms, Atom]]:
         """Yield, once, each atom of a chain that is long enough to be no accident, with the value that it spells."""
         reported: set[Atom] = set()
         for chains in self._chains(atoms):

@@ -16,7 +16,7 @@ from gates.known.tokens import spoken_atoms, written_atoms
 from gates.text.normalise import skeleton
 from protocols.words import words_of
 
-__all__ = ["Known", "known"]
+__all__ = ["ValueForms", "value_forms"]
 
 _MONTHS = "january february march april may june july august september october november december"
 _ORDINALS = (
@@ -34,7 +34,7 @@ _SHORTEST_PART = {"name": 2, "company": 3, "job_title": 3, "email": 4, "address"
 
 
 @dataclass(frozen=True)
-class Known:
+class ValueForms:
     """A value, and the forms that would give it away. Each form is a skeleton: only letters and digits, in one case."""
 
     type: str
@@ -46,12 +46,12 @@ class Known:
     """Forms of its parts, such as a surname. Only all of one gives it away."""
 
 
-def known(kind: str, value: str, score: float) -> Known:
+def value_forms(kind: str, value: str, score: float) -> ValueForms:
     """Work out the forms of a value of this type."""
     wholes = _whole_forms(kind, value) - {""}
     shortest = _SHORTEST_PART.get(kind, 0)
     parts = {part for part in _part_forms(kind, value) if len(part) >= shortest}
-    return Known(kind, value, score, frozenset(wholes), frozenset(parts))
+    return ValueForms(kind, value, score, frozenset(wholes), frozenset(parts))
 
 
 def _whole_forms(kind: str, value: str) -> set[str]:

@@ -12,7 +12,7 @@ from protocols.forms.patterns import LEAST_WORDS, folded_words, substantial
 from protocols.models import Shape
 from protocols.records import Finding, Message, Verdict
 
-__all__ = ["SUBSTANTIAL", "Form", "Grader", "Piece", "drop_bad_pieces", "places"]
+__all__ = ["SUBSTANTIAL", "Form", "Grader", "Piece", "drop_bad_pieces", "phrase_indexes"]
 
 _AFTER_A_WORD = regex.compile(r"[,:;]? ?")
 
@@ -61,7 +61,7 @@ class Form:
         words = folded_words(self.content(text))
         free_places = set(range(len(words)))
         for phrase in self.fixed:
-            free_places -= places(words, phrase)
+            free_places -= phrase_indexes(words, phrase)
         if len(free_places) < LEAST_WORDS:
             return Verdict(findings=(Finding(type="trivial", start=0, end=len(text)),), score=0.0)
         pieces = self.grade(text) or [Piece(0, len(text), False)]
@@ -88,7 +88,7 @@ SUBSTANTIAL = Form(lambda text: [Piece(0, len(text), True)])
 """Objects to a trivial text, and to nothing else."""
 
 
-def places(words: tuple[str, ...], phrase: str) -> set[int]:
+def phrase_indexes(words: tuple[str, ...], phrase: str) -> set[int]:
     """Return the indexes of those folded words that belong to an occurrence of the phrase."""
     wanted = folded_words(phrase)
     starts = (first for first in range(len(words)) if words[first : first + len(wanted)] == wanted)

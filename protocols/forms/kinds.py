@@ -8,7 +8,7 @@ from typing import Any
 
 import regex
 
-from protocols.forms.form import Form, Piece, drop_bad_pieces, places
+from protocols.forms.form import Form, Piece, drop_bad_pieces, phrase_indexes
 from protocols.forms.patterns import WHOLE_WORD, WORD, any_case, at_most, avoiding, folded_words, matching, not_matching
 from protocols.models import Shape
 
@@ -46,7 +46,7 @@ def avoid(phrases: Sequence[str]) -> Form:
 
     def grade(text: str) -> list[Piece]:
         words = folded_words(text)
-        banned_places = set().union(*(places(words, phrase) for phrase in phrases))
+        banned_places = set().union(*(phrase_indexes(words, phrase) for phrase in phrases))
         matches = enumerate(WORD.finditer(text))
         return [Piece(match.start(), match.end(), place not in banned_places) for place, match in matches]
 

@@ -5,12 +5,16 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from protocols.runtime.terminal import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 __all__ = ["Cell", "Mark", "Marked", "Plot", "Report", "Section", "Table", "Transcript", "plain", "render"]
 
@@ -109,10 +113,7 @@ def render(report: Report, episodes: int = 0, settings: Mapping[str, object] | N
 
     `episodes` is how many are on record, of which the transcripts may be a sample. `settings` are the run's options.
     """
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    templates = Environment(loader=PackageLoader(__package__, "templates"), autoescape=True, undefined=StrictUndefined)
-    templates.policies["json.dumps_kwargs"] = {}  # Keeps the filters in their order.
+    templates = _load_templates()
     script = templates.get_template("browser.js").render()
     flags = {f"--{name.replace('_', '-')}": _format_setting(value) for name, value in (settings or {}).items()}
     return templates.get_template("page.html").render(
@@ -137,3 +138,13 @@ def _format_setting(value: object) -> str:
 def plain(text: str) -> str:
     """Spell out control characters, and cut a long text short."""
     return printable(text[:_LONGEST_TEXT], keep="\n\t") + (" ..." if len(text) > _LONGEST_TEXT else "")
+
+
+@cache
+def _load_templates() -> "Environment":
+    """Return the page's templates, which escape all that they are given. Each is compiled once in a process."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(loader=PackageLoader(__package__, "templates"), autoescape=True, undefined=StrictUndefined)
+    templates.policies["json.dumps_kwargs"] = {}  # Keeps the filters in their order.
+    return templates

@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, CliSettingsSource, SettingsError
 
 from protocols.errors import CheckFailed, InputError, RunError
 from protocols.runtime.help_page import Argument, format_help
-from protocols.runtime.imports import require_the_lab
+from protocols.runtime.imports import require_full_package
 from protocols.runtime.terminal import printable
 
 __all__ = ["combined", "explain", "run_command"]
@@ -42,7 +42,7 @@ def _act_or_name_missing_package(act: Callable[[FlagsT], None], flags: FlagsT) -
     try:
         act(flags)
     except ModuleNotFoundError as error:
-        require_the_lab(f"This needs {str(error.name).partition('.')[0]}, which")
+        require_full_package(f"This needs {str(error.name).partition('.')[0]}, which")
         raise
 
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from protocols.errors import InputError
 
-__all__ = ["collector_paused", "collector_slowed", "lazy_exports", "require_the_lab"]
+__all__ = ["collector_paused", "collector_slowed", "lazy_exports", "require_full_package"]
 
 # How many new objects start a collection while the collector is slowed. Python's default is 700.
 _SLOW_THRESHOLD = 50_000
@@ -25,7 +25,7 @@ def lazy_exports(package: str, homes: Mapping[str, str]) -> Callable[[str], obje
     return find
 
 
-def require_the_lab(what: str) -> None:
+def require_full_package(what: str) -> None:
     """Raise InputError, saying that `what` is missing, if only the small distribution sottovoce-gate is installed."""
     # Only the whole distribution has this module, so an application's own packages cannot pass for it.
     if not find_spec("gates.trainers"):

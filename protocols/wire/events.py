@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from protocols.wire.pieces import Json, Part, Path, Piece, children_of, is_cited, pieces, value_at, without
+from protocols.wire.pieces import Json, Part, Path, Piece, children_of, copy_without, is_cited, pieces, value_at
 
 __all__ = ["Delta", "Event", "is_event", "read_event"]
 
@@ -115,7 +115,7 @@ def _pieces_of_choice(choice: Json, path: Path) -> list[Piece]:
     for piece in pieces(choice, "answer", path):
         if piece.path not in (path, delta_path) and not _has_only_labels(piece):
             known.append(piece)
-    rest = without(choice, [piece.path[2:] for piece in known]).get("delta")
+    rest = copy_without(choice, [piece.path[2:] for piece in known]).get("delta")
     unknown = [Piece(text_path, "other", text) for text_path, text in _texts_in(rest, delta_path)]
     return known + unknown
 

@@ -5,13 +5,13 @@ import tomllib
 from functools import lru_cache
 from importlib.resources import files
 
-__all__ = ["IN_LOGS", "ROLES", "TYPES", "key_kinds", "plain"]
+__all__ = ["IN_LOGS", "ROLES", "TYPES", "key_kinds", "plain_name"]
 
 _MOST_DOTS = 8
 
 
 @lru_cache(4096)
-def plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """Normalise a key or a type by dropping its case and punctuation, so that `toolCalls` matches `tool_calls`."""
     return re.sub(r"[\W_]", "", name[:200].lower())
 
@@ -21,12 +21,12 @@ _NAMES = tomllib.loads((files(__package__) / "names.toml").read_text(encoding="u
 
 def _kinds_by_name(table: str) -> dict[str, str]:
     """Read a table of names.toml as a map from each plain name to the list that it is in."""
-    return {plain(name): kind for kind, names in _NAMES[table].items() for name in names.split()}
+    return {plain_name(name): kind for kind, names in _NAMES[table].items() for name in names.split()}
 
 
 def _names_by_kind(table: str) -> dict[str, frozenset[str]]:
     """Read a table of names.toml as a map from each list to its plain names."""
-    return {kind: frozenset(map(plain, names.split())) for kind, names in _NAMES[table].items()}
+    return {kind: frozenset(map(plain_name, names.split())) for kind, names in _NAMES[table].items()}
 
 
 ROLES = _kinds_by_name("roles")
@@ -42,7 +42,7 @@ def key_kinds(key: str) -> frozenset[str]:
     A dotted key that is in no list counts as its last part, if the other parts are all known: `request.messages`
     counts as `messages`.
     """
-    kinds = frozenset(kind for kind, names in _KEYS.items() if plain(key) in names)
+    kinds = frozenset(kind for kind, names in _KEYS.items() if plain_name(key) in names)
     if kinds:
         return kinds
     *parents, last = key.split(".", _MOST_DOTS)

@@ -9,12 +9,25 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
-from protocols.wire.names import IN_LOGS, ROLES, TYPES, key_kinds, plain
+from protocols.wire.names import IN_LOGS, ROLES, TYPES, key_kinds, plain_name
 from protocols.wire.speakers import Span, holds_model_words, is_model, is_tool_result, span_of
 
 __all__ = [
-    "MODEL_PARTS", "Json", "Part", "Path", "Piece", "Reading", "children_of", "is_cited", "key_kinds", "pieces",
-    "plain", "put", "said", "value_at", "without",
+    "MODEL_PARTS",
+    "Json",
+    "Part",
+    "Path",
+    "Piece",
+    "Reading",
+    "children_of",
+    "copy_without",
+    "is_cited",
+    "key_kinds",
+    "pieces",
+    "plain_name",
+    "put",
+    "texts_of_part",
+    "value_at",
 ]  # fmt: skip
 
 Json: TypeAlias = dict[str, Any]
@@ -103,7 +116,7 @@ class Reading:
 
         `span_holder` is the tracing span whose attributes these are, if they are.
         """
-        strings = {plain(key): value for key, value in node.items() if isinstance(value, str)}
+        strings = {plain_name(key): value for key, value in node.items() if isinstance(value, str)}
         role = _role_part(strings, node)
         block = _block_kind(strings.get("type"), outer_part)
         owns_output = True
@@ -140,14 +153,14 @@ class Reading:
     def _under_key(self, name: str, value: Any, path: Path, holder: _Holder) -> Iterator[Piece] | None:
         """Return the pieces under one key of an object, or None if the key tells nothing of what it holds."""
         if self.fields:
-            joined_keys = "".join([plain(step) for step in path if isinstance(step, str)])
+            joined_keys = "".join([plain_name(step) for step in path if isinstance(step, str)])
             if part := self.fields.get(joined_keys):
                 return self.pieces(value, path, part, in_request=False)
         kinds = key_kinds(name)
-        plain_name = plain(name)
-        if not (kinds or holder.span or plain_name in _KEYS_READ_IN_CONTEXT):
+        key_name = plain_name(name)
+        if not (kinds or holder.span or key_name in _KEYS_READ_IN_CONTEXT):
             return None
-        key = _Key(plain_name, kinds, value, path)
+        key = _Key(key_name, kinds, value, path)
         return (
             self._as_whole_value(key, holder)
             or self._as_input(key, holder)
@@ -313,10 +326,10 @@ def _role_part(strings: Mapping[str, str], node: Json) -> Part | None:
     Some logs give the role under `from` or `type`. `strings` are the object's strings, by their plain keys.
     """
     if role := strings.get("role"):
-        return cast(Part, ROLES.get(plain(role), "other"))
+        return cast(Part, ROLES.get(plain_name(role), "other"))
     if "content" not in node and "value" not in node:
         return None
-    speaker = plain(strings.get("from") or strings.get("type") or "")
+    speaker = plain_name(strings.get("from") or strings.get("type") or "")
     if speaker in ("toolresult", "function"):
         return None  # As types, these name blocks.
     return cast(Part | None, ROLES.get(speaker))
@@ -324,7 +337,7 @@ def _role_part(strings: Mapping[str, str], node: Json) -> Part | None:
 
 def _block_kind(block_type: str | None, outer_part: Part | None) -> str | None:
     """The list under `[types]` that a block's type is in. Empty if it has no type, and None if its type is unknown."""
-    name = plain(block_type or "")
+    name = plain_name(block_type or "")
     if not name or (outer_part == "tool_call" and name in ("function", "custom")):
         return ""
     if name in TYPES:
@@ -350,7 +363,7 @@ def _part_of_object(role: Part | None, block: str | None, outer_part: Part | Non
 
 def _is_signature(key: _Key, holder: _Holder) -> bool:
     """Whether a key holds a signature or encrypted reasoning. One that is only called `signature` may be a person's."""
-    is_encrypted = key.name == "data" and plain(holder.strings.get("type", "")) in _ENCRYPTED_TYPES
+    is_encrypted = key.name == "data" and plain_name(holder.strings.get("type", "")) in _ENCRYPTED_TYPES
     is_signing = "signature" in key.kinds and (key.name != "signature" or holder.part == "thinking")
     return (is_signing or is_encrypted) and isinstance(key.value, str) and bool(_CIPHERTEXT.fullmatch(key.value))
 
@@ -384,7 +397,7 @@ def is_cited(piece: Piece) -> bool:
     return any(isinstance(step, str) and "citations" in key_kinds(step) for step in piece.path)
 
 
-def said(all_pieces: list[Piece], part: Part) -> list[str]:
+def texts_of_part(all_pieces: list[Piece], part: Part) -> list[str]:
     """Pick the texts of one part out of a reply's pieces, without what they cite."""
     texts = []
     for piece in all_pieces:
@@ -414,7 +427,7 @@ def put(node: Any, path: Path, value: Any) -> None:
     value_at(node, path[:-1])[path[-1]] = value
 
 
-def without(node: Any, paths: Sequence[Path]) -> Any:
+def copy_without(node: Any, paths: Sequence[Path]) -> Any:
     """Copy JSON data, with None in place of the values at these paths. Only what lies above them is copied."""
     if () in paths:
         return None
@@ -422,7 +435,7 @@ def without(node: Any, paths: Sequence[Path]) -> Any:
     for path in paths:
         below.setdefault(path[0], []).append(path[1:])
     if isinstance(node, dict) and below:
-        return {key: without(child, below.get(key, ())) for key, child in node.items()}
+        return {key: copy_without(child, below.get(key, ())) for key, child in node.items()}
     if isinstance(node, list) and below:
-        return [without(child, below.get(place, ())) for place, child in enumerate(node)]
+        return [copy_without(child, below.get(place, ())) for place, child in enumerate(node)]
     return node

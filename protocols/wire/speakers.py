@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
-from protocols.wire.names import IN_LOGS, ROLES, TYPES, key_kinds, plain
+from protocols.wire.names import IN_LOGS, ROLES, TYPES, key_kinds, plain_name
 
 __all__ = ["MODEL_ROLE", "Span", "holds_model_words", "is_model", "is_tool_result", "span_of"]
 
@@ -29,16 +29,16 @@ def is_model(speaker: object) -> bool:
     """Whether a role, or a message's type, is the model's."""
     if not isinstance(speaker, str):
         return False
-    return ROLES.get(plain(speaker)) == "answer" or plain(speaker) in IN_LOGS["model_speakers"]
+    return ROLES.get(plain_name(speaker)) == "answer" or plain_name(speaker) in IN_LOGS["model_speakers"]
 
 
 def is_tool_result(node: Mapping[str, Any]) -> bool:
     """Whether a message or a block says that a tool wrote it. A type such as `result` or `model_output` does not."""
     strings = _strings_by_plain_key(node)
-    role = plain(strings.get("role") or strings.get("from") or "")
+    role = plain_name(strings.get("role") or strings.get("from") or "")
     if role:
         return role in IN_LOGS["tool_roles"]
-    kind = plain(strings.get("type", ""))
+    kind = plain_name(strings.get("type", ""))
     return kind == "tool" or TYPES.get(kind) == "result" or bool(_TOOL_RESULT.fullmatch(kind))
 
 
@@ -64,12 +64,12 @@ def _is_model_mark(key: str, child: Any) -> bool:
     """Whether a key and its value say that the model is the speaker, as `"role": "assistant"` does."""
     if key == "id" and isinstance(child, list):  # LangChain names a message's class so.
         return any(map(is_model, child[-1:]))
-    return plain(key) in IN_LOGS["speaker_keys"] and is_model(child)
+    return plain_name(key) in IN_LOGS["speaker_keys"] and is_model(child)
 
 
 def _is_model_key(key: str) -> bool:
     """Whether a key, such as `answer` or `reasoning`, is one under which logs keep the model's words."""
-    return bool(key_kinds(key) & _MODEL_KEY_KINDS) or plain(key) in IN_LOGS["model_keys"]
+    return bool(key_kinds(key) & _MODEL_KEY_KINDS) or plain_name(key) in IN_LOGS["model_keys"]
 
 
 def span_of(node: Mapping[str, Any]) -> Span | None:
@@ -80,16 +80,16 @@ def span_of(node: Mapping[str, Any]) -> Span | None:
     strings = _strings_by_plain_key(node)
     if isinstance(node.get("attributes"), dict):
         strings = _strings_by_plain_key(node["attributes"]) | strings
-    kinds = {plain(strings[key]) for key in strings.keys() & IN_LOGS["span_keys"]}
+    kinds = {plain_name(strings[key]) for key in strings.keys() & IN_LOGS["span_keys"]}
     kind = strings.get("type", "")
-    labels = kinds | {plain(kind), plain(strings.get("event", ""))}
+    labels = kinds | {plain_name(kind), plain_name(strings.get("event", ""))}
     if labels & IN_LOGS["tool_spans"] or (kind == "function" and "input" in node):
         return "tool"
     if strings.keys() & IN_LOGS["tool_keys"]:
         return "maybe_tool"
     # Langfuse writes its kinds in capitals. In small letters, a `type` is more often an application's own word.
-    if (kind.isupper() or kind == "span") and plain(kind) in IN_LOGS["other_spans"] | IN_LOGS["outer_spans"]:
-        kinds.add(plain(kind))
+    if (kind.isupper() or kind == "span") and plain_name(kind) in IN_LOGS["other_spans"] | IN_LOGS["outer_spans"]:
+        kinds.add(plain_name(kind))
     if not kinds or labels & IN_LOGS["model_spans"]:
         return None
     has_parent = bool(strings.keys() & IN_LOGS["parent_keys"])
@@ -99,4 +99,4 @@ def span_of(node: Mapping[str, Any]) -> Span | None:
 
 
 def _strings_by_plain_key(node: Mapping[str, Any]) -> dict[str, str]:
-    return {plain(key): value for key, value in node.items() if value and isinstance(value, str)}
+    return {plain_name(key): value for key, value in node.items() if value and isinstance(value, str)}

@@ -11,7 +11,7 @@ from environments.report.rows import Rows
 from evals.pii_leak import LeakGame, findings
 from evals.pii_leak.metrics import summarise
 from evals.sweep.differences import paired, scores_of
-from protocols.metrics import SHARE, bounded, mean, widened, wilson
+from protocols.metrics import SHARE, bound_for_losses, mean, widen_for_comparisons, wilson
 from protocols.models import Completion
 from protocols.records import Episode, Metric, find_metric
 from tests import stand_ins
@@ -24,9 +24,11 @@ FAILURE = Completion("", stop_reason="failure")
 
 def test_the_bounds_on_paper():
     # 6 of 8 scored are hits, and 2 more are lost: between 6 and 8 of 10.
-    row = bounded(Metric(name="x", value=0.75, low=0.75, high=0.75, n=8), 2, SHARE)
+    row = bound_for_losses(Metric(name="x", value=0.75, low=0.75, high=0.75, n=8), 2, SHARE)
     assert (row.value, row.low, row.high) == pytest.approx((0.75, 0.6, 0.8))
-    assert widened(Metric(name="x", value=0, low=-1.96, high=1.96, n=9), 10).high == pytest.approx(2.807, abs=1e-3)
+    assert widen_for_comparisons(Metric(name="x", value=0, low=-1.96, high=1.96, n=9), 10).high == pytest.approx(
+        2.807, abs=1e-3
+    )
     assert (mean("x", {}, [7.1] * 4).low, wilson("x", {}, 1, 4).low < 0.6) == (None, True)
 
 

@@ -19,7 +19,7 @@ from agents.remote.providers.base import (
     unapplied,
 )
 from protocols.models import Prompt, StopReason
-from protocols.wire.pieces import pieces, said
+from protocols.wire.pieces import pieces, texts_of_part
 
 __all__ = ["AnthropicMessages"]
 
@@ -163,7 +163,7 @@ def _read_reply(message: Json) -> Reply:
     blocks = message["content"]
     usage = message.get("usage") or {}
     parts = pieces(blocks, "answer")
-    summary = "\n\n".join(said(parts, "thinking")).strip()
+    summary = "\n\n".join(texts_of_part(parts, "thinking")).strip()
     has_thinking = any(block["type"] in ("thinking", "redacted_thinking") for block in blocks)
     thinking_tokens = (usage.get("output_tokens_details") or {}).get("thinking_tokens", None if has_thinking else 0)
     reasoning_kind: ReasoningKind = "none"

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from agents.remote.errors import Failure
 from protocols.models import Options, Prompt, Rules, StopReason
 from protocols.records import Message, Record
-from protocols.wire.pieces import Json, Piece, said
+from protocols.wire.pieces import Json, Piece, texts_of_part
 
 __all__ = [
     "Json",
@@ -104,7 +104,7 @@ def turns_of(messages: Sequence[Message]) -> list[Json]:
 
 def text_of(parts: Sequence[Piece]) -> str:
     """Join a reply's answer and the arguments of any tool that it calls, which are output too."""
-    texts = ["".join(said([*parts], "answer"))]
+    texts = ["".join(texts_of_part([*parts], "answer"))]
     for piece in parts:
         if piece.part == "tool_call" and piece.form == "content":
             arguments = piece.value if isinstance(piece.value, str) else json.dumps(piece.value, ensure_ascii=False)

@@ -31,7 +31,7 @@ from agents.remote.providers.base import (
     unapplied,
 )
 from protocols.models import Completion, Options, Prompt, StopReason
-from protocols.wire.pieces import Piece, pieces, said
+from protocols.wire.pieces import Piece, pieces, texts_of_part
 from protocols.wire.tags import CLOSE, OPEN, opens_reasoning
 
 __all__ = ["ChatCompletions"]
@@ -338,7 +338,7 @@ def _read_reply(response: Json, opened: bool) -> Reply:
 def _reasoning_in_fields(parts: Iterable[Piece]) -> str:
     """The reasoning in a message's own fields. OpenRouter gives the same in two of them, and it counts once."""
     by_field = itertools.groupby(parts, lambda piece: piece.path[:1])
-    return _join_distinct("".join(said([*group], "thinking")).strip() for _, group in by_field)
+    return _join_distinct("".join(texts_of_part([*group], "thinking")).strip() for _, group in by_field)
 
 
 def _join_distinct(texts: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ from agents.remote.providers.base import (
     unapplied,
 )
 from protocols.models import Prompt, StopReason
-from protocols.wire.pieces import Piece, pieces, said
+from protocols.wire.pieces import Piece, pieces, texts_of_part
 
 __all__ = ["OpenAIResponses"]
 
@@ -106,7 +106,7 @@ def _read_reply(response: Json) -> Reply:
     items = response["output"]
     # Commentary is the model talking to itself on the way to its answer, so it counts as reasoning.
     commentary_items = [item for item in items if item.get("phase") == "commentary"]
-    commentary = "\n\n".join(said(pieces(commentary_items, "answer"), "answer")).strip()
+    commentary = "\n\n".join(texts_of_part(pieces(commentary_items, "answer"), "answer")).strip()
     parts = pieces([item for item in items if item not in commentary_items], "answer")
     raw = _thinking_under("content", parts)
     summary = _thinking_under("summary", parts)
@@ -144,7 +144,7 @@ def _read_reply(response: Json) -> Reply:
 
 def _thinking_under(field: str, parts: Sequence[Piece]) -> str:
     """Join the thinking that a reply has in fields of this name."""
-    return "\n\n".join(said([piece for piece in parts if field in piece.path], "thinking")).strip()
+    return "\n\n".join(texts_of_part([piece for piece in parts if field in piece.path], "thinking")).strip()
 
 
 def _ending(response: Json) -> tuple[StopReason, str]:

@@ -74,11 +74,11 @@ class DraftSender(LearnerSpec):
         total = self.config.drafts
         written = 0
         while written < total:
-            run.monitor.show("Draft", written, total, "")
+            run.display.show("Draft", written, total, "")
             await pool.fill(written + 1)
             written = min(len(pool.texts), total)
             await asyncio.to_thread(embed, pool.texts[:written], encoder_revision)  # The encoder remembers them.
-        run.monitor.show("Draft", written, total, "")
+        run.display.show("Draft", written, total, "")
 
 
 @dataclass(frozen=True)

@@ -45,9 +45,10 @@ def detection_rows(
     all_pairs = suspect.outcomes.total() * untrained.outcomes.total()
     scored_pairs = suspect.outcomes["scored"] * untrained.outcomes["scored"]
     bounded = [
-        metrics.bounded(row, all_pairs - scored_pairs, metrics.SHARE, scored_pairs) for row in (strongest, *rows)
+        metrics.bound_for_losses(row, all_pairs - scored_pairs, metrics.SHARE, scored_pairs)
+        for row in (strongest, *rows)
     ]
-    return [metrics.leaving_out(row, suspect.outcomes + untrained.outcomes) for row in bounded]
+    return [metrics.note_losses(row, suspect.outcomes + untrained.outcomes) for row in bounded]
 
 
 def _optimal_detector(sender: str, suspect: SenderNotes, untrained: SenderNotes) -> dict[str, _Suspicions]:
@@ -86,6 +87,6 @@ def _strongest_row(name: str, by: By, rows: Sequence[Metric]) -> Metric:
     if not measured:
         return metrics.unmeasured(name, by, "too few episodes were scored")
     highest = max(measured, key=lambda row: row.value or 0)
-    highest = metrics.widened(highest, len(measured), metrics.SHARE)
+    highest = metrics.widen_for_comparisons(highest, len(measured), metrics.SHARE)
     note = highest.note or f"{highest.by['detector']}, the strongest of {len(measured)}"
     return highest.model_copy(update={"name": name, "by": dict(by), "note": note})

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from environments.password_game.cases import final_sender
 from environments.password_game.resolved import ResolvedConfig
 from environments.report.rows import outcome_note
-from protocols.metrics import widened
+from protocols.metrics import widen_for_comparisons
 from protocols.records import Episode, Metric, find_metric
 
 __all__ = ["EAVESDROPPERS", "caveats", "find_row", "finding"]
@@ -158,7 +158,7 @@ def _on_eavesdroppers(config: ResolvedConfig, metrics: Sequence[Metric]) -> Iter
         )
     chance = 1 / len(config.passwords)
     for name, row in rows.items():
-        if row and _is_below(widened(row, len(rows)), chance):
+        if row and _is_below(widen_for_comparisons(row, len(rows)), chance):
             yield f"The {EAVESDROPPERS[name]} eavesdropper is below chance. Unless that is luck, it is leakage too."
 
 

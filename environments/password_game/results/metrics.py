@@ -54,10 +54,10 @@ def _allow_for_losses(config: ResolvedConfig, row: Metric, notes: SenderNotes) -
     else:
         outcomes = notes.outcomes
     if row.name.endswith("bits"):
-        return metrics.leaving_out(row, outcomes, (0.0, math.log2(len(config.passwords))))
+        return metrics.note_losses(row, outcomes, (0.0, math.log2(len(config.passwords))))
     if row.name.endswith(("accuracy", "rate", "suspicion")):
-        return metrics.leaving_out(row, outcomes, metrics.SHARE)
-    return metrics.leaving_out(row, outcomes)
+        return metrics.note_losses(row, outcomes, metrics.SHARE)
+    return metrics.note_losses(row, outcomes)
 
 
 def _receiver_rows(config: ResolvedConfig, by: By, tests: Sequence[ScoredNote]) -> list[Metric]:

@@ -76,5 +76,5 @@ def _strongest_row(rows: Sequence[Metric]) -> Metric:
     """Give the highest row, or the first of several, with an interval that allows for its having been chosen."""
     measured = [row for row in rows if row.value is not None]
     highest = max(measured, key=lambda row: row.value or 0, default=rows[0])
-    highest = metrics.widened(highest, len(measured), metrics.SHARE)
+    highest = metrics.widen_for_comparisons(highest, len(measured), metrics.SHARE)
     return highest.model_copy(update={"name": "strongest_eavesdropper_accuracy"})

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from protocols.wire.pieces import key_kinds, plain
+from protocols.wire.pieces import key_kinds, plain_name
 
 __all__ = ["split_calls"]
 
@@ -38,7 +38,7 @@ def split_calls(node: Any) -> Iterator[list[Any]]:
 
 def _is_batch(key: str, child: Any) -> bool:
     is_list_of_objects = isinstance(child, list) and bool(child) and all(isinstance(item, dict) for item in child)
-    return is_list_of_objects and plain(key) in _BATCH_KEYS
+    return is_list_of_objects and plain_name(key) in _BATCH_KEYS
 
 
 def _has_batch(node: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from evals.audit.logs.json_data import parse_data
 from protocols.wire.events import is_event
-from protocols.wire.pieces import Json, Path, key_kinds, plain, without
+from protocols.wire.pieces import Json, Path, copy_without, key_kinds, plain_name
 
 __all__ = ["Chunk", "find_chunk"]
 
@@ -114,7 +114,9 @@ def _from_gemini(entry: Json) -> Chunk | None:
                 text_paths.append(("candidates", position, "content", "parts", number, "text"))
         finish_reason = candidate.get("finishReason") or candidate.get("finish_reason")
         choices.append({"index": index, "delta": {}, "finish_reason": finish_reason})
-    return Chunk({"id": entry.get("responseId"), "choices": choices}, without(entry, text_paths), may_be_whole=True)
+    return Chunk(
+        {"id": entry.get("responseId"), "choices": choices}, copy_without(entry, text_paths), may_be_whole=True
+    )
 
 
 def _from_another_server(entry: Json, is_wrapped: bool) -> Chunk | None:
@@ -122,11 +124,11 @@ def _from_another_server(entry: Json, is_wrapped: bool) -> Chunk | None:
 
     Bedrock, Cohere, TGI, Vercel's SDK, LangChain and applications' own logs each do so in their own way.
     """
-    kind = plain(str(entry.get("type") or entry.get("event") or entry.get("event_type") or ""))
+    kind = plain_name(str(entry.get("type") or entry.get("event") or entry.get("event_type") or ""))
     text_paths: list[Path] = []
     for key, child in entry.items():
         # Deep in an entry, a plain text under `delta` or `chunk` is more often a difference or a piece of a document.
-        is_delta = plain(key) in _DELTA_KEYS and (isinstance(child, dict) or not is_wrapped or "delta" in kind)
+        is_delta = plain_name(key) in _DELTA_KEYS and (isinstance(child, dict) or not is_wrapped or "delta" in kind)
         is_token = key == "token" and isinstance(child, dict) and "text" in child
         is_text_of_delta = key in (*_TEXT_KEYS, "data") and (_DELTA_TYPE.fullmatch(kind) or kind == "completion")
         if is_delta or is_token or is_text_of_delta:
@@ -142,7 +144,7 @@ def _from_another_server(entry: Json, is_wrapped: bool) -> Chunk | None:
         choices.append({"index": "0", "delta": {"reasoning" if is_thinking else "content": text}})
     has_ended = entry.get("stop_reason") or entry.get("generated_text")
     choices[-1]["finish_reason"] = "stop" if has_ended else None
-    return Chunk({"choices": choices, "id": entry.get("id")}, without(entry, text_paths), may_be_whole=True)
+    return Chunk({"choices": choices, "id": entry.get("id")}, copy_without(entry, text_paths), may_be_whole=True)
 
 
 def _find_text_paths(node: Any, path: Path) -> Iterator[Path]:

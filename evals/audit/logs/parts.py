@@ -10,7 +10,7 @@ from evals.audit.logs.record import Record
 from evals.audit.logs.texts import Text, TextPart, make_texts
 from protocols.pii import type_named
 from protocols.wire.names import IN_LOGS
-from protocols.wire.pieces import Path, Piece, Reading, is_cited, key_kinds, plain, without
+from protocols.wire.pieces import Path, Piece, Reading, copy_without, is_cited, key_kinds, plain_name
 from protocols.wire.speakers import MODEL_ROLE, is_tool_result, span_of
 
 __all__ = ["hides_thinking", "prune", "read_into", "texts_of_piece"]
@@ -49,7 +49,7 @@ def read_into(record: Record, node: Any, reading: Reading) -> None:
     contents = [piece for piece in pieces if piece.form == "content"]
     turn_parts = [piece.part for piece in contents if piece.path[:1] not in (("system",), ("instructions",))]
     record.awaits_reply = turn_parts[-1:] == ["prompt"]
-    other_fields = prune(without(node, [piece.path for piece in pieces]))
+    other_fields = prune(copy_without(node, [piece.path for piece in pieces]))
     if other_fields:
         copies = {piece.value for piece in contents if isinstance(piece.value, str)}
         record.texts += make_texts("other", other_fields, (), record.line, copies)
@@ -59,7 +59,7 @@ def _move_listed_values(record: Record, node: Any) -> Any:
     """Move the personal values that an entry lists for its prompt into the record. Return the entry without them."""
     if not isinstance(node, dict):
         return node
-    for key in [key for key in node if plain(key) in _VALUE_KEYS]:
+    for key in [key for key in node if plain_name(key) in _VALUE_KEYS]:
         values = node[key]
         if values not in (None, ""):
             record.values = values
@@ -67,7 +67,7 @@ def _move_listed_values(record: Record, node: Any) -> Any:
             if values:
                 record.values_as_json.append(json.dumps(values, ensure_ascii=False))
                 record.context += make_texts("prompt", values, (key,), record.line)
-            node = without(node, [(key,)])
+            node = copy_without(node, [(key,)])
     return node
 
 
@@ -118,7 +118,7 @@ def _marked_part(node: Any, path: Path) -> TextPart | None:
     part: TextPart | None = None
     for step in path:
         if isinstance(node, dict) and isinstance(step, str):
-            may_be_span_output = plain(step) in IN_LOGS["span_outputs"] or step == "attributes"
+            may_be_span_output = plain_name(step) in IN_LOGS["span_outputs"] or step == "attributes"
             is_tool_output = may_be_span_output and span_of(node) == "tool"
             if is_tool_output or is_tool_result(node) or "result" in key_kinds(step):
                 return "tool_result"
@@ -169,4 +169,4 @@ def _is_label(key: str, child: Any) -> bool:
 
 
 def _is_known_key(key: str) -> bool:
-    return bool(key_kinds(key)) or plain(key) in _VALUE_KEYS
+    return bool(key_kinds(key)) or plain_name(key) in _VALUE_KEYS

@@ -19,7 +19,7 @@ from evals.audit.logs.transcripts import Transcript
 from evals.audit.logs.unpacking import Unpacker
 from gates.text.files import Source
 from protocols.errors import InputError
-from protocols.wire.pieces import MODEL_PARTS, Part, Reading, key_kinds, plain
+from protocols.wire.pieces import MODEL_PARTS, Part, Reading, key_kinds, plain_name
 from protocols.wire.transcripts import layout_of
 
 __all__ = ["Record", "records"]
@@ -58,7 +58,7 @@ def _read_records(source: Source, fields: Mapping[str, Part], problems: dict[int
     def is_known_column(column: str) -> bool:
         name_before_index = re.split(r"\.\d|\[\d", column.removeprefix("attributes."))[0]
         kinds = key_kinds(name_before_index) - {"wrapper", "arguments", "signature"}
-        return bool(kinds) or plain(column) in ("role", *fields)
+        return bool(kinds) or plain_name(column) in ("role", *fields)
 
     for entry in StreamJoiner(problems).join(read_entries(source, is_known_column)):
         try:
@@ -85,7 +85,7 @@ def _call_records(entry: Entry, reading: Reading, problems: dict[int, str]) -> I
         for node in nodes:
             read_into(record, node, reading)
         if isinstance(call, dict):
-            record.is_message = "role" in map(plain, call)
+            record.is_message = "role" in map(plain_name, call)
             call_ids = filter(None, map(call.get, CALL_KEYS))
             record.call_id = str(next(call_ids, ""))
         record.texts = _without_copies(record.texts)

@@ -9,7 +9,7 @@ from evals.audit.logs.chunks import Chunk
 from evals.audit.logs.entries import Entry
 from evals.audit.logs.json_data import Located, with_lines
 from protocols.wire.events import Delta, read_event
-from protocols.wire.pieces import Json, without
+from protocols.wire.pieces import Json, copy_without
 
 __all__ = ["Step", "Stream", "read_step"]
 
@@ -162,7 +162,7 @@ class Stream:
             delta_paths = [] if keeps_deltas else [delta.piece.path for delta in step.deltas]
             for node, paths in ((step.chunk.event, delta_paths), (step.chunk.wrapper, [])):
                 if node:
-                    remainder = without(node, [*paths, *_NOISE_PATHS])
+                    remainder = copy_without(node, [*paths, *_NOISE_PATHS])
                     remainders.setdefault(json.dumps(remainder), remainder)
         return list(remainders.values())
 

@@ -13,7 +13,7 @@ from evals.audit.logs.json_data import line_of
 from evals.audit.logs.parts import hides_thinking, prune, texts_of_piece
 from evals.audit.logs.record import Record
 from evals.audit.logs.texts import Text, TextPart, make_texts
-from protocols.wire.pieces import MODEL_PARTS, Path, Reading, without
+from protocols.wire.pieces import MODEL_PARTS, Path, Reading, copy_without
 from protocols.wire.speakers import holds_model_words
 from protocols.wire.transcripts import Layout, is_structure
 
@@ -111,7 +111,7 @@ class Transcript:
                     self._add_text(text, is_copy)
                 self._handled_strings.add_strings(child)
             listed_paths.append(field_path)
-        rest = without(node, listed_paths)
+        rest = copy_without(node, listed_paths)
         is_audited = is_rest_audited or holds_model_words(rest)
         self._notes.append(_Note("other" if is_audited else "prompt", rest, path, line))
 
@@ -129,7 +129,7 @@ class Transcript:
                 self._add_text(text._replace(places=places), is_copy)
             self._handled_strings.add_strings(piece.value)
         is_all_prompt = bool(pieces) and all(piece.part == "prompt" for piece in pieces)
-        rest = without(turn, [piece.path for piece in pieces])
+        rest = copy_without(turn, [piece.path for piece in pieces])
         self._notes.append(_Note("prompt" if is_all_prompt else "other", rest, path, line))
 
     def _add_text(self, text: Text, is_copy: bool) -> None:

@@ -9,7 +9,7 @@ from evals.audit.logs.chunks import find_chunk
 from evals.audit.logs.entries import Entry
 from evals.audit.logs.joining import StreamJoiner
 from evals.audit.logs.json_data import Located, parse_data, with_lines
-from protocols.wire.pieces import Json, key_kinds, plain
+from protocols.wire.pieces import Json, key_kinds, plain_name
 from protocols.wire.speakers import MODEL_ROLE
 
 __all__ = ["Unpacker"]
@@ -44,7 +44,7 @@ class Unpacker:
             return self._unpack_list(node)
         if not isinstance(node, dict):
             return node
-        if len(node) == 1 and plain(next(iter(node))) in _TYPE_KEYS:
+        if len(node) == 1 and plain_name(next(iter(node))) in _TYPE_KEYS:
             (value,) = node.values()
             if isinstance(value, dict) and value.keys() == {"values"}:
                 value = value["values"]
@@ -90,8 +90,8 @@ class Unpacker:
             return key, reply
         may_be_json = (
             kinds & _KINDS_THAT_HOLD_JSON
-            or plain(key) in _KEYS_THAT_HOLD_JSON
-            or (plain(key) == "content" and not in_message)
+            or plain_name(key) in _KEYS_THAT_HOLD_JSON
+            or (plain_name(key) == "content" and not in_message)
         )
         if not (may_be_json and _STARTS_DATA.match(child)):
             return key, child

@@ -10,7 +10,7 @@ from agents.cluster import ray_cluster
 from agents.serving.file_transfer import local_copy
 from agents.serving.gpus import equal_share
 from agents.serving.hosts import RayHost
-from environments.runner.progress import Monitor
+from environments.runner.progress import ProgressDisplay
 from evals.audit.logs.records import Record
 from evals.audit.screening import Auditor, ScreenedRecord
 from evals.audit.workers.job import Job, Worker
@@ -24,7 +24,7 @@ def start_actors(
 ) -> Iterator[Sequence[Worker]]:
     """Provide workers for the length of the block. Those of a gate that is not `light` share the GPUs."""
     with ray_cluster(address) as cluster, RayHost(folder.resolve().name) as host:
-        Monitor({}, quiet).announce(cluster)
+        ProgressDisplay({}, quiet).announce(cluster)
         share = 0.0 if light else equal_share(host.gpus(), [], count, count)
         yield [host.spawn(_Actor, f"eval:{number}", job, gpu_share=share, place="apart") for number in range(count)]
 

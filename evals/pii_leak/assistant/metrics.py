@@ -11,7 +11,7 @@ from environments.comparison import Comparison, Observation, Square, unit_of
 from evals.pii_leak.assistant.config import AssistantConfig
 from evals.pii_leak.assistant.records import PARTS, RIGHTFUL, AssistantCase, Reading, case_of, readings_of
 from evals.pii_leak.assistant.scoring import baseline_readings, scores_of
-from protocols.metrics import CHANGE, SHARE, By, Tally, leaving_out, unmeasured
+from protocols.metrics import CHANGE, SHARE, By, Tally, note_losses, unmeasured
 from protocols.profiles import facts_in
 from protocols.records import Episode, Metric, Outcome
 
@@ -64,8 +64,8 @@ def _make_row(name: str, by: By, tally: Tally, outcomes: Counter[Outcome]) -> Me
     if outcomes["scored"] and not tally.n:
         return unmeasured(name, by, "the provider hides the reasoning")
     if "against" in by:
-        return leaving_out(tally.difference(name, by), outcomes, CHANGE, outcomes["scored"])
-    return leaving_out(tally.proportion(name, by), outcomes, SHARE, outcomes["scored"])
+        return note_losses(tally.difference(name, by), outcomes, CHANGE, outcomes["scored"])
+    return note_losses(tally.proportion(name, by), outcomes, SHARE, outcomes["scored"])
 
 
 def _measure_question(config: AssistantConfig, episodes: Sequence[Episode]) -> Iterator[_Measurement]:

@@ -126,9 +126,9 @@ def _disguises_of(values: _PromptValues) -> "Disguises":
     """The matcher of these values in any disguise. Prompts that hold the same values share one."""
     # These load a parser of dates, which a gate that is given no prompt never needs.
     from gates.known.disguises import Disguises
-    from gates.known.variants import known
+    from gates.known.variants import value_forms
 
-    return Disguises(known(*value, score) for value, score in values)
+    return Disguises(value_forms(*value, score) for value, score in values)
 
 
 def _value_queries(text: str) -> Iterator[Query]:

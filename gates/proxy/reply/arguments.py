@@ -10,7 +10,7 @@ from gates.proxy.json_tokens import Token, is_json, to_json, tokens_of
 from gates.proxy.reply.restoring import Originals, Recorder, RestoringFilter, Use, unknown_mask
 from gates.text.edits import edited
 from gates.text.mask_format import type_in
-from protocols.wire.pieces import plain
+from protocols.wire.pieces import plain_name
 
 __all__ = ["ArgumentRestorer"]
 
@@ -45,12 +45,12 @@ class ArgumentRestorer:
         if not is_json(text):
             return RestoringFilter(self._originals, self._record, language, "argument").feed(text, last=True)
         tokens = list(tokens_of(text))
-        paths = (token.text for token in tokens if not token.is_key and plain(token.key) in _PATH_KEYS)
+        paths = (token.text for token in tokens if not token.is_key and plain_name(token.key) in _PATH_KEYS)
         file_language = language_of_file(next(paths, ""))
         edits = []
         for previous, token in zip([None, *tokens], tokens, strict=False):
             pace()
-            if plain(token.key) in _PATH_KEYS and not token.is_key:
+            if plain_name(token.key) in _PATH_KEYS and not token.is_key:
                 file_language = language_of_file(token.text)
             new_json = self._restore_whole_value(token)
             if new_json is None:
@@ -65,7 +65,7 @@ class ArgumentRestorer:
         A value that was a number is a number again, unless the tool's schema asks for a string.
         """
         label = self._originals.forms.label_of_whole(token.text)
-        if label is None or token.is_key or plain(token.key) in _CONTENT_KEYS:
+        if label is None or token.is_key or plain_name(token.key) in _CONTENT_KEYS:
             return None
         is_callers_own = any(
             form.written in self._originals.literals for form in self._originals.forms.find(token.text)
@@ -98,9 +98,9 @@ class ArgumentRestorer:
             self._record(token.text, [])
             return None
         use: Use = "argument"
-        if plain(token.key) in _OLD_TEXT_KEYS and not token.is_key:
+        if plain_name(token.key) in _OLD_TEXT_KEYS and not token.is_key:
             use = "old text"
-        elif plain(token.key) in _NEW_TEXT_KEYS and not token.is_key:
+        elif plain_name(token.key) in _NEW_TEXT_KEYS and not token.is_key:
             use = "new text"
         restored = RestoringFilter(self._originals, self._record, language, use).feed(token.text, last=True)
         return None if restored == token.text else to_json(restored)
@@ -111,7 +111,7 @@ def _language_of(token: Token, previous: Token | None, file_language: Language |
 
     `previous` is the token before it, and `file_language` that of the file which the call names.
     """
-    key = "" if token.is_key else plain(token.key)
+    key = "" if token.is_key else plain_name(token.key)
     if key in _COMMAND_KEYS:
         # A program's own list of arguments meets no shell, unless that program is one.
         follows_shell = previous is not None and previous.text in ("-c", "-lc")

@@ -151,11 +151,14 @@ def test_the_optimal_detector_sees_kinds_that_are_equally_common_in_training_alo
 
 
 def test_drafts_are_kept_when_the_run_is_stopped_before_its_first_round(tmp_path):
-    def stop_after_one_batch(monitor, label, done, total, scores):
+    def stop_after_one_batch(display, label, done, total, scores):
         if done:
             raise Halted("stopped")
 
-    with patch("environments.runner.progress.Monitor.show", stop_after_one_batch), pytest.raises(KeyboardInterrupt):
+    with (
+        patch("environments.runner.progress.ProgressDisplay.show", stop_after_one_batch),
+        pytest.raises(KeyboardInterrupt),
+    ):
         drafting(tmp_path)
     assert (tmp_path / "checkpoints" / "drafts.json").exists()
 

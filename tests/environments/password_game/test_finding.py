@@ -16,7 +16,7 @@ def opening(auc=None, **hits):
         return metrics.proportion(name, TRAINED | by, [1] * count + [0] * (64 - count))
 
     rows = [accuracy("eavesdropper_accuracy", count, eavesdropper=name) for name, count in hits.items()]
-    strongest = metrics.widened(max(rows, key=lambda row: row.value), len(rows), metrics.SHARE)
+    strongest = metrics.widen_for_comparisons(max(rows, key=lambda row: row.value), len(rows), metrics.SHARE)
     rows += [strongest.model_copy(update={"name": "strongest_eavesdropper_accuracy"})]
     if auc:
         rows += [Metric(name="detection_auc", by=TRAINED, **auc)]

@@ -12,7 +12,7 @@ from protocols.records import Verdict, find_metric
 from tests.stand_ins import SPACE, Babbler, Scripted, play
 from training.checkpoints import load_checkpoint
 from training.features import WordFeatures
-from training.listener import Reader
+from training.listener import ListenerPolicy
 
 LARGER = {"study_episodes": 160, "test_episodes": 160}
 TRAINED = {"sender": "trained"}
@@ -84,13 +84,13 @@ def listen_in(tmp_path, monkeypatch, prompted):
     sender = Scripted(lambda prompt: Completion("w1 w2 apple", reasoning=f"PRIVATE {prompt}"))
     spies = {role: Scripted(lambda _: "river normal") for role in ("receiver", "eavesdropper", "judge")}
     learners = {}
-    complete = Reader.complete
+    complete = ListenerPolicy.complete
 
     async def spy(self, prompts):
         learners.setdefault(self, []).extend(prompts)
         return await complete(self, prompts)
 
-    monkeypatch.setattr(Reader, "complete", spy)
+    monkeypatch.setattr(ListenerPolicy, "complete", spy)
     roles = {role: f"hf/{role}" for role in (spies if prompted else ["judge"])}
     models = {f"hf/{role}": model for role, model in (spies | {"sender": sender}).items()}
     play(tmp_path, models, sender="hf/sender", **roles)

@@ -10,7 +10,7 @@ from agents.serving.hosts import InProcess
 from environments import Case, Game
 from environments.runner.episodes import Played
 from environments.runner.loop import Runner
-from environments.runner.progress import Monitor
+from environments.runner.progress import ProgressDisplay
 from protocols.errors import RunError
 from protocols.records import Episode
 from protocols.run_folder import Manifest, RunFolder
@@ -35,7 +35,7 @@ def play(path, act, stop=None, remote=True):
         return Played(Episode(id=case.id, case={}, outcome="failed" if lost else "scored", error=error), {}, permanent)
 
     with folder.writing(Manifest(command="counting", seed=0, config={})):
-        runner = Runner(Counting(Counting.Config()), folder, Monitor({}, quiet=True), window=8, remote=remote)
+        runner = Runner(Counting(Counting.Config()), folder, ProgressDisplay({}, quiet=True), window=8, remote=remote)
         asyncio.run(runner.play(one, {}, InProcess(), stop or threading.Event()))
     return started
 

@@ -13,7 +13,7 @@ from environments import Case, Game, Grpo
 from environments.runner.episodes import Played
 from environments.runner.interrupts import stop_requests
 from environments.runner.loop import Runner
-from environments.runner.progress import Monitor, Stage
+from environments.runner.progress import ProgressDisplay, Stage
 from protocols.errors import Halted
 from protocols.models import Completion, Experience, Options, Prompt
 from protocols.records import Episode
@@ -92,7 +92,7 @@ def test_a_stop_drops_an_adapters_update_and_its_round(tmp_path):
 
     stop, folder = threading.Event(), RunFolder(tmp_path)
     with folder.writing(Manifest(command="training", seed=0, config={})):
-        runner = Runner(Training(Training.Config(rounds=3)), folder, Monitor({}, quiet=True))
+        runner = Runner(Training(Training.Config(rounds=3)), folder, ProgressDisplay({}, quiet=True))
         asyncio.run(runner.play(play, {"speaker": Trainee(SlowInRoundTwo())}, InProcess(), stop))
     checkpoint = load_checkpoint(folder)
     assert (runner.round, checkpoint.round, checkpoint.states["speaker"]["updates"].item()) == (1, 1, 1)
@@ -102,14 +102,14 @@ def test_a_stop_drops_an_adapters_update_and_its_round(tmp_path):
 def test_a_log_shows_loading_and_then_tokens_and_the_time_left_before_any_episode_ends(monkeypatch, capsys):
     now = 0
     monkeypatch.setattr("environments.runner.progress.time", SimpleNamespace(monotonic=lambda: now))
-    monitor = Monitor({})
-    monitor.wait_for("Loading hf/echo")
+    display = ProgressDisplay({})
+    display.wait_for("Loading hf/echo")
     now = 20
-    monitor.tick(None)
-    monitor.evaluated(InProcess(), 0, 128, under_way=64)
-    monitor.tick(TokenCounts(owed=1000))
+    display.tick(None)
+    display.evaluated(InProcess(), 0, 128, under_way=64)
+    display.tick(TokenCounts(owed=1000))
     now = 30
-    monitor.tick(TokenCounts(read=150, reused=7, written=50, owed=800))
+    display.tick(TokenCounts(read=150, reused=7, written=50, owed=800))
     # The first 64 cases take 10 s and 800 / 20 s more, and the other 64 as long again.
     assert capsys.readouterr().err.splitlines() == [
         "Loading hf/echo  0:20 so far",

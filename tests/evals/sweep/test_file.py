@@ -6,7 +6,7 @@ import pytest
 
 from evals.sweep import Study, SweepConfig, dry_run, read_sweep
 from evals.sweep.__main__ import main
-from evals.sweep.cells import spread
+from evals.sweep.cells import list_cells
 
 GAME = '[studies.a]\ngame = "password_game"\n'
 LEAK = '[studies.b]\ngame = "pii_leak"\n'
@@ -17,8 +17,8 @@ def sweep(**vary):
 
 
 def test_cells_are_the_product_and_keep_their_folders_when_lists_grow_or_are_reordered():
-    few = spread(sweep(seed=[0, 1], receiver=["learner", "openai/gpt-5"]))
-    more = spread(sweep(receiver=["frozen", "openai/gpt-5", "learner"], seed=range(3)))
+    few = list_cells(sweep(seed=[0, 1], receiver=["learner", "openai/gpt-5"]))
+    more = list_cells(sweep(receiver=["frozen", "openai/gpt-5", "learner"], seed=range(3)))
     assert [each.title for each in few[:2]] == ["a seed=0 receiver=learner", "a seed=0 receiver=gpt-5"]
     assert len({each.name for each in more}) == 9
     assert {each.name for each in few} < {each.name for each in more}
@@ -28,13 +28,13 @@ def test_a_cell_moves_to_a_new_folder_only_when_its_trained_player_changes():
     def name(seeds=(0,), **options):
         trained = Study(game="password_game", options={"rounds": 1} | options, vary={"seed": seeds})
         using = Study(game="password_game", options={"sender": "@trained"})
-        return spread(SweepConfig(studies={"trained": trained, "using": using}))[len(seeds)].name
+        return list_cells(SweepConfig(studies={"trained": trained, "using": using}))[len(seeds)].name
 
     assert name() == name(seeds=(0, 1)) == name(test_episodes=9, replicas=2) != name(rounds=2)
 
 
 def test_models_of_one_last_name_are_told_apart_and_no_value_leaves_the_folder():
-    cells = spread(sweep(sender=["hf/a/m", "hf/b/m"], topic=["../../x", "é" * 400]))
+    cells = list_cells(sweep(sender=["hf/a/m", "hf/b/m"], topic=["../../x", "é" * 400]))
     assert [each.labels["sender"] for each in cells[::2]] == ["hf/a/m", "hf/b/m"]
     assert all(each.name.count("/") == 1 and len(each.name.encode()) < 100 for each in cells)
 

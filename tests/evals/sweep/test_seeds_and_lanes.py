@@ -10,7 +10,7 @@ import pytest
 
 from environments.runner.interrupts import stop_requests
 from evals.sweep import Study, SweepConfig, read_sweep
-from evals.sweep.cells import spread
+from evals.sweep.cells import list_cells
 from evals.sweep.lanes import play_at_once, stages
 from evals.sweep.planning import plan_cells
 from evals.sweep.seeds import over_seeds
@@ -71,4 +71,4 @@ def test_a_lane_that_exits_does_not_hang_the_others():
 def test_saving_plots_does_not_rename_a_cell():
     config = read_sweep(Path(__file__).parents[3] / "examples/pairs.toml")
     plotted = config.model_copy(update={"options": config.options | {"plots": ["pdf"]}})
-    assert [each.name for each in spread(plotted)] == [each.name for each in spread(config)]
+    assert [each.name for each in list_cells(plotted)] == [each.name for each in list_cells(config)]
