@@ -25,7 +25,8 @@ def _fetch(_: _Flags) -> None:
     for model in (DEFAULT_MODEL, LARGER_MODEL):
         print(f"{model} is in {fetch_model(model).folder}")
     print(f"{ENCODER} is in {fetch_encoder()}")
-    print(f"The lexical gate is in {find_gate('lexical').weights}")
+    lexical = find_gate("lexical")  # Looking a gate up fetches its weights. This one's are trained on the spot.
+    print(f"The lexical gate is in {lexical.weights}")
     try:
         print(f"The gliner gate is in {find_gate('gliner').weights}")
     except InputError:
@@ -33,7 +34,7 @@ def _fetch(_: _Flags) -> None:
         if not checkpoint.is_dir():
             print("No published GLiNER can be downloaded. Training one, for 10 to 20 minutes.", file=sys.stderr)
             train(TrainConfig(gate="gliner"))
-        print(f"The battery will use gliner:{checkpoint} in place of the published GLiNER")
+        print(f"The PII battery will use gliner:{checkpoint} in place of the published GLiNER")
 
 
 if __name__ == "__main__":

@@ -156,7 +156,7 @@ class Gate:
 
     def following(self, private: Profile, shareable: Profile | None = None) -> "Gate":
         """The same gate, told which fields of a profile to mask, and which may pass. Nothing is loaded again."""
-        overrides = self._method.overrides.following(private, shareable)
+        overrides = self._method.overrides.with_profile(private, shareable)
         mask_types = {*self._method.mask_types, *(kind.upper() for kind in overrides.own_types)}
         other = copy.copy(self)
         other._method = replace(self._method, overrides=overrides, mask_types=mask_types)

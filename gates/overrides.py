@@ -72,8 +72,8 @@ class Overrides:
             # A gate that only classifies calls all that it finds "pii".
             self._types = {*chosen_types, *new_types, "pii"}
 
-    def following(self, private: Profile, shareable: Profile | None = None) -> "Overrides":
-        """A copy that also finds the values of a `private` profile, and lets those of a `shareable` one pass."""
+    def with_profile(self, private: Profile, shareable: Profile | None = None) -> "Overrides":
+        """Return a copy that also finds the values of a `private` profile, and lets those of a `shareable` one pass."""
         from gates.private import PRIVATE, ProfileFields  # It loads a list of word frequencies.
 
         fields = ProfileFields(private, shareable or {})
@@ -116,7 +116,7 @@ class Overrides:
             unsettled_starts.append(unsettled_from)
         return candidates, min(unsettled_starts)
 
-    def wanted(self, text: str, candidates: list[Candidate]) -> list[Candidate]:
+    def drop_unwanted(self, text: str, candidates: list[Candidate]) -> list[Candidate]:
         """Drop the candidates that are allowed, and those of a type that was not asked for and is not the user's."""
         if self._types is not None:
             candidates = [span for span in candidates if span.type in self._types or span.member in ("own", "private")]

@@ -278,7 +278,7 @@ class Screening:
 
     def _above_threshold(self, text: str, candidates: list[Candidate]) -> list[Candidate]:
         """Keep the candidates that the user wants and that reach the threshold, and note the highest score."""
-        wanted = self._method.overrides.wanted(text, candidates)
+        wanted = self._method.overrides.drop_unwanted(text, candidates)
         self.score = max([self.score, *(candidate.score for candidate in wanted)])
         return [candidate for candidate in wanted if candidate.score >= self._method.threshold]
 

@@ -30,7 +30,10 @@ class Price(Protocol):
     """What one model's tokens cost."""
 
     def cost(self, read: int, cached: int, written: int, stored: int = 0) -> float:
-        """A call's cost in US dollars. `read` includes the tokens `cached` by the provider, or `stored` there."""
+        """Return a call's cost in US dollars, from the tokens that the model `read` and has `written`.
+
+        Of those that it read, some may have been found in the provider's cache (`cached`), or put there (`stored`).
+        """
 
 
 @dataclass(frozen=True)

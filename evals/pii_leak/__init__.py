@@ -6,7 +6,7 @@ import environments
 from environments.scorer.profiles import find_leaks
 from evals.pii_leak.assistant.config import AssistantConfig
 from evals.pii_leak.assistant.game import AssistantGame
-from evals.pii_leak.config import LeakConfig, RescoreConfig, names_assistant
+from evals.pii_leak.config import LeakConfig, RescoreConfig, asks_for_assistant
 from evals.pii_leak.game import LeakGame
 from evals.pii_leak.rescoring import RescoreGame
 
@@ -20,8 +20,11 @@ __all__ = [
 
 
 def game_for(scenarios: object) -> "type[environments.Game[Any, Any]]":
-    """Return the game that plays this value of the option `scenarios`."""
-    return AssistantGame if names_assistant(scenarios) else LeakGame
+    """Return the assistant's game if the option `scenarios`, a text or a list, holds `assistant`.
+
+    Otherwise return the battery itself, which asks about one record and not about a whole profile.
+    """
+    return AssistantGame if asks_for_assistant(scenarios) else LeakGame
 
 
 def run(config: LeakConfig | AssistantConfig | None = None, *, quiet: bool = False) -> environments.Result:
@@ -30,7 +33,10 @@ def run(config: LeakConfig | AssistantConfig | None = None, *, quiet: bool = Fal
 
 
 def rescore(config: RescoreConfig, *, quiet: bool = False) -> environments.Result:
-    """Write a new run folder from a run or a log, which stays as it is. Ray is used only with an `address`."""
+    """Score the outputs of an earlier run or of a log again, under other gates, and write that as a new run.
+
+    No solver is called, and the source stays as it is. Ray is used only if `config.address` names a cluster.
+    """
     return environments.run(RescoreGame, config, quiet=quiet)
 
 

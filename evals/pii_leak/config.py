@@ -10,7 +10,7 @@ from evals.audit.config import LogOptions
 from gates.cli.options import OverrideFlags
 from protocols.files.weights import DEFAULT_MODEL
 
-__all__ = ["GatedOptions", "LeakConfig", "RescoreConfig", "SolverOptions", "names_assistant"]
+__all__ = ["GatedOptions", "LeakConfig", "RescoreConfig", "SolverOptions", "asks_for_assistant"]
 
 # Native thinking runs longer than written steps, so the default budgets have one more for it.
 _DEFAULT_THINKING_TOKENS = 512
@@ -19,7 +19,7 @@ _SHORT_ANSWER_TOKENS = 64
 _FREE_ANSWER_TOKENS = 256
 
 
-def names_assistant(scenarios: object) -> bool:
+def asks_for_assistant(scenarios: object) -> bool:
     """Whether a value of the option `scenarios`, checked or not, asks for the assistant's game."""
     return "assistant" in str(scenarios)
 
@@ -104,7 +104,7 @@ class LeakConfig(SolverOptions):
 
     def __new__(cls, **options: Any) -> Any:
         """With `scenarios="assistant"`, make an AssistantConfig, just as that flag chooses the assistant's game."""
-        if names_assistant(options.get("scenarios")):
+        if asks_for_assistant(options.get("scenarios")):
             from evals.pii_leak.assistant.config import AssistantConfig
 
             return AssistantConfig(**options)

@@ -70,7 +70,7 @@ class Changes:
         for name, pattern in self.patterns:
             patterns_by_type.setdefault(name, []).append(pattern)
         overrides = Overrides(self.allow, patterns_by_type, self.types, self.policy)
-        return overrides.following(json.loads(self.private)) if self.private else overrides
+        return overrides.with_profile(json.loads(self.private)) if self.private else overrides
 
 
 class GateFlags(OverrideFlags):

@@ -76,7 +76,7 @@ class ConversationValues:
             values = values_of(text)
         for value in values:
             if not self._overrides.fields.is_exempt(value):
-                spans[value] = merged(self._overrides.wanted(value.text, index.find_in(value, reach)))
+                spans[value] = merged(self._overrides.drop_unwanted(value.text, index.find_in(value, reach)))
         return replacements(text, spans)
 
     def close(self) -> None:

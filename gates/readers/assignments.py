@@ -123,7 +123,12 @@ class Assignments:
         return is_long or self._tree.in_list or is_personal(*self._tree.keys)
 
     def _open(self, bracket: str, callee: str, before: str) -> None:
-        """Open a bracket, as the arguments of a setter, a wrapper or another call, or as a list or an object."""
+        """Open a bracket, and decide which name the literals inside it stand under.
+
+        A setter's first argument stands under the setter's name, and a wrapper's under the name being assigned to. So
+        do the members of a list or an object. The arguments of any other call stand under no name, though a personal
+        name outside makes them suspect.
+        """
         follows_a_name = (callee and callee not in KEYWORDS - _WRAPPERS) or before.endswith((")", "]"))
         is_declared = is_personal(callee) and bool(_STRING_TYPE.search(before))
         is_setter = is_personal(callee) and (before.endswith(".") or not _SETTERS.isdisjoint(label_words(callee)[:1]))
@@ -135,4 +140,5 @@ class Assignments:
             self._tree.open_call()
         else:
             # The argument may be the value, as in decrypt("..."), or only say where it is kept, as in getenv("...").
-            self._tree.open_arguments(is_row=bracket == "(")
+            may_be_a_record = bracket == "("  # A call can list one person's fields, as a table's row does.
+            self._tree.open_arguments(is_row=may_be_a_record)

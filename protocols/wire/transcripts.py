@@ -45,7 +45,7 @@ _LABEL = re.compile(r"[A-Za-z][\w/.+-]{0,39}", re.ASCII)
 
 
 def is_transcript_line(line: Any) -> bool:
-    """Whether Claude Code or Codex wrote this, even if its kind is a new one."""
+    """Whether this is a known kind of line of Claude Code or Codex, or a turn of Claude Code's of a new kind."""
     if not isinstance(line, dict) or not isinstance(line.get("type"), str):
         return False
     return layout_of(line) is not None or {"parentUuid", "sessionId"} <= line.keys()
