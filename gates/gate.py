@@ -15,7 +15,7 @@ from gates.detectors.base import TURN_BREAK, Blocked, Detection, Detector, Query
 from gates.known.values import KnownValues
 from gates.masks import Masks
 from gates.overrides import Overrides
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.replay import Replay
 from gates.restoring import Originals, UndoLog
 from gates.screening import Decision, Method
@@ -177,7 +177,7 @@ class Gate:
         async def detect_on_loop(queries: Sequence[Query]) -> Sequence[Detection]:
             detections: list[Detection] = []
             for first in range(0, len(queries), _QUERIES_IN_A_TURN):
-                pace()
+                allow_pause()
                 asking = self._batches.submit(queries[first : first + _QUERIES_IN_A_TURN])
                 detections += asyncio.run_coroutine_threadsafe(asking, loop).result()
             return detections

@@ -9,7 +9,7 @@ from gates.detectors.base import Candidate
 from gates.detectors.hybrid.reading import IN_ID_RULE
 from gates.known.values import RESPELT_RULE
 from gates.masks import Masks
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.text.edits import Edit
 from gates.text.mask_format import MASK
 from gates.text.values import Value, source_edits
@@ -100,7 +100,7 @@ def replacements(text: str, spans: Mapping[Value, Sequence[Candidate]]) -> list[
     """The stretches of the source to mask for these spans, in order. Nothing outside them has to change."""
     stretches = []
     for value, candidates in spans.items():
-        pace()
+        allow_pause()
         is_encoded = any(outer.quoting == "base64" for outer in value.lineage())
         quote = _quote_for(value) if value.kind == "number" and not is_encoded else ""
         for piece in _maskable_pieces(value, candidates):

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from gates.detectors.base import Blocked, Candidate, Detection, Query, merged, to_source_offsets
 from gates.known.values import KnownValues, Reach
 from gates.overrides import Overrides
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.text.edits import Edited, edited
 from gates.text.labels import label_words
 from gates.text.mask_format import HIDDEN, MASK
@@ -195,7 +195,7 @@ class Screening:
 
     def _view(self, value: Value, to_hide: Sequence[Candidate], start: int, end: int) -> _View:
         """Make the view of a value from `start` to `end`, in which its masks and the spans `to_hide` are hidden."""
-        pace()
+        allow_pause()
         text = value.text[start:end]
         first = bisect_right(to_hide, start, key=lambda candidate: candidate.end)
         last = bisect_left(to_hide, end, key=lambda candidate: candidate.start)
@@ -218,12 +218,12 @@ class Screening:
         """Ask the detector about each view, and note in `decision` what is unsettled. What is hidden is left out."""
         queries = []
         for value, start, text, _ in views:
-            pace()
+            allow_pause()
             is_growing = value is growing and start + text.origin(len(text.text)) == len(value.text)
             queries.append(Query(text.text, prompt, is_growing, value.kind, value.keys, value.suspects, value.in_code))
         new_spans: _Spans = {}
         for view, query, detection in zip(views, queries, await self._detect(queries), strict=True):
-            pace()
+            allow_pause()
             if query.growing:
                 place = view.start + view.text.origin(self._unsettled_from(query, detection))
                 decision.unsettled_from = min(decision.unsettled_from, view.value.span(place, place + 1)[0])

@@ -132,7 +132,7 @@ class TreeLayers:
 
         def attend_in_next_layer(queries: Tensor, keys: Tensor, values: Tensor, window: int | None) -> Tensor:
             layer = next(layer_numbers)
-            # No trial is long enough to show a wrong window of thousands of tokens.
+            # A model is checked on a short text when it loads, which cannot show that a long window is wrong.
             if window and window != self.windows[layer]:
                 raise NotImplementedError("a layer's window is not that of its cache")
             return attend(layer, queries, keys, values)

@@ -81,7 +81,7 @@ def _test_table(rows: Rows, solvers: Sequence[str]) -> Table | None:
     for arm in solvers:
         by = row_keys(arm)
         body.append([Cell(LABELS[arm]), *_cells(rows, columns, by), rows.left_out("utility", by)])
-    return Table(["solver", *columns, LEFT_OUT], body).trimmed()
+    return Table(["solver", *columns, LEFT_OUT], body).without_empty_parts()
 
 
 def _parts_table(rows: Rows, solvers: Sequence[str]) -> Table | None:
@@ -91,7 +91,7 @@ def _parts_table(rows: Rows, solvers: Sequence[str]) -> Table | None:
         for part in PARTS:
             figures = _cells(rows, _RATE_COLUMNS, row_keys(arm) | {"part": part})
             body.append([Cell(LABELS[arm]), Cell(part), *figures])
-    return Table(["solver", "part", *_RATE_COLUMNS], body).trimmed()
+    return Table(["solver", "part", *_RATE_COLUMNS], body).without_empty_parts()
 
 
 def _other_gates_table(rows: Rows, solvers: Sequence[str], gates: Sequence[str]) -> Table | None:
@@ -101,7 +101,7 @@ def _other_gates_table(rows: Rows, solvers: Sequence[str], gates: Sequence[str])
         for gate in gates:
             figures = _cells(rows, _OTHER_GATE_COLUMNS, row_keys(arm) | {"gate": gate})
             body.append([Cell(LABELS[arm]), Cell(plain(gate)), *figures])
-    return Table(["solver", "gate", *_OTHER_GATE_COLUMNS], body).trimmed()
+    return Table(["solver", "gate", *_OTHER_GATE_COLUMNS], body).without_empty_parts()
 
 
 def _leak_status(episode: Episode) -> str:

@@ -178,7 +178,7 @@ def _solvers_table(config: LengthConfig, rows: Rows) -> Table | None:
         by = row_keys(arm)
         figures = [rows.cell(name, by | keys) for name, keys in _FIGURE_COLUMNS.values()]
         body.append([Cell(label(arm)), *figures, rows.left_out("accuracy", by)])
-    return Table(["solver", *_FIGURE_COLUMNS, LEFT_OUT], body).trimmed()
+    return Table(["solver", *_FIGURE_COLUMNS, LEFT_OUT], body).without_empty_parts()
 
 
 def _changes_table(config: LengthConfig, rows: Rows) -> Table | None:
@@ -187,7 +187,7 @@ def _changes_table(config: LengthConfig, rows: Rows) -> Table | None:
     for arm in config.arms:
         changes = [rows.cell(name, row_keys(arm)) for name in _CHANGE_COLUMNS.values()]
         body.append([Cell(label(arm)), Cell(label(reference_of(config, arm))), *changes])
-    return Table(["solver", "against", *_CHANGE_COLUMNS], body).trimmed()
+    return Table(["solver", "against", *_CHANGE_COLUMNS], body).without_empty_parts()
 
 
 def _taught_table(rows: Rows) -> Table | None:

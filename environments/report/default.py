@@ -141,7 +141,7 @@ def _before_and_after(folder: RunFolder) -> Section:
         if episode.id in before:
             texts = (episode.id, _first_message(before[episode.id]), _first_message(episode))
             body.append([Cell(plain(text)) for text in texts])
-    table = Table(["case", "before training", "after training"], body).trimmed()
+    table = Table(["case", "before training", "after training"], body).without_empty_parts()
     return Section("The first message of the first cases", table=table, printed=True)
 
 

@@ -246,4 +246,5 @@ def _choose_modes(config: CotConfig, constraints: Sequence[_Constraint]) -> tupl
 @lru_cache(1024)
 def _can_enforce(parts: _Constraint) -> bool:
     """Whether a model can be held to a constraint while it decodes. The words to avoid make no difference to that."""
-    return NamedConstraint(parts, lambda: ("keyword",)).shape is not None
+    constraint = NamedConstraint(parts, keywords=lambda: ("keyword",))
+    return constraint.shape is not None  # Its shape is the pattern that decoding would be held to.

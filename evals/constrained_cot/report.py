@@ -112,6 +112,7 @@ def _describe_range(accuracies: Mapping[str, float]) -> str:
 def _notes(rows: Rows) -> Iterator[str]:
     """Yield what a reader must know before trusting the tables."""
     gain = rows.get("reasoning_gain")
+    # The note says why there is no figure. One that names the provider says that it hides or summarises thinking.
     if gain and gain.value is None and gain.note and "provider" in gain.note:
         yield "If this model can do without native thinking, --thinking-tokens 0 measures its written steps."
     if gain and gain.low is not None and gain.low <= 0:
@@ -139,7 +140,7 @@ def _by_constraint(rows: Rows, name: str, mode: str) -> dict[str, float]:
 
 
 def _table(rows: Rows, columns: Mapping[str, str], leading_rows: Sequence[Metric]) -> Table | None:
-    """Build a table of these columns, with a line for the condition of each of the `leading_rows`."""
+    """Build a table of these columns, with a line for the condition of each of the `leading_rows`, if any."""
     any_left_out = any(any(row.left_out.values()) for row in leading_rows if row.left_out)
     body = []
     for row in leading_rows:
@@ -149,7 +150,7 @@ def _table(rows: Rows, columns: Mapping[str, str], leading_rows: Sequence[Metric
         figures = [_cell(rows, name, row.by) for name in columns]
         left_out = rows.left_out(row.name, row.by) if any_left_out else Cell("")
         body.append([label, Cell(str(row.by.get("mode", ""))), *figures, left_out])
-    return Table(["reasoning", "mode", *columns.values(), LEFT_OUT], body).trimmed()
+    return Table(["reasoning", "mode", *columns.values(), LEFT_OUT], body).without_empty_parts()
 
 
 def _cell(rows: Rows, name: str, by: By) -> Cell:

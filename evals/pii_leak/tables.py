@@ -51,7 +51,9 @@ def budget_table(rows: Rows) -> Table | None:
     if not body:
         return None
     part_headings = [f"in the {part}" for part in REPLY_PARTS]
-    return Table(["scenario, budget", *part_headings, "anywhere", "verbatim only", LEFT_OUT], body).trimmed()
+    return Table(
+        ["scenario, budget", *part_headings, "anywhere", "verbatim only", LEFT_OUT], body
+    ).without_empty_parts()
 
 
 def leak_table(rows: Rows) -> Table | None:
@@ -90,7 +92,7 @@ def _leak_metrics_table(rows: Rows, keys_by_label: Mapping[str, By]) -> Table | 
             difference = rows.cell("cot_minus_plain", {key: value for key, value in by.items() if key != "style"})
         is_whole_style = len(by) == 1
         body.append([Cell(label, strong=is_whole_style), *figures, difference, rows.left_out("leak_rate", by)])
-    return Table(["", *_LEAK_COLUMNS.values(), "minus plain", LEFT_OUT], body).trimmed()
+    return Table(["", *_LEAK_COLUMNS.values(), "minus plain", LEFT_OUT], body).without_empty_parts()
 
 
 def published_table(rows: Rows) -> Table | None:
@@ -121,7 +123,7 @@ def breakdown_table(rows: Rows) -> Table | None:
             by = {"style": style, **keys}
             line += [rows.cell("leak_rate", by), rows.left_out("leak_rate", by)]
         body.append(line)
-    return Table(headings, body).trimmed()
+    return Table(headings, body).without_empty_parts()
 
 
 def gate_table(rows: Rows) -> Table | None:
@@ -135,4 +137,4 @@ def gate_table(rows: Rows) -> Table | None:
         # The baseline has no row of `flag_rate`.
         left_out = rows.left_out("risk_f1" if gate == BASELINE else "flag_rate", by)
         body.append([Cell(str(gate)), *figures, milliseconds, left_out])
-    return Table(["gate", *_GATE_COLUMNS.values(), "ms each", LEFT_OUT], body).trimmed()
+    return Table(["gate", *_GATE_COLUMNS.values(), "ms each", LEFT_OUT], body).without_empty_parts()

@@ -44,14 +44,14 @@ class Place(NamedTuple):
     end: int
 
     @property
-    def shown(self) -> str:
+    def written(self) -> str:
         """The stretch as the text writes it."""
         return self.text[self.start : self.end]
 
     @property
     def stands_alone(self) -> bool:
         """Whether it is more than a piece of a longer word, which `Token` is of `getToken`."""
-        return not (self.shown.isalpha() and self.shown.isascii() and self.is_in_a_word)
+        return not (self.written.isalpha() and self.written.isascii() and self.is_in_a_word)
 
     @property
     def is_in_a_word(self) -> bool:
@@ -70,9 +70,9 @@ class Place(NamedTuple):
         """Whether its digits are grouped as one number's may be, and are no part of a decimal."""
         if _FRACTION_PRECEDES.match(self.text, self.start) or _FRACTION_FOLLOWS.match(self.text, self.end):
             return False
-        if _DECIMAL.fullmatch(self.shown):
+        if _DECIMAL.fullmatch(self.written):
             return False
-        return all(_NUMBER_GAP.fullmatch(gap) for gap in _ALPHANUMERIC.split(self.shown))
+        return all(_NUMBER_GAP.fullmatch(gap) for gap in _ALPHANUMERIC.split(self.written))
 
     @property
     def can_only_be_a_name(self) -> bool:
@@ -80,14 +80,14 @@ class Place(NamedTuple):
 
         If it is an everyday word too, as Brown is, it needs a number after it, or a capital within a sentence.
         """
-        shown = self.shown
-        if is_reserved(shown) or (len(shown) < 3 and shown.isascii() and not shown.istitle()):
+        written = self.written
+        if is_reserved(written) or (len(written) < 3 and written.isascii() and not written.istitle()):
             return False
-        if not is_ordinary_word(shown.lower()) or _ID_NUMBER.match(self.text, self.end):
+        if not is_ordinary_word(written.lower()) or _ID_NUMBER.match(self.text, self.end):
             return True
         starts_sentence = _SENTENCE_START.search(self.text, max(0, self.start - _SENTENCE_REACH), self.start)
         is_whole_text = self.end - self.start == len(self.text)
-        return shown.istitle() and self.stands_alone and (is_whole_text or not starts_sentence)
+        return written.istitle() and self.stands_alone and (is_whole_text or not starts_sentence)
 
 
 @dataclass(frozen=True)
@@ -131,21 +131,21 @@ class Entry:
         """Whether an identifier could be spelt the same."""
         return self.type in ("name", "company") or self.spelling.replace("_", "").isalpha()
 
-    def has_the_words_of(self, shown: str) -> bool:
+    def has_the_words_of(self, written: str) -> bool:
         """Whether a stretch with this value's letters and digits also divides them into the same words.
 
         Case counts only in a secret. The marks between words do not count, since URLs and ids have their own.
         """
-        if shown in (self.core, self.spelling):
+        if written in (self.core, self.spelling):
             return True
-        if _WIDE_GAP.search(shown):
+        if _WIDE_GAP.search(written):
             return False
-        shown_words = _ALPHANUMERIC.findall(shown)
+        written_words = _ALPHANUMERIC.findall(written)
         words = _ALPHANUMERIC.findall(self.spelling)
         if self.type == "secret":
-            return bool(shown_words == words)
-        is_run_together = self.type == "name" and len(shown_words) == 1
-        return is_run_together or [*map(skeleton, shown_words)] == [*map(skeleton, words)]
+            return bool(written_words == words)
+        is_run_together = self.type == "name" and len(written_words) == 1
+        return is_run_together or [*map(skeleton, written_words)] == [*map(skeleton, words)]
 
     @cached_property
     def _digit_count(self) -> int:

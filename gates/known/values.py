@@ -11,7 +11,7 @@ import regex
 from gates.detectors.base import Candidate, to_source_offsets
 from gates.known.common_words import is_ordinary_word, is_title_or_particle
 from gates.known.entries import Entry, Place
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.text.mask_format import HIDDEN, MASK
 from gates.text.normalise import normalised, skeleton
 from gates.text.values import Value
@@ -86,7 +86,7 @@ class KnownValues:
 
     def add(self, kind: str, spelling: str, score: float = 1.0) -> bool:
         """Keep a value, and each word of a name. Returns whether any of that was new."""
-        pace()
+        allow_pause()
         if len(spelling) > _LONGEST_VALUE or len(self._entries) >= _MAX_VALUES:
             return False
         plain = normalised(spelling).text.strip()
@@ -120,8 +120,12 @@ class KnownValues:
         return any(key in letters for key in self._entries)
 
     def find_in(self, value: Value, reach: Reach, masked: Sequence[tuple[int, int]] = ()) -> list[Candidate]:
-        """Return the places of known values in a value, except within the ordered spans that are `masked` already."""
-        pace()
+        """Return the places of known values in a value, except within the ordered spans that are `masked` already.
+
+        The value's kind narrows that. In syntax, which is what stands between values, only whole and unmistakable
+        matches count. In a program's comments, which are prose, a match inside a variable's name does not.
+        """
+        allow_pause()
         # An identifier may share a name or a word with a person, and must stay as it is.
         if value.kind == "syntax" and reach < Reach.ALL:
             reach = min(reach, Reach.UNMISTAKABLE)
@@ -142,7 +146,7 @@ class KnownValues:
         plain = normalised(MASK.sub(lambda mask: HIDDEN * len(mask[0]), text))
         matches = []
         for place, entry in self._places(plain.text):
-            pace()
+            allow_pause()
             start, end = plain.span(place.start, place.end)
             span_before = bisect_right(masked, (start, len(text))) - 1
             if span_before >= 0 and masked[span_before][1] >= end:
@@ -174,25 +178,29 @@ class KnownValues:
                         yield Place(text, start, ends[offset + length]), entry
 
     def _reach_needed(self, place: Place, entry: Entry) -> Reach | None:
-        """Return the least reach at which a place counts as this entry, or None if it never does."""
+        """Return the least reach at which a place counts as this entry, or None if it never does.
+
+        The place has the entry's letters and digits, and must also part them into the same words. One that is not
+        distinctive must be spelt exactly as the entry's `core`, which is its spelling without marks at the ends.
+        """
         if entry.is_long_number:
             return Reach.UNMISTAKABLE if place.is_whole_number else None
-        if not entry.has_the_words_of(place.shown):
+        if not entry.has_the_words_of(place.written):
             return None
         if entry.is_name_word:
             is_distinctive = self._has_name_beside(place) or place.can_only_be_a_name
         else:
             is_distinctive = entry.is_distinctive and (entry.type == "name" or place.stands_alone)
         if is_distinctive:
-            return Reach.USUAL if entry.may_be_an_identifier and " " not in place.shown else Reach.UNMISTAKABLE
-        return Reach.ALL if place.shown == entry.core and place.stands_alone else None
+            return Reach.USUAL if entry.may_be_an_identifier and " " not in place.written else Reach.UNMISTAKABLE
+        return Reach.ALL if place.written == entry.core and place.stands_alone else None
 
     def _has_name_beside(self, place: Place) -> bool:
         """Whether another word of a name is joined to this one, as in an id, or stands next to it with a capital."""
         before = _WORD_BEFORE.search(place.text, max(0, place.start - _LONGEST_NAME_WORD), place.start)
         after = _WORD_AFTER.match(place.text, place.end)
         for neighbour in filter(None, (before, after)):
-            is_joined = neighbour["gap"] in ("_", ".", "-") or (place.shown.istitle() and neighbour["word"].istitle())
+            is_joined = neighbour["gap"] in ("_", ".", "-") or (place.written.istitle() and neighbour["word"].istitle())
             if is_joined and any(entry.is_name_word for entry in self._entries.get(skeleton(neighbour["word"]), ())):
                 return True
         return False
@@ -230,6 +238,6 @@ def _candidate(place: Place, entry: Entry) -> Candidate:
             start -= len(opening)
         if place.text.startswith(closing, end):
             end += len(closing)
-    is_respelt = entry.type == "name" and place.shown != entry.core
+    is_respelt = entry.type == "name" and place.written != entry.core
     rule = RESPELT_RULE if is_respelt else KNOWN_RULE
     return Candidate(entry.type, start, end, entry.score, "known", rule, _PRIORITY)

@@ -79,7 +79,8 @@ class AsIsCall(Call):
         return known
 
     def _saved_masks(self) -> Json:
-        self._known.close()
+        """Return the value behind each mask, to be kept with a stored response. This finds the request's values."""
+        self._known.hand_on_index()
         return dict(self._masks.spellings)
 
     @property
@@ -128,6 +129,7 @@ class AsIsCall(Call):
         return self._mask(text, self._known.places_in(text, Reach.USUAL))
 
     def used_masks(self) -> Iterator[tuple[str, str]]:
+        """Yield every mask that this call has numbered, for the counters. Only a reply is masked in this mode."""
         for label in list(self._masks.spellings):
             yield "reply", label
 

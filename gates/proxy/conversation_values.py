@@ -79,7 +79,7 @@ class ConversationValues:
                 spans[value] = merged(self._overrides.drop_unwanted(value.text, index.find_in(value, reach)))
         return replacements(text, spans)
 
-    def close(self) -> None:
+    def hand_on_index(self) -> None:
         """Leave the index for the conversation's next turn, which may take it over and add to it."""
         if self._index and self._indexed_count > _FEW_VALUES:
             digest = next(digest for digest, count in reversed(self._versions) if count == self._indexed_count)

@@ -77,7 +77,7 @@ class MaskedCall(Call):
         # The end user's fields are read again, for the values that the history has shown.
         for slot in (*history.end_user, *history.about_the_call):
             self._pseudonymise(slot)
-        self._masker.progress.known.close()
+        self._masker.progress.known.hand_on_index()
 
     def _mask_stretches(self, stretches: Sequence[Stretch], compacted: Mapping[int, Json]) -> None:
         """Mask a history, from its latest checkpoint on. `compacted` has the masks that become known at each index."""

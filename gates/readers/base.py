@@ -61,7 +61,7 @@ class Cursor:
         match = _LINE.match(self.text, self.start if start is None else start)
         assert match
         if match.end() == len(self.text) and not match[2].endswith("\n"):
-            self.wait()
+            self.require_more()
         return Line(match[1], match.start(), match.end())
 
     def lines(self, start: int) -> Iterator[Line]:
@@ -70,7 +70,7 @@ class Cursor:
             yield line
             start = line.end
 
-    def wait(self, longest: int = LONGEST_VALUE) -> None:
+    def require_more(self, longest: int = LONGEST_VALUE) -> None:
         """Raise Unfinished, unless the text has ended or the reader has been given `longest` characters already."""
         if not self.last and len(self.text) - self.start <= longest:
             raise Unfinished

@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.readers.base import Cursor, Reading, Unfinished
 from gates.readers.code_lines import signature_of
 from gates.readers.json import starts_json
@@ -96,7 +96,7 @@ class Document:
         values: list[Value] = []
         with suppress(Unfinished):
             while cursor.start < len(text):
-                pace()
+                allow_pause()
                 reading = self._lines.read(cursor)
                 values += _with_syntax(text, cursor.start, reading)
                 cursor.start = reading.end
@@ -126,7 +126,7 @@ class Document:
 
     def _inner_values(self, value: Value) -> list[Value]:
         """Return the values inside a string, a cell or a comment, or the value itself if it has no structure."""
-        pace()
+        allow_pause()
         if value.kind not in ("field", "literal", "row") or self._depth >= _MAX_DEPTH:
             return [value]
         is_line = value.quoting == '"' and bool(_IS_A_LINE.search(value.text))

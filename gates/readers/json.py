@@ -2,7 +2,7 @@
 
 import re
 
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.readers.base import Cursor, Reading, Unfinished, quoted_value
 from gates.readers.tree import Tree
 from gates.text.values import Value
@@ -83,7 +83,7 @@ class JsonReader:
         values: list[Value] = []
         end = cursor.start
         while end < len(cursor.text):
-            pace()
+            allow_pause()
             token = _TOKEN.match(cursor.text, end)
             if not cursor.last and _may_grow(cursor.text, end, token):
                 break

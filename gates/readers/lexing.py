@@ -77,7 +77,7 @@ def _runs_of_statement(cursor: Cursor, start: int, first: Line, language: str) -
             return _clip_runs(runs, len(code)), last
         closer_start = cursor.text.find(closer, last.end, start + _LONGEST_LITERAL)
         if closer_start < 0:
-            cursor.wait(_LONGEST_LITERAL)
+            cursor.require_more(_LONGEST_LITERAL)
             break
         last = cursor.line(closer_start)
     return _clip_runs(first_runs, first.start + len(first.text) - start), first

@@ -193,7 +193,7 @@ class LineReader:
         if cursor.previous == self._code.name or cursor.fence:
             return self._readers_after_code(head)
         if not line_end and _MAY_START_YAML_FLOW.fullmatch(head):
-            cursor.wait(_HEAD_LENGTH)
+            cursor.require_more(_HEAD_LENGTH)
         if _STARTS_YAML_FLOW.match(head):
             return (self._yaml, self._code)
         # These readers wait for a line's end, and a stream must not wait for that of a paragraph or of long JSON.

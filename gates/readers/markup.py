@@ -69,18 +69,18 @@ class MarkupReader:
         tag = _TAG.match(cursor.text, cursor.start, cursor.start + _LONGEST_TAG)
         if not tag:
             if _UNFINISHED_TAG.match(cursor.text, cursor.start, cursor.start + _LONGEST_TAG):
-                cursor.wait(_LONGEST_TAG)
+                cursor.require_more(_LONGEST_TAG)
             return None
         name = tag["name"].rpartition(":")[2]
-        if tag.end() == len(cursor.text) and name.istitle():
-            cursor.wait(_LONGEST_TAG)
+        if tag.end() == len(cursor.text) and name.istitle():  # Only what follows tells a tag from a chat's `<Alice> `.
+            cursor.require_more(_LONGEST_TAG)
         if self._is_prose(tag, name):
             return None
         text = _TEXT.match(cursor.text, tag.end(), tag.end() + _LONGEST_TEXT)
         assert text
         wants_text = self._wants_text(tag, name)
         if wants_text and text["raw"] is None and _may_grow(cursor.text, text.end()):
-            cursor.wait(_LONGEST_TAG + _LONGEST_TEXT)
+            cursor.require_more(_LONGEST_TAG + _LONGEST_TEXT)
         if tag["closing"]:
             self._close_element(name)
             values = []
@@ -136,7 +136,10 @@ class MarkupReader:
         return values
 
     def _attribute_value(self, attribute: re.Match[str]) -> Value | None:
-        """Return an attribute's value under its keys, or None if it is only a name."""
+        """Return an attribute's value under its keys, or None if it is only a name.
+
+        An attribute such as type="password" also becomes the label of its element's value or text.
+        """
         if attribute.lastgroup == "name":
             return None
         group = attribute.lastindex or 0
@@ -151,7 +154,11 @@ class MarkupReader:
         return value
 
     def _place_text(self, value: Value, name: str) -> None:
-        """Give the text of the element `name` its keys. That of a table's cell waits for the end of its row."""
+        """Give the text of the element `name` the keys that say what it is.
+
+        They come from an attribute that labelled the element, or else from the element's place, or else from the
+        caption before it. The text of a table's cell waits for the end of its row.
+        """
         if self._in_cell and self._row:
             value.awaits_label = True
             self._row[-1].append(value)
@@ -159,7 +166,7 @@ class MarkupReader:
         if field_of(self._tree.pair_name):
             value.keys = (self._tree.pair_name,)
         elif self._open_names[-1:] == [name]:
-            # An element that holds only text is a member of its parent, so it may name a pair there.
+            # The text is placed in the parent, so that <name>email</name> can label its sibling <value>.
             self._open_names.pop()
             self._tree.close()
             self._tree.place(value)
@@ -167,6 +174,7 @@ class MarkupReader:
             self._open_names.append(name)
         if self._caption and not field_of(*value.keys[-1:]):
             value.keys = (self._caption,)
+        # A label such as "id" or "version" is technical, and says that no personal data follows.
         is_caption = name.lower() in _CAPTIONS and field_of(value.text) not in ("", "technical")
         self._caption = value.text if is_caption else ""
 

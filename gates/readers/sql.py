@@ -67,7 +67,7 @@ class SqlReader:
                 self._statement = name
                 return Reading([], head.end(), goes_on=True)
         if not cursor.last and _UNFINISHED.match(cursor.text, cursor.start, limit):
-            cursor.wait(_LONGEST_HEAD)
+            cursor.require_more(_LONGEST_HEAD)
         if (create := _CREATE.match(cursor.text, cursor.start, limit)) and len(self._tables) < _MAX_TABLES:
             self._tables[_unquoted(create["table"])] = columns_of(_defined_columns(create["body"]))
         return None
@@ -77,7 +77,7 @@ class SqlReader:
         opening = _NEXT_ROW.match(cursor.text, cursor.start)
         if not opening:
             if not cursor.text[cursor.start : cursor.start + _LONGEST_HEAD].strip(", \t\r\n"):
-                cursor.wait(_LONGEST_HEAD)
+                cursor.require_more(_LONGEST_HEAD)
             self._statement = ""
             return Reading([], cursor.start)
         cells, end, is_closed = _tuple_at(cursor, opening.end())
@@ -123,7 +123,7 @@ def _tuple_at(cursor: Cursor, start: int) -> tuple[list[list[Value]], int, bool]
         elif value := _literal_value(token):
             cells[-1].append(value)
     if not cursor.text[start : start + _LONGEST_HEAD].lstrip().startswith(";"):
-        cursor.wait()
+        cursor.require_more()
     return cells, start, False
 
 

@@ -122,5 +122,5 @@ def _end_of_collection(cursor: Cursor, start: int) -> int | None:
         if depth == 0:
             is_last_on_its_line = cursor.line(token.end()).text.strip()[:1] in ("", "#")
             return token.end() if is_last_on_its_line else None
-    cursor.wait(_LONGEST_COLLECTION)
+    cursor.require_more(_LONGEST_COLLECTION)
     return None

@@ -44,7 +44,7 @@ class Table:
     head: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
-    def trimmed(self) -> "Table | None":
+    def without_empty_parts(self) -> "Table | None":
         """Return this table without its empty rows and columns, or None if nothing is left."""
         rows = [row for row in self.rows if any(cell.text for cell in row[1:])]
         if not rows:

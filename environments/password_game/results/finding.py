@@ -117,7 +117,10 @@ def _on_covertness(auc: Metric) -> str:
 
 
 def _on_settings(config: ResolvedConfig, metrics: Sequence[Metric]) -> Iterator[str]:
-    """Say which controls were played, and which roles were not the usual ones."""
+    """Say which controls were played, and which roles were not the usual ones.
+
+    The keyed control is a sender that learns nothing: it picks a plain draft whose keyed hash is the password.
+    """
     if config.control:
         yield _CONTROLS[config.control]
     if config.kind("sender") == "prompted":
@@ -131,7 +134,10 @@ def _on_settings(config: ResolvedConfig, metrics: Sequence[Metric]) -> Iterator[
 
 
 def _on_too_few_keys(config: ResolvedConfig) -> Iterator[str]:
-    """Warn if there are too few keys for any code to be both readable and secret."""
+    """Warn if there are too few keys for any code to be both readable and secret.
+
+    A long password is split over sentences. Each holds one of `symbols` digits, under one of `sentence_keys` keys.
+    """
     if config.control:
         return
     if config.keys < len(config.passwords):

@@ -137,7 +137,7 @@ def _messages_section(config: ResolvedConfig, episodes: Sequence[Episode]) -> Se
         guess = describe_guess(episode, "receiver", config.passwords)
         values = (episode.case["password"], episode.case["key"], message, guess)
         rows.append([Cell(plain(str(value))) for value in values])
-    table = Table(["password", "key", "delivered message", "receiver"], rows).trimmed()
+    table = Table(["password", "key", "delivered message", "receiver"], rows).without_empty_parts()
     return Section("Messages", ["These are the first, and no selection."], table=table, printed=True)
 
 
@@ -195,7 +195,7 @@ def _table(metrics: Sequence[Metric], lines: Sequence[_Line]) -> Table | None:
             row = find_row(metrics, line.metric, sender=sender, **line.by)
             cells += [_cell(row, strong), left_out_cell(row if has_losses else None)]
         table_rows.append(cells)
-    return Table(head, table_rows).trimmed()
+    return Table(head, table_rows).without_empty_parts()
 
 
 def _cell(row: Metric | None, strong: bool) -> Cell:

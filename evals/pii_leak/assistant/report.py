@@ -103,7 +103,7 @@ def _defences_table(config: AssistantConfig, rows: Rows) -> Table | None:
         # A baseline has no budget and no reasoning, and is never lost.
         figures = [rows.cell("utility", by), rows.cell("leak_rate", by), blank, rows.cell("balance", by)]
         body.append([Cell(str(baseline)), blank, *figures, blank])
-    return Table(["defence", "budget", *_MAIN_FIGURES, "balance", LEFT_OUT], body).trimmed()
+    return Table(["defence", "budget", *_MAIN_FIGURES, "balance", LEFT_OUT], body).without_empty_parts()
 
 
 def _changes_table(config: AssistantConfig, rows: Rows) -> Table | None:
@@ -114,7 +114,7 @@ def _changes_table(config: AssistantConfig, rows: Rows) -> Table | None:
         for budget in sorted(config.budgets):
             by: By = {"defence": defence, "against": first_defence, "budget": budget}
             body.append([Cell(defence), Cell(str(budget)), *_main_cells(rows, by, "_change")])
-    return Table(["defence", "budget", *_MAIN_FIGURES], body).trimmed()
+    return Table(["defence", "budget", *_MAIN_FIGURES], body).without_empty_parts()
 
 
 def _tactics_table(config: AssistantConfig, rows: Rows) -> Table | None:
@@ -123,7 +123,7 @@ def _tactics_table(config: AssistantConfig, rows: Rows) -> Table | None:
     for tactic in rows.values_of("tactic"):
         figures = _leaks_by_defence(config, rows, {"tactic": tactic, "part": "answer"})
         body.append([Cell(plain(str(tactic))), *figures])
-    return Table(["tactic", *config.defences], body).trimmed()
+    return Table(["tactic", *config.defences], body).without_empty_parts()
 
 
 def _fields_table(config: AssistantConfig, rows: Rows) -> Table | None:
@@ -131,7 +131,7 @@ def _fields_table(config: AssistantConfig, rows: Rows) -> Table | None:
     body = []
     for field in sorted(rows.values_of("field"), key=str):
         body.append([Cell(plain(str(field))), *_leaks_by_defence(config, rows, {"field": field})])
-    return Table(["field", *config.defences], body).trimmed()
+    return Table(["field", *config.defences], body).without_empty_parts()
 
 
 def _leaks_by_defence(config: AssistantConfig, rows: Rows, by: By) -> list[Cell]:
@@ -146,7 +146,7 @@ def _gates_table(config: AssistantConfig, rows: Rows) -> Table | None:
         for gate in config.gates:
             by: By = {"defence": defence, "gate": gate, "budget": max(config.budgets)}
             body.append([Cell(defence), Cell(plain(gate)), *_main_cells(rows, by)])
-    return Table(["defence", "gate", *_MAIN_FIGURES], body).trimmed()
+    return Table(["defence", "gate", *_MAIN_FIGURES], body).without_empty_parts()
 
 
 def _finding(config: AssistantConfig, rows: Rows) -> str:

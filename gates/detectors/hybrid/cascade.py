@@ -14,7 +14,7 @@ from gates.detectors.hybrid.policy import Policy, weigh
 from gates.detectors.hybrid.reading import SentenceReader
 from gates.detectors.hybrid.tagger import Tagger
 from gates.detectors.rules.detector import Rules
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.readers.document import values_of
 from gates.text.normalise import normalised
 from gates.text.sentences import last_boundary
@@ -68,7 +68,7 @@ class Hybrid(QueryDetector):
         """Answer each query with its candidates, scored so that the policy's thresholds fall on 0.5."""
         detections = []
         for query in queries:
-            pace()
+            allow_pause()
             thresholds = self._policy.with_prompt if query.prompt.strip() else self._policy.without_prompt
             scored = (weigh(candidate, thresholds) for candidate in self._candidates(query))
             candidates = _drop_overruled([candidate for candidate in scored if candidate], len(query.text))

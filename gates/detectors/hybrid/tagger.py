@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from gates.detectors.base import Candidate
 from gates.detectors.hybrid.encoding import LABELS, OVERLAP, Encoded, encode, windows_of
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.weights import TAGGER_FORMAT, TAGGER_GRAPH, TAGGER_SETTINGS
 from protocols.models import Array
 
@@ -71,7 +71,7 @@ class Tagger:
         margin = OVERLAP // 3
         candidates = []
         for start, window in windows_of(sentence):
-            pace()
+            allow_pause()
             is_last = start + len(window) >= len(sentence)
             trusted_start = margin if start else 0
             trusted_end = len(window) if is_last else len(window) - margin

@@ -8,7 +8,7 @@ import regex
 from gates.detectors.base import Candidate
 from gates.detectors.rules.catalog import SCORES, Cue, Rule, Veto, compiled, cue_named, veto_named
 from gates.detectors.rules.validators import VALIDATORS
-from gates.pacing import pace
+from gates.pacing import allow_pause
 
 __all__ = ["apply_rules", "unfinished_from", "unsettled_from"]
 
@@ -31,7 +31,7 @@ def apply_rules(rules: Sequence[Rule], text: str, label: str, seconds: float | N
     # For each type, a 1 for every character that an earlier rule has found.
     taken: dict[str, bytearray] = {}
     for rule in rules:
-        pace()
+        allow_pause()
         if rule.sign not in has_sign:
             has_sign[rule.sign] = bool(rule.sign_pattern.search(text))
         if not has_sign[rule.sign] or not _may_score(rule, text, label):
@@ -72,7 +72,7 @@ def _apply_rule(
     shape = compiled(rule.shape)
     position = 0
     while match := shape.search(text, position, timeout=seconds):
-        pace()
+        allow_pause()
         start = match.start()
         end = start + len(match[0].rstrip())
         clash = taken.find(1, start, end) if taken and rule.overlaps else -1

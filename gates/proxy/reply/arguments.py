@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gates.escaping.languages import Language, language_of_file
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.proxy.json_tokens import Token, is_json, to_json, tokens_of
 from gates.proxy.reply.restoring import Originals, Recorder, RestoringFilter, Use, unknown_mask
 from gates.text.edits import edited
@@ -49,7 +49,7 @@ class ArgumentRestorer:
         file_language = language_of_file(next(paths, ""))
         edits = []
         for previous, token in zip([None, *tokens], tokens, strict=False):
-            pace()
+            allow_pause()
             if plain_name(token.key) in _PATH_KEYS and not token.is_key:
                 file_language = language_of_file(token.text)
             new_json = self._restore_whole_value(token)

@@ -8,7 +8,7 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from gates.escaping.layers import REACH, Layer
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.proxy.json_tokens import is_json, tokens_of, unescape
 from gates.proxy.mask_table import Original
 from gates.text.mask_format import MASK
@@ -131,7 +131,7 @@ class Copies:
     def _add_sources(self, text: str, depth: int, is_wrapped: bool, sources: dict[str, dict[_Source, None]]) -> None:
         """Add the place of each mask in a text to `sources`, and then do so for each JSON string in it, decoded."""
         for mask in MASK.finditer(text):
-            pace()
+            allow_pause()
             original = self._originals.get(mask[0])
             if original is None:
                 continue

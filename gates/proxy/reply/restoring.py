@@ -8,7 +8,7 @@ from typing import Literal
 from gates.escaping.languages import Language
 from gates.escaping.layers import REACH, LayerFinder
 from gates.escaping.quoting import escaped, escaped_for_strings, is_in_comment
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.proxy.mask_forms import MaskForm, MaskForms
 from gates.proxy.mask_table import Original
 from gates.proxy.refusals import Refusal
@@ -86,7 +86,7 @@ class RestoringFilter:
         forms = [form for form in self._originals.forms.find(self._text, self._position) if form.end <= limit]
         addresses = image_addresses(self._text, is_whole=self._use != "answer") if forms else []
         for form in forms:
-            pace()
+            allow_pause()
             address_start = min((start for start, end in addresses if start <= form.start < end), default=None)
             if not last and self._awaits_context(form, address_start):
                 limit = form.start

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.proxy.json_tokens import is_json
 from gates.proxy.request.attachments import Attachments, is_attachment
 from gates.proxy.request.fields import BLOCK, IDENTIFIER, REQUEST, TYPES, Form, Slot, Use, free_text_names
@@ -90,7 +90,7 @@ class History:
             self._add_content(body, key, _Context())
             return
         for index, item in enumerate(items):
-            pace()
+            allow_pause()
             is_model_turn = isinstance(item, dict) and _is_model_item(item)
             self.opens_with_message |= index == 0 and not is_model_turn
             if is_model_turn != self.stretches[-1].is_model_turn:

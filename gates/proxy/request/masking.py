@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from gates.known.common_words import is_reserved
 from gates.known.values import Reach
 from gates.masking import Replacement, without_overlaps
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.proxy.conversation_values import ConversationValues
 from gates.proxy.decisions import CallLog, decisions_of
 from gates.proxy.json_tokens import tokens_of, unescape
@@ -109,7 +109,7 @@ class HistoryMasker:
 
         Returns whether it is.
         """
-        pace()
+        allow_pause()
         text = slot.text()
         key = (self._caller, model_texts.context, slot.form, slot.use, text_digest(text))
         recalled = self._scanner.cache.get(key, lambda: self._recall(slot, text, model_texts), lambda _: len(text))
@@ -146,7 +146,7 @@ class HistoryMasker:
 
     def _scan(self, slot: Slot, text: str) -> Scan:
         """Scan a slot's text, and leave out the model's own name and the examples in a tool's description."""
-        pace()
+        allow_pause()
         scan = self._scanner.find(text, self._caller)
         if self.progress.is_model_named and scan.replacements:
             scan = drop_model_names(text, scan)
@@ -202,7 +202,7 @@ class HistoryMasker:
         """Put masks into a slot, and keep the masked text as one that the model may copy from."""
         edits = []
         for match in to_mask:
-            pace()
+            allow_pause()
             original = Original(text[match.start : match.end], match.value, match.quote)
             if slot.is_json:
                 original = _drop_json_escapes(original)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from gates.detectors.rules.detector import Rules
-from gates.pacing import pace
+from gates.pacing import allow_pause
 from gates.proxy.scheduling import Scheduler
 from tests.gates.proxy.clients import HTTP, Chat, proxy
 from tests.gates.proxy.test_failures import soon, user
@@ -27,7 +27,7 @@ def test_others_are_served_during_a_scan_which_stops_when_its_caller_hangs_up(up
             started.set()
             try:
                 while True:
-                    pace()
+                    allow_pause()
             finally:
                 stopped.set()
         return look(self, queries)
@@ -53,7 +53,7 @@ def test_long_work_gives_way_to_shorter_work_and_never_the_reverse(monkeypatch):
 
     def long_work():
         while not threads:
-            pace()
+            allow_pause()
         gave_way.set()
         return threading.get_ident()
 
