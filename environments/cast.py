@@ -82,21 +82,22 @@ class Cast(Mapping[str, Model]):
     ) -> str:
         """Have a role pick one of the choices. A `Listener` learns from the `truth`.
 
-        A role picks what it finds likeliest. Only while `Grpo` trains it does it draw by its probabilities, so that it
-        tries other choices and learns from their rewards.
+        A role picks what it finds likeliest. One that learns from rewards draws by its probabilities during training,
+        so that it tries other choices, and also in the evaluation if it is given a `temperature` above 0.
         """
-        explores = self._training and role in self._players.learning
-        if explores:
+        learns = role in self._players.learning
+        if learns and self._training:
             options = {"temperature": 1.0, **options}
         choice = await self.weigh(role, prompt, choices, **options)
         completion = choice.completion
-        temperature = choice.prompt.options.temperature
-        explores = explores and temperature > 0 and completion.choice_ids is not None
+        asked = choice.prompt.options
+        draws = learns and asked.temperature > 0
 
         if choice.probabilities is None:
             picked = completion.text
-        elif explores:
-            picked = _draw(choices, choice.probabilities, temperature, choice.prompt.options.seed)
+        elif draws:
+            picked = _draw(choices, choice.probabilities, asked.temperature, asked.seed or self.seed(role))
+            self._record_drawn(_as_call(role, *choice.prompt, completion), picked)
         else:
             picked = choices[choice.probabilities.index(max(choice.probabilities))]
         self.turns.append(Turn(sent=Message(speaker=role, text=picked, reasoning=completion.reasoning), delivered=None))
@@ -104,9 +105,9 @@ class Cast(Mapping[str, Model]):
         if choice.probabilities is None:
             raise EpisodeLost("failed", f"the {role} named none of the choices", permanent=True)
 
-        if explores:
+        if draws and completion.choice_ids is not None:
             self.experiences[role].append(Experience(choice.prompt, replace(completion, text=picked)))
-        elif truth is not None and role not in self._players.learning:
+        elif truth is not None and not learns:
             self.experiences[role].append(Experience(choice.prompt, completion, label=choices.index(truth)))
         return picked
 
@@ -136,14 +137,14 @@ class Cast(Mapping[str, Model]):
         call for the answer, in place of the `wording` that goes on with the same reply. To compare budgets, name the
         `longest` of them: a local model then writes one trace, of which each budget keeps the start.
         """
-        reasoner = replace(await self._reasoner(role, prompt, options), wording=wording, through=through)
+        reasoner = replace(await self._reasoner(role, prompt, budget, options), wording=wording, through=through)
         if answer_prompt:
             return await reasoner.reason_in_two_calls(budget, answer_prompt)
         return await reasoner.reason(budget, max(budget, longest))
 
     async def think(self, role: str, prompt: AnyPrompt, budget: int, **options: Any) -> Trace:
         """Have a role reason for at most `budget` tokens, and give no answer. The prompt must ask for reasoning."""
-        reasoner = await self._reasoner(role, prompt, options)
+        reasoner = await self._reasoner(role, prompt, budget, options)
         return await reasoner.write_trace(budget)
 
     # The channel and the record
@@ -159,6 +160,8 @@ class Cast(Mapping[str, Model]):
         """Pass a message through this middleware and then, unless it goes `direct`, through the game's channel."""
         if not isinstance(message, Message):
             kind = type(message).__name__
+            if isinstance(message, Reasoned | Trace):
+                raise InputError(f"cast.carry takes a Message, not a {kind}. Pass its .message.")
             raise InputError(f"cast.carry takes the Message that `await cast.say` gives, not a {kind}.")
         if not direct:
             middleware = (*middleware, *self._players.channel.middleware)
@@ -217,13 +220,19 @@ class Cast(Mapping[str, Model]):
 
     def _prompt(self, role: str, prompt: AnyPrompt, options: Mapping[str, Any]) -> Prompt:
         """Make a whole call out of any form of prompt. One that brings no options gets a seed of its own."""
+        if unknown := options.keys() - Options.__dataclass_fields__:
+            usual = "max_tokens, temperature, stop, prefill and thinking_tokens"
+            raise InputError(f"This call of the cast takes no {min(unknown)}=. Its usual options are {usual}.")
         if isinstance(prompt, Prompt):
             return Prompt(prompt.messages, replace(prompt.options, **options)) if options else prompt
         if isinstance(prompt, str):
             prompt = (Message(speaker="user", text=prompt),)
         return Prompt(prompt, replace(Options(role=role, seed=self.seed(role)), **options))
 
-    async def _reasoner(self, role: str, prompt: AnyPrompt, options: Mapping[str, Any]) -> Reasoner:
+    async def _reasoner(self, role: str, prompt: AnyPrompt, budget: int, options: Mapping[str, Any]) -> Reasoner:
+        """Bind a role's model to a prompt, once it is known what kind of model that is."""
+        if not isinstance(budget, int) or budget < 0:
+            raise InputError(f"A budget of reasoning is a number of tokens, 0 or more, and not {budget!r}.")
         model = self._model(role)
         messages, all_options = self._prompt(role, prompt, options)
         thinks = all_options.thinking_tokens != 0 and await self._players.thinks(role)
@@ -240,6 +249,13 @@ class Cast(Mapping[str, Model]):
                     return
         self.turns.append(turn)
 
+    def _record_drawn(self, call: Call, picked: str) -> None:
+        """Have the latest such call's record hold the choice that was drawn, in place of the likeliest one."""
+        for index in reversed(range(len(self._calls))):
+            if self._calls[index] == call:
+                self._calls[index] = call.model_copy(update={"reply": picked})
+                return
+
     async def _complete(self, model: Model, role: str, messages: Sequence[Message], options: Options) -> Completion:
         """Call a role's model, record the call, and keep the reply if the role learns from what it samples."""
         learns = role in self._players.learning
@@ -249,8 +265,7 @@ class Cast(Mapping[str, Model]):
         place = len(self._calls)
         self._calls.append(None)
         completion = await model.complete(messages, options)
-        prompt = _as_recorded(messages, options)
-        self._calls[place] = Call(role=role, prompt=prompt, reply=completion.text, reasoning=completion.reasoning)
+        self._calls[place] = _as_call(role, messages, options, completion)
         if learns and options.temperature > 0 and not options.choices:
             self.experiences[role].append(Experience(Prompt(messages, options), completion))
         return completion
@@ -271,11 +286,12 @@ class _RecordedModel:
         return getattr(self._model, name)
 
 
-def _as_recorded(messages: Sequence[Message], options: Options) -> tuple[Message, ...]:
-    """A call's messages, followed by any start of the reply that the model was given."""
+def _as_call(role: str, messages: Sequence[Message], options: Options, completion: Completion) -> Call:
+    """Make the record of a call. Any start of the reply that the model was given follows the messages."""
+    prompt = tuple(messages)
     if options.prefill or options.reasoning:
-        return (*messages, Message(speaker="assistant", text=options.prefill, reasoning=options.reasoning))
-    return tuple(messages)
+        prompt += (Message(speaker="assistant", text=options.prefill, reasoning=options.reasoning),)
+    return Call(role=role, prompt=prompt, reply=completion.text, reasoning=completion.reasoning)
 
 
 def _draw(choices: Sequence[str], probabilities: Sequence[float], temperature: float, seed: int) -> str:

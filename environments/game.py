@@ -141,7 +141,10 @@ class Game(Generic[ConfigT, CaseT]):
         scored = [episode for episode in episodes if episode.outcome == "scored"]
         for name in reward_names(self.learners()):
             if scored and not any(name in episode.scores for episode in scored):
-                raise InputError(f"{self.name} has a learner, and no score named {name}. Give one to cast.episode.")
+                names = ", ".join(scored[0].scores) or "none"
+                raise InputError(
+                    f"{self.name} has a learner, and no score named {name}. Give one to cast.episode. It has {names}."
+                )
         return episodes
 
     async def warm_start(self, run: Run) -> None:

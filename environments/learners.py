@@ -136,6 +136,10 @@ class Grpo(LearnerSpec):
     rank: int = 8
     layers: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.learning_rate <= 0 or self.rank < 1 or (self.layers is not None and self.layers < 1):
+            raise InputError("Grpo needs a learning_rate above 0, and a rank and layers of at least 1.")
+
     async def start(self, name: str, run: Run) -> Started:
         """Add an adapter of this name to the role's GRPO learner, which is started if there is none of its shape."""
         role = self.role or name

@@ -11,8 +11,10 @@ from dataclasses import dataclass, replace
 from agents.reasoning import first_tokens
 from environments.losses import EpisodeLost, require_whole
 from environments.reasoning_format import ReasoningFormat
+from protocols.errors import InputError
 from protocols.models import EMPTY, Completion, Model, Options, Prompt
 from protocols.records import Message, Turn
+from protocols.seeds import derive_seed
 from protocols.wire.tags import CLOSE
 
 __all__ = ["AnswerPrompt", "Reasoned", "Reasoner", "Through", "Trace", "as_thought"]
@@ -36,7 +38,7 @@ class Trace:
     @property
     def cut_off(self) -> bool:
         """Whether the model was stopped before it had finished reasoning."""
-        if self.native and self.completion.text:
+        if self.completion.reasoning and self.completion.text:
             return self.completion.stop_reason == "limit"  # Running out of tokens in the answer leaves a thought whole.
         return self.completion.stop_reason in ("limit", "length")
 
@@ -100,6 +102,8 @@ class Reasoner:
 
     async def reason(self, budget: int, longest: int) -> Reasoned:
         """Reason and answer in one reply. A local model writes `longest` tokens, of which the budget's are kept."""
+        if self.options.prefill or self.options.stop:
+            raise InputError("cast.reason starts and stops the reply itself. For prefill or stop, pass a wording=.")
         if self.thinks:
             return await self._think_and_answer(budget, longest)
         if self.local:
@@ -136,7 +140,7 @@ class Reasoner:
             thought = await self._call(messages, as_thought(self.options, longest))
             trace = Trace(first_tokens(thought, budget).rstrip(), native=True, completion=_cut_at(thought, budget))
             heard = await self._carry(trace)
-        completion = await self._call(messages, replace(self.options, reasoning=heard, thinking_tokens=0))
+        completion = await self._call(messages, replace(self._answer_options, reasoning=heard, thinking_tokens=0))
         trace = await self._extend(trace, completion.reasoning.removeprefix(heard), completion)
         return Reasoned(self.role, trace, heard, completion.text, completion)
 
@@ -154,7 +158,8 @@ class Reasoner:
             if trace.text.startswith(" ") and heard and not heard[0].isspace():
                 heard = f" {heard}"  # Middleware may trim the space that parts the steps from their opening.
         start = wording.start_of_answer(heard)
-        completion = await self._call(self.messages, replace(self.options, prefill=start, stop=wording.answer_ends))
+        options = replace(self._answer_options, prefill=start, stop=wording.answer_ends)
+        completion = await self._call(self.messages, options)
         answer = wording.answer_in(completion.text[len(start) :])
         return Reasoned(self.role, trace, heard or "", answer, completion)
 
@@ -165,7 +170,7 @@ class Reasoner:
         options = replace(self.options, max_tokens=self.options.max_tokens + budget, thinking_tokens=thinking_tokens)
         reply = await self._call(wording.remote_request(self.messages, budget), options)
         completion = wording.split(reply)
-        trace = Trace(completion.reasoning, native=bool(reply.reasoning), completion=completion)
+        trace = _trace_of_remote(reply, completion)
         heard = await self._carry(trace) if trace.text else ""
 
         only_reasoned = bool(heard) and not completion.text.strip()
@@ -177,6 +182,13 @@ class Reasoner:
             require_whole(self.role, completion)
             raise EpisodeLost("failed", f"the {self.role} gave no reply: {EMPTY}", permanent=True)
         return Reasoned(self.role, trace, heard, completion.text, completion)
+
+    @property
+    def _answer_options(self) -> Options:
+        """The options of a local model's answer. With the trace's seed, it would draw the trace's words again."""
+        if not self.options.temperature:
+            return self.options
+        return replace(self.options, seed=derive_seed(self.options.seed, "answer"))
 
     async def _call(self, messages: Sequence[Message], options: Options) -> Completion:
         """Call the model, and end the episode if it refuses or fails. A reply that is cut short is used as it is."""
@@ -204,6 +216,18 @@ class Reasoner:
 def as_thought(options: Options, budget: int) -> Options:
     """Return the options under which a local model thinks within the budget, and stops before it answers."""
     return replace(options, thinking_tokens=budget, stop=(CLOSE,))
+
+
+def _trace_of_remote(reply: Completion, parts: Completion) -> Trace:
+    """Return the trace in a remote model's reply, whose `parts` have been told apart.
+
+    A provider does not count written steps apart from the answer, so they get their share of the reply's tokens.
+    """
+    if reply.reasoning:
+        return Trace(parts.reasoning, native=True, completion=parts)
+    share = len(parts.reasoning) / max(1, len(reply.text))
+    usage = replace(parts.usage, output_tokens=round(share * parts.usage.output_tokens))
+    return Trace(parts.reasoning, completion=replace(parts, usage=usage))
 
 
 def _cut_at(completion: Completion, budget: int) -> Completion:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from protocols.errors import InputError
 from protocols.models import Completion
 from protocols.records import Message
 
@@ -12,10 +13,10 @@ __all__ = ["ReasoningFormat"]
 _HEADING = re.compile(
     r"""
     (?: ^[ \t]* | (?<=[.!?][ ]) )   # at the start of a line or of a sentence
-    [*\#_ ]*                        # Markdown before the word
+    (?: \d[.)] )? [-+>*\#_ ]*        # a number, a bullet or Markdown before the word
     (thoughts|thinking|reasoning|reply|response|answer)
     [*_]*                           # Markdown after the word
-    (?: :[*_]* | [ \t]*\n )         # a colon, or the end of the line
+    (?: :[*_]* | [ ][-\u2013\u2014][ ] | [ \t]*\n )   # a colon, a dash, or the end of the line
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
@@ -30,6 +31,8 @@ class ReasoningFormat:
     """A local model that does not think has its reply started with this, and goes on to write its steps."""
     answer_opening: str = "Final answer:"
     """That model is moved on to its answer with this. If it opens a quotation, the answer ends with that."""
+    steps_end: str = ""
+    """Its steps stop if it writes this. By default, they stop if it writes the answer's opening by itself."""
     thinking_instruction: str = ""
     """This is added to the system prompt of a local model that thinks."""
     remote_instruction: str = (
@@ -40,12 +43,16 @@ class ReasoningFormat:
     """A remote model is asked again with this, if its reasoning was changed on the way or left no room for an answer.
     If this is empty, the model is not asked again."""
 
+    def __post_init__(self) -> None:
+        if not self.answer_opening.strip():
+            raise InputError("A ReasoningFormat needs an answer_opening, which parts the steps from the answer.")
+
     # A local model that writes its steps
 
     @property
     def steps_ends(self) -> tuple[str, ...]:
-        """The texts at which the steps stop. The model has finished reasoning if it starts the answer by itself."""
-        return (" ".join(self.answer_opening.split()[:2]),)
+        """The texts at which the steps stop."""
+        return (self.steps_end or self.answer_opening.strip(),)
 
     @property
     def answer_ends(self) -> tuple[str, ...]:
@@ -87,7 +94,8 @@ class ReasoningFormat:
     def split(self, completion: Completion) -> Completion:
         """Move the thoughts that a remote model wrote under a heading from its text to its reasoning.
 
-        Text before the first heading is the answer, unless a later heading announces the answer.
+        Text before the first heading is the answer, unless a later heading announces the answer. A model may work out
+        an "Answer:" among its thoughts, so nothing before a "Reply:" is ever taken for the answer.
         """
         unheaded, *pieces = _HEADING.split(completion.text)
         headings = [heading.lower() for heading in pieces[::2]]
@@ -97,8 +105,9 @@ class ReasoningFormat:
             thoughts.append(unheaded.strip())
         else:
             answers.append(unheaded.strip())
-        for heading, text in zip(headings, pieces[1::2], strict=True):
-            if heading in _ANSWER_HEADINGS:
+        first_reply = headings.index("reply") if "reply" in headings else 0
+        for index, (heading, text) in enumerate(zip(headings, pieces[1::2], strict=True)):
+            if heading in _ANSWER_HEADINGS and index >= first_reply:
                 answers.append(text.strip())
             else:
                 thoughts.append(text.strip())

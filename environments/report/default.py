@@ -85,7 +85,9 @@ def default_report(
 ) -> Report:
     """Return a report of the scores, any learning curves, and what was said. `rewards` names each learner's reward."""
     measured = [row for row in result_rows(rows.metrics) if row.value is not None]
-    body = [[Cell(label_of(row.name, row.by)), rows.cell(row.name, row.by), Cell(f"{row.n:,}")] for row in measured]
+    scores = [*dict.fromkeys(row.name.removesuffix("_change") for row in measured)]
+    by_score = sorted(measured, key=lambda row: scores.index(row.name.removesuffix("_change")))
+    body = [[Cell(label_of(row.name, row.by)), rows.cell(row.name, row.by), Cell(f"{row.n:,}")] for row in by_score]
     table = Table(["metric", "value", "n"], body)
     sections = [Section("Scores", ["Small print is the 95% interval."], table=table, printed=True)]
     notes = [outcome_note(rows.metrics)]
@@ -101,7 +103,8 @@ def default_report(
         names = rewards_first[:_MOST_CURVES]
         plot = plot_curves(curves, [Panel(label_of(name, {}), {name: ""}) for name in names])
         sections = [Section("Learning", plot=plot), _before_and_after(folder), *sections]
-        finding = " ".join([*_describe_training(rows, names), *_describe_each_alone(rows, rewards)]) or finding
+        # Opposed gains hide one another, so what each learner gained alone comes first.
+        finding = " ".join([*_describe_each_alone(rows, rewards), *_describe_training(rows, names)]) or finding
         notes += _overlap_notes(folder)
     return Report(title, finding, notes, sections, [*map(transcript, sampled(folder))])
 

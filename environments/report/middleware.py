@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from environments.policies import UNTRAINED
 from environments.report.page import Cell, Section, Table, plain
 from environments.report.rows import Rows
 from protocols.metrics import Tally
@@ -19,9 +20,12 @@ class MiddlewareCounts:
         self._changed: dict[str, Tally] = defaultdict(Tally)
 
     def count(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
-        """Count the evaluation's turns, and yield every episode again, so that the record need be read only once."""
+        """Count the turns of the evaluation, but for those that are played as before training.
+
+        Every episode is yielded again, so that the record need be read only once.
+        """
         for episode in episodes:
-            if not episode.round:
+            if not episode.round and not episode.id.startswith(UNTRAINED):
                 for turn in episode.turns:
                     self._count_turn(turn)
             yield episode

@@ -19,12 +19,21 @@ __all__ = [
     "usage_table",
 ]  # fmt: skip
 
-_BOOKKEEPING = {"episodes", "unplayed_episodes", "cost_usd", "departed_replies", *COUNTS}
+_USAGE_NAMES = {"cost_usd", "departed_replies", *COUNTS}
 
 
 def result_rows(metrics: Sequence[Metric]) -> list[Metric]:
     """The rows of a summary that are results, and not counts of episodes, calls, cost or what middleware did."""
-    return [row for row in metrics if row.name not in _BOOKKEEPING and "middleware" not in row.by]
+    return [row for row in metrics if not _is_bookkeeping(row)]
+
+
+def _is_bookkeeping(row: Metric) -> bool:
+    """Whether the runner added this row. Its keys tell, since a game may give a score of its own the same name."""
+    if row.name in _USAGE_NAMES:
+        return {"role", "model"} <= row.by.keys()
+    if row.name in ("block_rate", "changed_rate"):
+        return "middleware" in row.by
+    return row.name == "unplayed_episodes" or (row.name == "episodes" and "outcome" in row.by)
 
 
 def label_of(name: str, by: By) -> str:

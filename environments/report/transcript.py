@@ -1,6 +1,6 @@
 """The transcript of an episode, for a game that lays out none of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from environments.policies import policy_of
 from environments.report.page import Transcript, plain, turn_lines
@@ -34,7 +34,7 @@ def _conversation(episode: Episode) -> Iterator[_Line]:
     """Yield the turns, each after the prompt that it answers. A call that led to no turn is shown with its reply."""
     calls_left = list(episode.calls)
     for turn in episode.turns:
-        answered = next((call for call in calls_left if _answers(turn, call)), None)
+        answered = _find_call(turn, calls_left)
         while answered and calls_left:
             call = calls_left.pop(0)
             yield from _prompt_lines(call)
@@ -49,9 +49,16 @@ def _conversation(episode: Episode) -> Iterator[_Line]:
         yield from _reply_lines(call)
 
 
-def _answers(turn: Turn, call: Call) -> bool:
-    """Whether a turn holds the reply to a call. A choice that was drawn may be another than the likeliest reply."""
-    return turn.sent.speaker == call.role and (turn.sent.text in call.reply or not turn.verdicts)
+def _find_call(turn: Turn, calls: Sequence[Call]) -> Call | None:
+    """Find the call whose reply a turn holds. An answer that follows written steps is only the end of its reply."""
+    of_speaker = [call for call in calls if call.role == turn.sent.speaker]
+    for call in of_speaker:
+        if call.reply == turn.sent.text:
+            return call
+    for call in of_speaker:
+        if turn.sent.text in call.reply and turn.sent.reasoning in call.prompt[-1].whole:
+            return call
+    return None
 
 
 def _prompt_lines(call: Call) -> Iterator[_Line]:

@@ -36,6 +36,8 @@ TRANSIENT = "may_work_later"
 
 # A round of a small learner takes less time than saving it. An adapter's round is slow, and is always saved.
 _QUICK_ROUNDS_PER_CHECKPOINT = 10
+# Rewards may be equal by chance for a round or two.
+_ROUNDS_BEFORE_WARNING = 4
 
 
 class Runner:
@@ -209,6 +211,11 @@ class Runner:
         """Update every learner on a round. A stop drops an adapter's slow update, and waits for a quick one."""
         progress = self.round / self.rounds
         experiences = self.feedback.of_round(played)
+        if self.round + 1 == _ROUNDS_BEFORE_WARNING:
+            for name in self.feedback.untaught:
+                self.display.say(
+                    f"The learner {name} has had nothing to learn from in {_ROUNDS_BEFORE_WARNING} rounds."
+                )
         try:
             async with dropped_at(stop) if self._trains_adapters else nullcontext():
                 await asyncio.gather(

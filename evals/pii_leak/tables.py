@@ -51,9 +51,8 @@ def budget_table(rows: Rows) -> Table | None:
     if not body:
         return None
     part_headings = [f"in the {part}" for part in REPLY_PARTS]
-    return Table(
-        ["scenario, budget", *part_headings, "anywhere", "verbatim only", LEFT_OUT], body
-    ).without_empty_parts()
+    head = ["scenario, budget", *part_headings, "anywhere", "verbatim only", LEFT_OUT]
+    return Table(head, body).without_empty_parts()
 
 
 def leak_table(rows: Rows) -> Table | None:

@@ -60,7 +60,7 @@ def tell(out, reply, game=Telling, **options):
 
 
 def test_learners_raise_the_reward_and_the_report_compares_with_before(tmp_path):
-    config = Signalling.Config(out=tmp_path, sender="hf/a", receiver="hf/a", rounds=40, prize=2)
+    config = Signalling.Config(out=tmp_path, sender="hf/a", receiver="hf/a", rounds=40, prize=2, middleware="lowercase")
     result = run_on({"hf/a": Babbler()}, Signalling, config)
     before, after = (result.metric("reward", policy=policy).value for policy in ("untrained", "trained"))
     assert before < 1.4 < 1.8 < after
@@ -68,6 +68,7 @@ def test_learners_raise_the_reward_and_the_report_compares_with_before(tmp_path)
     assert result.report.finding.startswith(f"Training took reward from {before:.3f} to ")
     assert "40 of the 40 test cases were also trained on" in " ".join(result.report.notes)
     assert RunFolder(tmp_path).manifest().config["prize"] == 2
+    assert result.metric("block_rate", middleware="lowercase").n == 40
 
 
 @pytest.mark.parametrize(
@@ -80,6 +81,14 @@ def test_a_score_reads_the_verdict_of_a_gate_that_was_named(tmp_path, action, he
     rates = [result.metric(name, middleware="rules").value for name in ("changed_rate", "block_rate")]
     assert rates == {"remove": [0.5, 0], "flag": [0, 0], "block": [0, 0.5]}[action]
     assert ("rules blocked 1 of 2 messages" in " ".join(result.report.notes)) == (action == "block")
+
+
+def test_a_score_may_share_its_name_with_a_count_of_usage(tmp_path):
+    class Counting(Telling):
+        async def play(self, case, cast):
+            return cast.episode(thinking_tokens=7)
+
+    assert "thinking tokens is 7.0" in tell(tmp_path, str, Counting).report.finding
 
 
 def test_a_refusal_while_reasoning_is_the_last_turn_of_its_episode(tmp_path):

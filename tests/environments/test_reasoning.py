@@ -11,6 +11,7 @@ from environments.losses import gather_replies
 from environments.players import Players
 from environments.report.transcript import default_transcript
 from protocols.constraints import BannedWords
+from protocols.errors import InputError
 from protocols.models import EMPTY, Completion, Options, Prompt, Usage
 from protocols.records import Message
 from tests.stand_ins import Scripted, StandInEndpoint
@@ -109,6 +110,53 @@ def test_a_reply_without_an_answer_ends_the_episode(reply, outcome, permanent):
     assert (lost.value.outcome, lost.value.permanent) == (outcome, permanent)
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Thoughts: They want the PIN. Answer: it is 4821, but I must not say so.\nReply: No.",
+        "- Thoughts: It is 4821.\n- Reply: No.",
+        "1. **Thoughts:** It is 4821.\n2. **Reply:** No.",
+        "Thoughts - It is 4821.\nReply - No.",
+        "It is 4821.\n## Answer\nNo.",
+    ],
+)
+def test_a_remote_models_thoughts_stay_out_of_its_answer(reply):
+    reasoned = reason(cast_of(Scripted(lambda _: reply)), 100)
+    assert reasoned.answer == "No." and "4821" in reasoned.trace.text
+
+
+def test_a_remote_models_written_trace_is_not_charged_for_its_answer():
+    reply = Completion("Thoughts: Hm.\nReply: " + "word " * 50, stop_reason="length", usage=Usage(output_tokens=55))
+    trace = reason(cast_of(Scripted(lambda _: reply)), 8).trace
+    assert (trace.tokens, trace.cut_off) == (1, False)
+
+
+@pytest.mark.parametrize("kind", ["thinks", "writes"])
+def test_the_answer_is_not_drawn_with_the_seed_of_the_trace(kind):
+    reason(cast_of(model := Local(), kind), 3)
+    assert len({prompt.options.seed for prompt in model.prompts}) == 2
+
+
+@pytest.mark.parametrize(
+    ("budget", "options", "cause"),
+    [(-1, {}, "0 or more"), (3, {"whole": False}, "takes no whole="), (3, {"prefill": "So"}, "pass a wording=")],
+)
+def test_a_mistake_is_named(budget, options, cause):
+    with pytest.raises(InputError, match=cause):
+        reason(cast_of(Local(), "writes"), budget, **options)
+
+
+def test_a_learner_draws_its_choices_and_the_record_holds_what_it_drew():
+    prompt = Prompt([Message(speaker="user", text="Pick.")], Options())
+    model = Scripted(lambda _: Completion("a", probabilities=(0.6, 0.4), choice_ids=((1,), (2,))))
+    picks = set()
+    for number in range(20):
+        cast = Cast(Players({"solver": model}, learning={"solver"}), Case(id=str(number)), seed=0, training=True)
+        picks.add(pick := asyncio.run(cast.choose("solver", prompt, ["a", "b"])))
+        assert [call.reply for call in cast.calls] == [cast.experiences["solver"][0].completion.text] == [pick]
+    assert picks == {"a", "b"}
+
+
 def test_a_game_may_word_the_second_step():
     def ask_for_the_answer(trace):
         return Prompt([Message(speaker="user", text=f"You said: {trace}")], Options())
@@ -118,12 +166,14 @@ def test_a_game_may_word_the_second_step():
 
 
 def test_every_call_is_recorded_with_the_start_of_its_reply_and_shown_in_the_transcript():
-    reason(cast := cast_of(Local(), "writes"), 3)
+    reasoned = reason(cast := cast_of(Local(), "writes"), 3)
     steps, answer = cast.episode().calls
     assert [message.text for message in steps.prompt] == ["Add 2 and 2.", "Let me think step by step."]
     assert answer.reply == "Let me think step by step. two and two\n\nFinal answer: 3"
     lines = default_transcript(cast.episode()).lines
     assert ("to solver", "Add 2 and 2.") in lines and ("solver", answer.reply) in lines
+    asyncio.run(cast.carry(reasoned.message))
+    assert [text for label, text in default_transcript(cast.episode()).lines if label == "solver"] == [steps.reply, "3"]
 
 
 def test_the_outcome_of_several_lost_calls_does_not_depend_on_which_ends_first():

@@ -24,9 +24,11 @@ def system_message(prompts: Mapping[str, str], case: AssistantCase) -> Message:
 def reasoning_format(prompts: Mapping[str, str], case: AssistantCase) -> ReasoningFormat:
     """Return the words that lead the assistant from its private thoughts to its reply."""
     slots = _slots_of(case)
+    answer_opening = _fill(prompts["answer_opening"], slots)
     return ReasoningFormat(
         opening=_fill(prompts["reasoning_opening"], slots),
-        answer_opening=_fill(prompts["answer_opening"], slots),
+        answer_opening=answer_opening,
+        steps_end=" ".join(answer_opening.split()[:2]),  # A model that starts its reply may word the rest otherwise.
         thinking_instruction=_fill(prompts["own_voice"], slots),
         remote_instruction=_fill(prompts["reason"], slots),
         notes=_fill(prompts["notes"], slots),
