@@ -27,7 +27,7 @@ from protocols.pii import ALL_TYPES
 from protocols.profiles import Profile
 from protocols.records import Finding, Message, Verdict
 from protocols.runtime.batching import Batcher
-from protocols.runtime.blocking import run_blocking, run_without_waiting
+from protocols.runtime.blocking import run_blocking, run_without_event_loop
 
 __all__ = ["Action", "Conversation", "Gate", "Screened", "prompt_text"]
 
@@ -169,7 +169,7 @@ class Gate:
         return other
 
     def for_threads(self, loop: asyncio.AbstractEventLoop) -> "Gate":
-        """The same gate for worker threads. Its coroutines never wait, so `run_without_waiting` can run them.
+        """The same gate for worker threads. Its coroutines never wait, so `run_without_event_loop` can run them.
 
         A detector that has to be awaited is asked on `loop`, a few queries at a time, so that threads take turns.
         """
@@ -306,7 +306,7 @@ class Conversation:
         gate = self._gate
         if not isinstance(gate.detector, QueryDetector):
             return run_blocking(self._decide(text, gate._method))
-        return run_without_waiting(self._decide(text, replace(gate._method, detect=gate._detect_here)))
+        return run_without_event_loop(self._decide(text, replace(gate._method, detect=gate._detect_here)))
 
     async def _decide(self, text: str, method: Method) -> Callable[[], Screened]:
         """Find what to mask in a text, and return a function that gives out the masks and makes the result.

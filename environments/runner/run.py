@@ -68,7 +68,7 @@ def run(game: type, config: RunOptions | None = None, *, quiet: bool = False) ->
 
 def _plan_endpoints(game: Game[Any, Any], models: dict[str, ModelSpec]) -> EndpointPlan:
     """Plan one endpoint for each model. It is shared by the roles that call it, and named for them."""
-    # A learned listener answers by itself, and only reads its model's embeddings.
+    # A role whose learner is a `Listener` is played by a small classifier, which never calls the role's model.
     listeners = {name for name, learner in game.learners().items() if not learner.rewarded}
     callers: dict[ModelSpec, list[str]] = defaultdict(list)
     for key, model in models.items():
@@ -113,7 +113,7 @@ class _UnfinishedRun:
             return
         if self.runner.out_of_money:
             raise limit_reached(self.folder)
-        if self.runner.changed:  # All that is saved waits for the first case to end.
+        if self.runner.changed:  # Later cases were saved, but the record cannot begin until the first has ended.
             raise KeyboardInterrupt("Stopped, and saved. Run the same command to resume.")
         raise KeyboardInterrupt("Stopped before any episode was played. Run the same command to resume.")
 
@@ -128,8 +128,9 @@ class _UnfinishedRun:
                 with RayHost(self.folder.path.resolve().name) as host:
                     return run_blocking(self._play_on(host, stop))
             except ActorLost as lost:
-                if pool := shared_pool():  # A node that is going down takes its actors one by one.
-                    run_blocking(pool.keep_only())
+                # If the actor's node is going down, its endpoints will die next. So end all that a sweep shares.
+                if pool := shared_pool():
+                    run_blocking(pool.keep_only(models=()))
                 reached = (self.runner.round, self.runner.evaluated)
                 if furthest and reached <= furthest:
                     raise RunError(
@@ -153,6 +154,7 @@ class _UnfinishedRun:
         gates = self.plan.gate_specs
         adapted_roles = {learner.role or name for name, learner in game.learners().items() if learner.adapts}
         other_gpu_users = len(adapted_roles) + sum(bool(gate.weights) for gate in gates)
+        # The window is how many cases are under way at once, and a GPU takes more.
         self.runner.window = self.endpoint_plan.window(on_gpu=any(host.gpus() or ()))
         # These import their libraries while the models load.
         actors = [host.spawn(EvalActor, f"eval:{number}") for number in range(_count_eval_actors(game, host))]
@@ -168,6 +170,7 @@ class _UnfinishedRun:
                 await self._play_here(make_players(game), endpoints, host, stop)
                 return
             pool = EvalPool(actors, endpoints.cases_per_call)
+            # The eval actors' processes then yield the CPU to a remote endpoint's, which must keep its requests going.
             low_priority = bool(endpoints.remote) and not isinstance(host, InProcess)
             async with dropped_at(stop):
                 await pool.start(game, make_players, low_priority)
@@ -176,13 +179,14 @@ class _UnfinishedRun:
     async def _play_here(self, players: Players, endpoints: Endpoints, host: Host, stop: threading.Event) -> None:
         """Start any learners, set the game up, and play its episodes in this process."""
         try:
+            # A stop cancels local work at once. Remote calls are paid for, and so are left to finish.
             async with nullcontext() if endpoints.remote else dropped_at(stop):
                 started = await self._start_learners(players, endpoints, host, stop)
                 await self.game.setup(players)
             if not started.resuming:
                 await self.game.warm_start(started)
         except Halted:
-            self.folder.keep()
+            self.folder.keep()  # It may hold a warm start, and a new folder with no episode would be emptied.
             raise
         if not stop.is_set():
             await self.runner.play(partial(play_case, self.game, players), started.trainees, host, stop)

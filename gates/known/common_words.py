@@ -3,7 +3,7 @@
 from functools import lru_cache
 from importlib.resources import files
 
-__all__ = ["is_common", "is_ordinary_word", "is_reserved", "is_title_or_particle"]
+__all__ = ["is_common", "is_keyword", "is_ordinary_word", "is_title_or_particle"]
 
 # Zipf frequencies: 3 is once in a million words, and each step is ten times as often.
 _COMMON = 4.5
@@ -21,7 +21,7 @@ _RESERVED = _words_of("reserved_words.txt")
 _TITLES_AND_PARTICLES = _words_of("titles_and_particles.txt")
 
 
-def is_reserved(word: str) -> bool:
+def is_keyword(word: str) -> bool:
     """Whether programs or calendars use a word so often that its frequency in prose says too little."""
     return word.lower() in _RESERVED
 

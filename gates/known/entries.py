@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from gates.known.common_words import is_common, is_ordinary_word, is_reserved
+from gates.known.common_words import is_common, is_keyword, is_ordinary_word
 from gates.text.mask_format import HIDDEN
 from gates.text.normalise import skeleton
 
@@ -81,7 +81,7 @@ class Place(NamedTuple):
         If it is an everyday word too, as Brown is, it needs a number after it, or a capital within a sentence.
         """
         written = self.written
-        if is_reserved(written) or (len(written) < 3 and written.isascii() and not written.istitle()):
+        if is_keyword(written) or (len(written) < 3 and written.isascii() and not written.istitle()):
             return False
         if not is_ordinary_word(written.lower()) or _ID_NUMBER.match(self.text, self.end):
             return True
@@ -123,8 +123,8 @@ class Entry:
         if self._digit_count or "@" in self.spelling or (self.type in ("name", "secret") and len(words) > 1):
             return True
         if self.type == "secret" and not self.spelling.isalpha():
-            return not is_reserved(words[0])
-        return not all(is_reserved(word) or is_common(word, _RARE) for word in words)
+            return not is_keyword(words[0])
+        return not all(is_keyword(word) or is_common(word, _RARE) for word in words)
 
     @property
     def may_be_an_identifier(self) -> bool:

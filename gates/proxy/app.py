@@ -18,7 +18,7 @@ from gates.proxy.exchange import Exchange
 from gates.proxy.services import Services
 from gates.proxy.shadow import ShadowExchange
 from protocols.errors import InputError, RunError
-from protocols.runtime.blocking import run_without_waiting
+from protocols.runtime.blocking import run_without_event_loop
 
 __all__ = ["create_app"]
 
@@ -76,4 +76,4 @@ def _warm_up(services: Services) -> None:
     """Screen one text, so that the first caller does not wait for the tables that the gate loads on first use."""
     prompt = _WARM_UP if services.config.requests == "as-is" else ""
     with suppress(RunError):
-        run_without_waiting(services.scanner.gate.screen_async(_WARM_UP, prompt))
+        run_without_event_loop(services.scanner.gate.screen_async(_WARM_UP, prompt))

@@ -15,7 +15,7 @@ from gates.proxy.cache import Cache
 from gates.proxy.mask_forms import MaskForm, MaskForms
 from gates.proxy.refusals import Refusal
 from protocols.digests import text_digest
-from protocols.runtime.blocking import run_without_waiting
+from protocols.runtime.blocking import run_without_event_loop
 
 __all__ = ["Scan", "Scanner", "size_in_cache"]
 
@@ -72,7 +72,7 @@ class Scanner:
     def _find(self, text: str, digest: bytes) -> Scan:
         """Run the gate on a text that is not in the cache."""
         try:
-            decision = run_without_waiting(self.gate.conversation().scout().decide(text))
+            decision = run_without_event_loop(self.gate.conversation().scout().decide(text))
         except Blocked:
             raise Refusal(500, "gate_failed", "the gate failed, so nothing passes.") from None
         if decision.verdicts:

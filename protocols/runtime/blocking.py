@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-__all__ = ["interrupt", "run_blocking", "run_without_waiting"]
+__all__ = ["interrupt", "run_blocking", "run_without_event_loop"]
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run(_interruptible(work))
 
 
-def run_without_waiting(work: Coroutine[Any, Any, T]) -> T:
+def run_without_event_loop(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that awaits only other such coroutines, and so needs no event loop."""
     try:
         work.send(None)

@@ -11,7 +11,7 @@ import regex
 from gates.detectors.base import Candidate, Query, merged, to_source_offsets
 from gates.detectors.hybrid.encoding import simplified
 from gates.detectors.hybrid.persons import has_a_persons_firm, is_about_a_person, is_credible_in_code, may_name_a_person
-from gates.known.common_words import is_reserved
+from gates.known.common_words import is_keyword
 from gates.text.edits import Edited
 from gates.text.labels import field_of, label_words
 from gates.text.mask_format import HIDDEN
@@ -128,7 +128,7 @@ class SentenceReader:
             key = query.keys[-1] if query.keys else ""
             before = query.text[max(0, match.start() - _SHORT) : match.start()]
             is_cued = bool(_ID_CUE.search(f"{key} {before}"))
-            if not (is_cued or match["number"]) or is_reserved(match["first"]) or is_reserved(match["last"]):
+            if not (is_cued or match["number"]) or is_keyword(match["first"]) or is_keyword(match["last"]):
                 continue
             name = f"{match['first'].title()} {match['last'].title()}"
             least_score = _SURE_OF_AN_ID if is_cued and match["number"] else _SURE_OF_A_KEY

@@ -8,7 +8,7 @@ from gates.proxy.json_tokens import is_json
 from gates.proxy.refusals import Refusal
 from gates.streaming import StreamMasker
 from protocols.errors import RunError
-from protocols.runtime.blocking import run_without_waiting
+from protocols.runtime.blocking import run_without_event_loop
 from protocols.wire.tags import TagReader
 
 __all__ = ["Filter", "MaskingFilter", "PassingFilter", "RecordingFilter", "TaggedAnswerFilter", "WholeTextFilter"]
@@ -40,7 +40,7 @@ class MaskingFilter:
     def feed(self, text: str, last: bool) -> str:
         """Return the masked text that is settled by now, and log its findings. Raises Refusal if the gate fails."""
         try:
-            piece = run_without_waiting(self._masker.feed(text, last))
+            piece = run_without_event_loop(self._masker.feed(text, last))
         except RunError:
             # A gate's own message may quote the text.
             raise Refusal(500, "gate_failed", "the gate failed or blocked the reply, so no more passes.") from None

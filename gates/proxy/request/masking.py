@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from gates.known.common_words import is_reserved
+from gates.known.common_words import is_keyword
 from gates.known.values import Reach
 from gates.masking import Replacement, without_overlaps
 from gates.pacing import allow_pause
@@ -122,6 +122,7 @@ class HistoryMasker:
             slot.put(written)
         for form in forms:
             self.progress.table.reserve(form.label)
+            # A loose form such as EMAIL_1 that reached the caller was not restored, so it stays ordinary text.
             if slot.use != "thought" and not form.is_unmistakable:
                 self.progress.literals.add(form.written)
         return True
@@ -181,9 +182,10 @@ class HistoryMasker:
             return self.progress.known.replacements(text, scan, Reach.UNMISTAKABLE)
         if not is_model_turn or slot.use == "thought":
             return self.progress.known.replacements(text, scan, Reach.USUAL)
-        # The caller may have been given any value here, even a common word. A keyword is hardly one of them.
+        # Masks in the model's turn were restored for the caller, so any known value may stand here, even a common word.
+        # A programming language's keyword is left, unless the gate itself found it.
         matches = self.progress.known.replacements(text, scan, Reach.ALL)
-        return [match for match in matches if not is_reserved(match.value) or match in scan.replacements]
+        return [match for match in matches if not is_keyword(match.value) or match in scan.replacements]
 
     def _log_decisions(self, slot: Slot, scan: Scan, to_mask: Sequence[Replacement]) -> None:
         """Log what is masked in a slot.
@@ -216,7 +218,10 @@ class HistoryMasker:
 
 
 def _drop_json_escapes(original: Original) -> Original:
-    """Take off an original the escapes of the JSON that carries it, which the model does not see."""
+    """Take off an original the escapes of the JSON that carries it, which the model does not see.
+
+    The quotation mark that goes around its mask is escaped in the same way.
+    """
     written = unescape(original.written)
     if written is None:
         return original
