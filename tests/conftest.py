@@ -23,8 +23,11 @@ LOADED = {}
 """Holds the real model, which is loaded once in each worker."""
 END_OF_TURN = 2
 HERE = Path(__file__).parent
-# All their tests need a language model, a cluster, a server or another program.
-SLOW = ("agents/local", "servers", "clients", "training/lora", "test_stored.py", "environments/test_learners.py")
+# All their tests need a language model or its tokenizer, a cluster, a provider's SDK or another program.
+SLOW = (
+    "agents/local", "agents/decoding", "agents/remote/test_conformance.py", "servers", "clients", "training/lora",
+    "test_stored.py", "environments/test_learners.py",
+)  # fmt: skip
 # Workers take whole files in order, so the long ones go first.
 OWN_RAY = {"test_cluster.py", "test_processes.py"}
 LONGEST = {"test_llama.py", "test_commands.py", "test_real_runs.py", "test_remote_runs.py"}
@@ -40,10 +43,15 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(items):
     """Mark what `make quick` leaves out. The files that use the shared Ray come last, since it costs while it idles."""
     on_ray = {item.path for item in items if "cluster" in item.fixturenames}
+    slow_paths = tuple(str(HERE / path) for path in SLOW)
     for item in items:
-        if {"model_files", "cluster", "lexical_weights", "gliner_weights"} & {*item.fixturenames}:
+        is_listed = str(item.path).startswith(slow_paths)
+        if is_listed or {"model_files", "cluster", "lexical_weights", "gliner_weights"} & {*item.fixturenames}:
             item.add_marker(pytest.mark.slow)
     gc.freeze()
+    # Counting walks every frozen object, which each gate would then wait for as it loads.
+    frozen = gc.get_freeze_count()
+    gc.get_freeze_count = lambda: frozen
     gc.enable()
     items.sort(key=lambda item: (item.path.name not in OWN_RAY, item.path in on_ray, item.path.name not in LONGEST))
 

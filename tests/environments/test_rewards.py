@@ -7,7 +7,6 @@ import pytest
 
 import environments
 from agents.adapters import factors_of
-from agents.local.model import LocalModel
 from environments import Case, Game, Grpo, Listener, Steering
 from protocols.errors import InputError
 from protocols.models import Options, Prompt
@@ -80,6 +79,7 @@ def test_a_role_that_never_samples_stops_the_run_in_its_first_round(tiny, in_pro
 def test_the_learner_gives_choices_the_probabilities_that_they_were_drawn_with(small_files):
     import torch
 
+    from agents.local.model import LocalModel
     from training.learner import Lora
     from training.lora.grpo import choice_log_probabilities
     from training.lora.model import LoraModel

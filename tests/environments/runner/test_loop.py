@@ -1,6 +1,7 @@
 """Resuming and repeating, on stand-in models."""
 
 import asyncio
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ from environments.runner.interrupts import stop_requests
 from protocols.errors import InputError, RunError
 from protocols.records import Metric
 from protocols.run_folder import RunFolder
-from tests.stand_ins import Babbler, Scripted, play
+from tests import stand_ins
+from tests.stand_ins import Babbler, Scripted
 from training.checkpoints import load_checkpoint
+
+play = partial(stand_ins.play, batch_size=8)
 
 
 @pytest.fixture(scope="module")
