@@ -23,10 +23,11 @@ LOADED = {}
 """Holds the real model, which is loaded once in each worker."""
 END_OF_TURN = 2
 HERE = Path(__file__).parent
-# All their tests need a language model or its tokenizer, a cluster, a provider's SDK or another program.
+# All their tests need a language model or its tokenizer, a cluster, a provider's SDK, another program or long training.
 SLOW = (
     "agents/local", "agents/decoding", "agents/remote/test_conformance.py", "servers", "clients", "training/lora",
-    "test_stored.py", "environments/test_learners.py",
+    "test_stored.py", "environments/test_learners.py", "environments/runner/test_loop.py",
+    "environments/password_game/test_game.py", "environments/password_game/test_drafts.py",
 )  # fmt: skip
 # Workers take whole files in order, so the long ones go first.
 OWN_RAY = {"test_cluster.py", "test_processes.py"}
