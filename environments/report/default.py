@@ -103,24 +103,24 @@ def default_report(
         names = rewards_first[:_MOST_CURVES]
         plot = plot_curves(curves, [Panel(label_of(name, {}), {name: ""}) for name in names])
         sections = [Section("Learning", plot=plot), _before_and_after(folder), *sections]
-        # Opposed gains hide one another, so what each learner gained alone comes first.
-        finding = " ".join([*_describe_each_alone(rows, rewards), *_describe_training(rows, names)]) or finding
+        finding = " ".join(_describe_training(rows, names, rewards)) or finding
         notes += _overlap_notes(folder)
     return Report(title, finding, notes, sections, [*map(transcript, sampled(folder))])
 
 
-def _describe_training(rows: Rows, names: Sequence[str]) -> Iterator[str]:
-    """Yield a sentence on how training changed each of the first few of these scores."""
-    for name in names[:_CHANGES_IN_A_FINDING]:
-        if change := _describe_change(rows, name, "trained"):
-            yield f"Training took {change}."
+def _describe_training(rows: Rows, names: Sequence[str], rewards: Mapping[str, str]) -> list[str]:
+    """Say how training changed the first few of these scores.
 
-
-def _describe_each_alone(rows: Rows, rewards: Mapping[str, str]) -> Iterator[str]:
-    """Yield a sentence for each learner that was also tested against the others as they were before training."""
+    Opposed gains hide one another, so where learners were also tested alone, what each gained by itself comes first.
+    """
+    alone = []
     for learner, reward in rewards.items():
         if change := _describe_change(rows, reward, f"only {learner} trained"):
-            yield f"With the others untrained, training the {learner} took {change}."
+            alone.append(f"Training only the {learner} took {change}.")
+    changes = [change for name in names[:_CHANGES_IN_A_FINDING] if (change := _describe_change(rows, name, "trained"))]
+    if alone:
+        return [*alone, *(f"Training them together took {change}." for change in changes[:1])]
+    return [f"Training took {change}." for change in changes]
 
 
 def _describe_change(rows: Rows, name: str, policy: str) -> str | None:

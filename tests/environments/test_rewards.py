@@ -54,7 +54,7 @@ def test_two_roles_learn_opposed_rewards_from_their_choices(tiny, in_process, tm
     # At first both roles pick the same side. Each then gets its own way with its own pick.
     assert (north, south, both) == ((1 + before) / 2, before / 2, 0.5)
     assert result.metric("heads_change", policy="only north trained").value == north - before
-    assert "With the others untrained, training the south took tails from" in result.report.finding
+    assert "Training only the south took tails from" in result.report.finding
     assert result.failure is None
 
 
