@@ -75,7 +75,7 @@ class _Sweep:
         self._plan = plan
         self._folder = folder
         self._quiet = quiet
-        self._monitor = ProgressDisplay({}, quiet)
+        self._display = ProgressDisplay({}, quiet)
         self._lock = threading.Lock()
         self._records = _starting_records(plan, folder)
         self._cells_begun = self._count("done")
@@ -89,9 +89,9 @@ class _Sweep:
         if not waiting:
             return
         path = self._folder.path
-        self._monitor.say(f"Sweep folder: {path}. {len(waiting)} of {len(self._plan)} cells are to be played.")
+        self._display.say(f"Sweep folder: {path}. {len(waiting)} of {len(self._plan)} cells are to be played.")
         with ray_cluster(self._config.address) as cluster, RayHost(path.resolve().name) as host:
-            self._monitor.announce(cluster)
+            self._display.announce(cluster)
             with sharing(_endpoint_pool(host, waiting)) as pool:
                 for lanes in stages(waiting, one_budget=self._config.max_cost is not None):
                     if stop.is_set():
@@ -102,7 +102,7 @@ class _Sweep:
                         self._play_cell(first_cell.cell, host, self._quiet)
                     else:
                         calls = [partial(self._play_lane, lane, host, stop) for lane in lanes]
-                        play_at_once(calls, stop, self._monitor.say)
+                        play_at_once(calls, stop, self._display.say)
 
     def _play_lane(self, lane: Sequence[PlannedCell], host: RayHost, stop: threading.Event) -> None:
         """Play cells in turn on endpoints of their own. They draw no progress bars, since other lanes run meanwhile."""
@@ -121,6 +121,8 @@ class _Sweep:
             result = environments.run(cell.game, self._config_of(cell), quiet=quiet)
             status = "done"
             message = headline(cell.game.comparison, result.metrics, RunFolder(result.folder))
+            if result.failure:  # Such as a learner that never moved. The cell's figures still stand.
+                message = f"{result.failure} {message}"
         except (KeyboardInterrupt, CostLimitReached) as error:
             status = "stopped"
             message = "Stopped at the sweep's --max-cost." if isinstance(error, CostLimitReached) else "Stopped."
@@ -148,7 +150,7 @@ class _Sweep:
 
     def _announce(self, host: RayHost, line: str) -> None:
         """Show a line in the terminal and on Ray's dashboard, and update the dashboard's counts of cells."""
-        self._monitor.say(line)
+        self._display.say(line)
         host.post("sweep", line[:_LONGEST_POST])
         host.export("sweep_cells", len(self._records))
         for status in ("done", "failed"):

@@ -59,6 +59,22 @@ def test_a_cell_whose_episodes_all_fail_is_tried_again_and_some_failures_are_sai
     assert set(load(config.out).metrics["cell"]) == {cell.name}
 
 
+class Failing(environments.Game):
+    def cases(self, seed):
+        return [Case(id="0")]
+
+    async def play(self, case, cast):
+        return cast.episode(accuracy=1)
+
+    def failure(self):
+        return "Nothing was learned."
+
+
+def test_a_cells_failure_is_said_beside_its_figures(without_ray, tmp_path, capsys):
+    run(SweepConfig(studies={"own": Study(game=f"{__name__}:Failing")}, out=tmp_path))
+    assert "done: Nothing was learned. " in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("game", "said"), [(Empty, "has no cases"), (Repeating, "with different ids")])
 def test_bad_cases_are_refused(game, said, tmp_path):
     with pytest.raises(InputError, match=said):
