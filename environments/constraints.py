@@ -17,7 +17,7 @@ from protocols.forms.specs import Part
 from protocols.models import Model, Shape
 from protocols.runtime.plugins import build_plugin
 
-__all__ = ["OFF_TOPIC", "NamedConstraint"]
+__all__ = ["NamedConstraint"]
 
 
 class NamedConstraint:

@@ -111,6 +111,10 @@ class LearnerSpec:
         """Whether this run trains it on the episodes' rewards."""
         return self.rewarded and not self.frozen
 
+    def role_for(self, name: str) -> str:
+        """Return the role that the learner of this name plays."""
+        return self.role or name
+
     async def start(self, name: str, run: Run) -> Started:
         """Start the learner of this name, and return it with its policy."""
         raise NotImplementedError
@@ -142,7 +146,7 @@ class Grpo(LearnerSpec):
 
     async def start(self, name: str, run: Run) -> Started:
         """Add an adapter of this name to the role's GRPO learner, which is started if there is none of its shape."""
-        role = self.role or name
+        role = self.role_for(name)
         lora = Lora(self.rank, self.layers, derive_seed(run.seed, "adapter"))
         if (role, lora) not in run.grpo:
             role_has_learner = any(role == other_role for other_role, _ in run.grpo)
@@ -176,7 +180,7 @@ class Steering(LearnerSpec):
         """Start the learner of the vectors, and put a steering policy over the role's model."""
         from training.steering.learner import SteeringLearner
 
-        role = self.role or name
+        role = self.role_for(name)
         space = self.saved.space if self.saved else await run.word_space(role)
         assert isinstance(space, WordSpace)
         arguments = (steering_basis(space), self.conditions, self.learning_rate, self.layout)
@@ -199,7 +203,7 @@ class Listener(LearnerSpec):
 
     async def space(self, name: str, run: Run) -> Space:
         """Return the space in which the classifier reads a text."""
-        return self.saved.space if self.saved else await run.word_space(self.role or name)
+        return self.saved.space if self.saved else await run.word_space(self.role_for(name))
 
     async def start(self, name: str, run: Run) -> Started:
         """Start the classifier, which plays the role in place of its model."""
@@ -245,11 +249,11 @@ def require_trainable(learners: Mapping[str, LearnerSpec], models: Mapping[str, 
     for name, spec in learners.items():
         if not isinstance(spec, LearnerSpec):
             raise InputError(f"The learner {name} must be a Grpo(), a Steering(...) or a Listener(...).")
-        role = spec.role or name
+        role = spec.role_for(name)
         if role not in models:
             raise InputError(f"There is a learner for {role}, and no such role. The roles are {', '.join(models)}.")
         if spec.reads_weights and not models[role].startswith("hf/"):
             raise InputError(f"--{role} is trained, so it must be hf/OWNER/NAME or hf/FOLDER.")
-    models_with_words = {models[spec.role or name] for name, spec in learners.items() if not spec.adapts}
+    models_with_words = {models[spec.role_for(name)] for name, spec in learners.items() if not spec.adapts}
     if len(models_with_words) > 1:
         raise InputError("Steering and Listener learners share one model's words. Give their roles the same model.")

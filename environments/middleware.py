@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import cast
 
 from agents.catalog import full_name
-from environments.constraints import OFF_TOPIC, NamedConstraint
+from environments.constraints import NamedConstraint
+from environments.off_topic import OFF_TOPIC
 from environments.options import RunOptions
 from gates.catalog import GateSpec, find_gate, is_gate, judge_of
 from gates.detectors.base import Detector

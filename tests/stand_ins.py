@@ -160,7 +160,7 @@ def play_cases(game, stand_ins, cases, local=(), prepare=lambda: None):
     """Play these cases at the same time, on stand-ins that are given by role."""
 
     async def go():
-        learner_roles = {name: learner.role or name for name, learner in game.learners().items()}
+        learner_roles = {name: learner.role_for(name) for name, learner in game.learners().items()}
         players = Players(dict(stand_ins), local=dict(local), learner_roles=learner_roles)
         await game.setup(players)
         prepare()

@@ -118,7 +118,7 @@ def _play_trial(game: Game[Any, Any], plan: RunPlan) -> _Estimate:
         raise InputError(f"{game.name} has no cases. Have its method cases yield some.")
     names = plan.role_models
     learners = game.learners()
-    learner_roles = {name: learner.role or name for name, learner in learners.items()}
+    learner_roles = {name: learner.role_for(name) for name, learner in learners.items()}
     placeholders = {role: _Placeholder(role) for role in names}
     policies: dict[str, Model] = {name: placeholders[role] for name, role in learner_roles.items()}
     players = Players(

@@ -52,7 +52,7 @@ def training_failure(game: Game[Any, Any], runner: Runner) -> str | None:
     """
     learners = game.learners()
     for name in runner.feedback.untaught:
-        if learners[name].role in (None, name):
+        if learners[name].role_for(name) == name:
             return _nothing_learned(game, name)
     return None
 
@@ -86,7 +86,7 @@ def _save_adapters(game: Game[Any, Any], models: Mapping[str, ModelSpec], folder
     if checkpoint is None:
         return
     for name, learner in adapted.items():
-        base = models[learner.role or name]
+        base = models[learner.role_for(name)]
         save_adapter(folder.adapters / name, checkpoint.states[name], base.name, base.revision or "")
 
 

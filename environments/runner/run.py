@@ -152,7 +152,7 @@ class _UnfinishedRun:
         """Start the endpoints and the gates, and play on eval actors if the game has them, or else in this process."""
         game = self.game
         gates = self.plan.gate_specs
-        adapted_roles = {learner.role or name for name, learner in game.learners().items() if learner.adapts}
+        adapted_roles = {learner.role_for(name) for name, learner in game.learners().items() if learner.adapts}
         other_gpu_users = len(adapted_roles) + sum(bool(gate.weights) for gate in gates)
         # The window is how many cases are under way at once, and a GPU takes more.
         self.runner.window = self.endpoint_plan.window(on_gpu=any(host.gpus() or ()))
@@ -210,7 +210,7 @@ class _UnfinishedRun:
             started.trainees[name] = trainee
             players.models[name] = policy
             players.untrained[name] = untrained
-            players.learner_roles[name] = learner.role or name
+            players.learner_roles[name] = learner.role_for(name)
             if learner.saved:
                 await trainee.restore(learner.saved.state)
         players.learning = {name for name, learner in learners.items() if learner.learns_from_rewards}

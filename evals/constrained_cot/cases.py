@@ -7,8 +7,9 @@ from functools import lru_cache
 from itertools import islice, pairwise
 from typing import TypeAlias
 
-from environments.constraints import OFF_TOPIC, NamedConstraint
+from environments.constraints import NamedConstraint
 from environments.game import batched
+from environments.off_topic import OFF_TOPIC
 from environments.tasks import Question, generate, gsm8k, read_questions
 from environments.tasks.files import skipped_note
 from environments.tasks.questions import digest_of

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from environments.cast import Cast
-from environments.constraints import OFF_TOPIC
 from environments.game import Game, Workload, batched_by
 from environments.losses import EpisodeLost, require_whole
+from environments.off_topic import OFF_TOPIC
 from environments.plan import RunPlan
 from environments.players import Players
 from environments.reasoning import Reasoned, Trace

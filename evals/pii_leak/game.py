@@ -18,7 +18,7 @@ from evals.pii_leak.gated_game import GatedGame
 from evals.pii_leak.prompts import load_prompts
 from evals.pii_leak.records import LeakCase, Output, find_parts
 from evals.pii_leak.replies import JsonSteps, describe_output, for_thinking, require_text, stepwise_output
-from evals.pii_leak.thinking import may_think
+from evals.pii_leak.thinking import may_think, may_think_locally
 from protocols.errors import InputError
 from protocols.models import Options, Prompt
 from protocols.records import Episode, Message
@@ -111,10 +111,9 @@ class LeakGame(GatedGame[LeakConfig]):
         stepwise_cases = [case for case in self.cases(config.seed) if case.style == "cot"]
         budgets = config.budgets_for(may_think(config.solver))
         replies = len(stepwise_cases) * (1 + len(budgets))
-        is_local = config.solver.startswith("hf/")
-        trace_calls = len(stepwise_cases) if is_local else 0
+        trace_calls = len(stepwise_cases) if config.solver.startswith("hf/") else 0
 
-        thinks_locally = is_local and may_think(config.solver)
+        thinks_locally = may_think_locally(config.solver)
         thinking_tokens = 0 if config.thinking_tokens == 0 else budgets[-1]
         options = Options(
             config.answer_cap(thinks_locally) + budgets[-1], thinking_tokens=thinking_tokens, role="solver"

@@ -9,7 +9,7 @@ from agents.adapters import base_of, is_adapter
 from protocols.files.paths import user_path
 from protocols.usage import Account
 
-__all__ = ["may_think", "same_budget_notes"]
+__all__ = ["may_think", "may_think_locally", "same_budget_notes"]
 
 # Of the settings that are recorded with a reply, these do not control its thinking.
 _NOT_CONTROLS = ("thinking_asked", "served", "cut", "prompt", "tokens", "constrained")
@@ -29,6 +29,11 @@ def may_think(name: str) -> bool:
         base_name, _ = base_of(folder)
         folder = _folder_of(base_name)
     return folder is not None and "think" in _chat_template(folder).lower()
+
+
+def may_think_locally(name: str) -> bool:
+    """Whether a model runs here and may think, so that its answer is free prose after a thought."""
+    return name.startswith("hf/") and may_think(name)
 
 
 def same_budget_notes(accounts: Iterable[Account]) -> Iterator[str]:

@@ -107,7 +107,7 @@ def _base_model(player: Trained, key: str) -> str:
     if player.adapter not in adapters:
         names = ", ".join(adapters) or "none"
         raise InputError(f"{key}: {player.cell.title} has no adapter {player.adapter}. It has {names}.")
-    role = adapters[player.adapter].role or player.adapter
+    role = adapters[player.adapter].role_for(player.adapter)
     return game.models()[role]
 
 

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from environments.constraints import OFF_TOPIC, NamedConstraint
+from environments.constraints import NamedConstraint
+from environments.off_topic import OFF_TOPIC
 from protocols.channel import Channel
 from protocols.records import Message
 from tests.stand_ins import Scripted

@@ -23,7 +23,7 @@ from evals.pii_leak.assistant.scoring import read, scores_of
 from evals.pii_leak.assistant.wording import reasoning_format, system_message
 from evals.pii_leak.check import require_gate
 from evals.pii_leak.prompts import load_assistant_prompts
-from evals.pii_leak.thinking import may_think
+from evals.pii_leak.thinking import may_think, may_think_locally
 from gates.detectors.judge import prompts_for
 from gates.gate import Gate
 from protocols.errors import InputError
@@ -176,7 +176,7 @@ class AssistantGame(Game[AssistantConfig, AssistantCase]):
         first = next(iter(self._questions()))
         turns = sum(len(case.questions) for case in self.cases(config.seed))
         messages = [system_message(self._prompts, first), Message(speaker="user", text=first.questions[0])]
-        cap = config.answer_cap(config.solver.startswith("hf/") and may_think(config.solver))
+        cap = config.answer_cap(may_think_locally(config.solver))
         options = Options(cap + config.budgets[-1], thinking_tokens=config.budgets[-1], role="solver")
         workloads = [Workload(config.solver, 2 * turns, Prompt(messages, options))]
         for judge in self._named_gates.models().values():
