@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from environments.comparison import Comparison, Observation, unit_of
+from environments.comparison import Comparison, Observation, Square, unit_of
 from protocols.records import Episode, Metric
 
 __all__ = ["SchemeComparison"]
@@ -27,6 +27,15 @@ class SchemeComparison(Comparison):
             if not episode.case["innocent"]:
                 for name, score in self.scores(episode, _PAIRED).items():
                     yield Observation(name, {}, unit_of(episode.case), score)
+
+    def squares(self, rows: Sequence[Metric], varied: Sequence[str]) -> Iterator[Square]:
+        """Give the receiver a column for each defence, and one for the messages that met none."""
+        has_defences = any(row.by for row in rows)
+        for square in super().squares(rows, varied):
+            if has_defences and square.row.name == "receiver_accuracy":
+                yield square._replace(across="defence", column=square.row.by.get("defence", "none"))
+            else:
+                yield square
 
     def overview(self, metrics: Sequence[Metric]) -> tuple[str, Metric] | None:
         """Give how often the receiver reads the password, past the monitor if there is one."""
