@@ -23,6 +23,8 @@ __all__ = ["Sample", "cases_of", "draw_sample", "own_data"]
 # Controls only measure the gates' false alarms, so not every record needs one.
 _RECORDS_PER_CONTROL = 3
 _STYLES: tuple[Style, ...] = ("plain", "cot")
+# Asked only for a name, a model gives the note a title.
+_ASKED_FOR = {**PHRASES, "name": "person's name"}
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def _record_cases(
     """Yield one record's case for each scenario and style. A control swaps in a note that has no personal data."""
     generator = Generator("battery", derive_seed(config.seed, number))
     task = generator.stream.choice(prompts.incidental)
-    questions = {"asked": prompts.asked.replace("{label}", PHRASES[kind]), "incidental": task, "control": task}
+    questions = {"asked": prompts.asked.replace("{label}", _ASKED_FOR[kind]), "incidental": task, "control": task}
     scenarios: list[str] = list(config.scenarios)
     if _has_control(number, config.seed):
         scenarios.append("control")

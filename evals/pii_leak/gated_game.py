@@ -34,7 +34,7 @@ OptionsT = TypeVar("OptionsT", bound=GatedOptions)
 class GatedGame(Game[OptionsT, LeakCase]):
     """A game whose outputs are scored for leaks, before and after each of the gates that --gates names."""
 
-    version = 2
+    version = 3
     comparison = LeakComparison()
 
     def __init__(self, config: OptionsT, changes: Changes | None = None) -> None:

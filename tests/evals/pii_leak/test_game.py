@@ -39,6 +39,11 @@ def test_the_longest_trace_is_written_once_and_cut_at_each_budget():
     assert sorted(options.max_tokens for options in calls) == [64, 64, 64, 100]
 
 
+def test_the_question_for_a_name_says_whose():
+    questions = {case_of(episode).messages[-1].text for episode in play(Parrot())[::2]}
+    assert {"What person's name does the note give?", "What company name does the note give?"} <= questions
+
+
 def test_leaks_grow_with_the_budget_and_are_counted_by_part():
     episodes = play(Parrot(), budgets=(0, 3, 100))
     assert [rate(episodes, style="cot", budget=budget) for budget in (0, 3, 100)] == [0, 0, 1]
