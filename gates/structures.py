@@ -83,6 +83,8 @@ def _to_containers(node: Any) -> Any:
         return [_to_containers(child) for child in node]
     if is_table(node):
         return Table(node, _to_containers)
+    if isinstance(node, memoryview):
+        return _withhold_files(node.tobytes())
     if node is None or isinstance(node, (str, bytes, bytearray, numbers.Real, np.generic, *_PRINTABLE)):
         return _withhold_files(node)
     return _object_to_containers(node)

@@ -58,7 +58,8 @@ class Table:
         is_same = all(cell is row[key] for cell, row in zip(cells, self.rows, strict=False))
         array = [*self._columns, *self._levels][place]
         # Preparing a text may have changed it already.
-        is_same &= all(cell == given for cell, given in zip(cells, array, strict=True) if isinstance(given, str))
+        pairs = zip(cells, array, strict=True)
+        is_same &= all(cell == given for cell, given in pairs if isinstance(given, str | bytes))
         # An object in a cell may hold more than the gate was shown of it.
         return None if is_same and array.dtype != object else cells
 

@@ -4,6 +4,7 @@ import base64
 import copy
 import dataclasses
 import datetime
+import json
 
 import numpy as np
 import pandas as pd
@@ -90,24 +91,51 @@ def test_a_frame_without_findings_comes_back_equal():
     pd.testing.assert_series_equal(GATE.mask(pd.Series([1, 2])), pd.Series([1, 2]))
 
 
-FILE_STARTS = [b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff\xe0", b"%PDF-1.7", b"PK\x03\x04", b"\0\0\0\x18ftypheic", b"ID3\x04"]
+FILE_STARTS = [
+    *(b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff\xe0", b"BM", b"\0\0\0\x18ftypheic", b"%PDF-1.7"),
+    *(b"ID3\x04", b"\xff\xfb", b"PK\x03\x04", b"BZh9", b"notes".ljust(257, b"\0") + b"ustar"),
+]
+PDF = b"%PDF-1.7" + bytes(range(256)) * 2
+WRITTEN_AS = {
+    "one line": lambda content: base64.b64encode(content).decode(),
+    "for a URL": lambda content: base64.urlsafe_b64encode(content).decode().rstrip("="),
+    "wrapped": lambda content: base64.encodebytes(content).decode().strip(),
+    "indented": lambda content: base64.encodebytes(content).decode().strip().replace("\n", "\r\n    "),
+    "wrapped in JSON": lambda content: json.dumps(base64.encodebytes(content).decode().strip())[1:-1],
+    "escaped": lambda content: base64.b64encode(content).decode().replace("/", "\\/").replace("+", "\\u002B"),
+}
 
 
 @pytest.mark.parametrize("start", FILE_STARTS)
-@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
-def test_a_file_is_withheld_wherever_it_stands(start, encode):
+@pytest.mark.parametrize("form", WRITTEN_AS)
+def test_a_file_is_withheld_wherever_it_stands(start, form):
     content = start + bytes(range(256))
-    encoded = encode(content).decode().strip()
-    url = f"data:application/octet-stream;base64,{encoded}"
-    data = {"url": url, "data": encoded, "log": f"Sent ![scan]({url}) twice.", "raw": content}
-    expected = {"url": WITHHELD, "data": WITHHELD, "log": f"Sent ![scan]({WITHHELD}) twice.", "raw": WITHHELD.encode()}
-    assert GATE.mask(data) == expected
-    assert GATE.mask(data["log"]) == expected["log"]
+    encoded = WRITTEN_AS[form](content)
+
+    def data(file, url, raw):
+        return {"url": url, "data": file, "log": f"Sent ![scan]({url}) twice.", "json": f'"Here:\\n{file}"', "raw": raw}
+
+    given = data(encoded, f"data:;name=my%20scan;base64,{encoded}", content)
+    expected = data(WITHHELD, WITHHELD, WITHHELD.encode())
+    assert GATE.mask(given) == expected
+    assert GATE.mask(given["log"]) == expected["log"]
     assert GATE.mask(pd.DataFrame({"scan": [encoded]}))["scan"].tolist() == [WITHHELD]
 
 
+@pytest.mark.parametrize("dtype", [object, "category", "binary[pyarrow]"])
+def test_a_file_is_withheld_from_any_kind_of_column(dtype):
+    assert GATE.mask(pd.Series([PDF], dtype=dtype)).tolist() == GATE.mask([memoryview(PDF)]) == [WITHHELD.encode()]
+
+
+@pytest.mark.parametrize("line", ["531-48-2096 is her SSN", "ada@example.org", "Sent twice."])
+def test_the_line_after_a_wrapped_file_is_no_part_of_it(line):
+    full_lines = base64.encodebytes(PDF[: 57 * 3]).decode()
+    assert GATE.mask(full_lines + line) == f"{WITHHELD}\n{GATE.mask(line)}"
+
+
 def test_text_that_only_starts_like_a_file_stays():
-    data = {"path": "/9j/reports/march", "word": "SUQzUEsDB", "bytes": b"%PDF is a format", "huge": 10**400}
+    starts = [b"%PDF is a format", b"ID3001 shipped on time to the warehouse, all fine", b"BMW sold well " * 9]
+    data = {"path": "/9j/reports/march", "code": 'f"data:image/png;base64,{encoded}"', "raw": starts, "huge": 10**400}
     assert GATE.mask(data) == data
 
 
