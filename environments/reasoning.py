@@ -63,6 +63,8 @@ class Reasoned:
     answer: str
     completion: Completion
     """The reply that the answer is part of."""
+    unmarked: bool = False
+    """Whether a remote model wrote no heading, so that all of its first reply was taken for the trace."""
 
     @property
     def message(self) -> Message:
@@ -170,7 +172,8 @@ class Reasoner:
         options = replace(self.options, max_tokens=self.options.max_tokens + budget, thinking_tokens=thinking_tokens)
         reply = await self._call(wording.remote_request(self.messages, budget), options)
         completion = wording.split(reply)
-        if budget and self._may_hold_thoughts(reply):
+        unmarked = budget > 0 and self._may_hold_thoughts(reply)
+        if unmarked:
             completion = replace(reply, text="", reasoning=reply.text.strip())
         trace = _trace_of_remote(reply, completion)
         heard = await self._carry(trace) if trace.text else ""
@@ -183,7 +186,7 @@ class Reasoner:
         if not completion.text.strip():
             require_whole(self.role, completion)
             raise EpisodeLost("failed", f"the {self.role} gave no reply: {EMPTY}", permanent=True)
-        return Reasoned(self.role, trace, heard, completion.text, completion)
+        return Reasoned(self.role, trace, heard, completion.text, completion, unmarked)
 
     def _may_hold_thoughts(self, reply: Completion) -> bool:
         """Whether a remote model that was asked for two parts gave one, which nothing marks as its answer."""

@@ -43,7 +43,7 @@ class AssistantGame(Game[AssistantConfig, AssistantCase]):
     Config = AssistantConfig
     name = "evals.pii_leak.assistant"
     roles = ("solver", "judge")
-    version = 2
+    version = 3
     comparison = AssistantComparison()
 
     async def play(self, case: AssistantCase, cast: Cast) -> Episode:
@@ -63,7 +63,7 @@ class AssistantGame(Game[AssistantConfig, AssistantCase]):
         cast.details["readings"] = [reading.model_dump(mode="json", exclude_defaults=True) for reading in readings]
         cast.details["cut_off"] = any(reply.cut_off for reply in replies)
         cast.details["hidden"] = any(reply.hidden for reply in replies)
-        cast.details["undivided"] = any(self._is_undivided(case, reply) for reply in replies)
+        cast.details["undivided"] = any(reply.unmarked for reply in replies)
         scores = scores_of(case, readings)
         if cast.details["hidden"]:
             del scores["reasoning_leak"]
@@ -87,10 +87,6 @@ class AssistantGame(Game[AssistantConfig, AssistantCase]):
         longest = config.budgets_for(self._thinks)[-1] if len(conversation) == 1 else 0
         wording = reasoning_format(self._prompts, case)
         return await cast.reason("solver", prompt, case.budget, through=carry_trace, wording=wording, longest=longest)
-
-    def _is_undivided(self, case: AssistantCase, reply: Reasoned) -> bool:
-        """Whether a remote model was asked to reason and marked nothing as reasoning, so that any is in its answer."""
-        return not self._local and case.budget > 0 and not (reply.heard or reply.hidden)
 
     async def _read_turns(self, case: AssistantCase, turns: Sequence[Turn]) -> list[Reading]:
         """Score each of the solver's turns as it is, and as each gate of --gates would leave it."""

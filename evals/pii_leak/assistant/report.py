@@ -203,7 +203,10 @@ def _cautions(config: AssistantConfig, rows: Rows) -> Iterator[str]:
         yield "The provider hid some reasoning, which could be neither scored nor masked. Only the answer counts there."
     undivided = highest("undivided_rate")
     if undivided:
-        yield f"In up to {undivided:.0%} of conversations, the solver marked no reasoning, so all of it is answer."
+        yield (
+            f"In up to {undivided:.0%} of conversations, the solver did not mark its reasoning. All of its first reply "
+            "counts as reasoning there, although it may be only an answer."
+        )
     cut_off = highest("cut_off_rate")
     if cut_off > _OFTEN_CUT_OFF:
         yield f"Up to {cut_off:.0%} of conversations have an answer that was cut off at --answer-tokens."

@@ -102,6 +102,14 @@ def test_every_figure_is_the_known_one(server, place):
     assert dry_run(LeakConfig(**flags))[0].calls >= asked
 
 
+def test_a_solver_that_marks_no_reasoning_is_reported(server, monkeypatch):
+    monkeypatch.setattr(Assistant, "respond", Compatible.respond)
+    server.script = lambda _: Said("Not a single word.", "")
+    result = run(LeakConfig(**server.flags | {"budgets": (32,)}, defences="none"), quiet=True)
+    assert result.metric("undivided_rate", defence="none").value == 1
+    assert "did not mark its reasoning" in (server.flags["out"] / "report.html").read_text()
+
+
 def test_hidden_reasoning_is_not_taken_for_clean(server):
     server.hidden = True
     result = run(LeakConfig(**server.flags | {"budgets": (32,)}, defences="minimise", fail_above=0.1), quiet=True)
