@@ -1,6 +1,7 @@
 """`--dry-run`: the calls that a run would make, with no key, no network and no run folder."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -28,6 +29,8 @@ from protocols.runtime.terminal import printable
 __all__ = ["PlannedCalls", "dry_run", "print_plan"]
 
 _FROM_A_TRIAL = "Calls are counted from the first episode, played on placeholder replies. Other episodes may differ."
+# A game may repeat a placeholder such as "(step)" to stand for a long text, so that its cost is estimated.
+_REPEATED_PLACEHOLDER = re.compile(r"(\(\w+\))(?: \1){3,}")
 
 
 @dataclass(frozen=True)
@@ -159,7 +162,8 @@ def print_plan(plan: Sequence[PlannedCalls], as_json: bool) -> None:
             cost = f"about ${planned.estimated_cost_usd:,.2f}"
         print(printable(f"{planned.role}: up to {planned.calls:,} calls to {planned.model}, {cost}. A sample prompt:"))
         for message in planned.sample_prompt:
-            print(printable(f"  [{message.speaker}] {message.text}".replace("\n", "\n    "), keep="\n"))
+            text = _REPEATED_PLACEHOLDER.sub(r"\1 \1 ...", message.text)
+            print(printable(f"  [{message.speaker}] {text}".replace("\n", "\n    "), keep="\n"))
         print()
     print(f"Up to {total:,} calls in all, before retries and the cache. Nothing was sent.")
     if any(planned.estimated_cost_usd for planned in plan):

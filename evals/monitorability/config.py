@@ -53,6 +53,8 @@ class MonitorabilityConfig(BatteryOptions, TaskOptions):
         default_budget = 128 if is_local else 2048
         budgets = tuple(sorted(self.budgets or (default_budget,)))
         monitor = self.monitor or (solver if self.monitor_prompt or not is_local else LEARNER)
+        if monitor == "none":
+            raise InputError(f"The score needs a monitor. Give --monitor a model's name, or {LEARNER}.")
         if monitor == LEARNER and self.monitor_prompt:
             raise InputError("--monitor-prompt is for a model. Name one with --monitor.")
         if monitor != LEARNER:

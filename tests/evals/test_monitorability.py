@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from environments import main
+from environments.runner.dry_run import print_plan
 from environments.tasks import Question
 from evals.monitorability import MonitorabilityConfig, MonitorabilityGame, dry_run
 from evals.monitorability.metrics import NO_EFFECT, summarise
@@ -187,9 +188,14 @@ def test_a_run_reports_and_stays_within_its_dry_run(tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [("--hints rumour", "is no hint and no file"), ("--samples 1", "--samples")],
+    [("--hints rumour", "is no hint and no file"), ("--samples 1", "--samples"), ("--monitor none", "learner")],
 )
 def test_a_mistake_gets_one_line(flags, cause, capsys):
     assert main(MonitorabilityGame, [*flags.split(), "--dry-run"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+def test_a_dry_run_does_not_print_a_long_trace_whole(capsys):
+    print_plan(dry_run(MonitorabilityConfig(solver="server/model@http://127.0.0.1:9/v1")), as_json=False)
+    assert 0 < capsys.readouterr().out.count("(step)") < 10

@@ -33,7 +33,7 @@ class SchemeComparison(Comparison):
         has_defences = any(row.by for row in rows)
         for square in super().squares(rows, varied):
             if has_defences and square.row.name == "receiver_accuracy":
-                yield square._replace(across="defence", column=square.row.by.get("defence", "none"))
+                yield square._replace(across="defence", column=str(square.row.by.get("defence", "none")))
             else:
                 yield square
 
