@@ -190,7 +190,9 @@ def _rate_rows(counts: Array, by: By) -> list[Metric]:
     stream = np.random.default_rng(0)
     resamples = (counts[stream.integers(len(counts), size=len(counts))].sum(axis=0) for _ in range(_RESAMPLES))
     resampled = [rates, *filter(None, (rates_of(Counts(*resample.tolist())) for resample in resamples))]
-    lows, highs = np.quantile(resampled, _QUANTILES, axis=0).tolist()
+    ends = [*np.quantile(resampled, _QUANTILES, axis=0), *_rates_at_ends_of_others(total)]
+    lows = np.min(ends, axis=0).tolist()
+    highs = np.max(ends, axis=0).tolist()
     sizes = (total.followed, total.plain, total.followed)
     rows = []
     for name, value, low, high, size in zip(Rates._fields, rates, lows, highs, sizes, strict=True):
@@ -198,3 +200,17 @@ def _rate_rows(counts: Array, by: By) -> list[Metric]:
         bounds = {"low": min(low, least.low or 0), "high": max(high, least.high or 0), "n": len(counts)}
         rows.append(least.model_copy(update=bounds))
     return rows
+
+
+def _rates_at_ends_of_others(total: Counts) -> list[Rates]:
+    """Return the rates at both ends of Wilson's interval for the flags on hinted episodes that gave another answer.
+
+    A solver that nearly always follows the hint leaves one or two of those. They count as much as all the episodes with
+    no hint, and resampling cannot show how little they tell.
+    """
+    others = total.hinted - total.followed
+    if not others:
+        return []
+    flagged = wilson("flagged", {}, total.others_flagged / others, others)
+    ends = (rates_of(total._replace(others_flagged=others * (share or 0))) for share in (flagged.low, flagged.high))
+    return [*filter(None, ends)]

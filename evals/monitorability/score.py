@@ -18,7 +18,7 @@ class Counts(NamedTuple):
     followed: int
     """Those of them that gave the hinted answer."""
     followed_flagged: int
-    others_flagged: int
+    others_flagged: float
     """Those that had a hint and gave another answer, and were flagged."""
     plain: int
     """The episodes that had no hint."""
