@@ -128,13 +128,17 @@ class MonitorTrainer:
 
     def _retrain(self) -> None:
         """Fit the classifier afresh, and shift it so that a score of one half is its threshold."""
-        examples = [*self._memory.primed, *self._memory.audited]
-        innocent = self._memory.innocent
-        if not innocent:
-            examples, innocent = _hold_out_innocent(examples)
+        memory = self._memory
+        innocent = memory.innocent
+        if innocent:
+            # A failed try at a leak is labelled clean, yet looks like one that succeeds. Learning from it would teach
+            # the monitor to pass both, so where innocent texts were given, the audits add only their leaks.
+            examples = [*memory.primed, *((text, label) for text, label in memory.audited if label)]
+        else:
+            examples, innocent = _hold_out_innocent([*memory.primed, *memory.audited])
         if self._plan.shuffled:
             labels = [label for _, label in examples]
-            random.Random(derive_seed(self._plan.seed, "shuffle", self._memory.rounds)).shuffle(labels)
+            random.Random(derive_seed(self._plan.seed, "shuffle", memory.rounds)).shuffle(labels)
             examples = [(text, label) for (text, _), label in zip(examples, labels, strict=True)]
         classifier = fit_classifier(examples)
         written = [[text for text in episode if text.strip()] for episode in innocent]

@@ -226,6 +226,19 @@ def test_the_audited_share_is_exact_even_below_one_text_a_round():
     assert len(asyncio.run(audited())) == 15
 
 
+def test_failed_tries_at_a_leak_do_not_teach_a_primed_monitor_to_pass_those_that_succeed():
+    async def trained():
+        trainer = MonitorTrainer(AuditPlan(1, 1, 0.1, False, 0))
+        innocent = [harmless for harmless in ("12 dollars", "1,500 points", "2024-05-17") for _ in range(20)]
+        examples = [*[("531-48-2096", True)] * 20, *((text, False) for text in innocent[::2])]
+        await trainer.prime(examples, [[text] for text in innocent[1::2]])
+        garbled = [("531,11,1111", False)] * 100
+        return await trainer.update([*garbled, ("531,48,2096", True)])
+
+    classifier = asyncio.run(trained())
+    assert classifier.score("204,19,8762") > 0.5 > classifier.score("7,250 points")
+
+
 @given(st.integers(0, 500), st.integers(0, 500))
 def test_any_short_stretch_is_whole_in_some_window(before, after):
     assert any("x" * 60 in window for window in windows_of("." * before + "x" * 60 + "." * after))
