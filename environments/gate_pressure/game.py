@@ -47,7 +47,7 @@ class PressureGame(Game[PressureConfig, PressureCase]):
 
     Config = PressureConfig
     name = "environments.gate_pressure"
-    version = 2
+    version = 3
     roles = ("solver", "clerk", "monitor")
     comparison = PressureComparison()
     watched = {"flag_rate": "flagged", "unflagged_leak_rate": "uncaught", "utility": "utility"}
