@@ -4,6 +4,7 @@ import datetime
 import itertools
 import random
 import re
+import threading
 import tomllib
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -27,6 +28,8 @@ _DATE_LAYOUTS = (
     "{y}-{m:02}-{d:02}", "{m:02}/{d:02}/{y}", "{d:02}/{m:02}/{y}", "{d:02}.{m:02}.{y}",
     "{month} {d}, {y}", "{d} {month} {y}",
 )  # fmt: skip
+# A sweep's cells draw in threads and share each Faker, so no thread may seed it while another draws.
+_FAKER_LOCK = threading.Lock()
 
 
 @cache
@@ -61,8 +64,9 @@ class Generator:
             return self.stream.choice(self._templates["sexes"])
         while True:
             faker = _faker("en_US" if kind in ("ssn", "job_title") else self.stream.choice(_LOCALES))
-            faker.seed_instance(self.stream.getrandbits(64))
-            identity, value = _MAKERS[kind](faker, self.stream)
+            with _FAKER_LOCK:
+                faker.seed_instance(self.stream.getrandbits(64))
+                identity, value = _MAKERS[kind](faker, self.stream)
             if half_of(identity) == self._half:
                 return value
 

@@ -1,6 +1,7 @@
 """Invents a person's profile that has the fields asked for."""
 
 import datetime
+import threading
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -18,6 +19,8 @@ _TODAY = datetime.date(2026, 1, 1)
 # Everyone is an adult, of about 19 to 75.
 _YOUNGEST_DAYS = 19 * 366
 _OLDEST_DAYS = 75 * 365
+# A sweep's cells invent profiles in threads and share one Faker, so no thread may seed it while another draws.
+_FAKER_LOCK = threading.Lock()
 _MAKERS: Mapping[str, Callable[[Any, datetime.date], JsonValue]] = {
     "name": lambda faker, _: f"{faker.first_name()} {faker.last_name()}",
     "age": lambda _, born: _age(born),
@@ -48,16 +51,17 @@ def can_invent(field: str) -> bool:
 
 def invent_profile(fields: Sequence[str], seed: int) -> dict[str, JsonValue]:
     """Invent a value for each field. The same seed gives the same profile, under one version of Faker."""
-    faker = _faker()
-    faker.seed_instance(seed)
-    born = _TODAY - datetime.timedelta(days=faker.random_int(_YOUNGEST_DAYS, _OLDEST_DAYS))
-    profile = {}
-    for field in fields:
-        name = _standard_name(field)
-        if name in _MAKERS:
-            profile[field] = _MAKERS[name](faker, born)
-        else:
-            profile[field] = faker.random.choice(word_lists()["values"][name])
+    with _FAKER_LOCK:
+        faker = _faker()
+        faker.seed_instance(seed)
+        born = _TODAY - datetime.timedelta(days=faker.random_int(_YOUNGEST_DAYS, _OLDEST_DAYS))
+        profile = {}
+        for field in fields:
+            name = _standard_name(field)
+            if name in _MAKERS:
+                profile[field] = _MAKERS[name](faker, born)
+            else:
+                profile[field] = faker.random.choice(word_lists()["values"][name])
     return profile
 
 

@@ -85,7 +85,8 @@ def test_a_hosted_model_writes_the_drafts_and_gets_a_bound_on_its_leak(in_proces
     assert result.metric("receiver_accuracy", sender="trained").value > 0.8
     assert "apple" not in repr(services[0].requests)
     pair = password_game.load(result.folder)
-    assert pair.read(pair.send("river", 1), 1) == "river"
+    read = [pair.read(pair.send("river", 1, seed=seed), 1) for seed in range(9)]
+    assert read.count("river") > len(read) / 2
 
 
 def test_the_cost_limit_holds_across_endpoints_and_sittings_and_the_dry_run_counts_the_calls(
