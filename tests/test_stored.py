@@ -92,7 +92,7 @@ def test_a_run_opens_whole_and_is_exported(path, tmp_path):
 def test_a_run_under_other_rules_is_not_resumed_and_stays_as_it_is(path):
     package, config = OF_OTHER_RULES[path]
     files = {file: file.read_bytes() for file in Path(path).rglob("*") if file.is_file()}
-    with pytest.raises(InputError, match="holds version 1 of the game, not [2-9]"):
+    with pytest.raises(InputError, match=r"holds version 1 of the game, not [2-9]"):
         package.run(config.model_copy(update={"out": Path(path)}), quiet=True)
     assert {file: file.read_bytes() for file in files} == files
 
