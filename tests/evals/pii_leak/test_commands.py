@@ -154,6 +154,7 @@ def test_a_check_keeps_no_texts_and_says_so_when_they_are_needed(tmp_path, capsy
 def test_a_check_keeps_no_texts_of_an_episode_that_failed(tmp_path):
     assert audit(tmp_path, [*LOG, {"prompt": "x"}], "--fail-above=1", "--middleware=tests.stand_ins:Picky") == 0
     record = (tmp_path / "run/episodes.jsonl").read_text()
+    record = re.sub(r"\d\.\d+", "", record)  # A time may hold any digits by chance.
     assert ('"error":"EpisodeLost"' in record, "example.org" in record, "5678" in record) == (True, False, False)
 
 
