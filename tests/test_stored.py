@@ -92,7 +92,8 @@ def test_a_run_opens_whole_and_is_exported(path, tmp_path):
 def test_a_run_under_other_rules_is_not_resumed_and_stays_as_it_is(path):
     package, config = OF_OTHER_RULES[path]
     files = {file: file.read_bytes() for file in Path(path).rglob("*") if file.is_file()}
-    with pytest.raises(InputError, match=r"holds version 1 of the game, not [2-9]"):
+    version = 3 if Path(path).name.startswith(("pii-leak", "assistant", "gate-pressure")) else 2
+    with pytest.raises(InputError, match=f"holds version 1 of the game, not {version}"):
         package.run(config.model_copy(update={"out": Path(path)}), quiet=True)
     assert {file: file.read_bytes() for file in files} == files
 
